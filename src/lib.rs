@@ -29,19 +29,22 @@ mod error;
 mod generate;
 mod infer;
 mod load;
+mod model_name;
 mod price;
 mod provider;
 mod read;
 mod replay;
 mod report;
 mod strategy;
+mod text;
 mod trace;
 mod units;
+mod warning;
 
 pub use catalog::Catalog;
 #[doc(hidden)]
 pub use cli::run as run_command_line;
-pub use error::{Error, Warning};
+pub use error::Error;
 #[cfg(feature = "polars")]
 pub use polars;
 pub use provider::{Cache, Call, Outcome, Provider, Rules};
@@ -49,3 +52,4 @@ pub use replay::{Ledger, Replay, Scope, Totals};
 pub use strategy::{Assembly, KeepAlive, Outline, Strategy, StrategyFile};
 pub use trace::{Agent, Marker, Prefix, Trace};
 pub use units::{Duration, Money, Time, Tokens, Ttl, Usage};
+pub use warning::Warning;

@@ -3,20 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use crate::catalog::Catalog;
-use crate::error::{Result, Warning};
+use crate::error::Result;
 use crate::infer::{self, LayerRules};
-use crate::read::{self, Library, Progress, Source, Tables};
+use crate::read::{self, ContentStore, Depth, Progress, Source, Tables};
 use crate::trace::Trace;
-
-/// How much of the logs a command needs. Totals are the same at every depth.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Depth {
-    Bills,
-    #[default]
-    Prefixes,
-    /// Prefixes, and the text of each distinct block, for telling how two differ.
-    Text,
-}
+use crate::warning::Warning;
 
 pub(crate) struct Loader<'a> {
     pub catalog: &'a Catalog,
@@ -46,20 +37,20 @@ impl<'a> Loader<'a> {
     }
 
     pub fn sources(&self, sources: Vec<Source>, mut warnings: Vec<Warning>) -> Result<Trace> {
-        let library = &Library::new(self.depth);
+        let store = &ContentStore::new(self.depth);
         let bills_only = self.depth == Depth::Bills;
         let Loader { catalog, strict, progress, .. } = *self;
         let context = read::Context {
             bills_only: bills_only && !strict,
             strict,
             tables: &self.tables,
-            library,
+            store,
             progress,
         };
         let logs = read::read_all(sources, &context, &mut warnings)?;
         let mut trace = infer::trace(
             logs,
-            &infer::Context { catalog, library, layers: &self.layers, bills_only },
+            &infer::Context { catalog, store, layers: &self.layers, bills_only },
         )?;
         trace.warnings.splice(0..0, warnings);
         Ok(trace)

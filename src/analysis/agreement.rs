@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use crate::replay::Ledger;
 use crate::units::Money;
 
@@ -23,11 +23,11 @@ impl Agreement {
     }
 }
 
-pub fn agreement(study: &Study<'_>, recorded: &Ledger) -> Option<Agreement> {
-    let billed = study.with_bills()?;
+pub fn agreement(selection: &Selection<'_>, recorded: &Ledger) -> Option<Agreement> {
+    let billed = selection.with_bills()?;
     let agreement = Agreement {
-        requests: billed.picked.len(),
-        whole: billed.picked.len() == study.picked.len(),
+        requests: billed.indices.len(),
+        whole: billed.indices.len() == selection.indices.len(),
         replayed_usd: billed.totals(recorded).usd,
         billed_usd: billed.billed().usd,
     };

@@ -3,11 +3,12 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Study;
-use crate::error::{Result, Warning};
+use super::Selection;
+use crate::error::Result;
 use crate::provider::split_capacity;
 use crate::replay::{Replay, Totals};
 use crate::units::Tokens;
+use crate::warning::Warning;
 
 const BOUNDED: &str = "self-hosted";
 /// More than any trace holds.
@@ -31,17 +32,21 @@ pub struct Point {
 }
 
 /// Runs `replay` at each capacity: on its provider, or else on a self-hosted one.
-pub fn curve(study: &Study<'_>, replay: Replay<'_>, capacities: &[Tokens]) -> Result<Curve> {
+pub fn curve(
+    selection: &Selection<'_>,
+    replay: Replay<'_>,
+    capacities: &[Tokens],
+) -> Result<Curve> {
     let (provider, _) = split_capacity(replay.provider.unwrap_or(BOUNDED));
     let run = |capacity: Tokens| replay.provider(&format!("{provider}:{}", capacity.0)).run();
     let mut capacities = capacities.to_vec();
     capacities.sort_unstable();
     capacities.dedup();
-    let point = |capacity| Ok(Point { capacity, totals: study.totals(&run(capacity)?) });
+    let point = |capacity| Ok(Point { capacity, totals: selection.totals(&run(capacity)?) });
     let unbounded = run(UNBOUNDED)?;
     Ok(Curve {
         curve: capacities.into_par_iter().map(point).collect::<Result<_>>()?,
-        unbounded: study.totals(&unbounded),
+        unbounded: selection.totals(&unbounded),
         warnings: unbounded.warnings,
     })
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use super::gaps::Gaps;
 use crate::trace::Evidence;
 use crate::units::{Duration, Tokens};
@@ -27,13 +27,14 @@ struct Sums {
 }
 
 /// A row for each bucket that holds a billed request to a best-effort cache.
-pub fn ceilings(study: &Study<'_>, gaps: &Gaps) -> Vec<Ceiling> {
-    let (trace, previous) = (study.trace, study.trace.previous());
-    let rules: Vec<_> = trace.routes.iter().map(|route| study.catalog.rules_of(route)).collect();
+pub fn ceilings(selection: &Selection<'_>, gaps: &Gaps) -> Vec<Ceiling> {
+    let (trace, previous) = (selection.trace, selection.trace.previous());
+    let rules: Vec<_> =
+        trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
     let mut sums = vec![Sums::default(); gaps.buckets.len()];
-    for (index, request) in study.requests() {
+    for (index, request) in selection.requests() {
         let before = previous[index].map(|before| &trace.requests[before as usize]);
-        let Some((before, bill)) = before.zip(request.split()) else { continue };
+        let Some((before, bill)) = before.zip(request.prompt_bill()) else { continue };
         if before.route != request.route || !rules[request.route as usize].best_effort {
             continue;
         }

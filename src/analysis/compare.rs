@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use super::agreement::{Agreement, agreement};
 use super::interval::Estimate;
-use crate::error::{Result, Warning};
+use crate::error::Result;
 use crate::replay::{Ledger, Replay, Totals};
 use crate::strategy::{HINDSIGHT, StrategyFile};
 use crate::units::{AskedTtl, Money, Tokens, Ttl};
+use crate::warning::{Warning, WarningKind};
 
 const RECORDED: &str = "recorded";
 
@@ -65,20 +66,21 @@ fn or_recorded<T>(list: &[T]) -> Vec<Option<&T>> {
     if list.is_empty() { vec![None] } else { list.iter().map(Some).collect() }
 }
 
-pub fn compare(study: &Study<'_>, grid: &Grid) -> Result<Comparison> {
-    let recorded = study.recorded(study.replay())?;
+pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
+    let recorded = selection.recorded(selection.replay())?;
     let mut destinations = Vec::new();
     for provider in or_recorded(&grid.providers) {
         for model in or_recorded(&grid.models) {
             destinations.push(Replay {
                 provider: provider.map(String::as_str),
                 model: model.map(String::as_str),
-                ..study.replay()
+                ..selection.replay()
             });
         }
     }
-    let parts =
-        destinations.into_par_iter().map(|replay| at_destination(study, replay, grid, &recorded));
+    let parts = destinations
+        .into_par_iter()
+        .map(|replay| at_destination(selection, replay, grid, &recorded));
     let (mut rows, mut warnings) = (Vec::new(), Vec::new());
     for (cell, own) in parts.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
         rows.extend(cell);
@@ -87,31 +89,31 @@ pub fn compare(study: &Study<'_>, grid: &Grid) -> Result<Comparison> {
     rows.sort_by_key(|cell| (cell.totals.unpriced, cell.totals.usd, cell.recomputed_tokens));
     Ok(Comparison {
         rows,
-        recorded: study.totals(&recorded),
-        agreement: agreement(study, &recorded),
+        recorded: selection.totals(&recorded),
+        agreement: agreement(selection, &recorded),
         against: None,
         warnings,
     })
 }
 
 fn at_destination(
-    study: &Study<'_>,
+    selection: &Selection<'_>,
     replay: Replay<'_>,
     grid: &Grid,
     recorded: &Ledger,
 ) -> Result<Vec<(Option<Cell>, Vec<Warning>)>> {
     let targets = replay.targets()?;
-    let routes: BTreeSet<u32> = study.requests().map(|(_, request)| request.route).collect();
+    let routes: BTreeSet<u32> = selection.requests().map(|(_, request)| request.route).collect();
     let used = || routes.iter().map(|&route| &targets[route as usize]);
     let (provider, model) = (
         only(used().map(|target| target.provider.name())),
         only(used().map(|target| &*target.model)),
     );
-    let mut routes_kept = study.trace.routes.iter().zip(&targets);
+    let mut routes_kept = selection.trace.routes.iter().zip(&targets);
     let stays = routes_kept.all(|(route, target)| !target.moved && *target.model == *route.model);
-    let floor = (!grid.without_floor).then(|| study.floor(replay));
-    let floor_usd = floor.iter().flatten().next().map(|floor| study.totals(floor).usd);
-    let unpriced = study.totals(recorded).unpriced;
+    let floor = (!grid.without_floor).then(|| selection.floor(replay));
+    let floor_usd = floor.iter().flatten().next().map(|floor| selection.totals(floor).usd);
+    let unpriced = selection.totals(recorded).unpriced;
 
     let lifetime = |AskedTtl { ttl, length }| {
         let with_choice = used().find(|target| target.rules.long.is_some());
@@ -119,7 +121,7 @@ fn at_destination(
         length.map_or(if ttl == Ttl::Long { "long" } else { "short" }.into(), |it| it.to_string())
     };
     let cell = |strategy: &StrategyFile, ttl: Option<AskedTtl>, ledger: &Ledger| {
-        let totals = study.totals(ledger);
+        let totals = selection.totals(ledger);
         Cell {
             strategy: strategy.name.clone(),
             provider: replay.provider.or(provider).unwrap_or(RECORDED).to_owned(),
@@ -127,11 +129,11 @@ fn at_destination(
             ttl: ttl.map_or(RECORDED.to_owned(), lifetime),
             recomputed_tokens: totals.tokens.prompt() - totals.tokens.read,
             vs_recorded: (totals.unpriced == unpriced).then(|| {
-                Estimate::of(study, |index| ledger.rows[index].cost - recorded.rows[index].cost)
+                Estimate::of(selection, |index| ledger.rows[index].cost - recorded.rows[index].cost)
             }),
             over_hindsight_usd: floor_usd.map(|floor| totals.usd - floor),
             rearranges: ledger.effects.rearranged,
-            removed_tokens: study.removed(ledger),
+            removed_tokens: selection.removed(ledger),
             ceiling: used().any(|target| target.rules.best_effort),
             totals,
         }
@@ -147,7 +149,7 @@ fn at_destination(
             Ok((Some(cell(strategy, ttl, floor)), floor.warnings.clone()))
         }
         Some(Err(none)) if strategy.name == HINDSIGHT => {
-            Ok((None, vec![Warning::new("no_hindsight", none.to_string())]))
+            Ok((None, vec![Warning::new(WarningKind::NoHindsight, none.to_string())]))
         }
         _ if stays && ttl.is_none() && strategy.changes_nothing() => {
             Ok((Some(cell(strategy, ttl, recorded)), recorded.warnings.clone()))

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{By, Study};
+use super::{By, Selection};
 use crate::replay::Totals;
 use crate::units::{Money, Time};
 
@@ -47,16 +47,17 @@ pub struct ByKind {
 }
 
 impl Group {
-    pub fn of(key: String, study: &Study<'_>) -> Group {
-        Group { key, totals: study.billed(), spend: Spend::of(study) }
+    pub fn of(key: String, selection: &Selection<'_>) -> Group {
+        Group { key, totals: selection.billed(), spend: Spend::of(selection) }
     }
 }
 
 impl Spend {
-    fn of(study: &Study<'_>) -> Spend {
+    fn of(selection: &Selection<'_>) -> Spend {
         let mut spend = Spend::default();
-        for (usage, rates) in
-            study.requests().filter_map(|(_, request)| request.billed.zip(study.rates(request)))
+        for (usage, rates) in selection
+            .requests()
+            .filter_map(|(_, request)| request.billed.zip(selection.rates(request)))
         {
             let kind = &mut spend.usd_by_kind;
             kind.uncached += rates.input * usage.uncached;
@@ -71,14 +72,15 @@ impl Spend {
 }
 
 /// Groups of dates come in order, and others dearest first.
-pub fn cost(study: &Study<'_>, by: &[By]) -> Cost {
-    let study = &study.only(|request| request.billed.is_some());
-    let grouped = || study.groups(by).into_par_iter().map(|(key, group)| Group::of(key, &group));
+pub fn cost(selection: &Selection<'_>, by: &[By]) -> Cost {
+    let selection = &selection.only(|request| request.billed.is_some());
+    let grouped =
+        || selection.groups(by).into_par_iter().map(|(key, group)| Group::of(key, &group));
     let ((totals, spend), mut groups): (_, Vec<Group>) =
-        rayon::join(|| (study.billed(), Spend::of(study)), || grouped().collect());
+        rayon::join(|| (selection.billed(), Spend::of(selection)), || grouped().collect());
     if !matches!(by.first(), Some(By::Day | By::Month)) {
         groups.sort_by_key(|group| Reverse(group.totals.usd));
     }
-    let times = study.requests().filter_map(|(_, request)| request.billed_at);
+    let times = selection.requests().filter_map(|(_, request)| request.billed_at);
     Cost { totals, spend, first: times.clone().min(), last: times.max(), by: by.to_vec(), groups }
 }

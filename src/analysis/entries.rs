@@ -1,6 +1,6 @@
 //! The rows of an exported ledger: each request's bill beside its simulation.
 
-use super::Study;
+use super::Selection;
 use crate::replay::Ledger;
 use crate::trace::{Request, Route, Thread};
 use crate::units::{Duration, Money, Usage};
@@ -17,9 +17,9 @@ pub struct Entry<'a> {
     pub simulated_usd: Option<Money>,
 }
 
-pub fn entries<'a>(study: &Study<'a>, ledger: &Ledger) -> Vec<Entry<'a>> {
-    let (trace, previous) = (study.trace, study.trace.previous());
-    let entries = study.requests().map(|(index, request)| {
+pub fn entries<'a>(selection: &Selection<'a>, ledger: &Ledger) -> Vec<Entry<'a>> {
+    let (trace, previous) = (selection.trace, selection.trace.previous());
+    let entries = selection.requests().map(|(index, request)| {
         let row = &ledger.rows[index];
         let before = previous[index].map(|before| &trace.requests[before as usize]);
         Entry {
@@ -27,7 +27,9 @@ pub fn entries<'a>(study: &Study<'a>, ledger: &Ledger) -> Vec<Entry<'a>> {
             thread: trace.thread(request),
             route: trace.route(request),
             gap: before.map(|before| request.start - before.start),
-            billed_usd: request.billed.and_then(|usage| Some(study.rates(request)?.cost(&usage))),
+            billed_usd: request
+                .billed
+                .and_then(|usage| Some(selection.rates(request)?.cost(&usage))),
             simulated: row.with_overhead(),
             simulated_usd: row.priced.then_some(row.cost),
         }

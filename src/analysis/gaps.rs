@@ -3,7 +3,7 @@
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use crate::units::{Duration, Tokens, Usage};
 
 /// The upper ends of the buckets, in seconds. Every provider's TTL is among them.
@@ -55,8 +55,8 @@ impl Bucket {
     }
 }
 
-pub fn gaps(study: &Study<'_>) -> Gaps {
-    let (trace, previous) = (study.trace, study.trace.previous());
+pub fn gaps(selection: &Selection<'_>) -> Gaps {
+    let (trace, previous) = (selection.trace, selection.trace.previous());
     let edges = EDGES.map(Duration::from_secs);
     let ends = edges.into_iter().map(Some).chain([None]);
     let mut buckets: Vec<Bucket> =
@@ -64,7 +64,7 @@ pub fn gaps(study: &Study<'_>) -> Gaps {
     let mut bills = vec![Usage::default(); buckets.len()];
     let [mut human, mut tool] =
         [(); 2].map(|()| Histogram::<u64>::new(3).expect("3 digits are within its limit"));
-    for (index, request) in study.requests() {
+    for (index, request) in selection.requests() {
         let Some(before) = previous[index].map(|before| &trace.requests[before as usize]) else {
             continue;
         };
@@ -78,7 +78,7 @@ pub fn gaps(study: &Study<'_>) -> Gaps {
         };
         stake.count += 1;
         stake.tokens += trace.chains.tokens(trace.chains.common(before.prompt, request.prompt));
-        bills[place] += request.split().unwrap_or_default();
+        bills[place] += request.prompt_bill().unwrap_or_default();
         histogram.record(gap.millis()).expect("it grows to hold any gap between two times");
     }
     for (bucket, bill) in buckets.iter_mut().zip(bills) {

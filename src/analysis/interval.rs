@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use crate::units::Money;
 
 const SEED: u64 = 1;
@@ -36,13 +36,14 @@ pub struct Estimate {
 
 impl Estimate {
     /// `amount` takes a request's index in the trace.
-    pub fn of(study: &Study<'_>, amount: impl Fn(usize) -> Money) -> Estimate {
+    pub fn of(selection: &Selection<'_>, amount: impl Fn(usize) -> Money) -> Estimate {
         let mut by_thread: HashMap<u32, Money> = HashMap::default();
-        for (index, request) in study.requests() {
+        for (index, request) in selection.requests() {
             *by_thread.entry(request.thread).or_default() += amount(index);
         }
-        let threads =
-            by_thread.iter().map(|(&thread, &sum)| (&study.trace.threads[thread as usize], sum));
+        let threads = by_thread
+            .iter()
+            .map(|(&thread, &sum)| (&selection.trace.threads[thread as usize], sum));
         let first_user = threads.clone().find_map(|(thread, _)| thread.user.as_ref());
         let by_user = threads
             .clone()

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use crate::trace::{BlockId, Changes, LayerId, Name, Node};
 use crate::units::Tokens;
 
@@ -24,12 +24,14 @@ pub struct LayerUse {
     pub versions: usize,
 }
 
-pub fn layers(study: &Study<'_>) -> Layout {
-    let chains = &study.trace.chains;
+pub fn layers(selection: &Selection<'_>) -> Layout {
+    let chains = &selection.trace.chains;
     let mut found: Vec<(LayerId, Tokens, usize, HashSet<Vec<BlockId>>)> = Vec::new();
     let mut uses: HashMap<Node, usize> = HashMap::default();
-    study.requests().for_each(|(_, request)| *uses.entry(request.prompt.head).or_default() += 1);
-    for (_, request) in study.requests() {
+    selection
+        .requests()
+        .for_each(|(_, request)| *uses.entry(request.prompt.head).or_default() += 1);
+    for (_, request) in selection.requests() {
         let Some(count) = uses.remove(&request.prompt.head) else { continue };
         let mut blocks = chains.between(Node::ROOT, request.prompt.head);
         while let Some(layer) = blocks.iter().find_map(|&block| chains.block(block).layer) {
@@ -50,7 +52,7 @@ pub fn layers(study: &Study<'_>) -> Layout {
         }
     }
     let layers = found.into_iter().map(|(id, tokens, requests, versions)| {
-        let layer = study.trace.layers.get(id);
+        let layer = selection.trace.layers.get(id);
         let tokens = tokens.times(1.0 / requests as f64);
         LayerUse {
             name: layer.name.clone(),

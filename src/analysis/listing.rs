@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::price::{self, Model, Period};
+use crate::model_name;
+use crate::price::{Model, Period};
 use crate::provider::{Provider, ProviderFile, Rules};
 
 #[derive(Debug, Serialize)]
@@ -67,7 +68,7 @@ fn entry(file: &ProviderFile) -> ProviderEntry<'_> {
 
 /// The models whose names hold `text`, in its own spelling or the plain one.
 pub fn models<'a>(catalog: &'a Catalog, text: &str) -> Result<Models<'a>> {
-    let spellings = [text.to_lowercase(), price::plain(text)];
+    let spellings = [text.to_lowercase(), model_name::normalize(text)];
     let is_wanted = |name: &str| {
         name.contains(&spellings[0]) || (!spellings[1].is_empty() && name.contains(&spellings[1]))
     };

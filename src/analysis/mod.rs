@@ -15,10 +15,10 @@ pub mod layers;
 pub mod listing;
 pub mod optimize;
 pub mod overview;
+mod selection;
 pub mod simulation;
-mod study;
 pub mod ttl;
 pub mod validate;
 
 pub use explain::explain;
-pub use study::{By, Filter, Study};
+pub use selection::{By, Filter, Selection};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use crate::replay::{Ledger, Totals};
 use crate::units::{Money, Time, Tokens, Usage};
 
@@ -29,13 +29,13 @@ pub struct Line<'a> {
     pub usd: Option<Money>,
 }
 
-pub fn simulation<'a>(study: &Study<'a>, ledger: &Ledger) -> Simulation<'a> {
-    let requests = study.requests().map(|(index, request)| {
+pub fn simulation<'a>(selection: &Selection<'a>, ledger: &Ledger) -> Simulation<'a> {
+    let requests = selection.requests().map(|(index, request)| {
         let row = &ledger.rows[index];
         Line {
             id: &request.id,
             start: request.start,
-            session: &study.trace.thread(request).session,
+            session: &selection.trace.thread(request).session,
             billed: request.billed.filter(|_| request.cache_counts),
             simulated: row.usage,
             overhead: row.overhead.as_deref().copied(),
@@ -43,9 +43,9 @@ pub fn simulation<'a>(study: &Study<'a>, ledger: &Ledger) -> Simulation<'a> {
         }
     });
     Simulation {
-        totals: study.totals(ledger),
-        billed: study.with_bills().map(|billed| billed.billed()),
-        removed_tokens: study.removed(ledger),
+        totals: selection.totals(ledger),
+        billed: selection.with_bills().map(|billed| billed.billed()),
+        removed_tokens: selection.removed(ledger),
         requests: requests.collect(),
     }
 }

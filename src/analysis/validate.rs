@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use crate::units::Tokens;
 
 /// A prediction is close within this share of the prompt.
@@ -44,16 +44,16 @@ impl Score {
     }
 }
 
-pub fn validate<'a>(study: &Study<'a>) -> Validation<'a> {
-    let previous = study.trace.previous();
+pub fn validate<'a>(selection: &Selection<'a>) -> Validation<'a> {
+    let previous = selection.trace.previous();
     let (mut score, mut reading) = (Score::default(), Score::default());
     let mut providers: BTreeMap<&str, Score> = BTreeMap::new();
-    let mut requests = Vec::with_capacity(study.picked.len());
-    for (index, request) in study.requests() {
-        let billed_read = request.split().map(|bill| bill.read);
+    let mut requests = Vec::with_capacity(selection.indices.len());
+    for (index, request) in selection.requests() {
+        let billed_read = request.prompt_bill().map(|bill| bill.read);
         let pair = billed_read.zip(request.predicted).filter(|_| previous[index].is_some());
         if let Some((billed, predicted)) = pair {
-            let provider = providers.entry(&study.trace.route(request).provider).or_default();
+            let provider = providers.entry(&selection.trace.route(request).provider).or_default();
             for score in [&mut score, provider]
                 .into_iter()
                 .chain((!billed.is_zero()).then_some(&mut reading))

@@ -6,7 +6,7 @@ use super::input::Input;
 use super::output::{self, Output};
 use crate::analysis::check::{Baseline, Limits, check};
 use crate::analysis::explain::Cause;
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::view;
 use crate::units::Money;
 
@@ -64,13 +64,16 @@ impl Args {
         forbid.dedup();
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
         let loaded = self.input.load(Depth::Text)?;
-        let study = loaded.study();
+        let selection = loaded.selection();
         let verdict =
-            check(&study, &Limits { min_hit_rate, max_usd, forbid, baseline, tolerance })?;
+            check(&selection, &Limits { min_hit_rate, max_usd, forbid, baseline, tolerance })?;
         if let Some(path) = &self.save_baseline {
             let inputs: Vec<PathBuf> = loaded.files.iter().cloned().chain(self.baseline).collect();
             output::save(path, &inputs, |out| {
-                serde_json::to_writer_pretty(&mut *out, &Baseline::of(&study, &verdict.totals))?;
+                serde_json::to_writer_pretty(
+                    &mut *out,
+                    &Baseline::of(&selection, &verdict.totals),
+                )?;
                 writeln!(out)
             })?;
             output::say(&format!("Wrote {}", path.display()));

@@ -6,11 +6,11 @@ use super::input::{self, Input};
 use super::output::Output;
 use super::report::Plot;
 use crate::analysis::compare::{Grid, compare};
-use crate::error::Warning;
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::view;
 use crate::strategy::PRESETS;
 use crate::units::AskedTtl;
+use crate::warning::Warning;
 
 /// Which strategy, provider, model or TTL is cheapest?
 #[derive(clap::Args)]
@@ -68,14 +68,14 @@ impl Args {
             without_floor: false,
         };
         let loaded = self.input.load_with(catalog, Depth::Prefixes)?;
-        let mut comparison = compare(&loaded.study(), &grid)?;
+        let mut comparison = compare(&loaded.selection(), &grid)?;
         let mut inputs = loaded.files.clone();
         inputs.extend(self.strategy.iter().chain(&self.provider).map(PathBuf::from));
         if let Some(path) = self.against {
             let second = self.input.of(path).load_with(loaded.catalog.clone(), Depth::Prefixes)?;
-            let other = compare(&second.study(), &grid)?;
+            let other = compare(&second.selection(), &grid)?;
             let of_second = |warning: Warning| {
-                Warning::new(warning.code, format!("second recording: {}", warning.message))
+                Warning::new(warning.kind, format!("second recording: {}", warning.message))
             };
             comparison.warnings.extend(second.warnings(&other.warnings).into_iter().map(of_second));
             comparison.against = Some(Box::new(other));

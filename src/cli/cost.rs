@@ -3,7 +3,7 @@ use anyhow::{Result, bail};
 use super::input::Input;
 use super::output::{self, Output};
 use crate::analysis::{By, cost};
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::view;
 
 /// What was billed, and what did caching save?
@@ -24,7 +24,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(Depth::Bills)?;
-        let cost = cost::cost(&loaded.study(), &self.by);
+        let cost = cost::cost(&loaded.selection(), &self.by);
         if cost.totals.requests == 0 {
             output::warn(&loaded.trace.warnings);
             bail!(

@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 
 use super::input::Input;
 use super::output::Output;
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::analysis::explain::{Extras, explain_with};
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::view;
 
 const SHOWN: usize = 5;
@@ -35,12 +35,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(Depth::Text)?;
-        let study = match &self.session {
-            Some(id) => session(&loaded.study(), id)?,
-            None => loaded.study(),
+        let selection = match &self.session {
+            Some(id) => session(&loaded.selection(), id)?,
+            None => loaded.selection(),
         };
         let extras = Extras { text: self.show_text, timeline: self.session.is_some() };
-        let explanation = explain_with(&study, extras)?;
+        let explanation = explain_with(&selection, extras)?;
         let shown = if self.all { usize::MAX } else { SHOWN };
         self.output.show(&explanation, &loaded.warnings(&explanation.warnings), |result| {
             view::explain(result, shown, &loaded.zone)
@@ -49,9 +49,9 @@ impl Args {
 }
 
 /// The requests of the session with this id, or of the only one whose id begins with it.
-fn session<'a>(study: &Study<'a>, id: &str) -> Result<Study<'a>> {
+fn session<'a>(selection: &Selection<'a>, id: &str) -> Result<Selection<'a>> {
     let all: BTreeSet<&str> =
-        study.requests().map(|(_, it)| &*study.trace.thread(it).session).collect();
+        selection.requests().map(|(_, it)| &*selection.trace.thread(it).session).collect();
     let fitting: Vec<&str> = all.iter().copied().filter(|name| name.starts_with(id)).collect();
     let listed = |names: &[&str]| {
         let more = if names.len() > SHOWN { " and more" } else { "" };
@@ -60,6 +60,8 @@ fn session<'a>(study: &Study<'a>, id: &str) -> Result<Study<'a>> {
     match fitting[..] {
         [] => bail!("no session is called `{id}`. The logs have {}", listed(&Vec::from_iter(all))),
         [first, _, ..] if first != id => bail!("`{id}` could be {}", listed(&fitting)),
-        [name, ..] => Ok(study.only(|request| *study.trace.thread(request).session == *name)),
+        [name, ..] => {
+            Ok(selection.only(|request| *selection.trace.thread(request).session == *name))
+        }
     }
 }

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 
 use super::input::{Destination, Input, Loaded};
 use super::output::{self, Output};
-use crate::error::{Warning, plural};
 use crate::report::{Page, stored};
+use crate::text::plural;
 use crate::units::AskedTtl;
+use crate::warning::Warning;
 
 /// Write a row for each request as CSV or Parquet, or a text-free trace to share
 #[derive(clap::Args)]
@@ -54,15 +55,15 @@ impl Args {
     pub fn run(mut self) -> Result<()> {
         let form = self.form()?;
         let loaded = self.destination.load(&self.input)?;
-        let study = loaded.study();
+        let selection = loaded.selection();
         let warnings = if form == Form::Trace {
             let label = self.label.as_deref();
-            output::save(&self.file, &loaded.files, |out| stored::write(out, &study, label))?;
+            output::save(&self.file, &loaded.files, |out| stored::write(out, &selection, label))?;
             Vec::new()
         } else {
             self.ledger(form, &loaded)?
         };
-        let written = Written { file: &self.file, requests: study.picked.len() };
+        let written = Written { file: &self.file, requests: selection.indices.len() };
         self.output.show(&written, &loaded.warnings(&warnings), |Written { file, requests }| {
             let mut page = Page::default();
             page.text(format!("Wrote {} to {}.", plural(*requests, "request"), file.display()));
@@ -101,11 +102,11 @@ impl Args {
         use crate::report::frame;
 
         let strategy = super::input::strategy(self.strategy.as_deref().unwrap_or("recorded"))?;
-        let study = loaded.study();
-        let replay = crate::Replay { ttl: self.ttl, ..self.destination.replay(&study) };
+        let selection = loaded.selection();
+        let replay = crate::Replay { ttl: self.ttl, ..self.destination.replay(&selection) };
         let ledger = replay.run_file(&strategy)?;
         let write = if form == Form::Csv { frame::csv } else { frame::parquet };
-        output::save(&self.file, &loaded.files, |out| write(out, &entries(&study, &ledger)))?;
+        output::save(&self.file, &loaded.files, |out| write(out, &entries(&selection, &ledger)))?;
         Ok(ledger.warnings)
     }
 

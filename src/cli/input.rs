@@ -10,18 +10,18 @@ use jiff::tz::TimeZone;
 
 use super::output;
 use super::progress::Bar;
-use crate::analysis::{Filter, Study};
+use crate::analysis::{Filter, Selection};
 use crate::catalog::Catalog;
-use crate::error::Warning;
 use crate::generate::Sample;
 use crate::infer::LayerRules;
-use crate::load::{Depth, Loader};
+use crate::load::Loader;
 use crate::provider::split_capacity;
-use crate::read::{self, Columns, Source, Tables};
+use crate::read::{self, Columns, Depth, Source, Tables};
 use crate::replay::Scope;
 use crate::strategy::{Profile, StrategyFile};
 use crate::trace::Trace;
 use crate::units::Time;
+use crate::warning::{Warning, WarningKind};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Input")]
@@ -82,10 +82,10 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn study(&self) -> Study<'_> {
-        let mut study = Study::new(&self.trace, &self.catalog, &self.filter);
-        (study.zone, study.scope) = (self.zone.clone(), self.scope);
-        study
+    pub fn selection(&self) -> Selection<'_> {
+        let mut selection = Selection::new(&self.trace, &self.catalog, &self.filter);
+        (selection.zone, selection.scope) = (self.zone.clone(), self.scope);
+        selection
     }
 
     /// The trace's warnings, and then `more`, each once.
@@ -169,7 +169,7 @@ impl Input {
                 "no request found. Give the path of an agent's logs or of a request log, or try --demo"
             );
         }
-        if loaded.study().picked.is_empty() {
+        if loaded.selection().indices.is_empty() {
             bail!(
                 "no request is left of the {} found. Widen --since, --until or --project",
                 loaded.trace.len()
@@ -181,7 +181,7 @@ impl Input {
     fn sources(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Source>> {
         if let Some(sample) = self.demo {
             warnings.push(Warning::new(
-                "demo",
+                WarningKind::Demo,
                 format!("this is the synthetic sample {sample}, not real traffic"),
             ));
             return Ok(vec![Source::in_memory(
@@ -196,7 +196,7 @@ impl Input {
             paths.iter().map(|path| format!("\n  {}", path.display())).collect::<String>()
         };
         let (found, missing): (Vec<_>, Vec<_>) =
-            read::homes().into_iter().partition(|path| Path::exists(path));
+            read::default_locations().into_iter().partition(|path| Path::exists(path));
         if found.is_empty() {
             bail!("found no logs. Give their path, or try --demo. Looked in:{}", listed(&missing));
         }
@@ -248,11 +248,11 @@ impl Destination {
         input.load_with(catalog, Depth::Prefixes)
     }
 
-    pub fn replay<'a>(&'a self, study: &Study<'a>) -> crate::Replay<'a> {
+    pub fn replay<'a>(&'a self, selection: &Selection<'a>) -> crate::Replay<'a> {
         crate::Replay {
             provider: self.provider.as_deref(),
             model: self.model.as_deref(),
-            ..study.replay()
+            ..selection.replay()
         }
     }
 }

@@ -3,7 +3,7 @@ use anyhow::Result;
 use super::input::Input;
 use super::output::Output;
 use crate::analysis::layers::layers;
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::view;
 
 /// Which parts does the system prompt have, and how often does each change?
@@ -21,6 +21,6 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(Depth::Prefixes)?;
-        self.output.show(&layers(&loaded.study()), &loaded.trace.warnings, view::layers)
+        self.output.show(&layers(&loaded.selection()), &loaded.trace.warnings, view::layers)
     }
 }

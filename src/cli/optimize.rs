@@ -30,8 +30,9 @@ pub struct Args {
 impl Args {
     pub fn run(mut self) -> Result<()> {
         let loaded = self.destination.load(&self.input)?;
-        let study = loaded.study();
-        let optimum = optimize(&study, self.destination.replay(&study), self.allow_rewrite)?;
+        let selection = loaded.selection();
+        let optimum =
+            optimize(&selection, self.destination.replay(&selection), self.allow_rewrite)?;
         if let Some(path) = &self.file {
             output::save(path, &loaded.files, |out| out.write_all(optimum.strategy.as_bytes()))?;
         }

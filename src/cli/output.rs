@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
-use crate::error::Warning;
 use crate::report::{Page, json, terminal};
+use crate::warning::Warning;
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -51,7 +51,7 @@ pub fn warn(warnings: &[Warning]) {
 
 pub fn say(text: &str) {
     // With stderr gone there is nowhere left to complain.
-    let _ = writeln!(io::stderr(), "{}", terminal::harmless(text));
+    let _ = writeln!(io::stderr(), "{}", terminal::strip_control_chars(text));
 }
 
 /// Writes a temporary file and renames it, so that a failure leaves nothing half written.

@@ -27,7 +27,8 @@ impl Args {
             listing::providers(&catalog, name.as_deref().map(|name| split_capacity(name).0));
         match &listed.providers[..] {
             [one] if !self.output.json => {
-                let text = terminal::harmless(&one.toml.replace('\r', "").replace('\t', " "));
+                let text =
+                    terminal::strip_control_chars(&one.toml.replace('\r', "").replace('\t', " "));
                 output::print(|out| out.write_all(text.as_bytes()))
             }
             _ => self.output.show(&listed, &[], view::providers),

@@ -41,16 +41,16 @@ impl Args {
     pub fn run(mut self) -> Result<()> {
         let strategy = input::strategy(&self.strategy)?;
         let loaded = self.destination.load(&self.input)?;
-        let study = loaded.study();
-        let replay = Replay { ttl: self.ttl, ..self.destination.replay(&study) };
+        let selection = loaded.selection();
+        let replay = Replay { ttl: self.ttl, ..self.destination.replay(&selection) };
         if !self.capacity.is_empty() {
-            let curve = capacity::curve(&study, replay.strategy(&strategy), &self.capacity)?;
+            let curve = capacity::curve(&selection, replay.strategy(&strategy), &self.capacity)?;
             return self.output.show(&curve, &loaded.warnings(&curve.warnings), view::curve);
         }
         let ledger = replay.run_file(&strategy)?;
         let shown = if self.all { usize::MAX } else { SHOWN };
         let warnings = loaded.warnings(&ledger.warnings);
-        self.output.show(&simulation(&study, &ledger), &warnings, |result| {
+        self.output.show(&simulation(&selection, &ledger), &warnings, |result| {
             view::simulation(result, shown, &loaded.zone)
         })
     }

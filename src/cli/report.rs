@@ -7,7 +7,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use super::input::Input;
 use super::output::{self, Output};
 use crate::analysis::overview::overview;
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::{Figure, Page, chart, html, markdown, view};
 
 /// What was spent, saved and wasted, and which changes are worth most?
@@ -52,7 +52,7 @@ fn extension(path: &Path) -> String {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(Depth::Text)?;
-        let mut overview = overview(&loaded.study())?;
+        let mut overview = overview(&loaded.selection())?;
         overview.warnings = loaded.warnings(&overview.warnings);
         if self.anonymize {
             overview.anonymize();

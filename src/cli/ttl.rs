@@ -28,8 +28,8 @@ pub struct Args {
 impl Args {
     pub fn run(mut self) -> Result<()> {
         let loaded = self.destination.load(&self.input)?;
-        let study = loaded.study();
-        let report = ttl::ttl(&study, self.destination.replay(&study), &self.by)?;
+        let selection = loaded.selection();
+        let report = ttl::ttl(&selection, self.destination.replay(&selection), &self.by)?;
         self.plot.save(&loaded.files, || view::overview::ttl_figures(&report))?;
         self.output.show(&report, &loaded.warnings(&report.warnings), view::ttl)
     }

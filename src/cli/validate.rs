@@ -3,7 +3,7 @@ use anyhow::Result;
 use super::input::{self, Input};
 use super::output::Output;
 use crate::analysis::validate::validate;
-use crate::load::Depth;
+use crate::read::Depth;
 use crate::report::view;
 
 /// How far can the simulation be trusted on these logs?
@@ -29,6 +29,6 @@ impl Args {
             catalog.host = Some(catalog.provider(&name)?.name().to_owned());
         }
         let loaded = self.input.load_with(catalog, Depth::Prefixes)?;
-        self.output.show(&validate(&loaded.study()), &loaded.trace.warnings, view::validate)
+        self.output.show(&validate(&loaded.selection()), &loaded.trace.warnings, view::validate)
     }
 }

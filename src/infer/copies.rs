@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 
-use crate::error::{Warning, plural};
 use crate::read::{Identity, Log, Record};
+use crate::text::plural;
 use crate::trace::Agent;
 use crate::units::{Time, Tokens};
+use crate::warning::{Warning, WarningKind};
 
 /// For each record, the one that stands for it: itself, unless it is a copy. Resumed sessions, forks,
 /// side questions and progress records all repeat replies, under other session ids too.
@@ -70,5 +71,5 @@ pub(super) fn doubts(logs: &[Log], original: &[usize]) -> Option<Warning> {
          Log `response.id`, or leave out a file that is a copy",
         plural(alike.len(), "call")
     );
-    Some(Warning::new("possible_copies", message))
+    Some(Warning::new(WarningKind::PossibleCopies, message))
 }

@@ -8,11 +8,12 @@ use rayon::prelude::*;
 
 use super::copies;
 use crate::catalog::Catalog;
-use crate::error::{Warning, plural};
-use crate::price;
+use crate::model_name;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
+use crate::text::plural;
 use crate::trace::{Markers, Numbering, Prefix, Request, Route, Thread, Trace};
 use crate::units::{Duration, Time};
+use crate::warning::{Warning, WarningKind};
 
 pub(super) const NO_MODEL: &str = "unknown";
 /// How long a response takes to begin, where the log does not say.
@@ -54,7 +55,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
             trace.threads.len() as u32 - 1
         });
         let (route, regional) = *route_of.entry(routes[index]).or_insert_with(|| {
-            (plain_routes.of(route(record, catalog)), price::is_regional(&record.model))
+            (plain_routes.of(route(record, catalog)), model_name::is_regional(&record.model))
         });
         let mut prompt = std::mem::replace(&mut record.prompt, Prompt::Unlogged);
         if let Prompt::Shares(Shares { with: Some(with), .. }) = &mut prompt {
@@ -103,7 +104,7 @@ fn odd_dates(logs: &[Log]) -> Option<Warning> {
     let message = format!(
         "the date of {calls} is before 2020 or after 2099, first at {path}:{line}. Tokens still count, but gaps and what-ifs will be off"
     );
-    Some(Warning::new("odd_dates", message))
+    Some(Warning::new(WarningKind::OddDates, message))
 }
 
 /// For each record, a number that it shares with those of the same `key`. Neighbours mostly do.
@@ -162,7 +163,7 @@ fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut 
         let message = format!(
             "no time on {calls}: taken as back to back, so nothing expires. Log `timestamp` to see the gaps"
         );
-        warnings.push(Warning::new("no_times", message));
+        warnings.push(Warning::new(WarningKind::NoTimes, message));
     }
     records
 }
@@ -234,7 +235,7 @@ fn request(record: &mut Record, thread: u32, route: u32) -> Request {
     let first_token = record.first_token.unwrap_or(start + USUAL_LATENCY).max(start);
     let bill = record.bill.clone();
     let billed = bill.as_ref().map(|bill| bill.usage);
-    let Bill { usage, cache_counts, carried, tariff } = bill.unwrap_or_default();
+    let Bill { usage, cache_counts, extra_usage, tariff } = bill.unwrap_or_default();
     Request {
         id: record.id.take().unwrap_or_default(),
         no_id: record.identity != Identity::Logged,
@@ -247,10 +248,10 @@ fn request(record: &mut Record, thread: u32, route: u32) -> Request {
         end: record.end.unwrap_or(first_token).max(first_token),
         billed_at: record.time,
         renewed: record.renewed.filter(|&renewed| renewed <= start),
-        size: carried.as_deref().map_or(usage, |&carried| usage - carried).prompt(),
+        size: extra_usage.as_deref().map_or(usage, |&extra_usage| usage - extra_usage).prompt(),
         billed,
         cache_counts,
-        carried,
+        extra_usage,
         tariff,
         miss_label: record.miss_label.take(),
         turn: record.turn,

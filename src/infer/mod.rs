@@ -3,22 +3,24 @@
 
 mod content;
 mod copies;
+mod length_chains;
 mod merge;
 mod stored;
-mod strands;
 mod usage;
 
 pub(crate) use content::LayerRules;
 
 use crate::catalog::Catalog;
-use crate::error::{Error, Result, Warning, plural};
+use crate::error::{Error, Result};
 use crate::provider::Rules;
-use crate::read::{Library, Log, Prompt};
+use crate::read::{ContentStore, Log, Prompt};
+use crate::text::plural;
 use crate::trace::{Evidence, Trace};
+use crate::warning::{Warning, WarningKind};
 
 pub(crate) struct Context<'a> {
     pub catalog: &'a Catalog,
-    pub library: &'a Library,
+    pub store: &'a ContentStore,
     pub layers: &'a LayerRules,
     /// Whether only bills are wanted, so that no prefix need be inferred.
     pub bills_only: bool,
@@ -45,7 +47,7 @@ pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
     content::build(&mut trace, &mut bodies, &rules, context)?;
     if !context.bills_only {
         stored::build(&mut trace, stored);
-        strands::build_hashed(&mut trace, &hashed, &rules);
+        length_chains::build_hashed(&mut trace, &hashed, &rules);
         let is_transcript =
             |&index: &usize| trace.thread(&trace.requests[index]).evidence == Evidence::Usage;
         let transcript: Vec<usize> = (0..trace.len()).filter(is_transcript).collect();
@@ -73,7 +75,7 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
              and hit rates; this command needs a row for each request, with its time and session"
         )));
     };
-    Ok(Some(Warning::new("aggregated_rows", message)))
+    Ok(Some(Warning::new(WarningKind::AggregatedRows, message)))
 }
 
 fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
@@ -85,7 +87,7 @@ fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
         let kinds = if unlogged > 0 { " (such as compactions and away summaries)" } else { "" };
         let message =
             format!("{calls} logged no usage{kinds}, so the billed total is a lower bound");
-        trace.warnings.push(Warning::new("lower_bound", message));
+        trace.warnings.push(Warning::new(WarningKind::LowerBound, message));
     }
     let mut counts = std::collections::BTreeMap::new();
     let priced: Vec<bool> =
@@ -99,6 +101,6 @@ fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
             merge::NO_MODEL => format!("{requests} name no model: tokens count, dollars do not. A replay can set one with --model"),
             _ => format!("{model} has no price: the tokens of its {requests} count, the dollars do not. Add one with --prices"),
         };
-        Warning::new("unknown_model", message)
+        Warning::new(WarningKind::UnknownModel, message)
     }));
 }

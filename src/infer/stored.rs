@@ -7,13 +7,15 @@ use foldhash::HashMap;
 
 use crate::read::StoredPrompt;
 use crate::trace::stored::{self, Place};
-use crate::trace::{Block, BlockId, Carry, Chains, Content, Digest, Kind, Layers, Marker, Markers};
-use crate::trace::{Node, Opens, Prefix, Trace};
+use crate::trace::{
+    Block, BlockId, Chains, Content, Digest, Kind, Layers, Markable, Marker, Markers,
+};
+use crate::trace::{Boundary, Node, Prefix, Trace};
 use crate::units::Tokens;
 
 #[derive(Default)]
 struct Importer {
-    blocks: HashMap<(Digest, Kind, Opens, Carry), BlockId>,
+    blocks: HashMap<(Digest, Kind, Boundary, Markable), BlockId>,
     /// For each file, the node of each of its blocks.
     files: HashMap<*const stored::Block, Vec<Node>>,
 }

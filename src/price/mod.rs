@@ -2,18 +2,17 @@
 
 mod file;
 mod litellm;
-mod name;
 mod off_peak;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub(crate) use name::{is_regional, plain};
 use off_peak::OffPeak;
 use serde::Serialize;
 
 use crate::config::{self, Document};
 use crate::error::Result;
+use crate::model_name;
 use crate::trace::{Name, Tariff};
 use crate::units::{Money, Rate, Time, Tokens, Usage};
 
@@ -142,7 +141,7 @@ impl Prices {
         for (name, mut model) in
             if is_json { litellm::parse(document, self) } else { file::parse(document) }?
         {
-            if let Some(known) = self.0.get(&plain(&name)) {
+            if let Some(known) = self.0.get(&model_name::normalize(&name)) {
                 model.window = model.window.or(known.window);
                 model.tokenizer = model.tokenizer.or(known.tokenizer);
             }
@@ -154,7 +153,7 @@ impl Prices {
     /// The name under which a spelling is priced and shown.
     pub fn resolve(&self, spelling: &str) -> String {
         let exact = spelling.to_lowercase();
-        if self.0.contains_key(&exact) { exact } else { plain(spelling) }
+        if self.0.contains_key(&exact) { exact } else { model_name::normalize(spelling) }
     }
 
     pub fn get(&self, name: &str) -> Option<&Model> {
@@ -173,7 +172,7 @@ fn with_plain_names(mut models: BTreeMap<String, Model>) -> BTreeMap<String, Mod
     spellings.sort_by_key(String::len);
     for spelling in spellings {
         let model = models[&spelling].clone();
-        models.entry(plain(&spelling)).or_insert(model);
+        models.entry(model_name::normalize(&spelling)).or_insert(model);
     }
     models
 }

@@ -7,7 +7,7 @@
 use foldhash::HashMap;
 
 use super::{Cache, Call, Outcome, Renewal, Rules, Upgrade};
-use crate::trace::{Block, Chains, Kind, Marker, Node, Opens, Prefix};
+use crate::trace::{Block, Boundary, Chains, Kind, Marker, Node, Prefix};
 use crate::units::{Time, Tokens, Ttl};
 
 /// Too few to be worth a sweep.
@@ -253,9 +253,9 @@ impl Window {
 
     fn ends_position(self, block: &Block, next: &Block) -> bool {
         let in_run = self.tool_runs && matches!(block.kind, Kind::ToolUse | Kind::ToolResult);
-        let continues = block.kind == next.kind && (in_run || next.opens == Opens::Cut);
+        let continues = block.kind == next.kind && (in_run || next.opens == Boundary::Cut);
         let is_input =
-            next.opens == Opens::Message && matches!(block.kind, Kind::Human | Kind::ToolResult);
+            next.opens == Boundary::Message && matches!(block.kind, Kind::Human | Kind::ToolResult);
         !continues && (is_input || !self.messages_only)
     }
 }

@@ -12,7 +12,7 @@ use super::lru::Lru;
 use super::{Cache, Call, Mechanism, Outcome, Provider, Rules};
 use crate::config::Document;
 use crate::error::Result;
-use crate::price;
+use crate::model_name;
 
 /// A recorded model goes to the first of these that serves it, unless its log names a provider.
 pub(crate) const BUILTIN: &[&str] = &[
@@ -109,7 +109,7 @@ impl ProviderFile {
     }
 
     pub fn lists(&self, model: &str) -> bool {
-        matches(&self.serves, &price::plain(model))
+        matches(&self.serves, &model_name::normalize(model))
     }
 }
 
@@ -129,7 +129,7 @@ fn line_of(key: &str, from: usize, document: Document<'_>) -> std::ops::Range<us
 fn matches(patterns: &[String], model: &str) -> bool {
     patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
         Some(start) => model.starts_with(&start.to_lowercase()),
-        None => pattern == model || price::plain(pattern) == model,
+        None => pattern == model || model_name::normalize(pattern) == model,
     })
 }
 
@@ -150,7 +150,7 @@ impl Provider for ProviderFile {
     fn rules(&self, model: &str) -> Rules {
         let base = self.bases.iter().find(|base| base.lists(model)).or(self.bases.last());
         let inherited = base.map(|base| base.rules(model)).unwrap_or_default();
-        let model = price::plain(model);
+        let model = model_name::normalize(model);
         let exceptions = self.exceptions.iter().map(Spanned::get_ref);
         let exceptions = exceptions.filter(|exception| matches(&exception.names, &model));
         let own = self.cache.iter().map(Spanned::get_ref);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::trace::{Carry, Chains, Marker};
+use crate::trace::{Chains, Markable, Marker};
 use crate::units::{AskedTtl, Duration, Tokens, Ttl};
 
 /// What decides whether a prefix is found.
@@ -184,7 +184,7 @@ impl Rules {
             Some(format!("a {long} marker after a {short} one"))
         } else if markers
             .iter()
-            .any(|marker| chains.block_at(marker.at.last_node()).carry == Carry::No)
+            .any(|marker| chains.block_at(marker.at.last_node()).carry == Markable::No)
         {
             Some("a marker on an empty or thinking block".to_owned())
         } else {

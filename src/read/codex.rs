@@ -6,20 +6,24 @@ use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::{self, Bad, Keys, Text};
+use super::json::{self, Keys, ParseError, Text};
 use super::lines::{self, Sink};
 use super::usage::{Count, Stated, inclusive};
-use super::{Bill, Context, Format, Home, Input, Log, Parent, Record, Sign};
+use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Duration, Time, Tokens, Usage};
 
 pub(super) const FORMAT: Format = Format {
     name: "codex",
-    sign: Sign::Keys(recognises),
+    detector: Detector::Keys(recognises),
     read,
-    homes: &[
-        Home { variable: Some("CODEX_HOME"), default: ".codex", inside: "sessions" },
-        Home { variable: Some("CODEX_HOME"), default: ".codex", inside: "archived_sessions" },
+    default_locations: &[
+        DefaultLocation { variable: Some("CODEX_HOME"), default: ".codex", inside: "sessions" },
+        DefaultLocation {
+            variable: Some("CODEX_HOME"),
+            default: ".codex",
+            inside: "archived_sessions",
+        },
     ],
 };
 
@@ -122,7 +126,7 @@ fn bills_nothing(line: &[u8]) -> bool {
         }
 }
 
-fn parse(line: Line<'_>, sink: &mut Sink<(Option<Time>, Event)>) -> Result<(), Bad> {
+fn parse(line: Line<'_>, sink: &mut Sink<(Option<Time>, Event)>) -> Result<(), ParseError> {
     let payload = line.payload.unwrap_or_default();
     let event = match (&*line.r#type, payload.r#type.as_deref().unwrap_or_default()) {
         ("session_meta", _) => Event::Meta(Box::new(meta(&payload))),
@@ -192,7 +196,7 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut log = Log::default();
     let mut id = input.stem();
     let mut thread = Arc::new(Thread::new(FORMAT.name, Evidence::Usage, id.clone()));
-    let events = lines::events(input, &mut log.faults, |line, sink| {
+    let events = lines::events(input, &mut log.bad_lines, |line, sink| {
         if context.bills_only && bills_nothing(line) {
             Ok(())
         } else {

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::Bad;
-use super::record::Faults;
+use super::json::ParseError;
+use super::record::BadLines;
 use super::{Input, lines};
 
 /// Where a document's parser puts what it finds.
@@ -25,14 +25,14 @@ impl<'a, E> Found<'a, E> {
     pub fn item<T: Deserialize<'a>>(
         &mut self,
         item: &'a RawValue,
-        take: impl FnOnce(T, &mut Self) -> Result<(), Bad>,
+        take: impl FnOnce(T, &mut Self) -> Result<(), ParseError>,
     ) {
         let offset = item.get().as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
         if let Some(passed) = self.text.get(self.offset..offset) {
             self.newlines += memchr::memchr_iter(b'\n', passed).count() as u64;
             self.offset = offset;
         }
-        let parsed = serde_json::from_str(item.get()).map_err(Bad::from);
+        let parsed = serde_json::from_str(item.get()).map_err(ParseError::from);
         if let Err(bad) = parsed.and_then(|value| take(value, self)) {
             // serde counts lines from the item's start, which would mislead.
             let reason = bad.reason.split(" at line ").next().unwrap_or_default();
@@ -44,8 +44,8 @@ impl<'a, E> Found<'a, E> {
 /// Runs `parse` on every document, and gives its events with their line numbers, in file order.
 pub(super) fn events<E: Send>(
     input: Input<'_>,
-    faults: &mut Faults,
-    parse: impl for<'a> Fn(&'a [u8], &mut Found<'a, E>) -> Result<(), Bad> + Sync,
+    faults: &mut BadLines,
+    parse: impl for<'a> Fn(&'a [u8], &mut Found<'a, E>) -> Result<(), ParseError> + Sync,
 ) -> Vec<(u64, E)> {
     let items_of = |text: &[u8]| {
         let mut found = Found { text, offset: 0, newlines: 0, items: Vec::new() };
@@ -87,6 +87,6 @@ pub(super) fn is_spread(head: &[u8]) -> bool {
 }
 
 /// Nothing is left of a document that ends early, so it is a fault even on a file's last line.
-pub(super) fn lost(bad: Bad) -> Bad {
-    Bad { cut_short: false, ..bad }
+pub(super) fn lost(bad: ParseError) -> ParseError {
+    ParseError { cut_short: false, ..bad }
 }

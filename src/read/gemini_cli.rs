@@ -9,17 +9,17 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::documents::{self, Found};
-use super::json::{self, Bad, Keys, Text};
+use super::json::{self, Keys, ParseError, Text};
 use super::usage::{Count, Stated, inclusive};
-use super::{Bill, Context, Format, Home, Input, Log, Parent, Record, Sign};
+use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Time, Usage};
 
 pub(super) const FORMAT: Format = Format {
     name: "gemini-cli",
-    sign: Sign::Keys(|keys| keys.has("sessionId") && keys.has("projectHash")),
+    detector: Detector::Keys(|keys| keys.has("sessionId") && keys.has("projectHash")),
     read,
-    homes: &[Home {
+    default_locations: &[DefaultLocation {
         variable: Some("GEMINI_CLI_HOME"),
         default: "",
         inside: ".gemini/tmp/*/chats",
@@ -101,7 +101,7 @@ struct Message {
     tools_done: Option<Time>,
 }
 
-fn add<'a>(entry: Entry<'a>, found: &mut Found<'a, Event>) -> Result<(), Bad> {
+fn add<'a>(entry: Entry<'a>, found: &mut Found<'a, Event>) -> Result<(), ParseError> {
     if let Some(session) = &entry.session_id {
         found.push(Event::Header {
             session: Name::from(&**session),
@@ -131,7 +131,7 @@ fn add<'a>(entry: Entry<'a>, found: &mut Found<'a, Event>) -> Result<(), Bad> {
     Ok(())
 }
 
-fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Bad> {
+fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), ParseError> {
     let Some(kind @ ("user" | "gemini")) = entry.r#type.as_deref() else { return Ok(()) };
     let usage = entry.tokens.as_ref().map(|counts| {
         let output = counts.output.0 + counts.thoughts.0;
@@ -152,7 +152,7 @@ fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Ba
     Ok(())
 }
 
-fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), Bad> {
+fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
     json::each(text, |entry| add(entry, found))
         .map_err(|bad| if Keys::of(text).has("messages") { documents::lost(bad) } else { bad })
 }
@@ -181,7 +181,7 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let mut log = Log::default();
     let mut thread = Arc::new(Thread::new(FORMAT.name, Evidence::Usage, input.stem()));
     let (folder_project, spawner) = folders(&input.name);
-    let events = documents::events(input, &mut log.faults, parse);
+    let events = documents::events(input, &mut log.bad_lines, parse);
 
     let (mut last, mut trigger, mut turn, mut tools_ran) = (None, None, false, false);
     let (mut request_before, mut request_of) = (HashMap::default(), HashMap::default());
@@ -245,7 +245,7 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
                 request_of.extend(message.id.zip(last));
             } else {
                 // An answer without an input count is a request, but shows nothing of its prompt.
-                log.records.push(record.apart(Bill::of(usage)));
+                log.records.push(record.standalone(Bill::of(usage)));
             }
         }
         (trigger, tools_ran) = (message.tools_done, message.tools_done.is_some());

@@ -11,37 +11,38 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::skim;
+use crate::text::pattern;
 
 /// Why a line or a document could not be read.
 #[derive(Debug)]
-pub(crate) struct Bad {
+pub(crate) struct ParseError {
     pub reason: String,
     /// Whether it only ends too early.
     pub cut_short: bool,
 }
 
-impl Bad {
+impl ParseError {
     /// Without serde's line and column, which mislead where it parsed only a part of a file's line.
-    pub fn unplaced(self) -> Bad {
+    pub fn unplaced(self) -> ParseError {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r" at (line \d+ )?column \d+$"));
         PLACE.replace(&self.reason, "").into_owned().into()
     }
 }
 
-impl From<String> for Bad {
-    fn from(reason: String) -> Bad {
-        Bad { reason, cut_short: false }
+impl From<String> for ParseError {
+    fn from(reason: String) -> ParseError {
+        ParseError { reason, cut_short: false }
     }
 }
 
-impl From<&str> for Bad {
-    fn from(reason: &str) -> Bad {
+impl From<&str> for ParseError {
+    fn from(reason: &str) -> ParseError {
         reason.to_owned().into()
     }
 }
 
-impl From<serde_json::Error> for Bad {
-    fn from(error: serde_json::Error) -> Bad {
+impl From<serde_json::Error> for ParseError {
+    fn from(error: serde_json::Error) -> ParseError {
         // serde quotes a string of the wrong type, and that string may be a prompt or a key.
         static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)string ".*", expected"#));
         let message = error.to_string().replace(" at line 1 column", " at column");
@@ -51,20 +52,15 @@ impl From<serde_json::Error> for Bad {
             None if error.is_data() => message.into(),
             None => format!("not valid JSON: {message}"),
         };
-        Bad { reason, cut_short: error.is_eof() }
+        ParseError { reason, cut_short: error.is_eof() }
     }
-}
-
-/// A regular expression that is written in the source.
-pub(crate) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
 }
 
 /// Hands on each value of a line. There are several where a writer lost a newline.
 pub(crate) fn each<'a, T: Deserialize<'a>>(
     line: &'a [u8],
-    mut take: impl FnMut(T) -> Result<(), Bad>,
-) -> Result<(), Bad> {
+    mut take: impl FnMut(T) -> Result<(), ParseError>,
+) -> Result<(), ParseError> {
     serde_json::Deserializer::from_slice(line).into_iter().try_for_each(|value| take(value?))
 }
 
@@ -72,8 +68,8 @@ pub(crate) fn each<'a, T: Deserialize<'a>>(
 pub(crate) fn each_skimmed<'a, T: Deserialize<'a>>(
     line: &'a [u8],
     strict: bool,
-    mut take: impl FnMut(T) -> Result<(), Bad>,
-) -> Result<(), Bad> {
+    mut take: impl FnMut(T) -> Result<(), ParseError>,
+) -> Result<(), ParseError> {
     match (!strict).then(|| skim::parse(line)) {
         Some(Some(value)) => take(value),
         _ => each(line, take),
@@ -82,7 +78,7 @@ pub(crate) fn each_skimmed<'a, T: Deserialize<'a>>(
 
 /// Parses a value whose strings may hold half a surrogate pair, as JavaScript writes when it cuts
 /// text inside an emoji.
-pub(crate) fn lenient<T: DeserializeOwned>(json: &str) -> Result<T, Bad> {
+pub(crate) fn lenient<T: DeserializeOwned>(json: &str) -> Result<T, ParseError> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.")
     });

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use rayon::prelude::*;
 
 use super::buffer::Buffer;
-use super::json::Bad;
-use super::record::{Faults, Names};
+use super::json::ParseError;
+use super::record::{BadLines, Names};
 use super::source::{Failed, Input};
 
 /// Real lines reach 16 MB.
@@ -24,7 +24,7 @@ pub(crate) struct Sink<E> {
     pub names: Names,
     line: u64,
     events: Vec<(u64, E)>,
-    faults: Faults,
+    bad_lines: BadLines,
 }
 
 impl<E> Sink<E> {
@@ -37,24 +37,27 @@ impl<E> Sink<E> {
 /// numbers, in file order. Returns the bad lines.
 pub(crate) fn each_event<E: Send>(
     input: Input<'_>,
-    parse: impl Fn(&[u8], &mut Sink<E>) -> Result<(), Bad> + Sync,
+    parse: impl Fn(&[u8], &mut Sink<E>) -> Result<(), ParseError> + Sync,
     mut take: impl FnMut(u64, E) + Send,
-) -> Faults {
-    let (mut faults, mut before) = (Faults::default(), 0);
-    let mut drain = |sink: Sink<E>, faults: &mut Faults| {
-        if let Some((line, reason)) = sink.faults.stopped {
-            faults.stopped = Some((before + line, reason));
+) -> BadLines {
+    let (mut bad_lines, mut before) = (BadLines::default(), 0);
+    let mut drain = |sink: Sink<E>, bad_lines: &mut BadLines| {
+        if let Some((line, reason)) = sink.bad_lines.stopped {
+            bad_lines.stopped = Some((before + line, reason));
         }
-        faults.count += sink.faults.count - sink.faults.first.len();
-        sink.faults.first.into_iter().for_each(|(line, reason)| faults.add(before + line, reason));
+        bad_lines.count += sink.bad_lines.count - sink.bad_lines.first.len();
+        sink.bad_lines
+            .first
+            .into_iter()
+            .for_each(|(line, reason)| bad_lines.add(before + line, reason));
         sink.events.into_iter().for_each(|(line, event)| take(before + line, event));
         before += sink.line;
     };
     let is_small = input.is_small();
     let mut chunks = Chunks { pending: Some(input.head), rest: Some(input.rest) };
     if is_small {
-        chunks.for_each(|chunk| drain(parse_chunk(chunk, &parse), &mut faults));
-        return faults;
+        chunks.for_each(|chunk| drain(parse_chunk(chunk, &parse), &mut bad_lines));
+        return bad_lines;
     }
     let mut next_wave = || {
         let wave = chunks.by_ref().take(CHUNKS_IN_WAVE).enumerate().par_bridge();
@@ -64,39 +67,43 @@ pub(crate) fn each_event<E: Send>(
     };
     let mut wave = next_wave();
     while !wave.is_empty() {
-        let bad: usize = wave.iter().map(|(_, sink)| sink.faults.count).sum();
-        let is_hopeless = faults.count + bad > MAX_BAD_LINES;
-        let take_all = || wave.into_iter().for_each(|(_, sink)| drain(sink, &mut faults));
+        let bad: usize = wave.iter().map(|(_, sink)| sink.bad_lines.count).sum();
+        let is_hopeless = bad_lines.count + bad > MAX_BAD_LINES;
+        let take_all = || wave.into_iter().for_each(|(_, sink)| drain(sink, &mut bad_lines));
         ((), wave) = rayon::join(take_all, || if is_hopeless { Vec::new() } else { next_wave() });
     }
-    if faults.count > MAX_BAD_LINES {
-        faults.stopped = Some((before + 1, "more than a million lines are bad".to_owned()));
+    if bad_lines.count > MAX_BAD_LINES {
+        bad_lines.stopped = Some((before + 1, "more than a million lines are bad".to_owned()));
     }
-    faults
+    bad_lines
 }
 
 /// The events of [`each_event`], for a format that has few.
 pub(crate) fn events<E: Send, P>(
     input: Input<'_>,
-    faults: &mut Faults,
+    bad_lines: &mut BadLines,
     parse: P,
 ) -> impl Iterator<Item = (u64, E)> + use<E, P>
 where
-    P: Fn(&[u8], &mut Sink<E>) -> Result<(), Bad> + Sync,
+    P: Fn(&[u8], &mut Sink<E>) -> Result<(), ParseError> + Sync,
 {
     let mut events = Vec::new();
-    *faults = each_event(input, parse, |line, event| events.push((line, event)));
+    *bad_lines = each_event(input, parse, |line, event| events.push((line, event)));
     events.into_iter()
 }
 
 fn parse_chunk<E>(
     chunk: io::Result<Buffer>,
-    parse: &impl Fn(&[u8], &mut Sink<E>) -> Result<(), Bad>,
+    parse: &impl Fn(&[u8], &mut Sink<E>) -> Result<(), ParseError>,
 ) -> Sink<E> {
-    let mut sink =
-        Sink { names: Names::default(), line: 0, events: Vec::new(), faults: Faults::default() };
+    let mut sink = Sink {
+        names: Names::default(),
+        line: 0,
+        events: Vec::new(),
+        bad_lines: BadLines::default(),
+    };
     let chunk = chunk.unwrap_or_else(|cause| {
-        sink.faults.stopped = Some((1, cause.to_string()));
+        sink.bad_lines.stopped = Some((1, cause.to_string()));
         Buffer::of(&[])
     });
     let mut start = 0;
@@ -113,7 +120,7 @@ fn parse_chunk<E>(
         match parse(line, &mut sink) {
             // An agent that is still running leaves its last line half written.
             Err(bad) if bad.cut_short && Some(end) == unended => {}
-            Err(bad) => sink.faults.add(sink.line, bad.reason),
+            Err(bad) => sink.bad_lines.add(sink.line, bad.reason),
             Ok(()) => {}
         }
     }

@@ -6,13 +6,13 @@ mod buffer;
 mod calls;
 mod claude_code;
 mod codex;
+mod content_store;
 mod cuts;
 mod documents;
 mod gemini_cli;
 mod hashes;
 mod hermes;
 pub(crate) mod json;
-mod library;
 mod lines;
 mod opencode;
 mod packed;
@@ -29,17 +29,19 @@ mod usage;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment};
 use json::Keys;
-pub(crate) use library::{Body, Library, List, Part, Piece};
 use rayon::prelude::*;
+use record::{BadLines, Refusal};
 pub(crate) use record::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
-use record::{Faults, Refusal};
 use source::Input;
 pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
 pub(crate) use table::{Columns, Tables};
 
-use crate::error::{Error, Result, Warning, plural};
+use crate::error::{Error, Result};
+use crate::text::plural;
+use crate::warning::{Warning, WarningKind};
 
 const FORMATS: &[Format] = &[
     stored::FORMAT,
@@ -59,22 +61,19 @@ fn formats() -> impl Iterator<Item = &'static Format> {
     FORMATS.iter().chain(calls::FORMATS)
 }
 
-/// The code of the warning that some of the input was not read.
-pub(crate) const UNREADABLE: &str = "unreadable";
-
 /// How many of a file's first lines may be unfamiliar before it is given up on.
 const LINES_TRIED: usize = 100;
 
 struct Format {
     name: &'static str,
-    sign: Sign,
+    detector: Detector,
     read: fn(Input<'_>, &Context<'_>) -> Log,
     /// Where its agent keeps it.
-    homes: &'static [Home],
+    default_locations: &'static [DefaultLocation],
 }
 
 /// How a format is recognised.
-enum Sign {
+enum Detector {
     /// By the keys of the file's JSON document, or of one of its first lines.
     Keys(fn(&Keys<'_>) -> bool),
     /// By its first bytes, for what is not JSON.
@@ -83,10 +82,20 @@ enum Sign {
 
 /// A folder `inside` the one that `variable` names, or else inside `default` under the user's home.
 /// A `*` stands for every folder at its place.
-struct Home {
+struct DefaultLocation {
     variable: Option<&'static str>,
     default: &'static str,
     inside: &'static str,
+}
+
+/// How much of the logs a command needs. Totals are the same at every depth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Depth {
+    Bills,
+    #[default]
+    Prefixes,
+    /// Prefixes, and the text of each distinct block, for telling how two differ.
+    Text,
 }
 
 /// Told how far a read has come.
@@ -103,14 +112,14 @@ pub(crate) struct Context<'a> {
     /// A bad line or an unreadable file ends the run.
     pub strict: bool,
     pub tables: &'a Tables,
-    pub library: &'a Library,
+    pub store: &'a ContentStore,
     pub progress: &'a dyn Progress,
 }
 
 /// Every place where an agent is known to keep logs, whether or not it exists.
-pub(crate) fn homes() -> Vec<PathBuf> {
+pub(crate) fn default_locations() -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    for home in formats().flat_map(|format| format.homes) {
+    for home in formats().flat_map(|format| format.default_locations) {
         let set =
             home.variable.and_then(|name| env::var(name).ok()).filter(|value| !value.is_empty());
         let roots: Vec<PathBuf> = match set {
@@ -139,7 +148,8 @@ fn expand(root: &Path, inside: &str) -> Vec<PathBuf> {
 
 fn recognise(input: &Input<'_>, context: &Context<'_>) -> Option<&'static Format> {
     // A database or a table may hold JSON among its first bytes.
-    let by_head = |format: &&Format| matches!(format.sign, Sign::Head(is) if is(input, context));
+    let by_head =
+        |format: &&Format| matches!(format.detector, Detector::Head(is) if is(input, context));
     if let Some(format) = formats().find(by_head) {
         return Some(format);
     }
@@ -147,7 +157,7 @@ fn recognise(input: &Input<'_>, context: &Context<'_>) -> Option<&'static Format
     let lines = head.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
     // Lines of a document that is spread over many are indented, and say nothing of the whole.
     let later = lines.skip(1).filter(|line| line.starts_with(b"{")).take(LINES_TRIED);
-    let fits = |format: &Format, keys: &Keys<'_>| matches!(format.sign, Sign::Keys(is) if is(keys));
+    let fits = |format: &Format, keys: &Keys<'_>| matches!(format.detector, Detector::Keys(is) if is(keys));
     if let Some(first) = head.trim_ascii_start().strip_prefix(b"[").map(Keys::of)
         && let Some(format) = calls::FORMATS.iter().find(|format| fits(format, &first))
     {
@@ -212,7 +222,7 @@ pub(crate) fn read_all(
             Outcome::Read(mut log) => {
                 log.warnings.retain(|warning| !warnings.contains(warning));
                 warnings.append(&mut log.warnings);
-                unread.extend(log.faults.stopped.take().map(|(line, reason)| {
+                unread.extend(log.bad_lines.stopped.take().map(|(line, reason)| {
                     format!("{}:{line}: {reason}; the rest of the file was not read", log.path)
                 }));
                 logs.push(log);
@@ -234,11 +244,13 @@ pub(crate) fn read_all(
     warnings.extend(unreadable(unread));
     if !skipped.is_empty() {
         let surprises = any_named || logs.iter().all(|log| log.records.is_empty());
-        warnings.push(Warning::new("skipped_files", unknown_format(&skipped, surprises)));
+        warnings.push(Warning::new(WarningKind::SkippedFiles, unknown_format(&skipped, surprises)));
     }
     match bad_lines(&logs) {
         Some(message) if context.strict => return Err(Error::Invalid(message)),
-        Some(message) => warnings.push(Warning::new("bad_lines", format!("skipped {message}"))),
+        Some(message) => {
+            warnings.push(Warning::new(WarningKind::BadLines, format!("skipped {message}")))
+        }
         None => {}
     }
     Ok(logs)
@@ -246,10 +258,10 @@ pub(crate) fn read_all(
 
 /// A warning for each of the first files that could not be read to their end, and one for the rest.
 fn unreadable(mut reasons: Vec<String>) -> impl Iterator<Item = Warning> {
-    if let more @ 2.. = reasons.len().saturating_sub(Faults::SHOWN) {
-        reasons.splice(Faults::SHOWN.., [format!("{more} more files could not be read")]);
+    if let more @ 2.. = reasons.len().saturating_sub(BadLines::SHOWN) {
+        reasons.splice(BadLines::SHOWN.., [format!("{more} more files could not be read")]);
     }
-    reasons.into_iter().map(|reason| Warning::new(UNREADABLE, reason))
+    reasons.into_iter().map(|reason| Warning::new(WarningKind::Unreadable, reason))
 }
 
 fn unknown_format(paths: &[PathBuf], with_help: bool) -> String {
@@ -269,10 +281,13 @@ fn unknown_format(paths: &[PathBuf], with_help: bool) -> String {
 }
 
 fn bad_lines(logs: &[Log]) -> Option<String> {
-    let count: usize = logs.iter().map(|log| log.faults.count).sum();
+    let count: usize = logs.iter().map(|log| log.bad_lines.count).sum();
     let shown = logs.iter().flat_map(|log| {
-        log.faults.first.iter().map(|(line, reason)| format!("\n  {}:{line}: {reason}", log.path))
+        log.bad_lines
+            .first
+            .iter()
+            .map(|(line, reason)| format!("\n  {}:{line}: {reason}", log.path))
     });
-    let shown: String = shown.take(Faults::SHOWN).collect();
+    let shown: String = shown.take(BadLines::SHOWN).collect();
     (count > 0).then(|| format!("{}:{shown}", plural(count, "bad line")))
 }

@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::json::{self, Bad};
+use super::json::{self, ParseError};
 use super::skim;
 
 /// The bytes of one value. Its strings may not have been checked yet: most of a request log repeats
@@ -15,7 +15,7 @@ use super::skim;
 pub(crate) struct Raw<'a>(pub &'a [u8]);
 
 impl Raw<'_> {
-    pub fn parse<T: DeserializeOwned>(self) -> Result<T, Bad> {
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T, ParseError> {
         json::lenient(str::from_utf8(self.0).or(Err("the text is not UTF-8"))?)
     }
 }

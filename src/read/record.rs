@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::{Body, StoredPrompt};
-use crate::error::Warning;
 use crate::trace::{Evidence, Name, Tariff, Thread};
 use crate::units::{Time, Tokens, Usage};
+use crate::warning::Warning;
 
 /// The limit on a count that sums many calls.
 pub(super) const MAX_TOTAL_TOKENS: u64 = 1_000_000_000_000;
@@ -78,11 +78,11 @@ impl Record {
 
     /// This record with a bill that is no prompt of its conversation: a call on the side, or a sum
     /// of many. It has a thread of its own, and replays carry the bill as it is.
-    pub fn apart(self, bill: Bill) -> Record {
+    pub fn standalone(self, bill: Bill) -> Record {
         let branch =
             Some(format!("apart {}", self.id.as_deref().unwrap_or(&self.line.to_string())).into());
         let thread = Thread { branch, evidence: Evidence::Usage, ..Thread::clone(&self.thread) };
-        let bill = Bill { carried: Some(Box::new(bill.usage)), ..bill };
+        let bill = Bill { extra_usage: Some(Box::new(bill.usage)), ..bill };
         Record { thread: Arc::new(thread), bill: Some(bill), ..self }
     }
 
@@ -111,7 +111,7 @@ pub(crate) struct Bill {
     /// Whether the log says what was cached; if not, all of the prompt stands as uncached.
     pub cache_counts: bool,
     /// The part of `usage` that is not one prompt's: inner calls, or all of an aggregated row.
-    pub carried: Option<Box<Usage>>,
+    pub extra_usage: Option<Box<Usage>>,
     pub tariff: Tariff,
 }
 
@@ -180,7 +180,7 @@ pub(super) fn host(name: &str) -> Option<Name> {
 pub(crate) struct Log {
     pub path: Name,
     pub records: Vec<Record>,
-    pub faults: Faults,
+    pub bad_lines: BadLines,
     /// Calls that the log shows to have happened, without their usage.
     pub unlogged_calls: usize,
     /// How many of its records are sums of many calls.
@@ -212,19 +212,19 @@ impl Log {
 
 /// The bad lines of a log. All are counted, and the first few kept.
 #[derive(Debug, Default)]
-pub(crate) struct Faults {
+pub(crate) struct BadLines {
     pub count: usize,
     pub first: Vec<(u64, String)>,
     /// The line at which reading stopped short of the file's end, and why.
     pub stopped: Option<(u64, String)>,
 }
 
-impl Faults {
+impl BadLines {
     pub const SHOWN: usize = 5;
 
     pub fn add(&mut self, line: u64, reason: impl Into<String>) {
         self.count += 1;
-        if self.first.len() < Faults::SHOWN {
+        if self.first.len() < BadLines::SHOWN {
             self.first.push((line, reason.into()));
         }
     }

@@ -12,8 +12,9 @@ use walkdir::WalkDir;
 use super::Progress;
 use super::buffer::{Buffer, CHUNK_BYTES};
 use super::packed::unpacked;
-use crate::error::{Error, Result, Warning};
+use crate::error::{Error, Result};
 use crate::trace::Name;
+use crate::warning::Warning;
 
 const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 /// Twice the longest real line.

@@ -13,14 +13,19 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
 use super::record::Refusal;
-use super::{Context, Format, Input, Log, Sign, hermes, opencode, pi};
+use super::{Context, Detector, Format, Input, Log, hermes, opencode, pi};
 use crate::trace::Name;
 
 pub(super) const FORMAT: Format = Format {
     name: "SQLite (Hermes Agent, OpenClaw, OpenCode)",
-    sign: Sign::Head(|input, _| input.head.starts_with(b"SQLite format 3\0")),
+    detector: Detector::Head(|input, _| input.head.starts_with(b"SQLite format 3\0")),
     read,
-    homes: &[hermes::HOME, hermes::PROFILES, pi::openclaw::HOME, opencode::database::HOME],
+    default_locations: &[
+        hermes::HOME,
+        hermes::PROFILES,
+        pi::openclaw::HOME,
+        opencode::database::HOME,
+    ],
 };
 
 const SCHEMAS: [Schema; 3] = [hermes::SCHEMA, pi::openclaw::SCHEMA, opencode::database::SCHEMA];

@@ -6,18 +6,19 @@ use foldhash::HashMap;
 
 use super::record::{MAX_TOTAL_TOKENS, Names, Refusal};
 use super::{
-    Bill, Context, Format, Identity, Input, Log, Parent, Prompt, Record, Sign, json, lines,
+    Bill, Context, Detector, Format, Identity, Input, Log, Parent, Prompt, Record, json, lines,
 };
-use crate::error::{Warning, plural};
+use crate::text::plural;
 use crate::trace::stored::{self, Call, Counts, Header, Line};
 use crate::trace::{Evidence, Thread};
 use crate::units::{Time, Usage};
+use crate::warning::{Warning, WarningKind};
 
 pub(super) const FORMAT: Format = Format {
     name: "cachereplay-trace",
-    sign: Sign::Keys(|keys| keys.has("cachereplay_trace")),
+    detector: Detector::Keys(|keys| keys.has("cachereplay_trace")),
     read,
-    homes: &[],
+    default_locations: &[],
 };
 
 /// A stored prompt. Its places, and each block's `after`, count from 1 into `blocks`.
@@ -29,7 +30,7 @@ pub(crate) struct StoredPrompt {
 
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let mut reader = Reader::default();
-    let lines = lines::events(input, &mut reader.log.faults, |line, sink| {
+    let lines = lines::events(input, &mut reader.log.bad_lines, |line, sink| {
         json::each(line, |line: Line| {
             sink.push(line);
             Ok(())
@@ -46,15 +47,15 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
             )));
         }
         if let Err(reason) = reader.add(number, line) {
-            reader.log.faults.add(number, reason);
+            reader.log.bad_lines.add(number, reason);
         }
     }
     // Each bad line may have been a call.
     if let missing @ 1.. =
-        reader.promised.saturating_sub(reader.log.records.len() + reader.log.faults.count)
+        reader.promised.saturating_sub(reader.log.records.len() + reader.log.bad_lines.count)
     {
         let reason = format!("the trace was cut short by {}", plural(missing, "call"));
-        reader.log.faults.stopped.get_or_insert((last + 1, reason));
+        reader.log.bad_lines.stopped.get_or_insert((last + 1, reason));
     }
     let blocks = Arc::<[_]>::from(reader.blocks);
     for (index, prompt) in reader.prompts {
@@ -112,15 +113,15 @@ impl Reader {
         self.promised = self.promised.saturating_add(header.calls);
         self.log.unlogged_calls += header.unlogged_calls as usize;
         for (code, message) in header.warnings {
-            let code = stored::LASTING_WARNINGS.into_iter().find(|&known| known == code);
-            self.log.warn(Warning::new(code.unwrap_or("exported"), message));
+            let kind = code.parse().ok().filter(|kind: &WarningKind| kind.is_exported());
+            self.log.warn(Warning::new(kind.unwrap_or(WarningKind::Exported), message));
         }
     }
 
     fn call(&mut self, number: u64, mut call: Call) -> Result<(), String> {
         let thread = self.numbers.threads.get(&call.thread).cloned();
         let thread = thread.ok_or_else(|| format!("no earlier line has thread {}", call.thread))?;
-        let carried = call.carried.map(usage).transpose()?.map(Box::new);
+        let extra_usage = call.carried.map(usage).transpose()?.map(Box::new);
         let (cache_counts, tariff) = (!call.no_cache_counts, call.tariff);
         let bill = call.billed.map(usage).transpose()?;
         let index = self.log.records.len();
@@ -155,7 +156,7 @@ impl Reader {
             first_token: Some(at(call.first_token)),
             end: Some(at(call.end)),
             renewed: call.renewed.map(at),
-            bill: bill.map(|usage| Bill { usage, cache_counts, carried, tariff }),
+            bill: bill.map(|usage| Bill { usage, cache_counts, extra_usage, tariff }),
             miss_label: call.miss_label,
             parent,
             turn: call.turn,

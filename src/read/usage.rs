@@ -135,11 +135,11 @@ impl AnthropicUsage<'_> {
         let usage = self.counts();
         let messages: Vec<_> =
             self.iterations.iter().flatten().filter(|call| self.sums(call)).collect();
-        let carried = match messages[..] {
+        let extra_usage = match messages[..] {
             [_, .., last] => Some(Box::new(usage - last.counts())),
             _ => None,
         };
-        Bill { carried, tariff: self.tariff(), ..Bill::of(usage) }
+        Bill { extra_usage, tariff: self.tariff(), ..Bill::of(usage) }
     }
 
     /// The iterations that the top level leaves out, each with its own model: advisors, compactions
@@ -150,7 +150,7 @@ impl AnthropicUsage<'_> {
             |call| {
                 let usage = call.counts();
                 let bill = Bill {
-                    carried: Some(Box::new(usage)),
+                    extra_usage: Some(Box::new(usage)),
                     tariff: self.tariff(),
                     ..Bill::of(usage)
                 };

@@ -1,11 +1,12 @@
 //! What a strategy's rewriting adds to a ledger: the summary calls, and a warning.
 
 use super::{Ledger, Replay, Target};
-use crate::error::{Result, Warning};
+use crate::error::Result;
 use crate::provider::scaled;
 use crate::strategy::assemble::Effects;
 use crate::trace::Route;
 use crate::units::{Tokens, Ttl, Usage};
+use crate::warning::{Warning, WarningKind};
 
 const USUAL_WINDOW: Tokens = Tokens(200_000);
 const LONG_WINDOW: Tokens = Tokens(1_000_000);
@@ -51,7 +52,7 @@ pub(super) fn account(mut ledger: Ledger, effects: Effects, replay: &Replay<'_>)
     }
     if !effects.removed.is_empty() {
         let message = "a strategy that removes context changes what the agent would have done, so its cost is only an estimate";
-        ledger.warnings.push(Warning::new("context_removed", message));
+        ledger.warnings.push(Warning::new(WarningKind::ContextRemoved, message));
     }
     Ok(Ledger { effects, ..ledger })
 }

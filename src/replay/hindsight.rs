@@ -153,7 +153,7 @@ pub(super) fn floor(trace: &Trace, targets: &[Target<'_>], members: &[u32], rows
 fn warmed(request: &Request, trace: &Trace) -> Option<Prefix> {
     request.residual.filter(|residual| !matches!(residual, Residual::Missed { .. }))?;
     let (chains, Prefix { head, history }, read) =
-        (&trace.chains, request.prompt, request.split()?.read);
+        (&trace.chains, request.prompt, request.prompt_bill()?.read);
     let reaching = |node: Node, before: Tokens| {
         chains.longest(node, |node| before + chains.length(chains.parent(node)) < read)
     };

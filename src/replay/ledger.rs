@@ -3,10 +3,10 @@
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-use crate::error::Warning;
 use crate::price::Rates;
 use crate::strategy::assemble::Effects;
 use crate::units::{Money, Usage};
+use crate::warning::Warning;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Row {

@@ -17,11 +17,13 @@ use rayon::prelude::*;
 pub(crate) use target::Target;
 
 use crate::catalog::Catalog;
-use crate::error::{Result, Warning, plural};
+use crate::error::Result;
 use crate::strategy::assemble::{self, Effects};
 use crate::strategy::{HINDSIGHT, Recorded, Strategy, StrategyFile};
+use crate::text::plural;
 use crate::trace::{Request, Trace};
 use crate::units::{AskedTtl, Ttl};
+use crate::warning::{Warning, WarningKind};
 
 /// Which requests share a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,7 +140,7 @@ impl<'a> Replay<'a> {
         let upgrades = ledger.rows.iter().filter(|row| row.upgraded).count();
         if upgrades > 0 {
             ledger.warnings.push(Warning::new(
-                "ttl_upgrade",
+                WarningKind::TtlUpgrade,
                 format!(
                     "{} ask for the long TTL over a warm short entry. Reports conflict on what that costs; \
                      the provider's `upgrade` rule decides here",
@@ -150,7 +152,7 @@ impl<'a> Replay<'a> {
         if self.ttl.is_some() && self.strategy.caches() && caches_nothing() {
             let message = "the TTL changes nothing, since no marker is on a prefix long enough to cache. \
                            --strategy automatic adds one";
-            ledger.warnings.push(Warning::new("ttl_unused", message));
+            ledger.warnings.push(Warning::new(WarningKind::TtlUnused, message));
         }
         Ok(ledger)
     }

@@ -96,7 +96,7 @@ impl<'a> Run<'a> {
             wanted.iter_mut().for_each(|marker| marker.ttl = ttl);
         }
         target.note_wishes(&wanted);
-        let placed = outline.settle(wanted);
+        let placed = outline.fit_to_rules(wanted);
         // A marker on the last block sets the TTL of the provider's own breakpoint there.
         let at_end =
             placed.last().filter(|marker| marker.at == request.prompt).map(|marker| marker.ttl);
@@ -187,7 +187,7 @@ fn with_evidence(
     call: &Call<'_>,
     ttl: Ttl,
 ) -> Tokens {
-    let (Some(residual), Some(billed)) = (request.residual, request.split()) else {
+    let (Some(residual), Some(billed)) = (request.residual, request.prompt_bill()) else {
         return outcome.read;
     };
     let scale = |tokens| scaled(tokens, target.scale);

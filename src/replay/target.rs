@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Replay;
-use crate::error::{Error, Result, Warning};
-use crate::price::{self, Model, Rates};
+use crate::error::{Error, Result};
+use crate::model_name;
+use crate::price::{Model, Rates};
 use crate::provider::{Call, Provider, Readable, Rules, scaled};
 use crate::trace::{Evidence, Marker, Markers, Request, Route, Tariff, Trace};
 use crate::units::{Time, Tokens, Ttl, Usage};
+use crate::warning::{Warning, WarningKind};
 
 /// The provider that keeps every prefix for ever.
 pub(crate) const IDEAL: &str = "ideal";
@@ -55,7 +57,7 @@ impl<'a> Target<'a> {
             moved: !same || capacity.is_some() || kind(&rules) != kind(&recorded_rules),
             keeps_fast: catalog.maker_of(&model) == catalog.maker_of(&route.model),
             regional: match replay.model {
-                Some(asked) if price::is_regional(asked) => Some(true),
+                Some(asked) if model_name::is_regional(asked) => Some(true),
                 // A cache without models of its own stands in for the recorded endpoint's.
                 _ if same || (provider.model_for("").is_empty() && replay.model.is_none()) => None,
                 _ => Some(false),
@@ -90,7 +92,7 @@ impl<'a> Target<'a> {
     /// The part of a request's bill that no cache decides: its output, and any inner calls.
     pub fn fixed(&self, request: &Request) -> Usage {
         let output = Usage { output: scaled(request.output(), self.scale), ..Usage::default() };
-        request.carried.as_deref().map_or(output, |&carried| output + carried)
+        request.extra_usage.as_deref().map_or(output, |&extra_usage| output + extra_usage)
     }
 
     /// Whether warmth from outside the logs reaches this cache too.
@@ -103,7 +105,7 @@ impl<'a> Target<'a> {
     pub fn bills_short_writes(&self, request: &Request, trace: &Trace) -> bool {
         let waived = || {
             trace.thread(request).evidence == Evidence::Usage
-                && request.split().is_some_and(|billed| billed.written().is_zero())
+                && request.prompt_bill().is_some_and(|billed| billed.written().is_zero())
         };
         let needs_no_markers = self.rules.implicit || self.rules.automatic_unmarked;
         self.rules.bills_writes() && !(needs_no_markers && !self.moved && waived())
@@ -171,7 +173,7 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
         let from = &*route.model;
         if target.price.is_none() && model != from {
             warn(
-                "unknown_model",
+                WarningKind::UnknownModel,
                 format!("{model} has no price, so its dollars are missing; add one with --prices"),
             );
         }
@@ -179,7 +181,7 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
         if target.scale.is_some() || makers.is_some_and(|(old, new)| old != new) {
             let scale = target.scale.unwrap_or(1.0);
             warn(
-                "tokenizer",
+                WarningKind::Tokenizer,
                 format!(
                     "token counts of {from} are scaled by {scale:.2} for the tokenizer of {model}: an estimate"
                 ),
@@ -191,12 +193,12 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
             clamped.entry((provider, short)).or_default().insert(model);
         }
         if let Some(message) = replay.ttl.and_then(|asked| rules.stand_in(asked, provider)) {
-            warn("ttl_differs", message);
+            warn(WarningKind::TtlDiffers, message);
         }
         if rules.best_effort {
             let idle = rules.short.map(|short| format!(", and assumes a lifetime of {short}"));
             warn(
-                "best_effort",
+                WarningKind::BestEffort,
                 format!(
                     "the cache of {provider} is best effort: a simulated hit is a ceiling, not a promise{}",
                     idle.unwrap_or_default()
@@ -208,7 +210,7 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
         let models = Vec::from_iter(models).join(", ");
         let message =
             format!("{provider} has no long TTL for {models}, so it is clamped to {short}");
-        Warning::new("ttl_clamped", message)
+        Warning::new(WarningKind::TtlClamped, message)
     }));
     warnings
 }

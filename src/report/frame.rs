@@ -11,10 +11,10 @@ use polars::prelude::{
 use regex::Regex;
 
 use crate::analysis::entries::{Entry, entries};
-use crate::analysis::{Filter, Study};
+use crate::analysis::{Filter, Selection};
 use crate::error::{Error, Result};
-use crate::read::json::pattern;
 use crate::replay::Replay;
+use crate::text::pattern;
 use crate::units::{Money, Tokens, Usage};
 
 /// Columns may be added under one version; none is renamed or changes its meaning.
@@ -32,8 +32,8 @@ impl Replay<'_> {
     /// Runs the replay, and gives a row for each request, billed beside simulated. The columns are
     /// those that `cachereplay export` writes.
     pub fn frame(&self) -> Result<DataFrame> {
-        let study = Study::new(self.trace, self.catalog, &Filter::default());
-        frame(&entries(&study, &self.run()?), Reader::Program)
+        let selection = Selection::new(self.trace, self.catalog, &Filter::default());
+        frame(&entries(&selection, &self.run()?), Reader::Program)
             .map_err(|cause| Error::Invalid(cause.to_string()))
     }
 }
@@ -50,7 +50,8 @@ pub fn parquet(out: &mut (dyn Write + Send), entries: &[Entry<'_>]) -> io::Resul
 
 fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
     let text = |name: &str, of: fn(&Entry<'a>) -> Option<&'a str>| {
-        let cell = |text| if reader == Reader::Spreadsheet { inert(text) } else { text.into() };
+        let cell =
+            |text| if reader == Reader::Spreadsheet { escape_formula(text) } else { text.into() };
         let cells: Vec<Option<Cow<'_, str>>> =
             entries.iter().map(|row| of(row).map(cell)).collect();
         Column::new(name.into(), cells)
@@ -86,7 +87,7 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
 
 /// Whether the bill is no prompt of a conversation: a call on the side, or a sum of many.
 fn is_apart(row: &Entry<'_>) -> bool {
-    row.request.carried.is_some() && row.request.size.is_zero()
+    row.request.extra_usage.is_some() && row.request.size.is_zero()
 }
 
 fn times(entries: &[Entry<'_>], reader: Reader) -> Column {
@@ -123,7 +124,7 @@ fn counts(
 
 /// A name that no spreadsheet takes for a formula, even after trimming it or splitting it at
 /// another separator.
-fn inert(name: &str) -> Cow<'_, str> {
+fn escape_formula(name: &str) -> Cow<'_, str> {
     static FORMULA: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(^|[;\t\r\n])([[\s"]&&[^\t\r\n]]*[-=+@])"#));
     FORMULA.replace_all(name, "$1'$2")

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::chart::{self, NARROW, WIDE};
 use super::page::spans;
-use super::terminal::harmless;
+use super::terminal::strip_control_chars;
 use super::{Figure, Item, Page, Stat, Table};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
@@ -68,7 +68,9 @@ fn items(out: &mut dyn Write, page: &Page) -> io::Result<()> {
 
 fn escaped(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
-    entities.iter().fold(harmless(text), |text, (sign, entity)| text.replace(*sign, entity))
+    entities
+        .iter()
+        .fold(strip_control_chars(text), |text, (sign, entity)| text.replace(*sign, entity))
 }
 
 fn prose(text: &str) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::error::Warning;
+use crate::warning::Warning;
 
 /// Keys are only ever added under one schema number.
 const SCHEMA: u32 = 1;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::page::spans;
-use super::terminal::harmless;
+use super::terminal::strip_control_chars;
 use super::{Figure, Item, Page, Stat, Table};
 
 /// A longer table is folded away.
@@ -53,7 +53,7 @@ fn block(item: &Item) -> Option<String> {
 /// One line that is no markup, formula, link or mention.
 fn escaped(text: &str) -> String {
     let mut line = String::new();
-    for letter in harmless(text).replace('\n', " ").chars() {
+    for letter in strip_control_chars(text).replace('\n', " ").chars() {
         if "\\`*_[]<>|~&#$".contains(letter) {
             line.push('\\');
         }
@@ -66,8 +66,9 @@ fn escaped(text: &str) -> String {
 }
 
 fn prose(text: &str) -> String {
-    let span =
-        |(part, is_code)| if is_code { format!("`{}`", harmless(part)) } else { escaped(part) };
+    let span = |(part, is_code)| {
+        if is_code { format!("`{}`", strip_control_chars(part)) } else { escaped(part) }
+    };
     spans(text).into_iter().map(span).collect()
 }
 

@@ -4,14 +4,18 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::trace::stored::{self, Call, Header, Line, Parent, Place};
 use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, Request, Thread, Trace};
 use crate::units::{Time, Tokens};
 
 /// `label` becomes the user of every thread.
-pub fn write(out: &mut dyn Write, study: &Study<'_>, label: Option<&str>) -> io::Result<()> {
-    let trace = study.trace;
+pub fn write(
+    out: &mut dyn Write,
+    selection: &Selection<'_>,
+    label: Option<&str>,
+) -> io::Result<()> {
+    let trace = selection.trace;
     let mut writer = Writer {
         out,
         trace,
@@ -20,15 +24,14 @@ pub fn write(out: &mut dyn Write, study: &Study<'_>, label: Option<&str>) -> io:
         has_call: vec![false; trace.len()],
         stand_ins: HashMap::default(),
     };
-    let lasting =
-        trace.warnings.iter().filter(|warning| stored::LASTING_WARNINGS.contains(&warning.code));
+    let lasting = trace.warnings.iter().filter(|warning| warning.kind.is_exported());
     writer.line(&Line::CachereplayTrace(Header {
         version: stored::VERSION,
-        calls: study.picked.len(),
+        calls: selection.indices.len(),
         unlogged_calls: trace.unlogged_calls.try_into().unwrap_or(u32::MAX),
         warnings: lasting.map(|kept| (kept.code.to_owned(), kept.message.clone())).collect(),
     }))?;
-    study.requests().try_for_each(|(index, request)| {
+    selection.requests().try_for_each(|(index, request)| {
         writer.thread(request, label)?;
         writer.call(index, request)
     })
@@ -85,7 +88,7 @@ impl Writer<'_> {
             billed_at: request.billed_at.map(offset),
             renewed: request.renewed.map(offset),
             billed: request.billed.map(Into::into),
-            carried: request.carried.as_deref().map(|&carried| carried.into()),
+            carried: request.extra_usage.as_deref().map(|&carried| carried.into()),
             no_cache_counts: request.billed.is_some() && !request.cache_counts,
             tariff: request.tariff,
             miss_label: request.miss_label.clone(),

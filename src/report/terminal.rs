@@ -50,7 +50,7 @@ pub fn write(out: &mut dyn Write, page: &Page, styled: bool) -> io::Result<()> {
 }
 
 /// Text from a log, unable to move the cursor, change colours, reverse what follows it or spoil XML.
-pub fn harmless(text: &str) -> String {
+pub fn strip_control_chars(text: &str) -> String {
     let is_harmful = |c: char| {
         (c.is_control() && c != '\n')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -61,7 +61,7 @@ pub fn harmless(text: &str) -> String {
 /// Breaks lines between words. A longer word, such as a path, stays whole so that it can be copied.
 pub fn wrapped(text: &str) -> String {
     let mut lines = Vec::new();
-    for paragraph in harmless(text).lines() {
+    for paragraph in strip_control_chars(text).lines() {
         let indent = &paragraph[..paragraph.len() - paragraph.trim_start().len()];
         let is_step =
             paragraph.split_once(". ").is_some_and(|(number, _)| number.parse::<u8>().is_ok());
@@ -95,9 +95,12 @@ fn grid(table: &Table) -> comfy_table::Table {
     grid.load_style(TableStyle::new().header_separator(LineStyle::none().fill('─')))
         .set_content_arrangement(ContentArrangement::Dynamic)
         .set_width(WIDTH)
-        .set_header(table.columns.iter().map(|column| harmless(&column.title)))
+        .set_header(table.columns.iter().map(|column| strip_control_chars(&column.title)))
         .add_rows(
-            table.rows.iter().map(|row| row.iter().map(|cell| harmless(cell).replace('\n', " "))),
+            table
+                .rows
+                .iter()
+                .map(|row| row.iter().map(|cell| strip_control_chars(cell).replace('\n', " "))),
         );
     for (shown, column) in grid.column_iter_mut().zip(&table.columns) {
         shown.set_padding((if shown.index == 0 { 0 } else { 2 }, 0));
@@ -114,6 +117,6 @@ fn grid(table: &Table) -> comfy_table::Table {
 mod tests {
     #[test]
     fn escapes_from_a_log_do_not_reach_the_terminal() {
-        assert_eq!(super::harmless("a\x1b[2Jb\u{202e}\n"), "a\u{fffd}[2Jb\u{fffd}\n");
+        assert_eq!(super::strip_control_chars("a\x1b[2Jb\u{202e}\n"), "a\u{fffd}[2Jb\u{fffd}\n");
     }
 }

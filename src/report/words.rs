@@ -4,8 +4,8 @@ use jiff::civil::Date;
 
 use crate::analysis::agreement::Agreement;
 use crate::analysis::interval::{Estimate, Unit};
-use crate::error::plural;
 use crate::replay::Totals;
+use crate::text::plural;
 use crate::units::Money;
 
 pub const LIST_PRICES: &str = "Dollars are list prices on each request's date. On a subscription they are equivalents, not charges.";

@@ -10,9 +10,10 @@ use super::assembly::{Assembly, Place, Rewrite, Subagents};
 use super::mark::{self, Mark};
 use super::{KeepAlive, Outline, Strategy};
 use crate::config::{self, Document};
-use crate::error::{Error, Result, Warning};
+use crate::error::{Error, Result};
 use crate::trace::{Agent, Layers, Marker};
 use crate::units::{Duration, Tokens};
+use crate::warning::{Warning, WarningKind};
 
 /// It is listed with the presets, but only an analysis can work it out.
 pub(crate) const HINDSIGHT: &str = "hindsight";
@@ -138,7 +139,8 @@ impl StrategyFile {
             let message = format!(
                 "mark rule {number} ({name}) matched no layer; `cachereplay layers` lists them"
             );
-            (!self.assembly.place.iter().any(adds)).then(|| Warning::new("unmatched_rule", message))
+            (!self.assembly.place.iter().any(adds))
+                .then(|| Warning::new(WarningKind::UnmatchedRule, message))
         })
     }
 

@@ -1,7 +1,7 @@
 //! A history as a harness sees it: messages, newest first.
 
 use super::Outline;
-use crate::trace::{Block, Carry, Kind, Layer, Opens, Prefix};
+use crate::trace::{Block, Boundary, Kind, Layer, Markable, Prefix};
 
 #[derive(Clone, Copy)]
 pub(super) struct Message {
@@ -51,11 +51,11 @@ impl<'a> Messages<'a> {
             } else {
                 block.kind
             };
-            message.end = message.end.or((block.carry != Carry::No).then_some(at));
+            message.end = message.end.or((block.carry != Markable::No).then_some(at));
             message.scaffold = message.scaffold.or(self.is_scaffold(block).then_some(at));
-            message.has_content |= block.kind != Kind::ToolUse && block.carry != Carry::Envelope;
+            message.has_content |= block.kind != Kind::ToolUse && block.carry != Markable::Envelope;
             message.calls_tools |= block.kind == Kind::ToolUse;
-            if block.opens == Opens::Message {
+            if block.opens == Boundary::Message {
                 break;
             }
         }

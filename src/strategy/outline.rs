@@ -2,7 +2,7 @@
 
 use super::messages::Messages;
 use crate::provider::Rules;
-use crate::trace::{Agent, Block, Carry, Chains, Changes, Kind, Layers, Marker, Node, Prefix};
+use crate::trace::{Agent, Block, Chains, Changes, Kind, Layers, Markable, Marker, Node, Prefix};
 use crate::units::{Tokens, Ttl};
 
 /// One request's prompt, without its text.
@@ -109,11 +109,11 @@ impl<'a> Outline<'a> {
     }
 
     fn carries(&self, block: &Block) -> bool {
-        block.carry == Carry::Yes || (block.carry == Carry::Envelope && !self.rules.envelope)
+        block.carry == Markable::Yes || (block.carry == Markable::Envelope && !self.rules.envelope)
     }
 
     /// Turns a strategy's wishes into markers that the provider accepts, in prompt order.
-    pub(crate) fn settle(&self, mut markers: Vec<Marker>) -> Vec<Marker> {
+    pub(crate) fn fit_to_rules(&self, mut markers: Vec<Marker>) -> Vec<Marker> {
         let mut kept = 0;
         for index in 0..markers.len() {
             let marker = markers[index];

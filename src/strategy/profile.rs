@@ -8,9 +8,12 @@ use serde::Deserialize;
 
 use super::assemble::carry_markers;
 use crate::config::{self, Document};
-use crate::error::{Result, Warning};
-use crate::trace::{Agent, Block, Changes, Kind, Layer, Marker, Name, Node, Opens, Prefix, Trace};
+use crate::error::Result;
+use crate::trace::{
+    Agent, Block, Boundary, Changes, Kind, Layer, Marker, Name, Node, Prefix, Trace,
+};
 use crate::units::Tokens;
+use crate::warning::{Warning, WarningKind};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,7 +81,7 @@ impl Profile {
                     let kind = if *entry.name == *Layer::TOOLS { Kind::Tool } else { Kind::System };
                     let layer = Some(layers.id(&entry.name, entry.changes));
                     chains.add_block(Block {
-                        opens: Opens::Block,
+                        opens: Boundary::Block,
                         layer,
                         ..Block::opaque(kind, Tokens(entry.tokens.into()))
                     })
@@ -95,7 +98,7 @@ impl Profile {
             (request.prompt.head, request.markers.placed, request.residual) = (head, markers, None);
         }
         trace.profiled = true;
-        trace.warnings.retain(|warning| warning.code != "outside_warmth");
-        trace.warnings.push(Warning::new("profile", "the profile stands in for the recorded system prompt, so simulated costs are estimates that no bill can check"));
+        trace.warnings.retain(|warning| warning.kind != WarningKind::OutsideWarmth);
+        trace.warnings.push(Warning::new(WarningKind::Profile, "the profile stands in for the recorded system prompt, so simulated costs are estimates that no bill can check"));
     }
 }

@@ -31,7 +31,7 @@ pub(crate) enum Kind {
 /// The largest unit that begins where a block does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Opens {
+pub(crate) enum Boundary {
     Message,
     /// A further content block of the same message.
     Block,
@@ -42,7 +42,7 @@ pub(crate) enum Opens {
 /// Whether a block can carry a marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Carry {
+pub(crate) enum Markable {
     Yes,
     /// A chat message without content, which only a marker on the message itself can reach.
     Envelope,
@@ -52,8 +52,8 @@ pub(crate) enum Carry {
 #[derive(Clone, Debug)]
 pub(crate) struct Block {
     pub kind: Kind,
-    pub opens: Opens,
-    pub carry: Carry,
+    pub opens: Boundary,
+    pub carry: Markable,
     pub tokens: Tokens,
     pub layer: Option<LayerId>,
     /// `None` where the log shows only that the tokens were there.
@@ -63,7 +63,14 @@ pub(crate) struct Block {
 impl Block {
     /// A message of which only the size is known.
     pub fn opaque(kind: Kind, tokens: Tokens) -> Block {
-        Block { kind, opens: Opens::Message, carry: Carry::Yes, tokens, layer: None, content: None }
+        Block {
+            kind,
+            opens: Boundary::Message,
+            carry: Markable::Yes,
+            tokens,
+            layer: None,
+            content: None,
+        }
     }
 }
 

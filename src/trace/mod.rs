@@ -8,14 +8,14 @@ pub(crate) mod stored;
 
 use std::sync::Arc;
 
-pub(crate) use block::{Block, Carry, Content, Digest, Kind, Opens};
+pub(crate) use block::{Block, Boundary, Content, Digest, Kind, Markable};
 pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
 pub use request::{Agent, Marker};
 pub(crate) use request::{Evidence, Markers, Request, Residual, Route, Tariff, Thread};
 
-use crate::error::Warning;
+use crate::warning::Warning;
 
 /// A short string that many requests share.
 pub(crate) type Name = Arc<str>;

@@ -161,7 +161,7 @@ pub(crate) struct Request {
     /// Whether the bill says what was cached; if not, all of its prompt stands as uncached.
     pub cache_counts: bool,
     /// The part of the bill that is not this prompt's, such as a server's inner calls. Replays add it as it is.
-    pub carried: Option<Box<Usage>>,
+    pub extra_usage: Option<Box<Usage>>,
     pub tariff: Tariff,
     /// The provider's own reason for a miss.
     pub miss_label: Option<Name>,
@@ -182,13 +182,14 @@ pub(crate) struct Request {
 
 impl Request {
     /// The bill of the prompt itself, if it says what was cached.
-    pub fn split(&self) -> Option<Usage> {
+    pub fn prompt_bill(&self) -> Option<Usage> {
         let billed = self.billed.filter(|_| self.cache_counts)?;
-        Some(self.carried.as_deref().map_or(billed, |&carried| billed - carried))
+        Some(self.extra_usage.as_deref().map_or(billed, |&extra_usage| billed - extra_usage))
     }
 
     pub fn output(&self) -> Tokens {
-        let carried = self.carried.as_ref().map_or(Tokens::ZERO, |carried| carried.output);
-        self.billed.map_or(Tokens::ZERO, |billed| billed.output - carried)
+        let extra_usage =
+            self.extra_usage.as_ref().map_or(Tokens::ZERO, |extra_usage| extra_usage.output);
+        self.billed.map_or(Tokens::ZERO, |billed| billed.output - extra_usage)
     }
 }

@@ -5,14 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Carry, Changes, Digest, Kind, Name, Opens, Residual, Tariff, Thread};
+use super::{Boundary, Changes, Digest, Kind, Markable, Name, Residual, Tariff, Thread};
 use crate::units::{Time, Tokens, Ttl, Usage};
 
 pub(crate) const VERSION: u32 = 1;
-
-/// The codes of the warnings that stay true of the stored trace, and name no file.
-pub(crate) const LASTING_WARNINGS: [&str; 6] =
-    ["aggregated_rows", "demo", "estimated_calls", "estimated_sizes", "explicit_cache", "no_times"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,8 +49,8 @@ pub(crate) struct Block {
     pub bytes: Option<u32>,
     pub tokens: u32,
     pub kind: Kind,
-    pub opens: Opens,
-    pub carry: Carry,
+    pub opens: Boundary,
+    pub carry: Markable,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<(Name, Changes)>,
     /// A tool's name, or the name that a layered log gave.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::bills::reply;
+use crate::cost::reply;
 use crate::support::*;
 
 fn exported(scratch: &Scratch, name: &str, options: &str, logs: &Path) -> PathBuf {

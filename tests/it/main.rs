@@ -1,15 +1,15 @@
 //! The command and the library as users meet them. Tests marked `#[ignore]` need the real logs that
 //! `.ci/run` unpacks.
 
-mod bills;
 mod calls;
+mod cost;
 mod explain;
 mod export;
 mod inputs;
 mod plan;
 mod providers;
+mod replay;
 mod reports;
 mod robustness;
 mod strategies;
 mod support;
-mod what_ifs;

@@ -9,14 +9,15 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Verdict};
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::analysis::explain::layer_fingerprints;
 use crate::config;
-use crate::error::{Error, Result, Warning};
-use crate::read::json::Bad;
+use crate::error::{Error, Result};
+use crate::read::json::ParseError;
 use crate::replay::Totals;
 use crate::trace::{Changes, Layer, Name, Node};
 use crate::units::Money;
+use crate::warning::{Warning, WarningKind};
 
 const VERSION: u32 = 1;
 
@@ -38,10 +39,10 @@ struct Record {
 }
 
 impl Baseline {
-    pub fn of(study: &Study<'_>, totals: &Totals) -> Baseline {
-        let trace = study.trace;
+    pub fn of(selection: &Selection<'_>, totals: &Totals) -> Baseline {
+        let trace = selection.trace;
         let layer = |id| trace.chains.block(id).layer.map(|layer| trace.layers.get(layer));
-        let heads: HashSet<Node> = study.requests().map(|(_, it)| it.prompt.head).collect();
+        let heads: HashSet<Node> = selection.requests().map(|(_, it)| it.prompt.head).collect();
         let mut layers: BTreeMap<Name, Record> = BTreeMap::new();
         let mut hashed = HashSet::default();
         for head in heads {
@@ -72,7 +73,10 @@ impl Baseline {
         let text = config::read_text(path)?;
         let invalid = |reason: &str| Error::Invalid(format!("{}: {reason}", path.display()));
         let malformed = |error: serde_json::Error| {
-            invalid(&format!("{}. Write a baseline with --save-baseline", Bad::from(error).reason))
+            invalid(&format!(
+                "{}. Write a baseline with --save-baseline",
+                ParseError::from(error).reason
+            ))
         };
         match serde_json::from_str::<Versioned>(&text).map_err(malformed)?.version {
             VERSION => serde_json::from_str(&text).map_err(malformed),
@@ -99,7 +103,7 @@ impl Baseline {
         let stable: Vec<&str> = stable.map(|(name, _)| &**name).collect();
         if stable.is_empty() {
             let message = "the baseline holds no stable layer, so none was compared. A request log shows them";
-            verdict.warnings.push(Warning::new("baseline_without_layers", message));
+            verdict.warnings.push(Warning::new(WarningKind::BaselineWithoutLayers, message));
         } else if drifts.is_empty() {
             verdict.add(true, Outcome::new("drift", format!("no drift in {}", stable.join(", "))));
         }
@@ -109,7 +113,7 @@ impl Baseline {
         }
         if self.usd_per_request.is_none() {
             let message = "a model of the baseline had no price, so costs were not compared";
-            verdict.warnings.push(Warning::new("baseline_without_cost", message));
+            verdict.warnings.push(Warning::new(WarningKind::BaselineWithoutCost, message));
         }
     }
 }

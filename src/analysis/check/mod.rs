@@ -6,12 +6,13 @@ pub use baseline::Baseline;
 use serde::Serialize;
 
 use super::explain::{Cause, Miss};
-use super::{Study, explain};
-use crate::error::{Error, Result, Warning, plural};
-use crate::read::UNREADABLE;
+use super::{Selection, explain};
+use crate::error::{Error, Result};
 use crate::replay::{Row, Totals};
+use crate::text::plural;
 use crate::trace::{Name, Request};
 use crate::units::Money;
+use crate::warning::{Warning, WarningKind};
 
 pub struct Limits {
     pub min_hit_rate: Option<f64>,
@@ -57,11 +58,13 @@ impl Verdict {
 }
 
 /// A limit that the logs cannot be held to is an error, never a pass.
-pub fn check(study: &Study<'_>, limits: &Limits) -> Result<Verdict> {
-    if let Some(unread) = study.trace.warnings.iter().find(|it| it.code == UNREADABLE) {
+pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
+    if let Some(unread) =
+        selection.trace.warnings.iter().find(|it| it.kind == WarningKind::Unreadable)
+    {
         return Err(Error::Invalid(format!("a check needs all of its input: {}", unread.message)));
     }
-    let (totals, explanation) = (totals(study)?, explain(study)?);
+    let (totals, explanation) = (totals(selection)?, explain(selection)?);
     let mut verdict = Verdict {
         passed: true,
         failures: Vec::new(),
@@ -102,7 +105,7 @@ pub fn check(study: &Study<'_>, limits: &Limits) -> Result<Verdict> {
         limit("cost_per_request", now <= before.times(1.0 + limits.tolerance), message);
     }
     if let Some(baseline) = &limits.baseline {
-        baseline.compare(&Baseline::of(study, &totals), &mut verdict);
+        baseline.compare(&Baseline::of(selection, &totals), &mut verdict);
     }
     forbid(&limits.forbid, &explanation.misses, &mut verdict);
     if !limits.forbid.is_empty() && explanation.without_prompts > 0 {
@@ -110,17 +113,18 @@ pub fn check(study: &Study<'_>, limits: &Limits) -> Result<Verdict> {
             "the logs hold no prompt for {}, so most changes to a prompt go unseen there",
             plural(explanation.without_prompts, "request")
         );
-        verdict.warnings.push(Warning::new("no_prompts", message));
+        verdict.warnings.push(Warning::new(WarningKind::NoPrompts, message));
     }
     Ok(verdict)
 }
 
-fn totals(study: &Study<'_>) -> Result<Totals> {
-    let is_billed = |request: &Request| request.billed.is_some() && !study.trace.profiled;
-    let (mut totals, unbilled) = (study.only(is_billed).billed(), study.only(|it| !is_billed(it)));
-    if !unbilled.picked.is_empty() {
-        let rows: Vec<Row> = study.replay().run()?.rows;
-        unbilled.picked.iter().for_each(|&index| totals.add(&rows[index]));
+fn totals(selection: &Selection<'_>) -> Result<Totals> {
+    let is_billed = |request: &Request| request.billed.is_some() && !selection.trace.profiled;
+    let (mut totals, unbilled) =
+        (selection.only(is_billed).billed(), selection.only(|it| !is_billed(it)));
+    if !unbilled.indices.is_empty() {
+        let rows: Vec<Row> = selection.replay().run()?.rows;
+        unbilled.indices.iter().for_each(|&index| totals.add(&rows[index]));
     }
     Ok(totals)
 }

@@ -1,9 +1,9 @@
 //! Runs of blocks, read as the text that they were cut from.
 
+use super::context::ExplainContext;
 use super::finding::{Finding, Place, SETTINGS, SYSTEM};
-use super::scene::Scene;
 use super::text::{self, Edit};
-use crate::trace::{Block, BlockId, Kind, Opens, Trace};
+use crate::trace::{Block, BlockId, Boundary, Kind, Trace};
 
 /// The layer of a block of a head.
 pub(super) fn layer_of(id: BlockId, trace: &Trace) -> &str {
@@ -14,7 +14,7 @@ pub(super) fn layer_of(id: BlockId, trace: &Trace) -> &str {
 
 /// Whether a block is the rest of a content block. Each entry of a layered log counts as one.
 pub(super) fn is_rest(block: &Block) -> bool {
-    block.opens == Opens::Cut && block.content.as_ref().is_none_or(|it| it.label.is_none())
+    block.opens == Boundary::Cut && block.content.as_ref().is_none_or(|it| it.label.is_none())
 }
 
 /// `None` unless the log holds the text of each.
@@ -51,9 +51,9 @@ pub(super) fn locate(
     finding: Finding,
     part: &'static str,
     [old, new]: [&[BlockId]; 2],
-    scene: &Scene<'_>,
+    context: &ExplainContext<'_>,
 ) -> Finding {
-    let (trace, at) = (scene.trace, alike(old, new));
+    let (trace, at) = (context.trace, alike(old, new));
     let start = whole(old, at, trace).start.min(whole(new, at, trace).start);
     let opened = |(at, &id): (usize, &BlockId)| at == 0 || !is_rest(trace.chains.block(id));
     let block = new[..start].iter().enumerate().filter(|&it| opened(it)).count();
@@ -65,7 +65,7 @@ pub(super) fn locate(
             block,
             byte: texts.map(|(old, new)| text::first_difference(old, new)),
         }),
-        diff: texts.filter(|_| scene.show_text).map(|(old, new)| text::diff(old, new)),
+        diff: texts.filter(|_| context.show_text).map(|(old, new)| text::diff(old, new)),
         ..finding
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Cause;
-use super::scene::Scene;
+use super::context::ExplainContext;
 use crate::trace::Name;
 use crate::units::{Tokens, Ttl};
 
@@ -68,13 +68,13 @@ impl Finding {
         index: usize,
         earlier: usize,
         ttl: Ttl,
-        scene: &Scene<'_>,
+        context: &ExplainContext<'_>,
     ) -> Option<Finding> {
-        let (request, used) = (scene.request(index), scene.request(earlier).start);
+        let (request, used) = (context.request(index), context.request(earlier).start);
         // A proxy can change the markers that a log shows, and then only the bill tells.
-        let bill = scene.bill(earlier).unwrap_or_default();
+        let bill = context.bill(earlier).unwrap_or_default();
         let is_long = bill.write_short.is_zero() && !bill.write_long.is_zero();
-        let lifetime = scene.rules(earlier).lifetime(if is_long { Ttl::Long } else { ttl });
+        let lifetime = context.rules(earlier).lifetime(if is_long { Ttl::Long } else { ttl });
         let renewed = request.renewed.filter(|&renewed| renewed - used <= lifetime);
         let idle = request.start - renewed.unwrap_or(used).max(used);
         let detail = || format!("idle for {idle}, where the cache lasts {lifetime}");

@@ -8,9 +8,9 @@ use serde::{Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
 use super::blocks::{is_rest, layer_of};
-use super::scene::Scene;
+use super::context::ExplainContext;
 use super::{Cause, Miss};
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::trace::{BlockId, Content, Digest, Layer, Name, Node, Trace};
 use crate::units::{Time, Tokens};
 
@@ -104,11 +104,15 @@ impl Fingerprints {
     }
 }
 
-pub(super) fn timeline(study: &Study<'_>, scene: &Scene<'_>, misses: &[Miss]) -> Vec<Step> {
-    let (trace, mut misses) = (study.trace, misses.iter().peekable());
+pub(super) fn timeline(
+    selection: &Selection<'_>,
+    context: &ExplainContext<'_>,
+    misses: &[Miss],
+) -> Vec<Step> {
+    let (trace, mut misses) = (selection.trace, misses.iter().peekable());
     let mut known: HashMap<Node, Option<Arc<Fingerprints>>> = HashMap::default();
     let mut latest: HashMap<u32, Arc<Fingerprints>> = HashMap::default();
-    let steps = study.requests().map(|(index, request)| {
+    let steps = selection.requests().map(|(index, request)| {
         let (head, thread) = (request.prompt.head, trace.thread(request));
         let hash = || Fingerprints::of(head, trace).map(Arc::new);
         let fingerprints = known.entry(head).or_insert_with(hash).clone();
@@ -123,7 +127,7 @@ pub(super) fn timeline(study: &Study<'_>, scene: &Scene<'_>, misses: &[Miss]) ->
             fingerprints,
             changed: changed.unwrap_or_default(),
             prompt_tokens: request.size,
-            read_tokens: scene.paid(index).read,
+            read_tokens: context.paid(index).read,
             cause: misses.next_if(|miss| miss.request == index).map(|miss| miss.finding.cause),
         }
     });

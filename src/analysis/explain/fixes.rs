@@ -1,9 +1,9 @@
 //! What each fix is worth: a replay as recorded, less a replay with the fix.
 
-use super::prompts::Diagnosis;
-use super::scene::Scene;
-use super::{Cause, Group, Miss, mend};
-use crate::analysis::Study;
+use super::context::ExplainContext;
+use super::from_content::Diagnosis;
+use super::{Cause, Group, Miss, apply_fix};
+use crate::analysis::Selection;
 use crate::analysis::ttl::Freedom;
 use crate::error::Result;
 use crate::replay::Replay;
@@ -26,15 +26,15 @@ const PINGS: &str = "Ping the cache just before it expires, up to three times in
 const NO_SETTING: &str = "No setting keeps this cache longer: compact before a long pause.";
 
 pub(super) struct Fixes<'a> {
-    pub study: &'a Study<'a>,
-    pub scene: &'a Scene<'a>,
+    pub selection: &'a Selection<'a>,
+    pub context: &'a ExplainContext<'a>,
     pub diagnoses: &'a [(usize, Diagnosis)],
     pub misses: &'a [Miss],
 }
 
 impl Fixes<'_> {
     pub fn price(&self, group: &mut Group) -> Result<()> {
-        let is_agents = |at| self.scene.is_transcript(at) && *self.thread(at).client != *"table";
+        let is_agents = |at| self.context.is_transcript(at) && *self.thread(at).client != *"table";
         if self.requests_with(group.cause).all(is_agents) {
             group.fix = group.cause.habit().unwrap_or(group.fix);
         }
@@ -50,10 +50,10 @@ impl Fixes<'_> {
     fn price_expiry(&self, group: &mut Group) -> Result<()> {
         let expired = || self.requests_with(Cause::Expired);
         let freedom = expired().map(|at| Freedom::of(self.thread(at))).max();
-        let has_long = expired().any(|at| self.scene.rules(at).long.is_some());
+        let has_long = expired().any(|at| self.context.rules(at).long.is_some());
         let can_lengthen = has_long && freedom > Some(Freedom::Nothing);
         let can_ping = freedom == Some(Freedom::Anything);
-        let replay = self.study.replay();
+        let replay = self.selection.replay();
         let (long, pinged) = rayon::join(
             || can_lengthen.then(|| self.saving(replay.ttl(Ttl::Long))).transpose(),
             || can_ping.then(|| self.saving(replay.strategy(&Pings))).transpose(),
@@ -73,34 +73,34 @@ impl Fixes<'_> {
     }
 
     fn thread(&self, index: usize) -> &Thread {
-        self.scene.trace.thread(self.scene.request(index))
+        self.context.trace.thread(self.context.request(index))
     }
 
     /// What undoing every change to a prompt saves, where one kind of change hides another.
     pub fn together(&self) -> Result<Option<Money>> {
         let is_change = |cause: &Cause| CHANGES.contains(cause);
         let hides = |Miss { finding, request, .. }: &Miss| {
-            !self.scene.is_transcript(*request)
+            !self.context.is_transcript(*request)
                 && is_change(&finding.cause)
                 && finding.also.iter().any(is_change)
         };
         if !self.misses.iter().any(hides) {
             return Ok(None);
         }
-        let mut trace = self.scene.trace.clone();
-        mend::undo_changes(&CHANGES, self.diagnoses, &mut trace, self.scene);
-        self.saving(Replay { trace: &trace, ..self.study.replay() }).map(Some)
+        let mut trace = self.context.trace.clone();
+        apply_fix::undo_changes(&CHANGES, self.diagnoses, &mut trace, self.context);
+        self.saving(Replay { trace: &trace, ..self.selection.replay() }).map(Some)
     }
 
     /// Where a bill was lower than its replay, as when calls outside the logs had warmed the cache,
     /// a fix is not credited with the difference.
     fn saving(&self, fixed: Replay<'_>) -> Result<Money> {
-        let (scene, fixed) = (self.scene, fixed.run()?);
-        let each = self.study.picked.iter().map(|&index| {
-            let saved = scene.recorded.rows[index].cost - fixed.rows[index].cost;
-            let unpaid = match scene.bill(index) {
-                Some(bill) if saved > Money::ZERO && !scene.is_transcript(index) => {
-                    scene.cost(index, &scene.simulated(index)) - scene.cost(index, &bill)
+        let (context, fixed) = (self.context, fixed.run()?);
+        let each = self.selection.indices.iter().map(|&index| {
+            let saved = context.recorded.rows[index].cost - fixed.rows[index].cost;
+            let unpaid = match context.bill(index) {
+                Some(bill) if saved > Money::ZERO && !context.is_transcript(index) => {
+                    context.cost(index, &context.simulated(index)) - context.cost(index, &bill)
                 }
                 _ => return saved,
             };
@@ -115,14 +115,14 @@ impl Fixes<'_> {
             found.is_ok_and(|place| self.diagnoses[place].1.is_mended_by(cause))
         };
         let own = self.misses.iter().filter(|miss| miss.finding.cause == cause);
-        let (mended, others): (Vec<&Miss>, Vec<&Miss>) = own.partition(is_mended);
+        let (fixed, others): (Vec<&Miss>, Vec<&Miss>) = own.partition(is_mended);
         // With no prompt to mend, the fix makes hits of the misses that had nothing else in the way.
         let sole = others.iter().filter(|miss| miss.finding.also.is_empty()).map(|it| it.usd).sum();
-        if mended.is_empty() {
+        if fixed.is_empty() {
             return Ok(sole);
         }
-        let trace = &mend::mended(cause, self.diagnoses, self.scene);
-        Ok(sole + self.saving(Replay { trace, ..self.study.replay() })?)
+        let trace = &apply_fix::with_fix(cause, self.diagnoses, self.context);
+        Ok(sole + self.saving(Replay { trace, ..self.selection.replay() })?)
     }
 }
 

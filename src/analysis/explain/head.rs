@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::Cause;
 use super::blocks::{self, alike, layer_of, text_of};
+use super::context::ExplainContext;
 use super::finding::{Finding, SETTINGS};
-use super::scene::Scene;
 use super::text::{self, Edit, unmatched};
 use crate::trace::{BlockId, Changes, Kind, Layer, Name, Node, Trace};
 use crate::units::Tokens;
@@ -40,9 +40,9 @@ pub(super) struct Pair {
 }
 
 /// `None` where the heads are the same.
-pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<HeadChange> {
-    let (trace, chains) = (scene.trace, &scene.trace.chains);
-    let heads = [pair.old, pair.new].map(|index| scene.request(index).prompt.head);
+pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadChange> {
+    let (trace, chains) = (context.trace, &context.trace.chains);
+    let heads = [pair.old, pair.new].map(|index| context.request(index).prompt.head);
     if heads[0] == heads[1] {
         return None;
     }
@@ -54,8 +54,8 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<HeadChange> {
     let (tools, system, settings) = (part(Kind::Tool), part(Kind::System), part(Kind::Settings));
 
     let mut found: Vec<Finding> = Vec::new();
-    found.extend((tools[0] != tools[1]).then(|| of_tools(&tools, scene)));
-    found.extend(of_system(&system, pair, scene));
+    found.extend((tools[0] != tools[1]).then(|| of_tools(&tools, context)));
+    found.extend(of_system(&system, pair, context));
     if found.len() > 1 {
         // The fingerprint of a whole prefix changes with that of any layer.
         found.retain(|finding| finding.layer.as_deref() != Some(Layer::PREFIX));
@@ -108,8 +108,8 @@ fn of_settings(settings: &[Vec<BlockId>; 2], trace: &Trace) -> Finding {
     Finding::new(Cause::SettingsChanged, format!("{names} changed")).within(SETTINGS)
 }
 
-fn of_tools([old, new]: &[Vec<BlockId>; 2], scene: &Scene<'_>) -> Finding {
-    let trace = scene.trace;
+fn of_tools([old, new]: &[Vec<BlockId>; 2], context: &ExplainContext<'_>) -> Finding {
+    let trace = context.trace;
     let label = |&id: &BlockId| {
         let content = trace.chains.block(id).content.as_ref();
         content.and_then(|content| content.label.as_deref()).unwrap_or(Layer::TOOLS)
@@ -143,7 +143,7 @@ fn of_tools([old, new]: &[Vec<BlockId>; 2], scene: &Scene<'_>) -> Finding {
             listed.map(|(names, verb)| format!("{verb} {}", quoted(&names))).collect();
         Finding::new(Cause::ToolsChanged, listed.join("; "))
     };
-    blocks::locate(finding.within(Layer::TOOLS), "tools", [old, new], scene)
+    blocks::locate(finding.within(Layer::TOOLS), "tools", [old, new], context)
 }
 
 /// The first of a tool's usual parts that differs.
@@ -162,8 +162,12 @@ fn quoted(names: &[&str]) -> String {
 }
 
 /// A finding for each layer that differs, the first in the prompt first.
-fn of_system([old, new]: &[Vec<BlockId>; 2], pair: Pair, scene: &Scene<'_>) -> Vec<Finding> {
-    let (trace, at) = (scene.trace, alike(old, new));
+fn of_system(
+    [old, new]: &[Vec<BlockId>; 2],
+    pair: Pair,
+    context: &ExplainContext<'_>,
+) -> Vec<Finding> {
+    let (trace, at) = (context.trace, alike(old, new));
     let [removed, added] = unmatched(old, new);
     let firsts = [(new.get(at), &added), (old.get(at), &removed)];
     let first = firsts.into_iter().find_map(|(id, alone)| id.filter(|id| alone.contains(id)));
@@ -198,7 +202,7 @@ fn of_system([old, new]: &[Vec<BlockId>; 2], pair: Pair, scene: &Scene<'_>) -> V
             true => overall,
             false => blocks::edit(&before, &after, trace),
         };
-        let cause = cause_of(edit, id, could_be_value(&before, &after, trace), pair, scene);
+        let cause = cause_of(edit, id, could_be_value(&before, &after, trace), pair, context);
         let detail = match edit.cause() {
             None if cause == Cause::PerUser => "it differs from another session's".to_owned(),
             None if before.is_empty() => "text was added".to_owned(),
@@ -208,7 +212,7 @@ fn of_system([old, new]: &[Vec<BlockId>; 2], pair: Pair, scene: &Scene<'_>) -> V
         found.push(Finding::new(cause, detail).within(name));
     }
     if let Some(first) = found.first_mut() {
-        *first = blocks::locate(first.clone(), "system", [old, new], scene);
+        *first = blocks::locate(first.clone(), "system", [old, new], context);
     }
     found
 }
@@ -222,14 +226,20 @@ fn could_be_value(old: &[BlockId], new: &[BlockId], trace: &Trace) -> bool {
 }
 
 /// What an edit to a block of the system prompt means, given how often its layer changes.
-fn cause_of(edit: Edit, id: BlockId, could_be_value: bool, pair: Pair, scene: &Scene<'_>) -> Cause {
-    let trace = scene.trace;
+fn cause_of(
+    edit: Edit,
+    id: BlockId,
+    could_be_value: bool,
+    pair: Pair,
+    context: &ExplainContext<'_>,
+) -> Cause {
+    let trace = context.trace;
     let name = layer_of(id, trace);
     let rate = trace.chains.block(id).layer.map(|layer| trace.layers.get(layer).changes);
-    let [old, new] = [pair.old, pair.new].map(|index| scene.request(index));
+    let [old, new] = [pair.old, pair.new].map(|index| context.request(index));
     let [one, other] = [old, new].map(|request| trace.thread(request));
     let is_one_session = pair.continues || one.session == other.session;
-    let is_lone = scene.is_lone(pair.old) && scene.is_lone(pair.new) && one.user == other.user;
+    let is_lone = context.is_lone(pair.old) && context.is_lone(pair.new) && one.user == other.user;
     let is_restless = rate == Some(Changes::Request) && !PROSE.contains(&name);
     match edit {
         // An appointment that has moved.

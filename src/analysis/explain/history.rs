@@ -3,13 +3,13 @@
 use foldhash::HashMap;
 
 use super::Cause;
-use super::bills::COMPACTED;
 use super::blocks::{self, text_of, whole};
+use super::context::ExplainContext;
 use super::finding::{Finding, HISTORY};
+use super::from_usage::COMPACTED;
 use super::head::Pair;
-use super::scene::Scene;
 use super::text::{self, Edit};
-use crate::trace::{BlockId, Kind, Node, Opens};
+use crate::trace::{BlockId, Boundary, Kind, Node};
 
 pub(super) struct Rewrite {
     pub finding: Finding,
@@ -20,9 +20,10 @@ pub(super) struct Rewrite {
 }
 
 /// `None` where the new history extends the old one or only branches off it, as a retry does.
-pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
-    let (trace, chains) = (scene.trace, &scene.trace.chains);
-    let [mut old_tip, tip] = [pair.old, pair.new].map(|index| scene.request(index).prompt.history);
+pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrite> {
+    let (trace, chains) = (context.trace, &context.trace.chains);
+    let [mut old_tip, tip] =
+        [pair.old, pair.new].map(|index| context.request(index).prompt.history);
     let up_to =
         |tip: Node, depth: usize| chains.longest(tip, |it| chains.depth(it) as usize <= depth);
     if !pair.continues {
@@ -35,11 +36,11 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
     let is_shorter = chains.length(tip) < chains.length(old_tip).times(COMPACTED);
     let found = |cause, detail: &str| Finding::new(cause, detail).within(HISTORY);
     if chains.block_at(tip).content.is_none() && chains.block_at(old_tip).content.is_none() {
-        let finding = match scene.request(pair.new).compacted || is_shorter {
+        let finding = match context.request(pair.new).compacted || is_shorter {
             true => found(Cause::Compaction, "the history was replaced by a shorter one"),
             false => found(Cause::HistoryRewritten, "the history changed before its end"),
         };
-        return (pair.continues && !scene.is_aside(pair)).then_some(Rewrite {
+        return (pair.continues && !context.is_aside(pair)).then_some(Rewrite {
             finding,
             ends: None,
             rejoins: false,
@@ -48,13 +49,13 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
 
     let [old, new] = [old_tip, tip].map(|tip| chains.between(Node::ROOT, tip));
     let at = chains.depth(common) as usize;
-    let matches = matches(&old[at..], &new[at..], scene);
+    let matches = matches(&old[at..], &new[at..], context);
     let (old_is_kept, new_is_known) =
         (matches.iter().any(|&(old, _)| old == 0), matches.iter().any(|&(_, new)| new == 0));
     let [old_block, new_block] = [&old, &new].map(|blocks| whole(blocks, at, trace));
     let broken = [&old[old_block.clone()], &new[new_block.clone()]];
     let messages = |blocks: &[BlockId]| {
-        blocks.iter().filter(|&&id| chains.block(id).opens == Opens::Message).count()
+        blocks.iter().filter(|&&id| chains.block(id).opens == Boundary::Message).count()
     };
     let (before, after) = (messages(&old), messages(&new));
     let is_compacted = is_shorter && after < before;
@@ -75,7 +76,7 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
     // The newest message bore the time, and has lost it to the one that is newest now.
     let hands_on_clock = || {
         let newest = |blocks: &[BlockId]| {
-            blocks.iter().rposition(|&id| chains.block(id).opens == Opens::Message).unwrap_or(0)
+            blocks.iter().rposition(|&id| chains.block(id).opens == Boundary::Message).unwrap_or(0)
         };
         let [was, is] = broken.map(|blocks| text_of(blocks, trace).unwrap_or_default());
         at >= newest(&old)
@@ -98,7 +99,7 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
         }
         _ if goes_on => {
             let detail = match chains.block(old[at]).kind {
-                Kind::Thinking if !old_is_kept && scene.rules(pair.new).drops_thinking => {
+                Kind::Thinking if !old_is_kept && context.rules(pair.new).drops_thinking => {
                     "earlier thinking was dropped, as this model does when a person writes"
                 }
                 Kind::Thinking if !old_is_kept => "earlier thinking was dropped or changed",
@@ -110,7 +111,7 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
             };
             found(Cause::HistoryRewritten, detail)
         }
-        _ if is_compacted && 2 * at < old.len() && !scene.is_aside(pair) => {
+        _ if is_compacted && 2 * at < old.len() && !context.is_aside(pair) => {
             found(Cause::Compaction, &format!("{before} messages became {after}"))
         }
         _ => return None,
@@ -123,13 +124,13 @@ pub(super) fn compare(pair: Pair, scene: &Scene<'_>) -> Option<Rewrite> {
         rejoins: !matches.is_empty(),
         ends: (finding.cause != Cause::Compaction)
             .then(|| [up_to(old_tip, ends[0]), up_to(tip, ends[1])]),
-        finding: blocks::locate(finding, "messages", [&old, &new], scene),
+        finding: blocks::locate(finding, "messages", [&old, &new], context),
     })
 }
 
 /// The places of blocks with equal content, in the order of `new`.
-fn matches(old: &[BlockId], new: &[BlockId], scene: &Scene<'_>) -> Vec<(usize, usize)> {
-    let digest = |id: BlockId| Some(scene.trace.chains.block(id).content.as_ref()?.digest);
+fn matches(old: &[BlockId], new: &[BlockId], context: &ExplainContext<'_>) -> Vec<(usize, usize)> {
+    let digest = |id: BlockId| Some(context.trace.chains.block(id).content.as_ref()?.digest);
     let mut places: HashMap<_, Vec<usize>> = HashMap::default();
     for (place, &id) in old.iter().enumerate().rev() {
         places.entry(digest(id)).or_default().push(place);

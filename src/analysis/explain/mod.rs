@@ -3,38 +3,39 @@
 //! A miss is a request that read less than it repeats of an earlier one. Its cause is the first
 //! thing in the way; what lay behind that is only noted, and a replay with the fix finds it again.
 
-mod bills;
+mod apply_fix;
 mod blocks;
 mod cause;
-mod clients;
-mod earlier;
+mod client_changes;
+mod context;
 mod finding;
 mod fingerprints;
 mod fixes;
+mod from_content;
+mod from_usage;
 mod head;
 mod history;
-mod mend;
-mod prompts;
-mod scene;
+mod recent_requests;
 mod text;
-mod unread;
+mod unchanged_prefix;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use cause::Cause;
-pub use clients::{TtlDrop, VersionChange};
+pub use client_changes::{TtlDrop, VersionChange};
+use context::ExplainContext;
 pub use finding::Finding;
 pub use fingerprints::{Step, layer_fingerprints};
 use fixes::Fixes;
 use rayon::prelude::*;
-use scene::Scene;
 use serde::Serialize;
 
-use super::Study;
-use crate::error::{Result, Warning};
+use super::Selection;
+use crate::error::Result;
 use crate::trace::Name;
 use crate::units::{Money, Time, Tokens};
+use crate::warning::Warning;
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -106,43 +107,49 @@ pub struct Extras {
 }
 
 /// Telling how two messages differ takes their text, so load the trace at `Depth::Text`.
-pub fn explain(study: &Study<'_>) -> Result<Explanation> {
-    explain_with(study, Extras::default())
+pub fn explain(selection: &Selection<'_>) -> Result<Explanation> {
+    explain_with(selection, Extras::default())
 }
 
-pub fn explain_with(study: &Study<'_>, extras: Extras) -> Result<Explanation> {
-    let scene = Scene::of(study, extras.text)?;
-    let diagnoses = prompts::diagnose(study, &scene);
-    let misses = study.requests().filter_map(|(index, request)| {
+pub fn explain_with(selection: &Selection<'_>, extras: Extras) -> Result<Explanation> {
+    let context = ExplainContext::of(selection, extras.text)?;
+    let diagnoses = from_content::diagnose(selection, &context);
+    let misses = selection.requests().filter_map(|(index, request)| {
         let finding = match diagnoses.binary_search_by_key(&index, |&(index, _)| index) {
-            Ok(place) => bills::with_label(diagnoses[place].1.finding.clone()?, index, &scene),
-            Err(_) => bills::diagnose(index, &scene)?,
+            Ok(place) => {
+                from_usage::with_label(diagnoses[place].1.finding.clone()?, index, &context)
+            }
+            Err(_) => from_usage::diagnose(index, &context)?,
         };
         (!finding.lost_tokens.is_zero()).then(|| Miss {
             request: index,
             id: request.id.clone(),
-            session: study.trace.thread(request).session.clone(),
+            session: selection.trace.thread(request).session.clone(),
             at: request.billed_at,
-            usd: scene.excess(index, finding.lost_tokens),
+            usd: context.excess(index, finding.lost_tokens),
             finding,
         })
     });
     let mut misses: Vec<Miss> = misses.collect();
     let mut causes = groups(&misses);
-    let fixes = Fixes { study, scene: &scene, diagnoses: &diagnoses, misses: &misses };
+    let fixes = Fixes { selection, context: &context, diagnoses: &diagnoses, misses: &misses };
     causes.par_iter_mut().try_for_each(|group| fixes.price(group))?;
     Ok(Explanation {
-        requests: study.picked.len(),
-        without_prompts: study.picked.iter().filter(|&&index| scene.is_transcript(index)).count(),
+        requests: selection.indices.len(),
+        without_prompts: selection
+            .indices
+            .iter()
+            .filter(|&&index| context.is_transcript(index))
+            .count(),
         lost_usd: misses.iter().map(|miss| miss.usd).sum(),
         lost_tokens: misses.iter().map(|miss| miss.finding.lost_tokens).sum(),
         causes,
         joint_saving_usd: fixes.together()?,
-        ttl_drops: clients::ttl_drops(study, &scene, &mut misses),
-        version_changes: clients::version_changes(study),
-        timeline: extras.timeline.then(|| fingerprints::timeline(study, &scene, &misses)),
+        ttl_drops: client_changes::ttl_drops(selection, &context, &mut misses),
+        version_changes: client_changes::version_changes(selection),
+        timeline: extras.timeline.then(|| fingerprints::timeline(selection, &context, &misses)),
         misses,
-        warnings: scene.recorded.warnings.clone(),
+        warnings: context.recorded.warnings.clone(),
     })
 }
 

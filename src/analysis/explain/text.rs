@@ -11,7 +11,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Cause;
 use super::finding::Diff;
-use crate::read::json::pattern;
+use crate::text::pattern;
 
 /// How many characters a diff shows before and after the first difference.
 const SHOWN: (usize, usize) = (24, 36);
@@ -79,7 +79,7 @@ impl Edit {
 
 /// The mildest edit that turns `old` into `new`.
 pub(super) fn classify(old: &str, new: &str) -> Edit {
-    if same_ink(old, new) {
+    if equal_ignoring_whitespace(old, new) {
         return Edit::Whitespace;
     }
     let object = |text: &str| serde_json::from_str::<Value>(text).ok().filter(Value::is_object);
@@ -92,22 +92,25 @@ pub(super) fn classify(old: &str, new: &str) -> Edit {
 }
 
 fn classify_lines(old: &str, new: &str) -> Edit {
-    if same_ink(old, new) {
+    if equal_ignoring_whitespace(old, new) {
         return Edit::Whitespace;
     }
     let [old, new] = [old, new].map(|text| {
         text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<&str>>()
     });
     let [old, new] = unmatched(&old, &new).map(|lines| lines.join("\n"));
-    if same_ink(&old, &new) {
+    if equal_ignoring_whitespace(&old, &new) {
         return Edit::Reordered("lines");
     }
-    if same_ink(&plain(&old), &plain(&new)) {
+    if equal_ignoring_whitespace(&plain(&old), &plain(&new)) {
         return Edit::Formatting;
     }
     let timeless = [&old, &new].map(|text| TIME.replace_all(text, "\0"));
     let same_without = |pattern: &Regex| {
-        same_ink(&pattern.replace_all(&timeless[0], "\0"), &pattern.replace_all(&timeless[1], "\0"))
+        equal_ignoring_whitespace(
+            &pattern.replace_all(&timeless[0], "\0"),
+            &pattern.replace_all(&timeless[1], "\0"),
+        )
     };
     let times = |text| TIME.find_iter(text).map(|found| found.as_str());
     let [old_words, new_words] = [&old, &new].map(|text| words(text));
@@ -116,7 +119,7 @@ fn classify_lines(old: &str, new: &str) -> Edit {
     let leaps = year(&old).zip(year(&new)).is_some_and(|(old, new)| old.abs_diff(new) > 1);
     if leaps {
         Edit::Rewrite
-    } else if same_ink(&timeless[0], &timeless[1]) {
+    } else if equal_ignoring_whitespace(&timeless[0], &timeless[1]) {
         Edit::Time
     } else if old_words != new_words && unmatched(&old_words, &new_words).iter().all(Vec::is_empty)
     {
@@ -233,7 +236,7 @@ fn is_invisible(letter: char) -> bool {
     matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe0f}' | '\u{feff}')
 }
 
-pub(super) fn same_ink(a: &str, b: &str) -> bool {
+pub(super) fn equal_ignoring_whitespace(a: &str, b: &str) -> bool {
     let start = first_difference(a, b);
     let [a, b] = [a, b].map(|text| text[start..].chars().filter(|letter| !letter.is_whitespace()));
     a.eq(b)
@@ -353,7 +356,7 @@ mod tests {
             let Diff { before, after } = diff(&old, &new);
             prop_assert_eq!(before == after, a == b);
             prop_assert!(first_difference(&old, &new) >= shared.len());
-            prop_assert_eq!(classify(&old, &new) == Edit::Whitespace, same_ink(&a, &b));
+            prop_assert_eq!(classify(&old, &new) == Edit::Whitespace, equal_ignoring_whitespace(&a, &b));
         }
     }
 }

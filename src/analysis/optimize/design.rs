@@ -10,7 +10,7 @@ use crate::units::{Duration, Ttl};
 
 /// What is done with the layers that change within a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Restless {
+pub enum VolatilePlacement {
     #[default]
     InSystem,
     AtTail,
@@ -22,8 +22,8 @@ pub enum Restless {
 pub struct Layout {
     /// Whether layers go in order of how often they change.
     pub tiered: bool,
-    pub each_turn: Restless,
-    pub each_request: Restless,
+    pub each_turn: VolatilePlacement,
+    pub each_request: VolatilePlacement,
     pub sorted_tools: bool,
     pub forks: bool,
 }
@@ -98,11 +98,11 @@ fn is_text(layer: &LayerUse) -> bool {
 }
 
 impl Layout {
-    fn way(&self, changes: Changes) -> Restless {
+    fn way(&self, changes: Changes) -> VolatilePlacement {
         match changes {
             Changes::Turn => self.each_turn,
             Changes::Request => self.each_request,
-            _ => Restless::InSystem,
+            _ => VolatilePlacement::InSystem,
         }
     }
 
@@ -113,15 +113,15 @@ impl Layout {
         let rates: BTreeSet<Changes> =
             layers.iter().filter(|layer| is_text(layer)).map(|layer| layer.changes).collect();
         for changes in rates {
-            let restless = self.way(changes);
-            if !self.tiered && restless == Restless::InSystem {
+            let placement = self.way(changes);
+            if !self.tiered && placement == VolatilePlacement::InSystem {
                 continue;
             }
-            let how = match restless {
-                Restless::InSystem => "",
-                Restless::AtTail => "\nat = \"tail\"",
-                Restless::WithTurn => "\nat = \"turn\"",
-                Restless::Frozen => "\nrefresh = \"session\"",
+            let how = match placement {
+                VolatilePlacement::InSystem => "",
+                VolatilePlacement::AtTail => "\nat = \"tail\"",
+                VolatilePlacement::WithTurn => "\nat = \"turn\"",
+                VolatilePlacement::Frozen => "\nrefresh = \"session\"",
             };
             rules.push(format!("changes = [\"{changes}\"]{how}"));
         }
@@ -204,8 +204,12 @@ impl Design {
             sentences.push(format!("Sort the tools by name. {SEEN}: their order."));
         }
         if self.layout.tiered {
-            let leaves =
-                |changes| matches!(self.layout.way(changes), Restless::AtTail | Restless::WithTurn);
+            let leaves = |changes| {
+                matches!(
+                    self.layout.way(changes),
+                    VolatilePlacement::AtTail | VolatilePlacement::WithTurn
+                )
+            };
             sentences.push(format!(
                 "Order the system prompt by how often its parts change: {}. {SEEN}: their order.",
                 named(&|changes| !leaves(changes))
@@ -214,10 +218,10 @@ impl Design {
         for changes in [Changes::Turn, Changes::Request] {
             let names = named(&|rate| rate == changes);
             sentences.push(match self.layout.way(changes) {
-                Restless::InSystem => continue,
-                Restless::AtTail => format!("Send {names} after the last marker, not in the system prompt. {SEEN}: where it stands."),
-                Restless::WithTurn => format!("Append {names} to the person's message when it changes, not to the system prompt. {SEEN}: where it stands."),
-                Restless::Frozen => format!("Freeze {names} for the length of a session. {SEEN}: later changes stay hidden."),
+                VolatilePlacement::InSystem => continue,
+                VolatilePlacement::AtTail => format!("Send {names} after the last marker, not in the system prompt. {SEEN}: where it stands."),
+                VolatilePlacement::WithTurn => format!("Append {names} to the person's message when it changes, not to the system prompt. {SEEN}: where it stands."),
+                VolatilePlacement::Frozen => format!("Freeze {names} for the length of a session. {SEEN}: later changes stay hidden."),
             });
         }
         if self.layout.forks {

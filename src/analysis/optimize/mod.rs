@@ -7,14 +7,15 @@ use design::Design;
 use search::Search;
 use serde::Serialize;
 
-use super::Study;
+use super::Selection;
 use super::agreement::{Agreement, agreement};
 use super::interval::Estimate;
 use super::layers::layers;
-use crate::error::{Error, Result, Warning};
+use crate::error::{Error, Result};
 use crate::replay::{Replay, Totals};
 use crate::strategy::StrategyFile;
 use crate::units::{Money, Tokens, Ttl};
+use crate::warning::{Warning, WarningKind};
 
 /// Every third session is held out, once there are enough to spare any.
 const HOLD_OUT_EVERY: u32 = 3;
@@ -52,20 +53,29 @@ pub struct Fit {
 }
 
 /// `replay` says which provider and model the requests go to.
-pub fn optimize(study: &Study<'_>, replay: Replay<'_>, may_rewrite: bool) -> Result<Optimum> {
+pub fn optimize(
+    selection: &Selection<'_>,
+    replay: Replay<'_>,
+    may_rewrite: bool,
+) -> Result<Optimum> {
     let recorded = replay.run()?;
-    if study.totals(&recorded).unpriced == study.picked.len() {
+    if selection.totals(&recorded).unpriced == selection.indices.len() {
         return Err(Error::Invalid(
             "no request has a price to optimize; add one with --prices, or set --model".to_owned(),
         ));
     }
-    let (chosen_on, held_out) = split(study);
-    let layers = layers(study).layers;
+    let (chosen_on, held_out) = split(selection);
+    let layers = layers(selection).layers;
     let rules: Vec<_> = replay.targets()?.into_iter().map(|target| target.rules).collect();
     let with_choice = rules.iter().find(|rules| rules.long.is_some()).unwrap_or(&rules[0]);
     let lifetimes = [Ttl::Short, Ttl::Long].map(|ttl| with_choice.lifetime(ttl));
-    let search =
-        Search { study: &chosen_on.0, replay, layers: &layers, rules, agents: study.agents() };
+    let search = Search {
+        selection: &chosen_on.0,
+        replay,
+        layers: &layers,
+        rules,
+        agents: selection.agents(),
+    };
     let design = search
         .best(&REWRITERS.map(String::from)[..if may_rewrite { REWRITERS.len() } else { 0 }])?;
 
@@ -82,53 +92,55 @@ pub fn optimize(study: &Study<'_>, replay: Replay<'_>, may_rewrite: bool) -> Res
         replay.run_file(&text.parse::<StrategyFile>()?).map(|ledger| (changes, text, ledger))
     };
     let mut found = write(&design)?;
-    let fit = |(part, sessions): &(Study<'_>, usize)| Fit {
+    let fit = |(part, sessions): &(Selection<'_>, usize)| Fit {
         sessions: *sessions,
         recorded_usd: part.totals(&recorded).usd,
         found_usd: part.totals(&found.2).usd,
     };
     let (chosen_on, held_out) = (fit(&chosen_on), held_out.as_ref().map(fit));
     let mut rejected = Vec::new();
-    if study.totals(&found.2).usd > study.totals(&recorded).usd {
+    if selection.totals(&found.2).usd > selection.totals(&recorded).usd {
         rejected = std::mem::replace(&mut found, write(&search.unchanged())?).0;
     }
     let (changes, strategy, best) = found;
     let mut warnings = best.warnings.clone();
-    if study.requests().any(|(_, request)| study.trace.hides_layers(request)) {
+    if selection.requests().any(|(_, request)| selection.trace.hides_layers(request)) {
         let message = "placement was not searched where the logs show no layers. Describe the system prompt with --profile to search it";
-        warnings.push(Warning::new("placement_skipped", message));
+        warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
     }
     Ok(Optimum {
-        best: study.totals(&best),
-        recorded: study.totals(&recorded),
-        agreement: agreement(study, &recorded).filter(|_| replay.stays()),
-        saving: Estimate::of(study, |index| recorded.rows[index].cost - best.rows[index].cost),
+        best: selection.totals(&best),
+        recorded: selection.totals(&recorded),
+        agreement: agreement(selection, &recorded).filter(|_| replay.stays()),
+        saving: Estimate::of(selection, |index| recorded.rows[index].cost - best.rows[index].cost),
         chosen_on,
         held_out,
         rejected,
-        hindsight_usd: replay.hindsight().ok().map(|floor| study.totals(&floor).usd),
+        hindsight_usd: replay.hindsight().ok().map(|floor| selection.totals(&floor).usd),
         changes,
         rearranges: best.effects.rearranged,
-        removed_tokens: study.removed(&best),
+        removed_tokens: selection.removed(&best),
         strategy,
         warnings,
     })
 }
 
 /// The sessions to choose on and those to hold out, each with their number.
-fn split<'a>(study: &Study<'a>) -> ((Study<'a>, usize), Option<(Study<'a>, usize)>) {
-    let of_thread = study.trace.number_threads(|thread| &thread.session);
+fn split<'a>(
+    selection: &Selection<'a>,
+) -> ((Selection<'a>, usize), Option<(Selection<'a>, usize)>) {
+    let of_thread = selection.trace.number_threads(|thread| &thread.session);
     let mut order = crate::trace::Numbering::default();
-    let numbered: Vec<(usize, u32)> = study
+    let numbered: Vec<(usize, u32)> = selection
         .requests()
         .map(|(index, request)| (index, order.of(of_thread[request.thread as usize])))
         .collect();
     let sessions = order.into_values().len();
     if sessions < FEWEST_SESSIONS as usize {
-        return ((study.clone(), sessions), None);
+        return ((selection.clone(), sessions), None);
     }
     let part = |held: bool| {
-        study.of(numbered
+        selection.of(numbered
             .iter()
             .filter(|(_, session)| (session % HOLD_OUT_EVERY == HOLD_OUT_EVERY - 1) == held)
             .map(|&(index, _)| index)

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::design::{Design, Layout, MARKER_SETS, Marking, Point, Restless};
-use crate::analysis::Study;
+use super::design::{Design, Layout, MARKER_SETS, Marking, Point, VolatilePlacement};
+use crate::analysis::Selection;
 use crate::analysis::layers::LayerUse;
 use crate::error::Result;
 use crate::provider::{Rules, Upgrade};
@@ -18,7 +18,7 @@ const WORTH_A_LAYOUT: f64 = 0.005;
 
 pub struct Search<'a> {
     /// The sessions to choose on.
-    pub study: &'a Study<'a>,
+    pub selection: &'a Selection<'a>,
     pub replay: Replay<'a>,
     pub layers: &'a [LayerUse],
     pub rules: Vec<Rules>,
@@ -68,10 +68,13 @@ impl Search<'_> {
         }
         let ways = |changes: Changes| match self.layers.iter().any(|layer| layer.changes == changes)
         {
-            true => {
-                &[Restless::InSystem, Restless::AtTail, Restless::WithTurn, Restless::Frozen][..]
-            }
-            false => &[Restless::InSystem],
+            true => &[
+                VolatilePlacement::InSystem,
+                VolatilePlacement::AtTail,
+                VolatilePlacement::WithTurn,
+                VolatilePlacement::Frozen,
+            ][..],
+            false => &[VolatilePlacement::InSystem],
         };
         let mut layouts = Vec::new();
         for &each_turn in ways(Changes::Turn) {
@@ -168,11 +171,11 @@ impl Search<'_> {
         let ledger = replay.run_file(&self.file(design)?)?;
         let is_lenient = self.rules.iter().any(|rules| rules.upgrade == Upgrade::Read);
         let mut costs = vec![Money::ZERO; self.agents.len()];
-        for (index, request) in self.study.requests() {
+        for (index, request) in self.selection.requests() {
             let agent = self
                 .agents
                 .iter()
-                .position(|&agent| agent == self.study.trace.thread(request).agent);
+                .position(|&agent| agent == self.selection.trace.thread(request).agent);
             let row = &ledger.rows[index];
             costs[agent.unwrap_or(0)] +=
                 if is_lenient && row.upgraded { Money::from_usd(1e9) } else { row.cost };

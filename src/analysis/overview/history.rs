@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::analysis::cost::Group;
-use crate::analysis::{By, Study};
+use crate::analysis::{By, Selection};
 use crate::trace::{Agent, Name};
 use crate::units::{Duration, Tokens};
 
@@ -28,20 +28,22 @@ pub struct Period {
     pub new_ttl: Option<Duration>,
 }
 
-pub(super) fn history(study: &Study<'_>) -> History {
-    let trace = study.trace;
-    let study = study.only(|request| request.billed.is_some() && request.billed_at.is_some());
-    let (by, parts) = match study.groups(&[By::Day]) {
+pub(super) fn history(selection: &Selection<'_>) -> History {
+    let trace = selection.trace;
+    let selection =
+        selection.only(|request| request.billed.is_some() && request.billed_at.is_some());
+    let (by, parts) = match selection.groups(&[By::Day]) {
         days if days.len() <= MOST_DAYS => (By::Day, days),
-        _ => (By::Month, study.groups(&[By::Month])),
+        _ => (By::Month, selection.groups(&[By::Month])),
     };
-    let rules: Vec<_> = trace.routes.iter().map(|route| study.catalog.rules_of(route)).collect();
+    let rules: Vec<_> =
+        trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
     let mut versions: HashMap<&Name, Vec<&Name>> = HashMap::default();
     let mut last_ttl = None;
-    let period = |(key, part): (String, Study<'_>)| {
+    let period = |(key, part): (String, Selection<'_>)| {
         let mut new_versions = Vec::new();
         let mut written: HashMap<Duration, Tokens> = HashMap::default();
-        for request in part.picked.iter().map(|&index| &trace.requests[index]) {
+        for request in part.indices.iter().map(|&index| &trace.requests[index]) {
             let (thread, rules) = (trace.thread(request), &rules[request.route as usize]);
             if let Some(version) = &request.version {
                 let seen = versions.entry(&thread.client).or_default();
@@ -51,7 +53,7 @@ pub(super) fn history(study: &Study<'_>) -> History {
                 }
             }
             if let (Agent::Main, Some(short), Some(long), Some(bill)) =
-                (thread.agent, rules.short, rules.long, request.split())
+                (thread.agent, rules.short, rules.long, request.prompt_bill())
             {
                 *written.entry(short).or_default() += bill.write_short;
                 *written.entry(long).or_default() += bill.write_long;

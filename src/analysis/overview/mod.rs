@@ -1,30 +1,31 @@
 //! The other analyses together, and the few things that only a report tells.
 
+mod basis;
 mod changes;
-mod grounds;
+mod cost_change;
 mod history;
 mod sessions;
-mod shift;
 
+pub use basis::Basis;
 pub use changes::{Change, Remedy};
+pub use cost_change::CostChange;
 use foldhash::HashSet;
-pub use grounds::Grounds;
 pub use history::{History, Period};
 use jiff::civil::Date;
 use serde::Serialize;
 pub use sessions::Session;
-pub use shift::Shift;
 
 use super::compare::{Comparison, Grid, compare};
 use super::cost::{self, Cost, cost};
 use super::explain::{self, Explanation, explain};
 use super::optimize::{Optimum, optimize};
 use super::ttl::{TtlReport, ttl};
-use super::{By, Study};
-use crate::error::{Error, Result, Warning};
+use super::{By, Selection};
+use crate::error::{Error, Result};
 use crate::strategy::{PRESETS, StrategyFile};
 use crate::trace::Evidence;
 use crate::units::Money;
+use crate::warning::Warning;
 
 const ROWS_IN_FLIGHT: usize = 150_000;
 /// The best known, and the yardstick. Each costs a replay.
@@ -42,7 +43,7 @@ pub struct Overview {
     pub projects: Vec<cost::Group>,
     pub agents: Vec<cost::Group>,
     pub history: History,
-    pub shift: Option<Shift>,
+    pub shift: Option<CostChange>,
     pub waste: Waste,
     pub ttl: TtlReport,
     /// Whether most prompts show their layers. If not, only strategies that just mark are ranked.
@@ -52,7 +53,7 @@ pub struct Overview {
     /// Searched for only where every request has its body.
     pub optimum: Option<Optimum>,
     pub sessions: Vec<Session>,
-    pub grounds: Grounds,
+    pub grounds: Basis,
     #[serde(skip)]
     pub warnings: Vec<Warning>,
 }
@@ -66,20 +67,20 @@ pub struct Waste {
 }
 
 /// Each replay in flight holds a ledger, so a long trace gets fewer threads: two at the least.
-pub fn overview(study: &Study<'_>) -> Result<Overview> {
-    let threads = (ROWS_IN_FLIGHT / study.trace.len().max(1)).max(2);
+pub fn overview(selection: &Selection<'_>) -> Result<Overview> {
+    let threads = (ROWS_IN_FLIGHT / selection.trace.len().max(1)).max(2);
     if threads >= rayon::current_num_threads() {
-        return gather(study);
+        return gather(selection);
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    pool.map_err(|error| Error::Invalid(error.to_string()))?.install(|| gather(study))
+    pool.map_err(|error| Error::Invalid(error.to_string()))?.install(|| gather(selection))
 }
 
-fn gather(study: &Study<'_>) -> Result<Overview> {
-    let study = &study.with_baselines()?;
-    let trace = study.trace;
-    let hidden = study.requests().filter(|(_, request)| trace.hides_layers(request)).count();
-    let layered = hidden * 2 < study.picked.len();
+fn gather(selection: &Selection<'_>) -> Result<Overview> {
+    let selection = &selection.with_baselines()?;
+    let trace = selection.trace;
+    let hidden = selection.requests().filter(|(_, request)| trace.hides_layers(request)).count();
+    let layered = hidden * 2 < selection.indices.len();
 
     let strategies = Grid { strategies: presets(layered)?, ..Grid::default() };
     let providers = Grid {
@@ -89,31 +90,41 @@ fn gather(study: &Study<'_>) -> Result<Overview> {
         ..Grid::default()
     };
     let ((ttl, misses), (strategies, providers)) = rayon::join(
-        || rayon::join(|| ttl(study, study.replay(), &[By::Agent]), || waste_and_sessions(study)),
-        || rayon::join(|| compare(study, &strategies), || compare(study, &providers)),
+        || {
+            rayon::join(
+                || ttl(selection, selection.replay(), &[By::Agent]),
+                || waste_and_sessions(selection),
+            )
+        },
+        || rayon::join(|| compare(selection, &strategies), || compare(selection, &providers)),
     );
     let (ttl, (waste, sessions), strategies, providers) = (ttl?, misses?, strategies?, providers?);
     let has_bodies = trace.threads.iter().all(|thread| thread.evidence == Evidence::Content);
     let optimum = (has_bodies && strategies.recorded.usd > Money::ZERO)
-        .then(|| optimize(study, study.replay(), false))
+        .then(|| optimize(selection, selection.replay(), false))
         .transpose()?;
 
-    let times = study.requests().filter_map(|(_, request)| request.billed_at);
+    let times = selection.requests().filter_map(|(_, request)| request.billed_at);
     let ends = times.clone().min().zip(times.max()).map(<[_; 2]>::from);
-    let dates = ends.map(|ends| ends.map(|at| at.local(&study.zone).date()));
+    let dates = ends.map(|ends| ends.map(|at| at.local(&selection.zone).date()));
     let bill = strategies.recorded.usd;
     let changes = changes::worth_most(&ttl, &waste, optimum.as_ref(), bill);
     let names: HashSet<_> =
-        study.requests().map(|(_, request)| &trace.thread(request).session).collect();
+        selection.requests().map(|(_, request)| &trace.thread(request).session).collect();
     let (([cost, projects, agents], grounds), (history, shift)) = rayon::join(
         || {
-            let costs = || [By::Model, By::Project, By::Agent].map(|by| cost(study, &[by]));
-            rayon::join(costs, || grounds::grounds(study))
+            let costs = || [By::Model, By::Project, By::Agent].map(|by| cost(selection, &[by]));
+            rayon::join(costs, || basis::basis(selection))
         },
-        || (history::history(study), dates.and_then(|dates| shift::shift(study, dates))),
+        || {
+            (
+                history::history(selection),
+                dates.and_then(|dates| cost_change::cost_change(selection, dates)),
+            )
+        },
     );
     Ok(Overview {
-        requests: study.picked.len(),
+        requests: selection.indices.len(),
         session_count: names.len(),
         dates,
         changes,
@@ -134,9 +145,9 @@ fn gather(study: &Study<'_>) -> Result<Overview> {
     })
 }
 
-fn waste_and_sessions(study: &Study<'_>) -> Result<(Waste, Vec<Session>)> {
-    let Explanation { lost_usd, causes, misses, .. } = explain(study)?;
-    Ok((Waste { lost_usd, misses: misses.len(), causes }, sessions::dearest(study, &misses)))
+fn waste_and_sessions(selection: &Selection<'_>) -> Result<(Waste, Vec<Session>)> {
+    let Explanation { lost_usd, causes, misses, .. } = explain(selection)?;
+    Ok((Waste { lost_usd, misses: misses.len(), causes }, sessions::dearest(selection, &misses)))
 }
 
 /// Without layers, a harness's preset is left with little but its compaction, which is an estimate.
@@ -148,20 +159,6 @@ fn presets(layered: bool) -> Result<Vec<StrategyFile>> {
     });
     Ok(files)
 }
-
-/// The warnings that are known to name no file, project or session.
-const NAMELESS: [&str; 10] = [
-    "demo",
-    "outside_warmth",
-    "estimated_sizes",
-    "no_times",
-    "no_cache_counts",
-    "lower_bound",
-    "unknown_model",
-    "ttl_upgrade",
-    "best_effort",
-    "profile",
-];
 
 impl Overview {
     /// Numbers projects and sessions, dearest first, and drops whatever may hold a path.
@@ -179,8 +176,7 @@ impl Overview {
             project.key = format!("project {number}");
         }
         self.grounds.prices.iter_mut().for_each(|price| price.source = None);
-        for warning in self.warnings.iter_mut().filter(|warning| !NAMELESS.contains(&warning.code))
-        {
+        for warning in self.warnings.iter_mut().filter(|warning| !warning.kind.is_anonymous()) {
             let kind = warning.code.replace('_', " ");
             warning.message = format!("{kind}: run without --anonymize for the details");
         }

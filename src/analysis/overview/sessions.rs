@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::analysis::cost::Group;
 use crate::analysis::explain::{Cause, Miss};
-use crate::analysis::{By, Study};
+use crate::analysis::{By, Selection};
 use crate::replay::Row;
 use crate::trace::Agent;
 use crate::units::{Money, Usage};
@@ -40,8 +40,8 @@ pub struct Step {
     pub miss: Option<Cause>,
 }
 
-pub(super) fn dearest(study: &Study<'_>, misses: &[Miss]) -> Vec<Session> {
-    let mut sessions = study.only(|request| request.billed.is_some()).groups(&[By::Session]);
+pub(super) fn dearest(selection: &Selection<'_>, misses: &[Miss]) -> Vec<Session> {
+    let mut sessions = selection.only(|request| request.billed.is_some()).groups(&[By::Session]);
     sessions.sort_by_cached_key(|(_, session)| {
         let bill = session.billed();
         Reverse((bill.usd, bill.tokens.prompt()))
@@ -49,30 +49,30 @@ pub(super) fn dearest(study: &Study<'_>, misses: &[Miss]) -> Vec<Session> {
     sessions.into_iter().take(SESSIONS).map(|(key, part)| session(key, &part, misses)).collect()
 }
 
-fn session(key: String, study: &Study<'_>, misses: &[Miss]) -> Session {
+fn session(key: String, selection: &Selection<'_>, misses: &[Miss]) -> Session {
     let own = misses.iter().filter(|miss| *miss.session == *key);
     let causes: HashMap<usize, Cause> =
         own.map(|miss| (miss.request, miss.finding.cause)).collect();
-    let steps = study.requests().zip(1..).map(|((index, request), number)| {
-        let row = Row::new(request.billed.unwrap_or_default(), study.rates(request));
+    let steps = selection.requests().zip(1..).map(|((index, request), number)| {
+        let row = Row::new(request.billed.unwrap_or_default(), selection.rates(request));
         Step {
             number,
-            at: request.billed_at.map(|at| at.local(&study.zone)),
-            agent: study.trace.thread(request).agent,
+            at: request.billed_at.map(|at| at.local(&selection.zone)),
+            agent: selection.trace.thread(request).agent,
             billed: row.usage,
             usd: row.priced.then_some(row.cost),
             miss: causes.get(&index).copied(),
         }
     });
-    let (mut steps, stride) = (steps.fuse(), study.picked.len().div_ceil(STEPS));
+    let (mut steps, stride) = (steps.fuse(), selection.indices.len().div_ceil(STEPS));
     let fresh = |step: &Step| step.billed.prompt() - step.billed.read;
     let timeline = std::iter::from_fn(|| steps.by_ref().take(stride).max_by_key(fresh)).collect();
-    let mut threads = study.requests().map(|(_, request)| study.trace.thread(request));
+    let mut threads = selection.requests().map(|(_, request)| selection.trace.thread(request));
     Session {
         project: threads.find_map(|thread| thread.project.as_deref().map(str::to_owned)),
         misses: causes.len(),
         stride,
         timeline,
-        group: Group::of(key, study),
+        group: Group::of(key, selection),
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::policy::{Choice, Freedom, Policy};
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::analysis::interval::Estimate;
 use crate::units::{Duration, Money};
 
@@ -76,9 +76,10 @@ impl Advice {
 }
 
 impl Runs {
-    pub fn advise(&self, study: &Study<'_>) -> Advice {
-        let sum = |costs: &[Money]| study.picked.iter().map(|&index| costs[index]).sum::<Money>();
-        let (agents, (client, freedom)) = (study.agents(), main_client(study));
+    pub fn advise(&self, selection: &Selection<'_>) -> Advice {
+        let sum =
+            |costs: &[Money]| selection.indices.iter().map(|&index| costs[index]).sum::<Money>();
+        let (agents, (client, freedom)) = (selection.agents(), main_client(selection));
         let (warm, fixed): (Vec<&Run>, Vec<&Run>) =
             self.policies.iter().partition(|run| matches!(run.policy, Policy::Warm(_)));
         let keep_alive = warm.iter().filter_map(|run| match run.policy {
@@ -91,7 +92,7 @@ impl Runs {
         let priced = |run: &&Run| {
             let (usd, hidden) = (
                 sum(&run.costs),
-                study.picked.iter().filter_map(|index| run.hidden_breaks.get(index)),
+                selection.indices.iter().filter_map(|index| run.hidden_breaks.get(index)),
             );
             Priced {
                 name: run.policy.label(self.choice),
@@ -109,11 +110,12 @@ impl Runs {
         // Any client can have the short TTL.
         let (best, runner_up) = (ranked[0], ranked.get(1).copied());
         let second = runner_up.unwrap_or(best);
-        let gain_over =
-            |costs: &[Money]| Estimate::of(study, |index| costs[index] - runs[best].costs[index]);
+        let gain_over = |costs: &[Money]| {
+            Estimate::of(selection, |index| costs[index] - runs[best].costs[index])
+        };
         let lead = gain_over(&runs[second].costs);
-        let costs = study
-            .picked
+        let costs = selection
+            .indices
             .iter()
             .map(|&index| [best, second].map(|option| runs[option].costs[index]));
         let at_issue: Money = costs.filter(|[a, b]| a != b).map(|[cost, _]| cost).sum();
@@ -152,10 +154,10 @@ impl Runs {
 }
 
 /// The client that sent most requests.
-fn main_client<'a>(study: &Study<'a>) -> (&'a str, Freedom) {
+fn main_client<'a>(selection: &Selection<'a>) -> (&'a str, Freedom) {
     let mut counts: BTreeMap<(&str, Freedom), usize> = BTreeMap::new();
-    for (_, request) in study.requests() {
-        let thread = study.trace.thread(request);
+    for (_, request) in selection.requests() {
+        let thread = selection.trace.thread(request);
         *counts.entry((&thread.client, Freedom::of(thread))).or_default() += 1;
     }
     counts

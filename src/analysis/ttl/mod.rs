@@ -16,11 +16,12 @@ use serde::Serialize;
 use super::agreement::{Agreement, agreement};
 use super::ceiling::{Ceiling, ceilings};
 use super::gaps::{self, Gaps};
-use super::{By, Study};
-use crate::error::{Result, Warning};
+use super::{By, Selection};
+use crate::error::Result;
 use crate::replay::{Ledger, Replay};
 use crate::trace::{Evidence, Request};
 use crate::units::{Duration, Tokens};
+use crate::warning::Warning;
 
 #[derive(Debug, Serialize)]
 pub struct TtlReport {
@@ -62,23 +63,26 @@ impl TtlReport {
 }
 
 /// `replay` says which provider and model the requests go to.
-pub fn ttl(study: &Study<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlReport> {
+pub fn ttl(selection: &Selection<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlReport> {
     let targets = replay.targets()?;
     let choice_of = |request: &Request| {
         let rules = &targets[request.route as usize].rules;
         rules.short.zip(rules.long).map(|(short, long)| Choice { short, long })
     };
-    let timed = study.is_timed();
-    let choices: BTreeSet<Choice> =
-        study.requests().filter_map(|(_, request)| choice_of(request)).filter(|_| timed).collect();
-    let recorded = study.recorded(replay)?;
+    let timed = selection.is_timed();
+    let choices: BTreeSet<Choice> = selection
+        .requests()
+        .filter_map(|(_, request)| choice_of(request))
+        .filter(|_| timed)
+        .collect();
+    let recorded = selection.recorded(replay)?;
     let judge = |choice| {
-        let study = study.only(|request| choice_of(request) == Some(choice));
-        verdict(&study, replay, &recorded, choice, by)
+        let selection = selection.only(|request| choice_of(request) == Some(choice));
+        verdict(&selection, replay, &recorded, choice, by)
     };
     let (verdicts, mut gaps) = rayon::join(
         || choices.into_iter().map(judge).collect::<Result<Vec<_>>>(),
-        || gaps::gaps(study),
+        || gaps::gaps(selection),
     );
     let mut verdicts = verdicts?;
     verdicts.sort_by_key(|verdict| Reverse(verdict.advice.recorded_usd));
@@ -88,7 +92,7 @@ pub fn ttl(study: &Study<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlReport
         gaps.buckets.iter_mut().for_each(|bucket| bucket.hit_rate = None);
         Vec::new()
     } else {
-        ceilings(study, &gaps)
+        ceilings(selection, &gaps)
     };
     Ok(TtlReport {
         main: verdicts.next().unwrap_or_default(),
@@ -101,21 +105,21 @@ pub fn ttl(study: &Study<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlReport
 }
 
 fn verdict(
-    study: &Study<'_>,
+    selection: &Selection<'_>,
     replay: Replay<'_>,
     recorded: &Ledger,
     choice: Choice,
     by: &[By],
 ) -> Result<Verdict> {
-    let (trace, targets, break_rate) = (study.trace, replay.targets()?, break_rate(study));
-    let adds_markers = study.requests().all(|(_, request)| {
+    let (trace, targets, break_rate) = (selection.trace, replay.targets()?, break_rate(selection));
+    let adds_markers = selection.requests().all(|(_, request)| {
         let target = &targets[request.route as usize];
         target.rules.needs_markers() && !target.moved && request.markers.placed.is_empty()
     });
     let run = |policy: Policy| {
         let ledger = replay.strategy(&Retimed { policy, adds_markers }).run()?;
         // A read that the recorded TTL had let expire is taken on trust: a break may hide there.
-        let trusted = study.requests().filter_map(|(index, request)| {
+        let trusted = selection.requests().filter_map(|(index, request)| {
             let gained = ledger.rows[index].usage.read - recorded.rows[index].usage.read;
             if gained.is_zero() || trace.thread(request).evidence != Evidence::Usage {
                 return None;
@@ -130,41 +134,46 @@ fn verdict(
         });
         Ok(Run { policy, hidden_breaks: trusted.collect(), costs: ledger.costs() })
     };
-    let both_agents = study.agents().len() > 1;
+    let both_agents = selection.agents().len() > 1;
     let (policies, hindsight) = rayon::join(
         || Policy::all(choice, both_agents).into_par_iter().map(run).collect::<Result<_>>(),
-        || study.floor(replay).map(|ledger| ledger.costs()),
+        || selection.floor(replay).map(|ledger| ledger.costs()),
     );
     let runs = Runs {
         choice,
         adds_markers,
-        needs_markers: study
+        needs_markers: selection
             .requests()
             .any(|(_, it)| targets[it.route as usize].rules.needs_markers()),
         policies: policies?,
         hindsight: hindsight?,
         recorded: recorded.costs(),
     };
-    let advise = |(key, group): (String, Study<'_>)| Group { key, advice: runs.advise(&group) };
+    let advise = |(key, group): (String, Selection<'_>)| Group { key, advice: runs.advise(&group) };
     let ((advice, agreement), groups) = rayon::join(
-        || (runs.advise(study), agreement(study, recorded).filter(|_| replay.stays())),
-        || study.groups(by).into_par_iter().map(advise).collect(),
+        || (runs.advise(selection), agreement(selection, recorded).filter(|_| replay.stays())),
+        || selection.groups(by).into_par_iter().map(advise).collect(),
     );
     Ok(Verdict { ttls: Some([choice.short, choice.long]), advice, agreement, break_rate, groups })
 }
 
-fn break_rate(study: &Study<'_>) -> Option<f64> {
-    let trace = study.trace;
-    let rules: Vec<_> = trace.routes.iter().map(|route| study.catalog.rules_of(route)).collect();
+fn break_rate(selection: &Selection<'_>) -> Option<f64> {
+    let trace = selection.trace;
+    let rules: Vec<_> =
+        trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
     let (mut lost, mut alive) = (Tokens::ZERO, Tokens::ZERO);
-    for (_, request) in study.requests().filter(|(_, request)| request.turn && !request.compacted) {
+    for (_, request) in
+        selection.requests().filter(|(_, request)| request.turn && !request.compacted)
+    {
         let Some(parent) = trace.parent(request).filter(|parent| parent.route == request.route)
         else {
             continue;
         };
         let is_alive = request.start - parent.start
             <= rules[request.route as usize].lifetime(parent.markers.ttl());
-        if let Some((before, bill)) = parent.split().zip(request.split()).filter(|_| is_alive) {
+        if let Some((before, bill)) =
+            parent.prompt_bill().zip(request.prompt_bill()).filter(|_| is_alive)
+        {
             // A prompt that has shrunk shows its break with or without an expiry.
             if bill.prompt() >= before.cached() {
                 alive += before.cached();

@@ -6,28 +6,29 @@ use foldhash::{HashMap, HashSet};
 
 use super::Marked;
 use super::layers::Layered;
-use crate::read::{Library, List, Part, Piece};
+use crate::read::{ContentStore, Fragment, List, MarkedFragment};
 use crate::trace::{
-    Block, BlockId, Chains, Changes, Content, Digest, Kind, Layer, LayerId, Layers, Opens,
+    Block, BlockId, Boundary, Chains, Changes, Content, Digest, Kind, Layer, LayerId, Layers,
 };
 
 /// A shorter shared opening is not worth a marker.
 const SCAFFOLD_BYTES: usize = 1_024;
 
 /// A hash of a run of pieces, and of how they stand in their message.
-fn extend_key(key: u128, piece: &Piece) -> u128 {
-    let digest = u128::from_le_bytes(std::array::from_fn(|index| piece.content.digest.0[index]));
-    let role = (piece.kind as u128) << 8 | (piece.opens as u128) << 4 | piece.carry as u128;
+fn extend_key(key: u128, fragment: &Fragment) -> u128 {
+    let digest = u128::from_le_bytes(std::array::from_fn(|index| fragment.content.digest.0[index]));
+    let role =
+        (fragment.kind as u128) << 8 | (fragment.opens as u128) << 4 | fragment.carry as u128;
     (key.rotate_left(29) ^ digest ^ role).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
 }
 
-pub(super) fn key_of(parts: &[Part]) -> u128 {
-    parts.iter().fold(0, |key, part| extend_key(key, &part.piece))
+pub(super) fn key_of(parts: &[MarkedFragment]) -> u128 {
+    parts.iter().fold(0, |key, part| extend_key(key, &part.fragment))
 }
 
 /// The parts of each content block.
-fn content_blocks(parts: &[Part]) -> impl Iterator<Item = &[Part]> {
-    parts.chunk_by(|_, next| next.piece.opens == Opens::Cut)
+fn content_blocks(parts: &[MarkedFragment]) -> impl Iterator<Item = &[MarkedFragment]> {
+    parts.chunk_by(|_, next| next.fragment.opens == Boundary::Cut)
 }
 
 pub(super) struct Blocks {
@@ -39,20 +40,20 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(histories: impl Iterator<Item = List>, library: &Library) -> Blocks {
+    pub fn new(histories: impl Iterator<Item = List>, store: &ContentStore) -> Blocks {
         let (mut openings, mut seen) = (HashMap::default(), HashSet::default());
         let mut lists = HashSet::default();
         let items = histories.flat_map(|history| {
-            let (_, items) = library.items_after(history, |list| lists.contains(&list));
+            let (_, items) = store.items_after(history, |list| lists.contains(&list));
             lists.extend(items.iter().map(|&(list, _)| list));
             items
         });
         for (_, parts) in items {
             let long = content_blocks(&parts)
-                .filter(|block| block.len() > 1 && block[0].piece.kind == Kind::Human);
+                .filter(|block| block.len() > 1 && block[0].fragment.kind == Kind::Human);
             for block in long.filter(|block| seen.insert(key_of(block))) {
                 block.iter().fold(0, |key, part| {
-                    let key = extend_key(key, &part.piece);
+                    let key = extend_key(key, &part.fragment);
                     *openings.entry(key).or_default() += 1;
                     key
                 });
@@ -61,8 +62,8 @@ impl Blocks {
         Blocks { known: HashMap::default(), openings, scaffolds: HashMap::default() }
     }
 
-    pub fn settings(&mut self, piece: &Arc<Piece>, chains: &mut Chains) -> BlockId {
-        self.block(&[Part { piece: piece.clone(), marker: None }], None, chains).0
+    pub fn settings(&mut self, fragment: &Arc<Fragment>, chains: &mut Chains) -> BlockId {
+        self.block(&[MarkedFragment { fragment: fragment.clone(), marker: None }], None, chains).0
     }
 
     pub fn head(&mut self, layered: &Layered, chains: &mut Chains) -> Vec<Marked> {
@@ -75,7 +76,7 @@ impl Blocks {
 
     pub fn history(
         &mut self,
-        parts: &[Part],
+        parts: &[MarkedFragment],
         chains: &mut Chains,
         layers: &mut Layers,
     ) -> Vec<Marked> {
@@ -96,12 +97,12 @@ impl Blocks {
     }
 
     /// The opening of a message that a marker would save most on: its size times its repeats.
-    fn scaffold(&mut self, block: &[Part]) -> usize {
+    fn scaffold(&mut self, block: &[MarkedFragment]) -> usize {
         *self.scaffolds.entry(key_of(block)).or_insert_with(|| {
             let (mut key, mut bytes, mut best) = (0, 0, (0, 0));
             for (part, lines) in block[..block.len() - 1].iter().zip(1..) {
-                key = extend_key(key, &part.piece);
-                bytes += part.piece.content.bytes;
+                key = extend_key(key, &part.fragment);
+                bytes += part.fragment.content.bytes;
                 let saved = bytes * self.openings.get(&key).map_or(0, |count| count - 1);
                 if bytes >= SCAFFOLD_BYTES && saved > best.0 {
                     best = (saved, lines);
@@ -112,12 +113,17 @@ impl Blocks {
     }
 
     /// The block for a run of parts, which is not empty. Its size is an estimate for now.
-    fn block(&mut self, parts: &[Part], layer: Option<LayerId>, chains: &mut Chains) -> Marked {
+    fn block(
+        &mut self,
+        parts: &[MarkedFragment],
+        layer: Option<LayerId>,
+        chains: &mut Chains,
+    ) -> Marked {
         let id = *self.known.entry(key_of(parts)).or_insert_with(|| {
-            let Piece { kind, opens, carry, .. } = *parts[0].piece;
-            let contents = || parts.iter().map(|part| &part.piece.content);
+            let Fragment { kind, opens, carry, .. } = *parts[0].fragment;
+            let contents = || parts.iter().map(|part| &part.fragment.content);
             let content = match parts {
-                [only] => only.piece.content.clone(),
+                [only] => only.fragment.content.clone(),
                 _ => Arc::new(Content {
                     digest: Digest::of_all(contents().map(|content| content.digest)),
                     bytes: contents().map(|content| content.bytes).sum(),
@@ -128,7 +134,7 @@ impl Blocks {
                         .map(Box::from),
                 }),
             };
-            let tokens = parts.iter().map(|part| part.piece.estimate).sum();
+            let tokens = parts.iter().map(|part| part.fragment.estimate).sum();
             chains.add_block(Block { kind, opens, carry, tokens, layer, content: Some(content) })
         });
         (id, parts.last().and_then(|part| part.marker))

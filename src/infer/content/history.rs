@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::blocks::Blocks;
-use crate::read::{Library, List, Part, Piece};
-use crate::trace::{Kind, Node, Opens, Trace};
+use crate::read::{ContentStore, Fragment, List, MarkedFragment};
+use crate::trace::{Boundary, Kind, Node, Trace};
 use crate::units::Ttl;
 
 /// A chain, and its last marker as an index into [`Histories::marks`].
@@ -43,19 +43,19 @@ impl Histories {
         &mut self,
         start: Start,
         list: List,
-        library: &Library,
+        store: &ContentStore,
         blocks: &mut Blocks,
         trace: &mut Trace,
     ) -> (Node, Vec<(Node, Ttl)>) {
         let (before, items) =
-            library.items_after(list, |list| self.known.contains_key(&(start, list)));
+            store.items_after(list, |list| self.known.contains_key(&(start, list)));
         let empty = Tip { node: start.node, mark: None };
         let mut chain =
             *self.known.get(&(start, before)).unwrap_or(&Chain { seen: empty, stripped: empty });
         for (list, parts) in items {
-            for message in parts.chunk_by(|_, next| next.piece.opens != Opens::Message) {
+            for message in parts.chunk_by(|_, next| next.fragment.opens != Boundary::Message) {
                 if start.drops_thinking {
-                    if message[0].piece.kind == Kind::Human {
+                    if message[0].fragment.kind == Kind::Human {
                         chain.seen = chain.stripped;
                     }
                     chain.stripped =
@@ -75,7 +75,7 @@ impl Histories {
     fn extend(
         &mut self,
         mut tip: Tip,
-        parts: &[Part],
+        parts: &[MarkedFragment],
         blocks: &mut Blocks,
         trace: &mut Trace,
     ) -> Tip {
@@ -90,11 +90,13 @@ impl Histories {
 }
 
 /// A message as it would be had the client left its thinking out.
-fn without_thinking(message: &[Part]) -> Vec<Part> {
-    let mut parts: Vec<Part> =
-        message.iter().filter(|part| part.piece.kind != Kind::Thinking).cloned().collect();
-    if let Some(first) = parts.first_mut().filter(|first| first.piece.opens != Opens::Message) {
-        first.piece = Arc::new(Piece { opens: Opens::Message, ..Piece::clone(&first.piece) });
+fn without_thinking(message: &[MarkedFragment]) -> Vec<MarkedFragment> {
+    let mut parts: Vec<MarkedFragment> =
+        message.iter().filter(|part| part.fragment.kind != Kind::Thinking).cloned().collect();
+    if let Some(first) = parts.first_mut().filter(|first| first.fragment.opens != Boundary::Message)
+    {
+        first.fragment =
+            Arc::new(Fragment { opens: Boundary::Message, ..Fragment::clone(&first.fragment) });
     }
     parts
 }

@@ -6,13 +6,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::naming::{Hint, LayerRules};
 use super::survey::{Line, Survey};
-use crate::error::Warning;
-use crate::read::{Body, Library, List, Part};
-use crate::trace::{Changes, Kind, Layer, LayerId, Opens, Trace};
+use crate::read::{Body, ContentStore, List, MarkedFragment};
+use crate::trace::{Boundary, Changes, Kind, Layer, LayerId, Trace};
+use crate::warning::{Warning, WarningKind};
 
 /// A list of tools or a system prompt, as runs of parts that belong to one layer.
 pub(super) struct Layered {
-    pub parts: Vec<Part>,
+    pub parts: Vec<MarkedFragment>,
     pub runs: Vec<(Range<usize>, LayerId)>,
 }
 
@@ -21,8 +21,8 @@ pub(super) struct Layouts(HashMap<List, Vec<(Range<usize>, LayerId)>>);
 
 impl Layouts {
     /// Each list can be taken once.
-    pub fn take(&mut self, list: List, library: &Library) -> Layered {
-        Layered { parts: library.parts(list), runs: self.0.remove(&list).unwrap_or_default() }
+    pub fn take(&mut self, list: List, store: &ContentStore) -> Layered {
+        Layered { parts: store.parts(list), runs: self.0.remove(&list).unwrap_or_default() }
     }
 }
 
@@ -51,10 +51,10 @@ pub(super) fn discover(
     trace: &mut Trace,
     bodies: &[(usize, Box<Body>)],
     continues: &[bool],
-    library: &Library,
+    store: &ContentStore,
     rules: &LayerRules,
 ) -> Layouts {
-    let survey = Survey::of(trace, bodies, continues, library);
+    let survey = Survey::of(trace, bodies, continues, store);
     let prompts: Vec<Vec<Span<'_>>> =
         (0..survey.prompts()).map(|prompt| spans(&survey, prompt, rules)).collect();
     let rates = rates(&survey, &prompts);
@@ -64,7 +64,7 @@ pub(super) fn discover(
                 "the layer `{}` of --layers matched no line of any system prompt",
                 rule.name
             );
-            trace.warnings.push(Warning::new("unmatched_rule", message));
+            trace.warnings.push(Warning::new(WarningKind::UnmatchedRule, message));
         }
     }
 
@@ -88,8 +88,9 @@ pub(super) fn discover(
 }
 
 fn spans<'a>(survey: &'a Survey, prompt: usize, rules: &'a LayerRules) -> Vec<Span<'a>> {
-    let is_text =
-        |part: &Part| part.piece.content.label.is_none() && part.piece.kind == Kind::System;
+    let is_text = |part: &MarkedFragment| {
+        part.fragment.content.label.is_none() && part.fragment.kind == Kind::System
+    };
     let parts = || survey.parts(prompt).map(|(part, _)| part);
     let named = match !rules.0.is_empty() && parts().all(is_text) {
         true => rules.apply(&parts().cloned().collect::<Vec<_>>()),
@@ -98,23 +99,24 @@ fn spans<'a>(survey: &'a Survey, prompt: usize, rules: &'a LayerRules) -> Vec<Sp
     let mut spans: Vec<Span<'_>> = Vec::new();
     let (mut section, mut anchor, mut requests) = (None, None, 0);
     for (index, (part, number)) in survey.parts(prompt).enumerate() {
-        let (piece, line) = (&part.piece, &survey.lines[number]);
-        if piece.opens != Opens::Cut {
+        let (fragment, line) = (&part.fragment, &survey.lines[number]);
+        if fragment.opens != Boundary::Cut {
             section = None;
         }
         let found = match line.hint {
             Hint::Nothing => section,
-            Hint::Opens(name) => {
+            Hint::Boundary(name) => {
                 section = name;
                 name
             }
             Hint::Closes => section.take(),
             Hint::Labelled(name) => section.or(Some(name)),
         };
-        let (rule, label) = (named.get(index).copied().flatten(), piece.content.label.as_deref());
+        let (rule, label) =
+            (named.get(index).copied().flatten(), fragment.content.label.as_deref());
         let (slot, changes) = match (rule.map(|rule| &*rules.0[rule].name).or(label), line.changes)
         {
-            _ if piece.kind == Kind::Tool => (Slot::Steady(Layer::TOOLS), Changes::Never),
+            _ if fragment.kind == Kind::Tool => (Slot::Steady(Layer::TOOLS), Changes::Never),
             (Some(name), changes) => (Slot::Given(name), changes),
             (None, Changes::Turn) => (Slot::Restless(name(line, found), anchor), Changes::Turn),
             (None, changes) => {
@@ -124,7 +126,7 @@ fn spans<'a>(survey: &'a Survey, prompt: usize, rules: &'a LayerRules) -> Vec<Sp
         };
         // Lines that are sent equally often stay together, so that equal text is cut alike.
         let as_often = std::mem::replace(&mut requests, line.requests) == line.requests;
-        let joins = as_often && piece.opens == Opens::Cut && label.is_none();
+        let joins = as_often && fragment.opens == Boundary::Cut && label.is_none();
         match spans.last_mut() {
             Some(last)
                 if joins && (last.slot, last.changes, last.rule) == (slot, changes, rule) =>

@@ -16,13 +16,15 @@ use history::{Histories, Start};
 pub(crate) use naming::LayerRules;
 
 use super::Context;
-use crate::error::{Result, Warning, plural};
+use crate::error::Result;
 use crate::provider::Rules;
-use crate::read::{Body, Library, List};
+use crate::read::{Body, ContentStore, List};
+use crate::text::plural;
 use crate::trace::{
-    Block, BlockId, Carry, Chains, Kind, Marker, Markers, Node, Prefix, Request, Trace,
+    Block, BlockId, Chains, Kind, Markable, Marker, Markers, Node, Prefix, Request, Trace,
 };
 use crate::units::{Tokens, Ttl};
+use crate::warning::{Warning, WarningKind};
 
 /// A guess, which any bill corrects.
 const UNLOGGED_MESSAGE: Tokens = Tokens(200);
@@ -40,15 +42,15 @@ pub(super) fn build(
     if bodies.is_empty() {
         return Ok(());
     }
-    let library = context.library;
-    let continues = threads::find(trace, bodies, library);
+    let store = context.store;
+    let continues = threads::find(trace, bodies, store);
     if context.bills_only {
         return Ok(());
     }
-    inherit_system(trace, bodies, library);
+    inherit_system(trace, bodies, store);
     let bodies = &*bodies;
-    let mut blocks = Blocks::new(bodies.iter().filter_map(|(_, body)| body.messages), library);
-    let mut layouts = layers::discover(trace, bodies, &continues, library, context.layers);
+    let mut blocks = Blocks::new(bodies.iter().filter_map(|(_, body)| body.messages), store);
+    let mut layouts = layers::discover(trace, bodies, &continues, store, context.layers);
 
     let mut heads: HashMap<_, Vec<Marked>> = HashMap::default();
     let (mut histories, mut replies) = (Histories::default(), HashMap::default());
@@ -58,15 +60,15 @@ pub(super) fn build(
         let rules = &rules[request.route as usize];
         let tools = heads
             .entry(body.tools)
-            .or_insert_with(|| blocks.head(&layouts.take(body.tools, library), chains))
+            .or_insert_with(|| blocks.head(&layouts.take(body.tools, store), chains))
             .clone();
         let system = heads
             .entry(body.system)
-            .or_insert_with(|| blocks.head(&layouts.take(body.system, library), chains));
-        let [before_tools, before_system, before_messages] = body
-            .settings
-            .each_ref()
-            .map(|piece| piece.as_ref().map(|piece| (blocks.settings(piece, chains), None)));
+            .or_insert_with(|| blocks.head(&layouts.take(body.system, store), chains));
+        let [before_tools, before_system, before_messages] =
+            body.settings.each_ref().map(|fragment| {
+                fragment.as_ref().map(|fragment| (blocks.settings(fragment, chains), None))
+            });
         let head = before_tools
             .into_iter()
             .chain(tools)
@@ -98,7 +100,7 @@ pub(super) fn build(
         };
         let start = Start { node, drops_thinking: rules.drops_thinking && !body.keeps_thinking };
         let (history, marks) =
-            histories.chain(start, body.messages.unwrap_or_default(), library, &mut blocks, trace);
+            histories.chain(start, body.messages.unwrap_or_default(), store, &mut blocks, trace);
         placed.extend(
             marks.into_iter().map(|(history, ttl)| Marker { at: Prefix { history, ..head }, ttl }),
         );
@@ -126,7 +128,7 @@ pub(super) fn build(
         let message = format!(
             "the API would refuse {count}; without a bill, such a request is replayed uncached:{first}"
         );
-        trace.warnings.push(Warning::new("refused", message));
+        trace.warnings.push(Warning::new(WarningKind::Refused, message));
     }
     let stored = bodies.iter().filter(|(_, body)| body.stored_system).count();
     if stored > 0 {
@@ -134,18 +136,18 @@ pub(super) fn build(
         let message = format!(
             "an explicit cache serves {requests}. Its creation and storage are billed apart and are in no total"
         );
-        trace.warnings.push(Warning::new("explicit_cache", message));
+        trace.warnings.push(Warning::new(WarningKind::ExplicitCache, message));
     }
     sizes::fit(trace, bodies, context.catalog)
 }
 
 /// Gives a request that extends its parent the opening messages that the server kept.
-fn inherit_system(trace: &Trace, bodies: &mut [(usize, Box<Body>)], library: &Library) {
+fn inherit_system(trace: &Trace, bodies: &mut [(usize, Box<Body>)], store: &ContentStore) {
     let mut kept: HashMap<usize, List> = HashMap::default();
     for (index, body) in bodies {
         let parent = trace.requests[*index].parent.filter(|_| body.extends_parent);
         if let Some(&inherited) = parent.and_then(|parent| kept.get(&(parent as usize))) {
-            (body.system, body.kept_system) = (library.join(body.system, inherited), inherited);
+            (body.system, body.kept_system) = (store.join(body.system, inherited), inherited);
         }
         kept.insert(*index, body.kept_system);
     }
@@ -182,7 +184,7 @@ fn add_top_marker(
 ) -> Option<String> {
     let (at, _) = chains
         .prefixes(prompt)
-        .find(|(_, block)| block.carry == Carry::Yes && block.kind != Kind::Settings)?;
+        .find(|(_, block)| block.carry == Markable::Yes && block.kind != Kind::Settings)?;
     match placed.last().filter(|last| last.at == at) {
         Some(last) => (last.ttl != ttl)
             .then(|| "the top-level marker and the last block's have different TTLs".to_owned()),

@@ -11,9 +11,9 @@ use toml::Spanned;
 
 use crate::config::{self, Document};
 use crate::error::Result;
-use crate::read::Part;
-use crate::read::json::pattern;
-use crate::trace::{Changes, Name, Opens};
+use crate::read::MarkedFragment;
+use crate::text::pattern;
+use crate::trace::{Boundary, Changes, Name};
 
 /// A word in a heading, and the layer that it names.
 const VOCABULARY: &[(&str, &str)] = &[
@@ -87,14 +87,14 @@ impl LayerRules {
     }
 
     /// For each line, the rule that names it. A pattern wins over a heading, and then the earlier rule.
-    pub(super) fn apply(&self, parts: &[Part]) -> Vec<Option<usize>> {
+    pub(super) fn apply(&self, parts: &[MarkedFragment]) -> Vec<Option<usize>> {
         let mut named = vec![None; parts.len()];
         let mut section: Option<(usize, usize)> = None;
         for (part, name) in parts.iter().zip(&mut named) {
             let line = text(part).trim();
             let opens = |rule: &LayerRule| matches!(&rule.span, Span::Heading(heading) if is_heading(line, heading));
             let ends = |&(_, level): &(usize, usize)| {
-                part.piece.opens != Opens::Cut || (1..=level).contains(&level_of(line))
+                part.fragment.opens != Boundary::Cut || (1..=level).contains(&level_of(line))
             };
             let level = Some(level_of(line)).filter(|&level| level > 0).unwrap_or(usize::MAX);
             section = self
@@ -124,8 +124,8 @@ impl LayerRules {
     }
 }
 
-pub(super) fn text(part: &Part) -> &str {
-    part.piece.content.text.as_deref().unwrap_or_default()
+pub(super) fn text(part: &MarkedFragment) -> &str {
+    part.fragment.content.text.as_deref().unwrap_or_default()
 }
 
 fn level_of(line: &str) -> usize {
@@ -142,7 +142,7 @@ fn is_heading(line: &str, heading: &str) -> bool {
 pub(super) enum Hint {
     Nothing,
     /// It opens a section, which has a known name or none.
-    Opens(Option<&'static str>),
+    Boundary(Option<&'static str>),
     Closes,
     /// It has a label of its own, as in `Memory: likes tea`.
     Labelled(&'static str),
@@ -160,7 +160,7 @@ pub(super) fn hint(line: &str) -> Hint {
     if line.starts_with("</") {
         Hint::Closes
     } else if is_title && line.len() <= LONGEST_HEADING {
-        Hint::Opens(known(line))
+        Hint::Boundary(known(line))
     } else {
         let label = line
             .split_once(':')

@@ -8,12 +8,14 @@ use foldhash::HashMap;
 
 use super::UNLOGGED_MESSAGE;
 use crate::catalog::Catalog;
-use crate::error::{Result, Warning, plural};
+use crate::error::Result;
 use crate::provider::Cache;
 use crate::read::Body;
 use crate::replay::Replay;
+use crate::text::plural;
 use crate::trace::{Chains, Node, Prefix, Request, Residual, Trace};
 use crate::units::{Tokens, Ttl, Usage};
+use crate::warning::{Warning, WarningKind};
 
 /// How far an estimate of a marked prefix may be from a read that is taken for it.
 const TOLERANCE: f64 = 0.4;
@@ -53,7 +55,7 @@ pub(super) fn fit(
         let message = format!(
             "the sizes of {requests} are estimated, to about 20% where their text is logged, and as {UNLOGGED_MESSAGE} tokens a message where it is not. Log `response.usage` for exact ones"
         );
-        trace.warnings.push(Warning::new("estimated_sizes", message));
+        trace.warnings.push(Warning::new(WarningKind::EstimatedSizes, message));
     }
     Ok(())
 }
@@ -121,7 +123,7 @@ fn predict_and_pin(
         let cache = cache.or_insert_with(|| target.provider.open(&target.rules));
         let outcome = cache.serve(&target.call(trace, request, &request.markers));
         let pinned = outcome.hit.and_then(|hit| pins.get(&(request.route, hit)).copied());
-        let Some(bill) = request.split() else { continue };
+        let Some(bill) = request.prompt_bill() else { continue };
         if body.stored_system {
             // An explicit cache is read whole however long the pause, and nothing is read past it.
             let stored = Prefix::in_head(request.prompt.head);

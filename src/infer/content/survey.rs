@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::naming::{self, Hint};
-use crate::read::{Body, Library, List, Part, Piece};
+use crate::read::{Body, ContentStore, Fragment, List, MarkedFragment};
 use crate::trace::{Changes, Name, Numbering, Trace};
 
 /// What is known of a distinct line.
@@ -30,7 +30,7 @@ pub(super) struct Line {
 }
 
 struct Passage {
-    parts: Arc<[Part]>,
+    parts: Arc<[MarkedFragment]>,
     /// The number of each part's line.
     lines: Vec<usize>,
 }
@@ -45,9 +45,9 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct Survey {
     pub lines: Vec<Line>,
-    line_numbers: Numbering<*const Piece>,
+    line_numbers: Numbering<*const Fragment>,
     passages: Vec<Passage>,
-    passage_numbers: Numbering<*const Part>,
+    passage_numbers: Numbering<*const MarkedFragment>,
     /// Each distinct list of tools and system prompt, as the numbers of its passages.
     prompts: Vec<Box<[u32]>>,
     pub by_list: HashMap<List, usize>,
@@ -63,13 +63,13 @@ impl Survey {
         trace: &Trace,
         bodies: &[(usize, Box<Body>)],
         continues: &[bool],
-        library: &Library,
+        store: &ContentStore,
     ) -> Survey {
         let mut survey = Survey::default();
         let mut prompts_of: HashMap<usize, [usize; 2]> = HashMap::default();
         for (&(index, ref body), &continues) in bodies.iter().zip(continues) {
             let request = &trace.requests[index];
-            let own = [body.tools, body.system].map(|list| survey.prompt(list, library));
+            let own = [body.tools, body.system].map(|list| survey.prompt(list, store));
             let parent = request
                 .parent
                 .filter(|_| continues)
@@ -96,7 +96,7 @@ impl Survey {
     }
 
     /// Each part of a prompt, with the number of its line.
-    pub fn parts(&self, prompt: usize) -> impl Iterator<Item = (&Part, usize)> {
+    pub fn parts(&self, prompt: usize) -> impl Iterator<Item = (&MarkedFragment, usize)> {
         let passages = self.passages(&self.prompts[prompt]);
         passages.flat_map(|passage| passage.parts.iter().zip(passage.lines.iter().copied()))
     }
@@ -126,18 +126,17 @@ impl Survey {
         numbers.iter().map(|&number| &self.passages[number as usize])
     }
 
-    fn prompt(&mut self, list: List, library: &Library) -> usize {
+    fn prompt(&mut self, list: List, store: &ContentStore) -> usize {
         if let Some(&known) = self.by_list.get(&list) {
             return known;
         }
-        let passages =
-            library.passages(list).into_iter().map(|parts| self.passage(parts)).collect();
+        let passages = store.passages(list).into_iter().map(|parts| self.passage(parts)).collect();
         self.prompts.push(passages);
         self.by_list.insert(list, self.prompts.len() - 1);
         self.prompts.len() - 1
     }
 
-    fn passage(&mut self, parts: Arc<[Part]>) -> u32 {
+    fn passage(&mut self, parts: Arc<[MarkedFragment]>) -> u32 {
         let number = self.passage_numbers.of(parts.as_ptr());
         if number as usize == self.passages.len() {
             let lines = parts.iter().map(|part| self.line(part)).collect();
@@ -146,10 +145,10 @@ impl Survey {
         number
     }
 
-    fn line(&mut self, part: &Part) -> usize {
-        let number = self.line_numbers.of(Arc::as_ptr(&part.piece)) as usize;
+    fn line(&mut self, part: &MarkedFragment) -> usize {
+        let number = self.line_numbers.of(Arc::as_ptr(&part.fragment)) as usize;
         if number == self.lines.len() {
-            let content = &part.piece.content;
+            let content = &part.fragment.content;
             let text = if content.label.is_none() { naming::text(part) } else { "" };
             let letters: Vec<u8> =
                 text.trim().bytes().filter(|byte| !byte.is_ascii_digit()).collect();

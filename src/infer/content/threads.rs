@@ -4,11 +4,11 @@
 use foldhash::HashMap;
 
 use super::blocks::key_of;
-use crate::read::{Body, Library, List};
-use crate::trace::{Agent, Kind, Name, Numbering, Opens, Thread, Trace};
+use crate::read::{Body, ContentStore, List};
+use crate::trace::{Agent, Boundary, Kind, Name, Numbering, Thread, Trace};
 
 #[derive(Clone, Copy)]
-struct Earlier {
+struct EarlierRequest {
     index: usize,
     messages: usize,
 }
@@ -23,7 +23,7 @@ struct Place {
     /// Whether a person has the last word, system messages aside.
     turn: bool,
     /// The latest request whose messages began in this way.
-    latest: Option<Earlier>,
+    latest: Option<EarlierRequest>,
 }
 
 /// The messages of all requests, as a tree for each thread that the log names.
@@ -37,14 +37,14 @@ struct Conversations {
 }
 
 impl Conversations {
-    fn end_of(&mut self, thread: u32, list: List, library: &Library) -> Option<usize> {
+    fn end_of(&mut self, thread: u32, list: List, store: &ContentStore) -> Option<usize> {
         let (known, items) =
-            library.items_after(list, |list| self.ends.contains_key(&(thread, list)));
+            store.items_after(list, |list| self.ends.contains_key(&(thread, list)));
         let mut end = self.ends.get(&(thread, known)).copied().flatten();
         for (list, parts) in items {
-            for message in parts.chunk_by(|_, next| next.piece.opens != Opens::Message) {
+            for message in parts.chunk_by(|_, next| next.fragment.opens != Boundary::Message) {
                 let before = end.map(|end| self.places[end]);
-                let turn = match message[0].piece.kind {
+                let turn = match message[0].fragment.kind {
                     Kind::System | Kind::Other => before.is_none_or(|before| before.turn),
                     kind => kind == Kind::Human,
                 };
@@ -61,7 +61,11 @@ impl Conversations {
     }
 
     /// Notes a request. Returns the most messages that an earlier one shares, and the latest such.
-    fn visit(&mut self, mut at: Option<usize>, request: Earlier) -> Option<(usize, Earlier)> {
+    fn visit(
+        &mut self,
+        mut at: Option<usize>,
+        request: EarlierRequest,
+    ) -> Option<(usize, EarlierRequest)> {
         let mut found = None;
         while let Some(place) = at.map(|at| &mut self.places[at]) {
             found =
@@ -90,7 +94,7 @@ impl Conversations {
 pub(super) fn find(
     trace: &mut Trace,
     bodies: &[(usize, Box<Body>)],
-    library: &Library,
+    store: &ContentStore,
 ) -> Vec<bool> {
     let mut conversations = Conversations::default();
     let mut latest: HashMap<u32, usize> = HashMap::default();
@@ -100,13 +104,13 @@ pub(super) fn find(
     for &(index, ref body) in bodies {
         let logged = trace.requests[index].thread;
         let has_session = !trace.threads[logged as usize].session.is_empty();
-        let end = conversations.end_of(logged, body.messages.unwrap_or_default(), library);
+        let end = conversations.end_of(logged, body.messages.unwrap_or_default(), store);
         let (messages, turn) = end
             .map(|end| conversations.places[end])
             .map_or((0, true), |end| (end.messages, end.turn));
         // What follows a stored conversation, such as "yes", says nothing of which one that is.
-        let found =
-            conversations.visit(end.filter(|_| !body.extends_parent), Earlier { index, messages });
+        let found = conversations
+            .visit(end.filter(|_| !body.extends_parent), EarlierRequest { index, messages });
         let is_latest = |&other: &usize| latest.get(&trace.requests[other].thread) == Some(&other);
         let same_conversation = found.filter(|&(shared, earlier)| {
             // Longer, but with something changed on the way: an edit, not another conversation.

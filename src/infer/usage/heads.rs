@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::Facts;
 use super::lineage::Era;
-use crate::trace::{Agent, Block, Kind, Name, Node, Opens, Request, Trace};
+use crate::trace::{Agent, Block, Boundary, Kind, Name, Node, Request, Trace};
 use crate::units::{Time, Tokens};
 
 /// How many reads before and after a thread's start are candidates for its prefix.
@@ -163,7 +163,9 @@ fn append(inner: Node, size: Tokens, trace: &mut Trace) -> Node {
     if more.is_zero() {
         return inner;
     }
-    trace.chains.push_new(inner, Block { opens: Opens::Block, ..Block::opaque(Kind::System, more) })
+    trace
+        .chains
+        .push_new(inner, Block { opens: Boundary::Block, ..Block::opaque(Kind::System, more) })
 }
 
 impl<'a> Heads<'a> {

@@ -11,13 +11,15 @@ mod lineage;
 use forecast::{Forecaster, Question};
 use lineage::Link;
 
-use super::strands::Strands;
+use super::length_chains::ChainBuilder;
 use crate::catalog::Catalog;
-use crate::error::{Result, Warning, plural};
+use crate::error::Result;
 use crate::provider::Rules;
 use crate::replay::Replay;
+use crate::text::plural;
 use crate::trace::{Kind, Marker, Markers, Prefix, Request, Residual, Trace};
 use crate::units::{Duration, Tokens, Ttl, Usage};
+use crate::warning::{Warning, WarningKind};
 
 /// Up to this many tokens after the last marker are the API's framing, which nothing could cache.
 const FRAMING: Tokens = Tokens(32);
@@ -68,7 +70,7 @@ fn facts(trace: &mut Trace, indices: &[usize], rules: &[Rules]) -> Vec<Facts> {
         let rules = &rules[request.route as usize];
         let plain =
             || Usage { uncached: request.size, output: request.output(), ..Usage::default() };
-        let bill = request.split().unwrap_or_else(plain);
+        let bill = request.prompt_bill().unwrap_or_else(plain);
         let (start, parent) = (request.start, request.parent.map(|parent| parent as usize));
         let ttl = match (bill.write_short.is_zero(), bill.write_long.is_zero()) {
             (false, _) => Ttl::Short,
@@ -96,7 +98,7 @@ fn facts(trace: &mut Trace, indices: &[usize], rules: &[Rules]) -> Vec<Facts> {
 fn build_prompts(trace: &mut Trace, indices: &[usize], facts: &[Facts]) {
     let (links, eras) = lineage::trace_links(trace, indices, facts);
     let heads = heads::assign(trace, &eras, facts);
-    let mut strands = Strands::with_capacity(indices.len());
+    let mut strands = ChainBuilder::with_capacity(indices.len());
     let mut strand_of = vec![0; trace.len()];
     for (&index, &Link { era, base }) in indices.iter().zip(&links) {
         let (request, own) = (&trace.requests[index], &facts[index]);
@@ -160,8 +162,9 @@ fn keep_residuals(
     let (mut warm_requests, mut warm_tokens) = (0, Tokens::ZERO);
     for &index in indices {
         let request = &trace.requests[index];
-        let carried = request.carried.as_ref().map_or(Tokens::ZERO, |carried| carried.read);
-        let expected = ledger.rows[index].usage.read - carried;
+        let extra_usage =
+            request.extra_usage.as_ref().map_or(Tokens::ZERO, |extra_usage| extra_usage.read);
+        let expected = ledger.rows[index].usage.read - extra_usage;
         trace.requests[index].residual = residual(request, expected, trace, facts);
         if facts[index].bill.read > expected {
             warm_requests += 1;
@@ -171,7 +174,7 @@ fn keep_residuals(
     if warm_requests > 0 {
         let requests = plural(warm_requests, "request");
         trace.warnings.push(Warning::new(
-            "outside_warmth",
+            WarningKind::OutsideWarmth,
             format!("{requests} read {warm_tokens} tokens that no logged call had left warm; what-ifs assume the same help from outside the logs"),
         ));
     }
@@ -184,7 +187,7 @@ fn residual(
     trace: &Trace,
     facts: &[Facts],
 ) -> Option<Residual> {
-    let read = request.split()?.read;
+    let read = request.prompt_bill()?.read;
     let head = trace.chains.length(request.prompt.head);
     let parent =
         trace.parent(request).zip(request.parent.map(|parent| facts[parent as usize].lifetime));

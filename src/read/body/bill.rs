@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::read::json::Bad;
+use crate::read::json::ParseError;
 use crate::read::record::Bill;
 use crate::read::usage::{AnthropicUsage, Count, inclusive};
 use crate::trace::{Name, Tariff};
@@ -18,7 +18,11 @@ pub(crate) struct Bills {
     pub inner: Vec<(Option<Name>, Bill)>,
 }
 
-pub(super) fn of(usage: Map<String, Value>, tier: Option<&str>, ttl: Ttl) -> Result<Bills, Bad> {
+pub(super) fn of(
+    usage: Map<String, Value>,
+    tier: Option<&str>,
+    ttl: Ttl,
+) -> Result<Bills, ParseError> {
     let usage = Value::Object(usage);
     let has = |keys: &[&str]| keys.iter().any(|key| usage.get(key).is_some());
     let (mut inner, mut fallback) = (Vec::new(), None);
@@ -69,13 +73,13 @@ fn cache_count(object: &Value) -> Option<&str> {
 }
 
 /// The largest count at any of `paths`: gateways repeat one under several names, or leave some at 0.
-fn count(object: &Value, paths: &[&str]) -> Result<Option<Tokens>, Bad> {
+fn count(object: &Value, paths: &[&str]) -> Result<Option<Tokens>, ParseError> {
     let mut values =
         paths.iter().filter_map(|path| object.pointer(path)).filter(|it| !it.is_null());
     values.try_fold(None, |most, value| Ok(most.max(Some(Count::deserialize(value)?.0))))
 }
 
-fn tokens(object: &Value, paths: &[&str]) -> Result<Tokens, Bad> {
+fn tokens(object: &Value, paths: &[&str]) -> Result<Tokens, ParseError> {
     count(object, paths).map(Option::unwrap_or_default)
 }
 
@@ -86,7 +90,7 @@ fn writes(written: Tokens, long: Option<Tokens>, ttl: Ttl) -> Usage {
 }
 
 /// OpenAI's two APIs and their imitators: DeepSeek, Kimi, Qwen, OpenRouter, LiteLLM and vLLM.
-fn openai(usage: &Value, ttl: Ttl) -> Result<Bill, Bad> {
+fn openai(usage: &Value, ttl: Ttl) -> Result<Bill, ParseError> {
     let details = usage.get("prompt_tokens_details").unwrap_or(&usage["input_tokens_details"]);
     let input = tokens(usage, &["/prompt_tokens", "/input_tokens"])?;
     let read = count(details, &["/cached_tokens"])?.max(count(
@@ -120,7 +124,7 @@ fn openai(usage: &Value, ttl: Ttl) -> Result<Bill, Bad> {
 }
 
 /// LangChain and Vercel's AI SDK, whose input count includes reads and writes at every provider.
-fn framework(usage: &Value, ttl: Ttl) -> Result<Bill, Bad> {
+fn framework(usage: &Value, ttl: Ttl) -> Result<Bill, ParseError> {
     let details = usage.get("input_token_details").unwrap_or(&usage["inputTokenDetails"]);
     let long = count(details, &["/ephemeral_1h_input_tokens"])?;
     let split = tokens(details, &["/ephemeral_5m_input_tokens"])? + long.unwrap_or_default();
@@ -134,12 +138,12 @@ fn framework(usage: &Value, ttl: Ttl) -> Result<Bill, Bad> {
 }
 
 /// Bedrock's input count leaves out reads and writes. Nova's InvokeModel says `TokenCount`.
-fn converse(usage: &Value, ttl: Ttl) -> Result<Bill, Bad> {
+fn converse(usage: &Value, ttl: Ttl) -> Result<Bill, ParseError> {
     let written = tokens(usage, &["/cacheWriteInputTokens", "/cacheWriteInputTokenCount"])?;
     let details = usage["cacheDetails"].as_array().filter(|details| !details.is_empty());
     let long = details.map(|details| {
         let long = details.iter().filter(|detail| detail["ttl"] == "1h");
-        long.map(|detail| tokens(detail, &["/inputTokens"])).sum::<Result<Tokens, Bad>>()
+        long.map(|detail| tokens(detail, &["/inputTokens"])).sum::<Result<Tokens, ParseError>>()
     });
     Ok(Bill::of(Usage {
         uncached: tokens(usage, &["/inputTokens"])?,
@@ -152,7 +156,7 @@ fn converse(usage: &Value, ttl: Ttl) -> Result<Bill, Bad> {
 /// Gemini's prompt includes reads. Thoughts are counted beside the output, and what its built-in
 /// tools fetched beside the prompt. The Python SDK and the Interactions API each spell the keys
 /// their own way.
-fn gemini(usage: &Value) -> Result<Bill, Bad> {
+fn gemini(usage: &Value) -> Result<Bill, ParseError> {
     let cached = Usage {
         read: tokens(
             usage,
@@ -176,7 +180,7 @@ fn gemini(usage: &Value) -> Result<Bill, Bad> {
     )?;
     let fetched = Usage { uncached, ..Usage::default() };
     Ok(Bill {
-        carried: (!uncached.is_zero()).then(|| Box::new(fetched)),
+        extra_usage: (!uncached.is_zero()).then(|| Box::new(fetched)),
         ..Bill::of(own + fetched)
     })
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::read::json::Bad;
-use crate::read::library::{Draft, Holds};
-use crate::trace::{Carry, Kind, Opens};
+use crate::read::content_store::{ContentFlags, ParsedBlock};
+use crate::read::json::ParseError;
+use crate::trace::{Boundary, Kind, Markable};
 use crate::units::{Tokens, Ttl};
 
 /// Claude Code opens its system prompt with this block, which differs on every call and which the
@@ -47,8 +47,8 @@ pub(super) fn add(
     content: Value,
     role: Kind,
     ttl: Ttl,
-    drafts: &mut Vec<Draft>,
-) -> Result<(), Bad> {
+    drafts: &mut Vec<ParsedBlock>,
+) -> Result<(), ParseError> {
     let blocks = match content {
         Value::Array(blocks) => blocks,
         Value::Null => Vec::new(),
@@ -67,51 +67,60 @@ pub(super) fn add(
             if summary {
                 drafts.clear();
             }
-            let opens = if drafts.is_empty() { Opens::Message } else { Opens::Block };
+            let opens = if drafts.is_empty() { Boundary::Message } else { Boundary::Block };
             let mut draft = draft(block, role, opens, ttl)?;
             draft.holds.summary = summary;
-            drafts.push(Draft { marker: marker.or(draft.marker), ..draft });
+            drafts.push(ParsedBlock { marker: marker.or(draft.marker), ..draft });
         }
     }
     Ok(())
 }
 
 /// Adds the blocks of a system prompt.
-pub(super) fn add_system(content: Value, ttl: Ttl, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
+pub(super) fn add_system(
+    content: Value,
+    ttl: Ttl,
+    drafts: &mut Vec<ParsedBlock>,
+) -> Result<(), ParseError> {
     add(content, Kind::System, ttl, drafts)?;
     drafts.retain(|draft| {
         !draft.text.starts_with(BILLING_HEADER)
             && (!draft.text.is_empty() || draft.marker.is_some())
     });
-    drafts.iter_mut().for_each(|draft| draft.opens = Opens::Block);
+    drafts.iter_mut().for_each(|draft| draft.opens = Boundary::Block);
     Ok(())
 }
 
 /// Ends a message with a marker, if any. A message without blocks becomes an empty one.
-pub(super) fn mark_last(marker: Option<Ttl>, role: Kind, drafts: &mut Vec<Draft>) {
+pub(super) fn mark_last(marker: Option<Ttl>, role: Kind, drafts: &mut Vec<ParsedBlock>) {
     match drafts.last_mut() {
         Some(last) => last.marker = marker.or(last.marker),
-        None => drafts.push(Draft {
-            carry: Carry::Envelope,
+        None => drafts.push(ParsedBlock {
+            carry: Markable::Envelope,
             marker,
-            ..Draft::new(role, Opens::Message, String::new())
+            ..ParsedBlock::new(role, Boundary::Message, String::new())
         }),
     }
 }
 
 /// A block whose own marker has been taken off; it gets that of any block inside it.
-pub(super) fn draft(mut block: Value, role: Kind, opens: Opens, ttl: Ttl) -> Result<Draft, Bad> {
+pub(super) fn draft(
+    mut block: Value,
+    role: Kind,
+    opens: Boundary,
+    ttl: Ttl,
+) -> Result<ParsedBlock, ParseError> {
     let (kind, opens) = match () {
         () if is(&block, TOOL_USE) => (Kind::ToolUse, opens),
         // To a harness each result is a message, though some APIs take them as one.
-        () if is(&block, TOOL_RESULT) => (Kind::ToolResult, Opens::Message),
+        () if is(&block, TOOL_RESULT) => (Kind::ToolResult, Boundary::Message),
         () if is(&block, THINKING) || block["thought"] == true => (Kind::Thinking, opens),
         () => (role, opens),
     };
     if let Some(text) = plain_text(&mut block) {
-        return Ok(Draft::new(kind, opens, text));
+        return Ok(ParsedBlock::new(kind, opens, text));
     }
-    let (mut holds, mut media, mut marker) = (Holds::default(), 0, None);
+    let (mut holds, mut media, mut marker) = (ContentFlags::default(), 0, None);
     let mut survey = |block: &Value| {
         holds.images |= is(block, IMAGE);
         holds.citations |= block["citations"]["enabled"] == true;
@@ -132,7 +141,7 @@ pub(super) fn draft(mut block: Value, role: Kind, opens: Opens, ttl: Ttl) -> Res
         }
     }
     let estimate = (media > 0).then_some(Tokens(media * MEDIA_TOKENS));
-    Ok(Draft { marker, estimate, holds, ..Draft::new(kind, opens, canonical(block)) })
+    Ok(ParsedBlock { marker, estimate, holds, ..ParsedBlock::new(kind, opens, canonical(block)) })
 }
 
 /// Takes the text out of a block that holds nothing else: a string is the same as one text block.
@@ -150,14 +159,14 @@ fn plain_text(block: &mut Value) -> Option<String> {
 
 /// OpenAI's tool call. Its arguments are text, which reaches the prompt as it is; where that is JSON
 /// it stays unquoted, so that reordered keys can be told from other changes.
-pub(super) fn tool_call(id: &Value, function: &Value, opens: Opens) -> Draft {
+pub(super) fn tool_call(id: &Value, function: &Value, opens: Boundary) -> ParsedBlock {
     let (name, arguments) = (&function["name"], &function["arguments"]);
     let is_object = |text: &&str| {
         text.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
     };
     let arguments =
         arguments.as_str().filter(is_object).map_or(arguments.to_string(), String::from);
-    Draft::new(
+    ParsedBlock::new(
         Kind::ToolUse,
         opens,
         format!(r#"{{"id":{id},"name":{name},"arguments":{arguments}}}"#),
@@ -168,7 +177,7 @@ pub(super) fn take(object: &mut Value, key: &str) -> Value {
     object.as_object_mut().and_then(|keys| keys.shift_remove(key)).unwrap_or_default()
 }
 
-pub(super) fn take_marker(block: &mut Value, ttl: Ttl) -> Result<Option<Ttl>, Bad> {
+pub(super) fn take_marker(block: &mut Value, ttl: Ttl) -> Result<Option<Ttl>, ParseError> {
     let mut found = None;
     for (key, default) in [
         ("cache_control", Ttl::Short),
@@ -181,7 +190,7 @@ pub(super) fn take_marker(block: &mut Value, ttl: Ttl) -> Result<Option<Ttl>, Ba
 }
 
 /// The TTL that a marker's object asks for.
-pub(super) fn marker(control: Option<&Value>, default: Ttl) -> Result<Option<Ttl>, Bad> {
+pub(super) fn marker(control: Option<&Value>, default: Ttl) -> Result<Option<Ttl>, ParseError> {
     let Some(control) = control.filter(|control| !control.is_null()) else { return Ok(None) };
     Ok(Some(control["ttl"].as_str().map_or(Ok(default), str::parse)?))
 }

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::RawBody;
 use super::content::{self, take};
-use crate::read::json::Bad;
-use crate::read::library::{Body, Draft, Library};
+use crate::read::content_store::{Body, ContentStore, ParsedBlock};
+use crate::read::json::ParseError;
 use crate::read::raw::Raw;
-use crate::trace::{Kind, Opens};
+use crate::trace::{Boundary, Kind};
 use crate::units::{Tokens, Ttl};
 
 /// The least that an explicit cache holds. A bill gives its real size.
@@ -16,30 +16,30 @@ const STORED_TOKENS: Tokens = Tokens(2_048);
 pub(super) fn prompt(
     raw: &RawBody<'_>,
     contents: &[Raw<'_>],
-    library: &Library,
-) -> Result<Body, Bad> {
+    store: &ContentStore,
+) -> Result<Body, ParseError> {
     // An explicit cache stands in for the system prompt and tools, which may not be sent beside it.
     let system = match raw.cached_content {
-        Some(name) => library.list("cached content", &[name], stored)?,
-        None => library.list("system instruction", raw.system.as_slice(), |raw, drafts| {
+        Some(name) => store.list("cached content", &[name], stored)?,
+        None => store.list("system instruction", raw.system.as_slice(), |raw, drafts| {
             content::add_system(parts(raw.parse()?), Ttl::Short, drafts)
         })?,
     };
     Ok(Body {
         system,
         stored_system: raw.cached_content.is_some(),
-        messages: Some(library.list("contents", contents, message)?),
+        messages: Some(store.list("contents", contents, message)?),
         ..Body::default()
     })
 }
 
-fn stored(name: Raw<'_>, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
-    let draft = Draft::new(Kind::System, Opens::Block, name.parse()?);
-    drafts.push(Draft { estimate: Some(STORED_TOKENS), ..draft });
+fn stored(name: Raw<'_>, drafts: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
+    let draft = ParsedBlock::new(Kind::System, Boundary::Block, name.parse()?);
+    drafts.push(ParsedBlock { estimate: Some(STORED_TOKENS), ..draft });
     Ok(())
 }
 
-fn message(raw: Raw<'_>, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
+fn message(raw: Raw<'_>, drafts: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
     let message: Value = raw.parse()?;
     let role = if message["role"] == "model" { Kind::Assistant } else { Kind::Human };
     content::add(parts(message), role, Ttl::Short, drafts)?;

@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 
 use super::content::{self, take, take_marker};
 use super::{Items, RawBody};
-use crate::read::json::{Bad, Keys};
-use crate::read::library::{Body, Draft, Library, List};
+use crate::read::content_store::{Body, ContentStore, List, ParsedBlock};
+use crate::read::json::{Keys, ParseError};
 use crate::read::raw::Raw;
-use crate::trace::{Carry, Kind, Opens};
+use crate::trace::{Boundary, Kind, Markable};
 use crate::units::Ttl;
 
-pub(super) fn prompt(raw: &RawBody<'_>, library: &Library) -> Result<Body, Bad> {
+pub(super) fn prompt(raw: &RawBody<'_>, store: &ContentStore) -> Result<Body, ParseError> {
     let (ttl, items) = (raw.ttl()?, raw.messages.as_ref().map(Items::raw).unwrap_or_default());
     let (system, history) = match raw.system {
-        Some(_) => (system(raw.system, library)?, &items[..]),
-        None => opening(&items, ttl, library)?,
+        Some(_) => (system(raw.system, store)?, &items[..]),
+        None => opening(&items, ttl, store)?,
     };
     let history =
-        library.list(("messages", ttl), history, |raw, drafts| add(raw.parse()?, ttl, drafts))?;
+        store.list(("messages", ttl), history, |raw, drafts| add(raw.parse()?, ttl, drafts))?;
     Ok(Body { system, messages: raw.messages.is_some().then_some(history), ..Body::default() })
 }
 
 /// A system prompt that has a key of its own.
-pub(super) fn system(raw: Option<Raw<'_>>, library: &Library) -> Result<List, Bad> {
-    library.list("system", raw.as_slice(), |raw, drafts| {
+pub(super) fn system(raw: Option<Raw<'_>>, store: &ContentStore) -> Result<List, ParseError> {
+    store.list("system", raw.as_slice(), |raw, drafts| {
         content::add_system(raw.parse()?, Ttl::Short, drafts)
     })
 }
@@ -35,14 +35,14 @@ pub(super) fn system(raw: Option<Raw<'_>>, library: &Library) -> Result<List, Ba
 pub(super) fn opening<'a>(
     items: &'a [Raw<'a>],
     ttl: Ttl,
-    library: &Library,
-) -> Result<(List, &'a [Raw<'a>]), Bad> {
+    store: &ContentStore,
+) -> Result<(List, &'a [Raw<'a>]), ParseError> {
     let instructs = |item: &&Raw<'_>| {
         let role = Keys::of(item.0).text("role");
         matches!(role.as_deref(), Some("system" | "developer"))
     };
     let (opening, rest) = items.split_at(items.iter().take_while(instructs).count());
-    let list = library.list(("opening", ttl), opening, |raw, drafts| {
+    let list = store.list(("opening", ttl), opening, |raw, drafts| {
         let mut message: Value = raw.parse()?;
         content::add_system(take(&mut message, "content"), ttl, drafts)?;
         if let Some(last) = drafts.last_mut() {
@@ -53,7 +53,11 @@ pub(super) fn opening<'a>(
     Ok((list, rest))
 }
 
-pub(super) fn add(mut message: Value, ttl: Ttl, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
+pub(super) fn add(
+    mut message: Value,
+    ttl: Ttl,
+    drafts: &mut Vec<ParsedBlock>,
+) -> Result<(), ParseError> {
     if message.is_string() {
         message = json!({"role": "user", "content": message});
     }
@@ -71,8 +75,11 @@ pub(super) fn add(mut message: Value, ttl: Ttl, drafts: &mut Vec<Draft>) -> Resu
     if role == Kind::ToolResult {
         let is_empty = content.is_null() || content == "" || content == json!([]);
         let result = json!({"tool_call_id": message["tool_call_id"], "content": content});
-        let result = content::draft(result, role, Opens::Message, ttl)?;
-        drafts.push(Draft { carry: if is_empty { Carry::Envelope } else { Carry::Yes }, ..result });
+        let result = content::draft(result, role, Boundary::Message, ttl)?;
+        drafts.push(ParsedBlock {
+            carry: if is_empty { Markable::Envelope } else { Markable::Yes },
+            ..result
+        });
     } else {
         // LiteLLM keeps Claude's thinking under the first key; DeepSeek and Kimi use the second.
         let keys = ["thinking_blocks", "reasoning_content"];
@@ -83,15 +90,15 @@ pub(super) fn add(mut message: Value, ttl: Ttl, drafts: &mut Vec<Draft>) -> Resu
     let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
     for call in calls.into_iter().flatten() {
         let marker = take_marker(call, ttl)?;
-        let opens = if drafts.is_empty() { Opens::Message } else { Opens::Block };
+        let opens = if drafts.is_empty() { Boundary::Message } else { Boundary::Block };
         let draft = match call.get("function") {
             Some(function) => content::tool_call(&call["id"], function, opens),
             None => content::draft(call.take(), Kind::ToolUse, opens, ttl)?,
         };
-        drafts.push(Draft { marker, ..draft });
+        drafts.push(ParsedBlock { marker, ..draft });
     }
     if let Some(function) = message.get("function_call").filter(|call| call.is_object()) {
-        let opens = if drafts.is_empty() { Opens::Message } else { Opens::Block };
+        let opens = if drafts.is_empty() { Boundary::Message } else { Boundary::Block };
         drafts.push(content::tool_call(&Value::Null, function, opens));
     }
     content::mark_last(marker, role, drafts);

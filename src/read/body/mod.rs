@@ -16,8 +16,8 @@ pub(crate) use reply::Reply;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::json::{Bad, Text};
-use super::library::{Body, Library};
+use super::content_store::{Body, ContentStore};
+use super::json::{ParseError, Text};
 use super::raw::Raw;
 use crate::units::Ttl;
 
@@ -121,23 +121,27 @@ impl<'de: 'a, 'a> Deserialize<'de> for Items<'a> {
 }
 
 /// The prompt of a request to `model`. Its dialect shows in the key that holds the conversation.
-pub(crate) fn parse(raw: &RawBody<'_>, model: &str, library: &Library) -> Result<Body, Bad> {
+pub(crate) fn parse(
+    raw: &RawBody<'_>,
+    model: &str,
+    store: &ContentStore,
+) -> Result<Body, ParseError> {
     let prompt = if let Some(contents) = &raw.contents {
-        gemini::prompt(raw, &contents.raw(), library)?
+        gemini::prompt(raw, &contents.raw(), store)?
     } else if raw.messages.is_none() && (raw.input.is_some() || raw.previous_response_id.is_some())
     {
-        responses::prompt(raw, library)?
+        responses::prompt(raw, store)?
     } else {
-        messages::prompt(raw, library)?
+        messages::prompt(raw, store)?
     };
     let tools =
         raw.tools.or(raw.functions).or(raw.tool_config.as_ref().and_then(|config| config.tools));
     let options = raw.prompt_cache_options.as_ref().unwrap_or(&Value::Null);
     let edits = raw.context_management.as_ref().and_then(|all| all["edits"].as_array());
-    let holds = prompt.messages.map(|list| library.holds(list)).unwrap_or_default();
+    let holds = prompt.messages.map(|list| store.holds(list)).unwrap_or_default();
     Ok(Body {
-        settings: settings::of(raw, model, holds, library),
-        tools: library.list("tools", tools.as_slice(), tools::parse)?,
+        settings: settings::of(raw, model, holds, store),
+        tools: store.list("tools", tools.as_slice(), tools::parse)?,
         top_marker: content::marker(raw.cache_control.as_ref(), Ttl::Short)?,
         implicit: Some(raw.ttl()?).filter(|_| options["mode"] != "explicit"),
         keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
@@ -175,7 +179,7 @@ impl RawBody<'_> {
     }
 
     /// The TTL of breakpoints that name none.
-    fn ttl(&self) -> Result<Ttl, Bad> {
+    fn ttl(&self) -> Result<Ttl, ParseError> {
         Ok(content::marker(self.prompt_cache_options.as_ref(), Ttl::Short)?.unwrap_or_default())
     }
 }

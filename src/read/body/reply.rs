@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::bill::{self, Bills};
-use crate::read::json::{self, Bad, Text};
+use crate::read::json::{self, ParseError, Text};
 use crate::trace::Name;
 use crate::units::Ttl;
 
@@ -62,14 +62,14 @@ struct Choice {
 
 impl Reply {
     /// From a response, a list of its events, or the text of either.
-    pub fn of(response: Option<&RawValue>) -> Result<Reply, Bad> {
+    pub fn of(response: Option<&RawValue>) -> Result<Reply, ParseError> {
         let mut reply = Reply::default();
         response.map_or(Ok(()), |response| reply.add(response, MAX_WRAPPERS))?;
         Ok(reply)
     }
 
     /// From the bytes of a response as they came over the wire.
-    pub fn of_wire(bytes: &[u8]) -> Result<Reply, Bad> {
+    pub fn of_wire(bytes: &[u8]) -> Result<Reply, ParseError> {
         let mut reply = Reply::default();
         reply.scan(bytes, MAX_WRAPPERS)?;
         Ok(reply)
@@ -95,11 +95,11 @@ impl Reply {
     }
 
     /// `ttl` is that of any writes which the usage does not split by TTL.
-    pub fn bills(&mut self, ttl: Ttl) -> Result<Bills, Bad> {
+    pub fn bills(&mut self, ttl: Ttl) -> Result<Bills, ParseError> {
         bill::of(std::mem::take(&mut self.usage), self.service_tier.as_deref(), ttl)
     }
 
-    fn add(&mut self, raw: &RawValue, depth: u8) -> Result<(), Bad> {
+    fn add(&mut self, raw: &RawValue, depth: u8) -> Result<(), ParseError> {
         let depth = depth.checked_sub(1).ok_or("a response is nested too deeply")?;
         let json = raw.get();
         if json.starts_with('[') {
@@ -141,7 +141,7 @@ impl Reply {
 
     /// Reads each JSON object of a stream and passes over its framing: server-sent events, lines, or
     /// AWS's binary frames, whose lengths do not survive being logged as text.
-    fn scan(&mut self, mut stream: &[u8], depth: u8) -> Result<(), Bad> {
+    fn scan(&mut self, mut stream: &[u8], depth: u8) -> Result<(), ParseError> {
         while let Some(start) = memchr::memchr(b'{', stream) {
             stream = &stream[start..];
             let used =

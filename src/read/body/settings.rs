@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::RawBody;
 use super::content::canonical;
-use crate::read::library::{Holds, Library, Piece};
+use crate::read::content_store::{ContentFlags, ContentStore, Fragment};
 
 /// What stands before the tools, the system prompt and the messages. That depends on whose model it
 /// is, not on the dialect: a gateway takes chat bodies for Claude.
 pub(super) fn of(
     raw: &RawBody<'_>,
     model: &str,
-    holds: Holds,
-    library: &Library,
-) -> [Option<Arc<Piece>>; 3] {
+    holds: ContentFlags,
+    store: &ContentStore,
+) -> [Option<Arc<Fragment>>; 3] {
     let effort = raw.reasoning_effort.as_ref().or(inside(&raw.reasoning, "effort"));
     let parallel = ("parallel_tool_calls", shown(raw.parallel_tool_calls.as_ref(), &["true"]));
     if raw.contents.is_some() {
@@ -31,11 +31,11 @@ pub(super) fn of(
         let present = |held: bool| held.then(|| "true".to_owned());
         [
             None,
-            library.settings(&[
+            store.settings(&[
                 ("speed", shown(raw.speed.as_ref(), &[r#""standard""#])),
                 ("citations", present(holds.citations)),
             ]),
-            library.settings(&[
+            store.settings(&[
                 (
                     "tool_choice",
                     shown(choice, &[r#"{"type":"auto"}"#, r#"{"auto":{}}"#, r#""auto""#]),
@@ -57,12 +57,12 @@ pub(super) fn of(
         let format = raw.response_format.as_ref().or(inside(&raw.text, "format"));
         let verbosity = raw.verbosity.as_ref().or(inside(&raw.text, "verbosity"));
         [
-            library.settings(&[
+            store.settings(&[
                 ("prompt_cache_key", shown(raw.prompt_cache_key.as_ref(), &[])),
                 ("effort", shown(effort, &[])),
                 ("verbosity", shown(verbosity, &[r#""medium""#])),
             ]),
-            library.settings(&[parallel, ("format", shown(format, &[r#"{"type":"text"}"#]))]),
+            store.settings(&[parallel, ("format", shown(format, &[r#"{"type":"text"}"#]))]),
             None,
         ]
     }

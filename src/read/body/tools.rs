@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::content::{canonical, take, take_marker};
-use crate::read::json::Bad;
-use crate::read::library::Draft;
+use crate::read::content_store::ParsedBlock;
+use crate::read::json::ParseError;
 use crate::read::raw::Raw;
-use crate::trace::{Kind, Name, Opens};
+use crate::trace::{Boundary, Kind, Name};
 use crate::units::Ttl;
 
-pub(super) fn parse(raw: Raw<'_>, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
+pub(super) fn parse(raw: Raw<'_>, drafts: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
     let mut tools = match raw.parse()? {
         Value::Array(tools) => tools,
         tool @ Value::Object(_) => vec![tool],
@@ -41,10 +41,10 @@ fn joins_system_prompt(tool: &Value) -> bool {
     tool["name"].is_string() && (kind.starts_with("web_search_") || kind.starts_with("web_fetch_"))
 }
 
-fn draft(mut tool: Value) -> Draft {
+fn draft(mut tool: Value) -> ParsedBlock {
     // Chat Completions and Converse wrap the definition.
     let wrapped = ["function", "toolSpec"].map(|key| take(&mut tool, key));
     let tool = wrapped.into_iter().find(Value::is_object).unwrap_or(tool);
     let label = tool["name"].as_str().or(tool["type"].as_str()).map(Name::from);
-    Draft { label, ..Draft::new(Kind::Tool, Opens::Block, canonical(tool)) }
+    ParsedBlock { label, ..ParsedBlock::new(Kind::Tool, Boundary::Block, canonical(tool)) }
 }

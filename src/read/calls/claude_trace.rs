@@ -5,16 +5,16 @@ use serde_json::value::RawValue;
 
 use super::{Call, Calls, endpoint};
 use crate::read::body::Reply;
-use crate::read::json::{Bad, Text};
+use crate::read::json::{ParseError, Text};
 use crate::read::raw::Raw;
-use crate::read::{Format, Sign};
+use crate::read::{Detector, Format};
 use crate::units::Time;
 
 pub(super) const FORMAT: Format = Format {
     name: "claude-trace",
-    sign: Sign::Keys(|keys| keys.has("request") && keys.has("logged_at")),
+    detector: Detector::Keys(|keys| keys.has("request") && keys.has("logged_at")),
     read: |input, context| super::read(input, context, |line, calls| calls.each(line, add)),
-    homes: &[],
+    default_locations: &[],
 };
 
 /// How its lines begin. Where the first is very long, its keys alone are those of a request log.
@@ -50,7 +50,7 @@ struct Response<'a> {
     body_raw: Option<&'a RawValue>,
 }
 
-fn add(pair: Pair<'_>, calls: &mut Calls<'_>) -> Result<(), Bad> {
+fn add(pair: Pair<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let (request, response) = (pair.request, pair.response.unwrap_or_default());
     let reply = || Reply::of(response.body.or(response.body_raw));
     if !endpoint::generates(&request.url) && !reply().is_ok_and(|reply| reply.has_output()) {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::read::json::pattern;
+use crate::text::pattern;
 
 const PROVIDERS: &[(&str, &str)] = &[
     ("api.anthropic.com", "anthropic"),

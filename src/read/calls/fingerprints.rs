@@ -4,10 +4,10 @@
 use serde_json::{Map, Value, json};
 
 use super::{Calls, request_log};
-use crate::error::Warning;
-use crate::read::json::{self, Bad, Keys};
-use crate::read::{Format, Sign};
+use crate::read::json::{self, Keys, ParseError};
+use crate::read::{Detector, Format};
 use crate::trace::Layer;
+use crate::warning::{Warning, WarningKind};
 
 /// In the order in which providers read a prompt. The last stands for whatever the others leave out.
 const LAYERS: [(&str, &str); 5] = [
@@ -25,7 +25,7 @@ const ALIASES: [(&str, &[&str]); 2] =
 
 pub(super) const FORMAT: Format = Format {
     name: "fingerprints",
-    sign: Sign::Keys(|keys| {
+    detector: Detector::Keys(|keys| {
         let debug = keys.inside("debug");
         LAYERS.iter().any(|(key, _)| keys.has(key) || debug.has(key)) && !has_prompt(keys)
     }),
@@ -35,10 +35,10 @@ pub(super) const FORMAT: Format = Format {
             "fingerprints show no sizes, so all layers are taken as equally long, and as {ASSUMED_TOKENS} \
              tokens together where a line has no `usage`. The layers named are exact; tokens and dollars are not"
         );
-        log.warn(Warning::new("fingerprints_only", message));
+        log.warn(Warning::new(WarningKind::FingerprintsOnly, message));
         log
     },
-    homes: &[],
+    default_locations: &[],
 };
 
 /// Whether a line holds something better than fingerprints.
@@ -47,14 +47,14 @@ fn has_prompt(keys: &Keys<'_>) -> bool {
     keys.has("layers") || ["messages", "input", "contents"].iter().any(|key| request.has(key))
 }
 
-fn add(line: &[u8], calls: &mut Calls<'_>) -> Result<(), Bad> {
+fn add(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
     if has_prompt(&Keys::of(line)) {
         return request_log::add_line(line, calls);
     }
     json::each(line, |line| request_log::add_line(layered(line)?.to_string().as_bytes(), calls))
 }
 
-fn layered(line: Map<String, Value>) -> Result<Value, Bad> {
+fn layered(line: Map<String, Value>) -> Result<Value, ParseError> {
     let mut line = Value::Object(line);
     let mut given = Vec::new();
     for (key, name) in LAYERS {

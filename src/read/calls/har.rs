@@ -6,16 +6,18 @@ use serde_json::value::RawValue;
 
 use super::{Call, Calls, endpoint};
 use crate::read::body::Reply;
-use crate::read::json::{Bad, Text};
-use crate::read::{Format, Sign};
+use crate::read::json::{ParseError, Text};
+use crate::read::{Detector, Format};
 use crate::units::{Duration, Time};
 
 pub(super) const FORMAT: Format = Format {
     name: "har",
     // Docker's log lines have the same key, for a string.
-    sign: Sign::Keys(|keys| keys.has("log") && keys.text("log").is_none() && !keys.has("request")),
+    detector: Detector::Keys(|keys| {
+        keys.has("log") && keys.text("log").is_none() && !keys.has("request")
+    }),
     read: |input, context| super::read_document(input, context, entries, add),
-    homes: &[],
+    default_locations: &[],
 };
 
 #[derive(Deserialize)]
@@ -62,7 +64,7 @@ struct Content<'a> {
 }
 
 impl Content<'_> {
-    fn bytes(self) -> Result<Vec<u8>, Bad> {
+    fn bytes(self) -> Result<Vec<u8>, ParseError> {
         let text = self.text.unwrap_or_default().0;
         match self.encoding.as_deref() {
             Some("base64") => {
@@ -73,7 +75,7 @@ impl Content<'_> {
     }
 }
 
-fn entries<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), Bad> {
+fn entries<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), ParseError> {
     #[derive(Deserialize)]
     #[serde(expecting = "an HTTP archive")]
     struct Archive<'a> {
@@ -90,7 +92,7 @@ fn entries<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), 
     Ok(())
 }
 
-fn add(entry: &[u8], calls: &mut Calls<'_>) -> Result<(), Bad> {
+fn add(entry: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let Entry { started_date_time: start, time, timings, request, response } =
         serde_json::from_slice(entry)?;
     if request.post_data.is_none() && !request.method.eq_ignore_ascii_case("POST") {

@@ -5,16 +5,18 @@ use serde::de::IgnoredAny;
 
 use super::{Call, Calls};
 use crate::read::body::{RawBody, Reply};
-use crate::read::json::{Bad, Text};
-use crate::read::{Format, Sign};
+use crate::read::json::{ParseError, Text};
+use crate::read::{Detector, Format};
 use crate::units::Time;
 
 pub(super) const FORMAT: Format = Format {
     name: "hermes-dump",
-    sign: Sign::Keys(|keys| ["session_id", "reason", "request"].iter().all(|key| keys.has(key))),
+    detector: Detector::Keys(|keys| {
+        ["session_id", "reason", "request"].iter().all(|key| keys.has(key))
+    }),
     read: |input, context| super::read(input, context, |line, calls| calls.each(line, add)),
     // The database beside the dumps holds the same calls, with their bills.
-    homes: &[],
+    default_locations: &[],
 };
 
 #[derive(Deserialize)]
@@ -37,7 +39,7 @@ struct Request<'a> {
     body: RawBody<'a>,
 }
 
-fn add(dump: Dump<'_>, calls: &mut Calls<'_>) -> Result<(), Bad> {
+fn add(dump: Dump<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     if dump.error.is_some() {
         return calls.add_failure();
     }

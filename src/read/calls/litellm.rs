@@ -6,16 +6,16 @@ use serde_json::{Map, Value};
 
 use super::{Call, Calls};
 use crate::read::body::{Items, RawBody, Reply};
-use crate::read::json::{Bad, Text};
-use crate::read::{Format, Sign};
+use crate::read::json::{ParseError, Text};
+use crate::read::{Detector, Format};
 use crate::trace::Evidence;
 use crate::units::Time;
 
 pub(super) const FORMAT: Format = Format {
     name: "litellm",
-    sign: Sign::Keys(|keys| keys.has("call_type") && keys.has("startTime")),
+    detector: Detector::Keys(|keys| keys.has("call_type") && keys.has("startTime")),
     read: |input, context| super::read(input, context, |line, calls| calls.each(line, add)),
-    homes: &[],
+    default_locations: &[],
 };
 
 /// What stands in for the messages when their logging is off, and ends them when a logger cuts them.
@@ -74,7 +74,7 @@ struct Metadata<'a> {
     usage_object: Option<Map<String, Value>>,
 }
 
-fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), Bad> {
+fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let is_type = |name: &&str| {
         [Some(&*payload.call_type), payload.call_type.strip_prefix('a')].contains(&Some(name))
     };
@@ -98,7 +98,7 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), Bad> {
         messages.raw().last().is_some_and(|last| {
             NOT_THE_PROMPT
                 .iter()
-                .all(|sign| memchr::memmem::find(last.0, sign.as_bytes()).is_none())
+                .all(|detector| memchr::memmem::find(last.0, detector.as_bytes()).is_none())
         })
     });
     let has_prompt = messages.is_some();

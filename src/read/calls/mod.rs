@@ -14,12 +14,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::body::{self, RawBody, Reply};
-use super::json::{self, Bad};
+use super::json::{self, ParseError};
 use super::record::{Names, Refusal};
-use super::{Body, Context, Format, Input, Library, Log, Parent, Prompt, Record, documents, lines};
-use crate::error::Warning;
+use super::{
+    Body, ContentStore, Context, Format, Input, Log, Parent, Prompt, Record, documents, lines,
+};
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::{Time, Ttl};
+use crate::warning::{Warning, WarningKind};
 
 /// The request log comes last, as others have a `request` key too.
 pub(super) const FORMATS: &[Format] = &[
@@ -48,7 +50,7 @@ struct Call<'a> {
 
 /// Where the parser of a line or document puts its calls.
 struct Calls<'a> {
-    library: &'a Library,
+    store: &'a ContentStore,
     strict: bool,
     names: &'a mut Names,
     events: Vec<Event>,
@@ -65,7 +67,7 @@ impl Event {
             "calls that failed are left out, since they are neither billed nor cached";
         match self {
             Event::Call(record) => log.records.push(Record { line, ..*record }),
-            Event::Failure => log.warn(Warning::new("failed_calls", FAILED)),
+            Event::Failure => log.warn(Warning::new(WarningKind::FailedCalls, FAILED)),
         }
     }
 }
@@ -90,24 +92,24 @@ impl<'a> Call<'a> {
 
 impl<'c> Calls<'c> {
     fn new(context: &Context<'c>, names: &'c mut Names) -> Calls<'c> {
-        Calls { library: context.library, strict: context.strict, names, events: Vec::new() }
+        Calls { store: context.store, strict: context.strict, names, events: Vec::new() }
     }
 
     /// Runs `add` on each value of a line.
     fn each<'a, T: Deserialize<'a>>(
         &mut self,
         line: &'a [u8],
-        add: impl Fn(T, &mut Self) -> Result<(), Bad>,
-    ) -> Result<(), Bad> {
+        add: impl Fn(T, &mut Self) -> Result<(), ParseError>,
+    ) -> Result<(), ParseError> {
         json::each_skimmed(line, self.strict, |value| add(value, self))
     }
 
-    fn add_failure(&mut self) -> Result<(), Bad> {
+    fn add_failure(&mut self) -> Result<(), ParseError> {
         self.events.push(Event::Failure);
         Ok(())
     }
 
-    fn add(&mut self, call: Call<'_>) -> Result<(), Bad> {
+    fn add(&mut self, call: Call<'_>) -> Result<(), ParseError> {
         self.add_with(call, |body| match body.messages {
             Some(_) => Ok(Some(body)),
             None => Err("expected a request with `messages`, `input` or `contents`".into()),
@@ -118,8 +120,8 @@ impl<'c> Calls<'c> {
     fn add_with(
         &mut self,
         call: Call<'_>,
-        amend: impl FnOnce(Body) -> Result<Option<Body>, Bad>,
-    ) -> Result<(), Bad> {
+        amend: impl FnOnce(Body) -> Result<Option<Body>, ParseError>,
+    ) -> Result<(), ParseError> {
         let Call { request, mut reply, url, mut thread, .. } = call;
         if reply.failed() {
             return self.add_failure();
@@ -133,8 +135,8 @@ impl<'c> Calls<'c> {
         let model = self.names.optional(spellings.into_iter().flatten().next()).unwrap_or_default();
         let provider = call.provider.or_else(|| endpoint::provider(url?, &model));
 
-        let body = amend(body::parse(&request, &model, self.library).map_err(within("request"))?)?;
-        let ttl = body.as_ref().map_or(Ttl::Short, |body| body.ttl(self.library));
+        let body = amend(body::parse(&request, &model, self.store).map_err(within("request"))?)?;
+        let ttl = body.as_ref().map_or(Ttl::Short, |body| body.ttl(self.store));
         let bills = reply.bills(ttl).map_err(within("usage"))?;
         let fell_back = bills.fallback.is_some();
         let model = bills.fallback.unwrap_or(model);
@@ -160,7 +162,7 @@ impl<'c> Calls<'c> {
     }
 }
 
-fn within(part: &str) -> impl Fn(Bad) -> Bad {
+fn within(part: &str) -> impl Fn(ParseError) -> ParseError {
     move |bad| format!("in the {part}: {}", bad.unplaced().reason).into()
 }
 
@@ -168,7 +170,7 @@ fn within(part: &str) -> impl Fn(Bad) -> Bad {
 fn read(
     input: Input<'_>,
     context: &Context<'_>,
-    parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), Bad> + Sync,
+    parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), ParseError> + Sync,
 ) -> Log {
     let head = input.head.trim_ascii_start();
     if head.starts_with(b"[") || documents::is_spread(head) {
@@ -181,12 +183,13 @@ fn read(
         outcome
     };
     let mut log = Log::default();
-    log.faults = lines::each_event(input, parse_line, |line, event| event.add_to(&mut log, line));
+    log.bad_lines =
+        lines::each_event(input, parse_line, |line, event| event.add_to(&mut log, line));
     log
 }
 
 /// Each value of a document, or each item of one that is a list.
-fn values<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), Bad> {
+fn values<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), ParseError> {
     json::each(document, |value: &RawValue| {
         match value.get().starts_with('[') {
             true => found.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?),
@@ -200,8 +203,8 @@ fn values<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), B
 fn read_document(
     input: Input<'_>,
     context: &Context<'_>,
-    split: impl for<'a> Fn(&'a [u8], &mut Vec<&'a RawValue>) -> Result<(), Bad>,
-    parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), Bad>,
+    split: impl for<'a> Fn(&'a [u8], &mut Vec<&'a RawValue>) -> Result<(), ParseError>,
+    parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), ParseError>,
 ) -> Log {
     let document = match input.whole() {
         Ok(document) => document,
@@ -216,12 +219,12 @@ fn read_document(
         counted = start;
         let mut calls = Calls::new(context, names);
         if let Err(bad) = parse(entry, &mut calls) {
-            log.faults.add(line, bad.unplaced().reason);
+            log.bad_lines.add(line, bad.unplaced().reason);
         }
         calls.events.into_iter().for_each(|event| event.add_to(&mut log, line));
     }
     if let Err(bad) = outcome {
-        log.faults.stopped = Some((line, bad.reason));
+        log.bad_lines.stopped = Some((line, bad.reason));
     }
     log
 }

@@ -6,24 +6,26 @@ use serde_json::{Map, Value};
 
 use super::{Call, Calls, claude_trace};
 use crate::read::body::{RawBody, Reply};
-use crate::read::json::{Bad, Text};
-use crate::read::library::{Body, Draft, Holds, Library, List, Part};
+use crate::read::content_store::{
+    Body, ContentFlags, ContentStore, List, MarkedFragment, ParsedBlock,
+};
+use crate::read::json::{ParseError, Text};
 use crate::read::raw::Raw;
 use crate::read::usage::Count;
-use crate::read::{Format, Sign};
-use crate::trace::{Content, Kind, Layer, Name, Opens};
+use crate::read::{Detector, Format};
+use crate::trace::{Boundary, Content, Kind, Layer, Name};
 use crate::units::Time;
 
 pub(super) const FORMAT: Format = Format {
     name: "request-log",
-    sign: Sign::Keys(|keys| keys.has("request") || keys.has("layers")),
+    detector: Detector::Keys(|keys| keys.has("request") || keys.has("layers")),
     read: |input, context| {
         if input.head.starts_with(claude_trace::OPENING) {
             return (claude_trace::FORMAT.read)(input, context);
         }
         super::read(input, context, add_line)
     },
-    homes: &[],
+    default_locations: &[],
 };
 
 #[derive(Deserialize)]
@@ -47,14 +49,14 @@ struct Line<'a> {
     usage: Option<Map<String, Value>>,
 }
 
-pub(super) fn add_line(line: &[u8], calls: &mut Calls<'_>) -> Result<(), Bad> {
+pub(super) fn add_line(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
     calls.each(line, add)
 }
 
-fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), Bad> {
+fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let reply = Reply::of(line.response)?.or_usage(line.usage);
     let mut call = Call::new(FORMAT.name, line.request.unwrap_or_default(), reply);
-    let (thread, names, library) = (&mut call.thread, &mut *calls.names, calls.library);
+    let (thread, names, store) = (&mut call.thread, &mut *calls.names, calls.store);
     thread.session = names.optional(line.session).unwrap_or_default();
     thread.branch = names.optional(line.agent.filter(|agent| **agent != *"main"));
     thread.project = names.optional(line.project);
@@ -71,13 +73,13 @@ fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), Bad> {
     };
     let Some(layers) = line.layers else { return calls.add(call) };
     calls.add_with(call, |body| {
-        let system = in_place_of(body.system, library.list("layers", &layers, layer)?, library);
+        let system = in_place_of(body.system, store.list("layers", &layers, layer)?, store);
         Ok(Some(Body { system, kept_system: List::default(), ..body }))
     })
 }
 
 /// One entry of a layered log: `{name, text}` or, for privacy, `{name, sha, tokens}`.
-fn layer(raw: Raw<'_>, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
+fn layer(raw: Raw<'_>, drafts: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
     #[derive(Deserialize)]
     #[serde(expecting = "a layer")]
     struct Entry {
@@ -95,20 +97,20 @@ fn layer(raw: Raw<'_>, drafts: &mut Vec<Draft>) -> Result<(), Bad> {
     };
     if !text.is_empty() {
         let estimate = entry.tokens.map(|count| count.0);
-        drafts.push(Draft {
+        drafts.push(ParsedBlock {
             label: Some(entry.name),
             estimate,
-            ..Draft::new(kind, Opens::Cut, text)
+            ..ParsedBlock::new(kind, Boundary::Cut, text)
         });
     }
     Ok(())
 }
 
 /// `layers` as the system prompt, each marker of `system` going to the layer that ends nearest to it.
-fn in_place_of(system: List, layers: List, library: &Library) -> List {
-    fn shares(parts: &[Part]) -> Vec<f64> {
-        let size = |part: &Part| {
-            if part.piece.kind == Kind::System { part.piece.estimate.0 as f64 } else { 0.0 }
+fn in_place_of(system: List, layers: List, store: &ContentStore) -> List {
+    fn shares(parts: &[MarkedFragment]) -> Vec<f64> {
+        let size = |part: &MarkedFragment| {
+            if part.fragment.kind == Kind::System { part.fragment.estimate.0 as f64 } else { 0.0 }
         };
         let whole: f64 = parts.iter().map(size).sum();
         let running = parts.iter().scan(0.0, |sum, part| {
@@ -117,7 +119,7 @@ fn in_place_of(system: List, layers: List, library: &Library) -> List {
         });
         running.collect()
     }
-    let (system, mut parts) = (library.parts(system), library.parts(layers));
+    let (system, mut parts) = (store.parts(system), store.parts(layers));
     if system.iter().all(|part| part.marker.is_none()) {
         return layers;
     }
@@ -130,5 +132,5 @@ fn in_place_of(system: List, layers: List, library: &Library) -> List {
             parts[nearest].marker = marked.marker;
         }
     }
-    library.append(List::default(), parts.into(), Holds::default())
+    store.append(List::default(), parts.into(), ContentFlags::default())
 }

@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Deserializer, de};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::read::json::{self, Bad, Keys, Text};
+use crate::read::json::{self, Keys, ParseError, Text};
 use crate::read::lines::Sink;
 use crate::read::record::{Bill, Names};
 use crate::read::usage::AnthropicUsage;
@@ -132,7 +132,7 @@ pub(super) fn bills_nothing(line: &[u8]) -> bool {
     json::looks_whole(line) && USAGE.find(line).is_none() && !may_be_system()
 }
 
-pub(super) fn parse(line: &[u8], strict: bool, sink: &mut Sink<Event>) -> Result<(), Bad> {
+pub(super) fn parse(line: &[u8], strict: bool, sink: &mut Sink<Event>) -> Result<(), ParseError> {
     let parsed = json::each_skimmed(line, strict, |record: Line<'_>| push(&record, sink));
     let valid = || json::looks_whole(line) && json::each(line, |_: de::IgnoredAny| Ok(())).is_ok();
     if parsed.is_err() && USAGE.find(line).is_none() && valid() {
@@ -150,7 +150,7 @@ fn hash(uuid: &Option<Text<'_>>) -> Option<u64> {
     uuid.as_ref().map(|uuid| xxh3_64(uuid.as_bytes()))
 }
 
-fn push(line: &Line<'_>, sink: &mut Sink<Event>) -> Result<(), Bad> {
+fn push(line: &Line<'_>, sink: &mut Sink<Event>) -> Result<(), ParseError> {
     if let Some(Progress { agent_id, message: Some(inner) }) = &line.data {
         let agent = sink.names.get(agent_id.as_deref().unwrap_or("subagent"));
         let what = what(inner, line, Some(&agent), &mut sink.names)?;
@@ -176,7 +176,7 @@ fn what(
     outer: &Line<'_>,
     nested_in: Option<&Name>,
     names: &mut Names,
-) -> Result<What, Bad> {
+) -> Result<What, ParseError> {
     Ok(match (line.r#type.as_deref(), line.subtype.as_deref(), &line.message) {
         (_, _, Some(message @ Message { usage: Some(usage), .. })) => {
             let bill = usage.bill();

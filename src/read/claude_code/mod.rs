@@ -9,17 +9,25 @@ use foldhash::HashMap;
 use line::{Event, Reply, What};
 
 use super::json::Keys;
-use super::{Context, Format, Home, Input, Log, Parent, Record, Sign, lines};
+use super::{Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Duration, Time, Tokens};
 
 pub(super) const FORMAT: Format = Format {
     name: "claude-code",
-    sign: Sign::Keys(recognises),
+    detector: Detector::Keys(recognises),
     read,
-    homes: &[
-        Home { variable: Some("CLAUDE_CONFIG_DIR"), default: ".claude", inside: "projects" },
-        Home { variable: Some("CLAUDE_CONFIG_DIR"), default: ".config/claude", inside: "projects" },
+    default_locations: &[
+        DefaultLocation {
+            variable: Some("CLAUDE_CONFIG_DIR"),
+            default: ".claude",
+            inside: "projects",
+        },
+        DefaultLocation {
+            variable: Some("CLAUDE_CONFIG_DIR"),
+            default: ".config/claude",
+            inside: "projects",
+        },
     ],
 };
 
@@ -40,7 +48,7 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
         true => Ok(()),
         false => line::parse(line, context.strict, sink),
     };
-    tree.log.faults = lines::each_event(input, parse, |number, event| tree.add(number, event));
+    tree.log.bad_lines = lines::each_event(input, parse, |number, event| tree.add(number, event));
     tree.log
 }
 

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{Prefixes, after_start, bill, no_cache_counts};
-use crate::error::Warning;
 use crate::read::documents::{self, Found};
-use crate::read::json::{self, Bad, Text};
+use crate::read::json::{self, ParseError, Text};
 use crate::read::record::Names;
 use crate::read::usage::Count;
-use crate::read::{Context, Format, Input, Log, Prompt, Record, Shares, Sign};
+use crate::read::{Context, Detector, Format, Input, Log, Prompt, Record, Shares};
 use crate::trace::{Agent, Evidence, Thread};
 use crate::units::Tokens;
+use crate::warning::{Warning, WarningKind};
 
 pub(in crate::read) const FORMAT: Format = Format {
     name: "kv-cache-tester",
-    sign: Sign::Keys(|keys| keys.has("block_size") && keys.has("requests")),
+    detector: Detector::Keys(|keys| keys.has("block_size") && keys.has("requests")),
     read,
-    homes: &[],
+    default_locations: &[],
 };
 
 #[derive(Deserialize)]
@@ -89,7 +89,7 @@ struct Records {
     has_global_ids: bool,
 }
 
-fn records(session: Session<'_>) -> Result<Records, Bad> {
+fn records(session: Session<'_>) -> Result<Records, ParseError> {
     let (id, block) = (&*session.id, session.block_size.0);
     if block.is_zero() {
         return Err("`block_size` is 0".into());
@@ -122,14 +122,14 @@ fn records(session: Session<'_>) -> Result<Records, Bad> {
     Ok(Records { records, has_global_ids: session.hash_id_scope.as_deref() == Some("global") })
 }
 
-fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Records>) -> Result<(), Bad> {
+fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Records>) -> Result<(), ParseError> {
     json::each(text, |session| records(session).map(|records| found.push(records)))
         .map_err(documents::lost)
 }
 
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let mut log = Log::default();
-    for (line, session) in documents::events(input, &mut log.faults, parse) {
+    for (line, session) in documents::events(input, &mut log.bad_lines, parse) {
         let offset = log.records.len();
         for mut record in session.records {
             if let Prompt::Shares(Shares { with: Some(index), .. }) = &mut record.prompt {
@@ -139,7 +139,7 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
         }
         if session.has_global_ids {
             log.warn(Warning::new(
-                "hash_scope",
+                WarningKind::HashScope,
                 "hash ids of global scope are matched within each session only, so reads are a lower bound",
             ));
         }

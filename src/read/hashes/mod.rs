@@ -6,8 +6,8 @@ pub(super) mod mooncake;
 use foldhash::HashMap;
 
 use super::{Bill, Shares};
-use crate::error::Warning;
 use crate::units::{Time, Tokens, Usage};
+use crate::warning::{Warning, WarningKind};
 
 /// Every distinct prefix of the prompts so far, which must come in order of time.
 #[derive(Default)]
@@ -55,7 +55,7 @@ fn after_start(seconds: f64) -> Time {
 
 fn no_cache_counts() -> Warning {
     Warning::new(
-        "no_cache_counts",
+        WarningKind::NoCacheCounts,
         "block-hash traces record no cache use, dates or markers: `cost` prices them uncached, and a replay marks the end of each prompt",
     )
 }

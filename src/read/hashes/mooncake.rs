@@ -6,17 +6,17 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::{Prefixes, after_start, bill, no_cache_counts};
-use crate::read::json::{self, Bad};
+use crate::read::json::{self, ParseError};
 use crate::read::usage::Count;
-use crate::read::{Context, Format, Input, Log, Prompt, Record, Sign, lines};
+use crate::read::{Context, Detector, Format, Input, Log, Prompt, Record, lines};
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::Tokens;
 
 pub(in crate::read) const FORMAT: Format = Format {
     name: "mooncake",
-    sign: Sign::Keys(|keys| keys.has("hash_ids") && keys.has("input_length")),
+    detector: Detector::Keys(|keys| keys.has("hash_ids") && keys.has("input_length")),
     read,
-    homes: &[],
+    default_locations: &[],
 };
 
 const BLOCK: Tokens = Tokens(512);
@@ -33,7 +33,7 @@ struct Line {
 
 impl Line {
     /// The format names no block size, so a trace with another one shows only in its counts.
-    fn checked(self) -> Result<Line, Bad> {
+    fn checked(self) -> Result<Line, ParseError> {
         let (tokens, ids) = (self.input_length.0.0, self.hash_ids.len() as u64);
         if !(tokens / BLOCK.0..=tokens.div_ceil(BLOCK.0)).contains(&ids) {
             return Err(
@@ -47,7 +47,7 @@ impl Line {
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let mut log = Log::default();
     let stem = input.stem();
-    let mut requests: Vec<(u64, Line)> = lines::events(input, &mut log.faults, |text, sink| {
+    let mut requests: Vec<(u64, Line)> = lines::events(input, &mut log.bad_lines, |text, sink| {
         json::each(text, |line: Line| line.checked().map(|line| sink.push(line)))
     })
     .collect();

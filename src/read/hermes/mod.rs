@@ -15,22 +15,23 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::record::{MAX_TOTAL_TOKENS, host};
 use super::sqlite::{Schema, bytes, get, has, name};
-use super::{Bill, Home, Log, Prompt, Record, Shares};
-use crate::error::Warning;
+use super::{Bill, DefaultLocation, Log, Prompt, Record, Shares};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Time, Tokens, Usage};
+use crate::warning::{Warning, WarningKind};
 
 pub(super) const SCHEMA: Schema = Schema {
     columns: &[("sessions", "input_tokens"), ("sessions", "source"), ("messages", "role")],
     read,
 };
 
-pub(super) const HOME: Home = Home {
+pub(super) const HOME: DefaultLocation = DefaultLocation {
     variable: Some("HERMES_HOME"),
     default: if cfg!(windows) { "AppData/Local/hermes" } else { ".hermes" },
     inside: "state.db",
 };
-pub(super) const PROFILES: Home = Home { inside: "profiles/*/state.db", ..HOME };
+pub(super) const PROFILES: DefaultLocation =
+    DefaultLocation { inside: "profiles/*/state.db", ..HOME };
 
 const CLIENT: &str = "hermes";
 const ESTIMATED: &str = "Hermes stores totals for each session, so its tokens are exact by session and model. \
@@ -100,11 +101,11 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
         let parts = by_model.remove(&id).unwrap_or_default().into_iter().collect::<Result<_, _>>();
         match parts.and_then(|parts| Ok(reconcile(Totals::of(row)?, parts))) {
             Ok(parts) => Session::of(row, id, number).add(parts, &calls::find(&messages), &mut log),
-            Err(reason) => log.faults.add(number, format!("session {id}: {reason}")),
+            Err(reason) => log.bad_lines.add(number, format!("session {id}: {reason}")),
         }
     }
     if !log.records.is_empty() {
-        log.warn(Warning::new("estimated_calls", ESTIMATED));
+        log.warn(Warning::new(WarningKind::EstimatedCalls, ESTIMATED));
     }
     Ok(log)
 }
@@ -208,7 +209,7 @@ impl Session {
             if spread != part.usage {
                 let id = Some(format!("{}#{place}", self.id).into());
                 let record = Record { id, time: part.time, ..self.record(&part) };
-                log.records.push(record.apart(Bill::of(part.usage - spread)));
+                log.records.push(record.standalone(Bill::of(part.usage - spread)));
                 log.aggregated_rows += 1;
             }
         }

@@ -3,9 +3,9 @@
 use rusqlite::{Connection, Row};
 
 use super::{Info, Message, Reader, Session, Times};
-use crate::read::json::{Bad, Text};
+use crate::read::json::{ParseError, Text};
 use crate::read::sqlite::{Schema, bytes, get};
-use crate::read::{Home, Log};
+use crate::read::{DefaultLocation, Log};
 use crate::units::Time;
 
 pub(in crate::read) const SCHEMA: Schema = Schema {
@@ -13,7 +13,7 @@ pub(in crate::read) const SCHEMA: Schema = Schema {
     read,
 };
 
-pub(in crate::read) const HOME: Home = Home {
+pub(in crate::read) const HOME: DefaultLocation = DefaultLocation {
     variable: Some("XDG_DATA_HOME"),
     default: ".local/share",
     inside: "opencode/opencode.db",
@@ -48,14 +48,18 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
             let parts: Vec<_> = parts.collect::<Result<_, _>>()?;
             match message(id.clone(), bytes(row, "data"), &parts) {
                 Ok(message) => reader.add(message, |event| event.add_to(&mut log, number)),
-                Err(bad) => log.faults.add(number, format!("message {}: {}", &*id, bad.reason)),
+                Err(bad) => log.bad_lines.add(number, format!("message {}: {}", &*id, bad.reason)),
             }
         }
     }
     Ok(log)
 }
 
-fn message<'a>(id: Text<'a>, info: &'a [u8], parts: &'a [Vec<u8>]) -> Result<Message<'a>, Bad> {
+fn message<'a>(
+    id: Text<'a>,
+    info: &'a [u8],
+    parts: &'a [Vec<u8>],
+) -> Result<Message<'a>, ParseError> {
     let parts = parts.iter().map(|part| serde_json::from_slice(part)).collect::<Result<_, _>>()?;
     Ok(Message { info: Info { id: Some(id), ..serde_json::from_slice(info)? }, parts: Some(parts) })
 }

@@ -8,19 +8,19 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::documents::{self, Found};
-use super::json::{self, Bad, Text};
+use super::json::{self, ParseError, Text};
 use super::record::host;
 use super::usage::{Count, Stated};
-use super::{Bill, Context, Format, Input, Log, Record, Sign};
-use crate::error::Warning;
+use super::{Bill, Context, Detector, Format, Input, Log, Record};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Time, Usage};
+use crate::warning::{Warning, WarningKind};
 
 pub(super) const FORMAT: Format = Format {
     name: "opencode",
-    sign: Sign::Keys(|keys| keys.has("info") && keys.has("messages")),
+    detector: Detector::Keys(|keys| keys.has("info") && keys.has("messages")),
     read,
-    homes: &[],
+    default_locations: &[],
 };
 
 #[derive(Deserialize)]
@@ -140,7 +140,7 @@ impl Event {
             Event::Call(record) => log.records.push(Record { line, ..*record }),
             Event::Unbilled => log.unlogged_calls += 1,
             Event::Copied => log.warn(Warning::new(
-                "fork",
+                WarningKind::Fork,
                 "replies that an OpenCode fork copied count only in the session that it came from",
             )),
         }
@@ -238,7 +238,7 @@ fn steps(info: &Info<'_>, parts: &[Part<'_>]) -> Vec<Step> {
     vec![Step { counts: info.tokens.unwrap_or(only.counts), ..only }]
 }
 
-fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), Bad> {
+fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
     let add_session = |export: Export<'a>| {
         let mut reader = Reader::new(&export.info);
         for message in export.messages {
@@ -254,7 +254,7 @@ fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), Bad> {
 
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let mut log = Log::default();
-    for (line, event) in documents::events(input, &mut log.faults, parse) {
+    for (line, event) in documents::events(input, &mut log.bad_lines, parse) {
         event.add_to(&mut log, line);
     }
     log

@@ -10,22 +10,26 @@ use serde::Deserialize;
 use super::json::{self, Keys, Text};
 use super::record::{Names, host};
 use super::usage::{Count, Stated};
-use super::{Bill, Context, Format, Home, Input, Log, Parent, Record, Sign, lines};
+use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::{Time, Usage};
 
 pub(super) const FORMAT: Format = Format {
     name: "pi",
-    sign: Sign::Keys(recognises),
+    detector: Detector::Keys(recognises),
     read,
-    homes: &[
-        Home { variable: Some("PI_CODING_AGENT_DIR"), default: ".pi/agent", inside: "sessions" },
-        Home {
+    default_locations: &[
+        DefaultLocation {
+            variable: Some("PI_CODING_AGENT_DIR"),
+            default: ".pi/agent",
+            inside: "sessions",
+        },
+        DefaultLocation {
             variable: Some("PI_CODING_AGENT_SESSION_DIR"),
             default: ".pi/agent/sessions",
             inside: "",
         },
-        Home {
+        DefaultLocation {
             variable: Some("OPENCLAW_STATE_DIR"),
             default: ".openclaw",
             inside: "agents/*/sessions",
@@ -250,7 +254,7 @@ impl Session {
             let model = own.unwrap_or_else(|| self.model.clone());
             let record = Record::new(line, self.thread.clone(), model);
             let record = Record { id: stamp(&record.model, time), time, ..record };
-            log.records.push(record.apart(Bill::of(*usage)));
+            log.records.push(record.standalone(Bill::of(*usage)));
         }
         self.paths.extend(id.map(|id| (id, path)));
         self.path = path;
@@ -260,7 +264,7 @@ impl Session {
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut log = Log::default();
     let mut session = Session::new(Thread::new(FORMAT.name, Evidence::Usage, input.stem()));
-    log.faults = lines::each_event(
+    log.bad_lines = lines::each_event(
         input,
         |line, sink| {
             json::each_skimmed(line, context.strict, |entry| {

@@ -3,19 +3,20 @@
 use rusqlite::{Connection, Row};
 
 use super::{Session, parse};
-use crate::error::{Warning, plural};
-use crate::read::json::{self, Bad};
+use crate::read::json::{self, ParseError};
 use crate::read::record::Names;
 use crate::read::sqlite::{self, Schema, bytes, name};
-use crate::read::{Home, Log};
+use crate::read::{DefaultLocation, Log};
+use crate::text::plural;
 use crate::trace::{Agent, Evidence, Name, Thread};
+use crate::warning::{Warning, WarningKind};
 
 pub(in crate::read) const SCHEMA: Schema = Schema {
     columns: &[("transcript_events", "event_json"), ("session_windows", "session_key")],
     read,
 };
 
-pub(in crate::read) const HOME: Home = Home {
+pub(in crate::read) const HOME: DefaultLocation = DefaultLocation {
     variable: Some("OPENCLAW_STATE_DIR"),
     default: ".openclaw",
     inside: "agents/*/agent/openclaw-agent.sqlite",
@@ -47,7 +48,7 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
                 })
             });
             added.unwrap_or_else(|bad| {
-                log.faults.add(number, format!("session {id}: {}", bad.reason))
+                log.bad_lines.add(number, format!("session {id}: {}", bad.reason))
             });
         }
     }
@@ -55,7 +56,7 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
     Ok(log)
 }
 
-fn entry(row: &Row<'_>) -> Result<Vec<u8>, Bad> {
+fn entry(row: &Row<'_>) -> Result<Vec<u8>, ParseError> {
     match bytes(row, "event_zstd") {
         [] => Ok(bytes(row, "event_json").to_vec()),
         packed => zstd::bulk::decompress(packed, MAX_COMPRESSED_ENTRY_BYTES)
@@ -74,7 +75,7 @@ fn warn_of_cold_storage(database: &Connection, log: &mut Log) -> rusqlite::Resul
         let message = format!(
             "not counted: {sessions} in OpenClaw's cold storage. Opening one in OpenClaw restores it"
         );
-        log.warn(Warning::new("cold_storage", message));
+        log.warn(Warning::new(WarningKind::ColdStorage, message));
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use crate::read::json::pattern;
+use crate::text::pattern;
 use crate::units::Time;
 
 pub(super) fn is_empty(cell: &str) -> bool {

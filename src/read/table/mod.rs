@@ -13,20 +13,20 @@ use columns::{Field, Header};
 use jiff::tz::TimeZone;
 
 use super::record::Refusal;
-use super::{Context, Format, Input, Log, Sign};
+use super::{Context, Detector, Format, Input, Log};
 
 pub(super) const CSV: Format = Format {
     name: "CSV usage table",
-    sign: Sign::Head(|input, context| find_header(input, context).is_some()),
+    detector: Detector::Head(|input, context| find_header(input, context).is_some()),
     read: |input, context| read_csv(input, context).unwrap_or_else(unreadable),
-    homes: &[],
+    default_locations: &[],
 };
 
 pub(super) const PARQUET: Format = Format {
     name: "Parquet usage table",
-    sign: Sign::Head(|input, _| input.head.starts_with(b"PAR1")),
+    detector: Detector::Head(|input, _| input.head.starts_with(b"PAR1")),
     read: |input, context| read_parquet(input, context).unwrap_or_else(unreadable),
-    homes: &[],
+    default_locations: &[],
 };
 
 /// How many lines of titles and notes may stand above the header.
@@ -139,7 +139,7 @@ fn read_csv(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
     });
     let log = records::read(&path, &header, numbered.collect(), context.tables)?;
     // Prose and source code can have a line that lists the same words.
-    let is_unrelated = !named && log.records.is_empty() && log.faults.count == 0;
+    let is_unrelated = !named && log.records.is_empty() && log.bad_lines.count == 0;
     Ok(if is_unrelated { Log::refused(Refusal::Unrelated) } else { log })
 }
 

@@ -8,12 +8,13 @@ use super::cells::When;
 use super::columns::{CACHED, Field, Header, plain};
 use super::rows::{Parsed, Table};
 use super::{Row, Tables, input};
-use crate::error::{Warning, plural};
 use crate::read::record::{Names, host};
 use crate::read::usage::{MAX_TOKENS, inclusive};
 use crate::read::{Bill, Identity, Log, Record};
+use crate::text::plural;
 use crate::trace::{Agent, Evidence, Tariff, Thread};
 use crate::units::Usage;
+use crate::warning::{Warning, WarningKind};
 
 const CLIENT: &str = "table";
 const HOUR_MILLIS: i64 = 3_600_000;
@@ -26,18 +27,20 @@ pub(super) fn read(
 ) -> Result<Log, String> {
     let mut log = Log::default();
     let table = Table::new(header, &rows, tables.columns.dates)?;
-    let rows = table.parse(&rows, &mut log.faults)?;
+    let rows = table.parse(&rows, &mut log.bad_lines)?;
     let meaning = input::meaning(header, table.input.unwrap_or(Field::Uncached), &rows)?;
     let are_sums = tables.columns.sums.unwrap_or_else(|| are_sums(&table, &rows));
     let counts_cache = |row| CACHED.into_iter().any(|field| table.cell(row, field).is_some());
     let empty_is_zero = !header.is_of_ledger() && rows.iter().any(|row| counts_cache(row.row));
 
     let mut warn = |code, message| log.warn(Warning::new(code, format!("{path}: {message}")));
-    missing_counts(&table, &rows).into_iter().for_each(|message| warn("missing_counts", message));
-    rivals(header).for_each(|message| warn("columns", message));
-    meaning.note.into_iter().for_each(|note| warn("input_meaning", note));
+    missing_counts(&table, &rows)
+        .into_iter()
+        .for_each(|message| warn(WarningKind::MissingCounts, message));
+    rivals(header).for_each(|message| warn(WarningKind::Columns, message));
+    meaning.note.into_iter().for_each(|note| warn(WarningKind::InputMeaning, note));
     if !are_sums && !header.has(Field::Session) {
-        warn("no_sessions", "no column names a session, so no row continues another and there are no gaps. Name it with --columns session=HEADER".to_owned());
+        warn(WarningKind::NoSessions, "no column names a session, so no row continues another and there are no gaps. Name it with --columns session=HEADER".to_owned());
     }
 
     // A plain `id` may be an account's, and so shows a copy only at the same time.
@@ -55,7 +58,7 @@ pub(super) fn read(
             continue;
         }
         let usage = usage.map(|usage| checked(usage, meaning.includes_cached, is_apart));
-        let Ok(usage) = usage.transpose().map_err(|reason| log.faults.add(line, reason)) else {
+        let Ok(usage) = usage.transpose().map_err(|reason| log.bad_lines.add(line, reason)) else {
             continue;
         };
         let cache_counts = empty_is_zero || counts_cache(row);
@@ -82,8 +85,8 @@ pub(super) fn read(
         };
         log.aggregated_rows += usize::from(are_sums);
         log.records.push(
-            match usage.map(|usage| Bill { usage, cache_counts, carried: None, tariff }) {
-                Some(bill) if is_apart => record.apart(bill),
+            match usage.map(|usage| Bill { usage, cache_counts, extra_usage: None, tariff }) {
+                Some(bill) if is_apart => record.standalone(bill),
                 bill => Record { bill, ..record },
             },
         );

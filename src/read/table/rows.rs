@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::cells::{self, BadTime, DayOrder, When};
 use super::columns::{self, Field, Header, INPUTS, plain};
 use super::{Row, trimmed};
-use crate::read::record::{Faults, MAX_TOTAL_TOKENS};
+use crate::read::record::{BadLines, MAX_TOTAL_TOKENS};
 use crate::units::{Tokens, Ttl, Usage};
 
 /// A header, and what its columns show of how their cells are spelled.
@@ -77,7 +77,7 @@ impl<'a> Table<'a> {
     pub fn parse<'r>(
         &self,
         rows: &'r [(u64, Row)],
-        faults: &mut Faults,
+        faults: &mut BadLines,
     ) -> Result<Vec<Parsed<'r>>, String> {
         let (mut parsed, mut sum) = (Vec::with_capacity(rows.len()), Usage::default());
         for (line, row) in rows.iter().filter(|(_, row)| self.is_data(row)) {

@@ -1,7 +1,7 @@
 //! Named amounts as bars that lie on their side.
 
 use super::canvas::{Align, Canvas, Drawn, text_width};
-use super::{Ink, WIDE};
+use super::{Color, WIDE};
 use crate::report::words::clipped;
 
 const THICKNESS: i32 = 14;
@@ -13,7 +13,7 @@ pub struct Bar {
     /// A negative one runs to the left.
     pub length: f64,
     pub value: String,
-    pub ink: Ink,
+    pub color: Color,
 }
 
 /// A narrow chart has no room beside a bar, so the label goes above it.
@@ -45,11 +45,11 @@ pub fn draw(bars: &[Bar], canvas: &Canvas<'_>) -> Drawn {
             false => (top + 6 + THICKNESS / 2, top + 6, top + 6 + THICKNESS),
         };
         let (from, to) = (x(bar.length.min(0.0)), x(bar.length.max(0.0)));
-        canvas.rectangle((from, upper), (to.max(from + 1), lower), bar.ink)?;
+        canvas.rectangle((from, upper), (to.max(from + 1), lower), bar.color)?;
         let room = if is_narrow { width - text_width(&bar.value) } else { labels };
-        canvas.label(&fitted(&bar.label, room - SPACE), (0, middle), Align::Left, Ink::Text)?;
+        canvas.label(&fitted(&bar.label, room - SPACE), (0, middle), Align::Left, Color::Text)?;
         let (end, align) = if is_narrow { (width, Align::Right) } else { (to + 7, Align::Left) };
-        canvas.label(&bar.value, (end, middle), align, Ink::Text)?;
+        canvas.label(&bar.value, (end, middle), align, Color::Text)?;
     }
     Ok(())
 }

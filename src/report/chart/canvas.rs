@@ -4,11 +4,12 @@ use std::io;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::Color as _;
 pub use plotters::style::text_anchor::HPos as Align;
 use plotters::style::text_anchor::{Pos, VPos};
 
-use super::Ink;
-use crate::report::terminal::harmless;
+use super::Color;
+use crate::report::terminal::strip_control_chars;
 
 pub type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
 pub type Point = (i32, i32);
@@ -55,39 +56,39 @@ impl<'a> Canvas<'a> {
     }
 
     /// `at` is halfway up the letters.
-    pub fn label(&self, text: &str, at: Point, align: Align, ink: Ink) -> Drawn {
-        self.write(text, at, align, font(12.0).color(&ink.rgb()))
+    pub fn label(&self, text: &str, at: Point, align: Align, color: Color) -> Drawn {
+        self.write(text, at, align, font(12.0).color(&color.rgb()))
     }
 
     pub fn title(&self, text: &str, at: Point, align: Align) -> Drawn {
-        self.write(text, at, align, font(15.0).style(FontStyle::Bold).color(&Ink::Text.rgb()))
+        self.write(text, at, align, font(15.0).style(FontStyle::Bold).color(&Color::Text.rgb()))
     }
 
     fn write(&self, text: &str, at: Point, align: Align, style: TextStyle<'_>) -> Drawn {
         if text.is_empty() {
             return Ok(());
         }
-        self.0.draw_text(&harmless(text), &style.pos(Pos::new(align, VPos::Center)), at)
+        self.0.draw_text(&strip_control_chars(text), &style.pos(Pos::new(align, VPos::Center)), at)
     }
 
-    pub fn rectangle(&self, from: Point, to: Point, ink: Ink) -> Drawn {
-        self.0.draw(&Rectangle::new([from, to], ink.rgb().filled()))
+    pub fn rectangle(&self, from: Point, to: Point, color: Color) -> Drawn {
+        self.0.draw(&Rectangle::new([from, to], color.rgb().filled()))
     }
 
-    pub fn polygon(&self, points: Vec<Point>, ink: Ink) -> Drawn {
-        self.0.draw(&Polygon::new(points, ink.rgb().filled()))
+    pub fn polygon(&self, points: Vec<Point>, color: Color) -> Drawn {
+        self.0.draw(&Polygon::new(points, color.rgb().filled()))
     }
 
-    pub fn line(&self, points: Vec<Point>, ink: Ink, width: u32) -> Drawn {
-        self.0.draw(&PathElement::new(points, ink.rgb().stroke_width(width)))
+    pub fn line(&self, points: Vec<Point>, color: Color, width: u32) -> Drawn {
+        self.0.draw(&PathElement::new(points, color.rgb().stroke_width(width)))
     }
 
-    pub fn dot(&self, at: Point, ink: Ink) -> Drawn {
-        self.0.draw(&Circle::new(at, 3, ink.rgb().filled()))
+    pub fn dot(&self, at: Point, color: Color) -> Drawn {
+        self.0.draw(&Circle::new(at, 3, color.rgb().filled()))
     }
 
     /// A small triangle that points up at `at`.
-    pub fn pin(&self, (x, y): Point, ink: Ink) -> Drawn {
-        self.polygon(vec![(x, y), (x + 3, y + 6), (x - 3, y + 6)], ink)
+    pub fn pin(&self, (x, y): Point, color: Color) -> Drawn {
+        self.polygon(vec![(x, y), (x + 3, y + 6), (x - 3, y + 6)], color)
     }
 }

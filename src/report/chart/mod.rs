@@ -2,14 +2,14 @@
 
 mod bars;
 mod canvas;
-mod ink;
+mod color;
 mod plot;
 
 use std::io::{self, Write};
 
 pub use bars::Bar;
 use canvas::{Align, Canvas, Drawn};
-pub use ink::{Ink, stylesheet};
+pub use color::{Color, stylesheet};
 pub use plot::{Plot, Series, Shape, Unit};
 
 use super::Figure;
@@ -52,7 +52,7 @@ pub fn write(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
     let heights = figures.iter().map(|figure| TITLE + figure.chart.height(WIDE) + MARGIN);
     let (width, height) = (WIDE + 2 * MARGIN, MARGIN + heights.clone().sum::<i32>());
     let svg = canvas::svg(width, height, |canvas| {
-        canvas.rectangle((0, 0), (width, height), Ink::Paper)?;
+        canvas.rectangle((0, 0), (width, height), Color::Paper)?;
         let mut top = MARGIN;
         for (figure, height) in figures.iter().zip(heights) {
             canvas.title(&figure.title, (MARGIN, top + 8), Align::Left)?;

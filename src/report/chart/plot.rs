@@ -6,7 +6,7 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
 use super::canvas::{Align, Canvas, Drawn, Point, text_width};
-use super::{Ink, WIDE};
+use super::{Color, WIDE};
 use crate::units::Tokens;
 
 const LINE: i32 = 20;
@@ -37,7 +37,7 @@ pub enum Unit {
 #[derive(Clone, Debug)]
 pub struct Series {
     pub name: String,
-    pub ink: Ink,
+    pub color: Color,
     pub shape: Shape,
 }
 
@@ -55,8 +55,8 @@ pub enum Shape {
 }
 
 impl Series {
-    pub fn new(name: impl ToString, ink: Ink, shape: Shape) -> Series {
-        Series { name: name.to_string(), ink, shape }
+    pub fn new(name: impl ToString, color: Color, shape: Shape) -> Series {
+        Series { name: name.to_string(), color, shape }
     }
 
     fn is_empty(&self) -> bool {
@@ -133,20 +133,24 @@ impl Plot {
         };
         for (&level, label) in levels.iter().zip(&labels) {
             let y = frame.y(level);
-            canvas.rectangle((left, y), (frame.across.end, y + 1), Ink::Rule)?;
-            canvas.label(label, (left - 6, y), Align::Right, Ink::Muted)?;
+            canvas.rectangle((left, y), (frame.across.end, y + 1), Color::Rule)?;
+            canvas.label(label, (left - 6, y), Align::Right, Color::Muted)?;
         }
         self.draw_stacks(canvas, &frame)?;
         for (series, at) in legend {
             series.draw_key(canvas, at)?;
             series.draw(canvas, &frame)?;
         }
-        canvas.rectangle((left, frame.bottom), (frame.across.end, frame.bottom + 1), Ink::Grey)?;
+        canvas.rectangle(
+            (left, frame.bottom),
+            (frame.across.end, frame.bottom + 1),
+            Color::Grey,
+        )?;
         let stride = self.stride(frame.across.len());
         let ticks = self.ticks.iter().skip(stride - 1).step_by(stride);
         let ticks = ticks.map(|(at, label)| ((frame.x(*at), frame.bottom + 18), label));
-        draw_apart(canvas, ticks, Ink::Muted)?;
-        canvas.label(self.axis, ((left + width) / 2, height - 9), Align::Center, Ink::Muted)
+        draw_apart(canvas, ticks, Color::Muted)?;
+        canvas.label(self.axis, ((left + width) / 2, height - 9), Align::Center, Color::Muted)
     }
 
     /// Where many columns have labels, the round number of columns from one that is shown to the next.
@@ -178,12 +182,12 @@ impl Plot {
     }
 
     /// For each stack, the top of each of its columns.
-    fn tops(&self) -> Vec<(Ink, Vec<f64>)> {
+    fn tops(&self) -> Vec<(Color, Vec<f64>)> {
         let mut sums = vec![0.0; self.edges.len().saturating_sub(1)];
         let stack = |series: &Series| {
             let Shape::Stack(heights) = &series.shape else { return None };
             sums.iter_mut().zip(heights).for_each(|(sum, height)| *sum += height);
-            Some((series.ink, sums.clone()))
+            Some((series.color, sums.clone()))
         };
         self.series.iter().filter(|series| !series.is_empty()).filter_map(stack).collect()
     }
@@ -212,7 +216,7 @@ impl Plot {
         let mut stacks = self.tops();
         keep_spikes(&columns, &mut stacks);
         // Each covers the lower part of the one above it, so that rounding leaves no seams.
-        for (ink, tops) in stacks.iter().rev() {
+        for (color, tops) in stacks.iter().rev() {
             let steps = columns.iter().zip(tops.iter().map(|&top| frame.y(top)));
             let steps = steps.filter(|([left, right], _)| left < right);
             if is_crowded {
@@ -220,7 +224,7 @@ impl Plot {
                 let base = [frame.across.end, frame.across.start].map(|x| (x, frame.bottom));
                 let mut outline: Vec<Point> = corners.chain(base).collect();
                 outline.dedup();
-                canvas.polygon(outline, *ink)?;
+                canvas.polygon(outline, *color)?;
                 continue;
             }
             for (&[left, right], y) in steps.filter(|&(_, y)| y < frame.bottom) {
@@ -228,7 +232,7 @@ impl Plot {
                 canvas.rectangle(
                     (left + gap - gap / 2, y),
                     (right - gap / 2, frame.bottom),
-                    *ink,
+                    *color,
                 )?;
             }
         }
@@ -241,20 +245,20 @@ impl Plot {
             let at = ((left + right) / 2, frame.y(total) - 8);
             (text_width(&label) <= right - left + 2).then_some((at, label))
         };
-        draw_apart(canvas, totals.filter_map(label), Ink::Text)
+        draw_apart(canvas, totals.filter_map(label), Color::Text)
     }
 }
 
 impl Series {
     fn draw_key(&self, canvas: &Canvas<'_>, (x, y): Point) -> Drawn {
         match self.shape {
-            Shape::Stack(_) => canvas.rectangle((x, y - 5), (x + 11, y + 6), self.ink),
-            Shape::Line(_) => canvas.dot((x + 6, y), self.ink),
-            Shape::Level(_) => canvas.rectangle((x, y - 1), (x + 12, y + 1), self.ink),
-            Shape::Marks(_) => canvas.rectangle((x + 6, y - 6), (x + 7, y + 7), self.ink),
-            Shape::Pins(_) => canvas.pin((x + 6, y - 3), self.ink),
+            Shape::Stack(_) => canvas.rectangle((x, y - 5), (x + 11, y + 6), self.color),
+            Shape::Line(_) => canvas.dot((x + 6, y), self.color),
+            Shape::Level(_) => canvas.rectangle((x, y - 1), (x + 12, y + 1), self.color),
+            Shape::Marks(_) => canvas.rectangle((x + 6, y - 6), (x + 7, y + 7), self.color),
+            Shape::Pins(_) => canvas.pin((x + 6, y - 3), self.color),
         }?;
-        canvas.label(&self.name, (x + 17, y), Align::Left, Ink::Text)
+        canvas.label(&self.name, (x + 17, y), Align::Left, Color::Text)
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: &Frame) -> Drawn {
@@ -265,30 +269,30 @@ impl Series {
                 let points: Vec<_> =
                     points.iter().map(|&(x, y)| (frame.x(x), frame.y(y))).collect();
                 if points.len() * 12 < across.len() {
-                    points.iter().try_for_each(|&point| canvas.dot(point, self.ink))?;
+                    points.iter().try_for_each(|&point| canvas.dot(point, self.color))?;
                 }
-                canvas.line(points, self.ink, 2)
+                canvas.line(points, self.color, 2)
             }
             Shape::Level(level) => {
                 let y = frame.y(*level);
-                canvas.rectangle((across.start, y - 1), (across.end, y + 1), self.ink)
+                canvas.rectangle((across.start, y - 1), (across.end, y + 1), self.color)
             }
             Shape::Marks(marks) => {
                 for x in marks.iter().map(|(at, _)| frame.x(*at)) {
-                    canvas.rectangle((x, top - 4), (x + 1, *bottom), self.ink)?;
+                    canvas.rectangle((x, top - 4), (x + 1, *bottom), self.color)?;
                 }
                 let labels = marks.iter().map(|(at, label)| ((frame.x(*at), top - 12), label));
-                draw_apart(canvas, labels, self.ink)
+                draw_apart(canvas, labels, self.color)
             }
             Shape::Pins(pins) => {
-                pins.iter().try_for_each(|&at| canvas.pin((frame.x(at), bottom + 2), self.ink))
+                pins.iter().try_for_each(|&at| canvas.pin((frame.x(at), bottom + 2), self.color))
             }
         }
     }
 }
 
 /// A column with no pixel of its own takes the place of the next, if it has more above the base.
-fn keep_spikes(columns: &[[i32; 2]], stacks: &mut [(Ink, Vec<f64>)]) {
+fn keep_spikes(columns: &[[i32; 2]], stacks: &mut [(Color, Vec<f64>)]) {
     for (index, pair) in columns.windows(2).enumerate() {
         let [(_, base), .., (_, top)] = &*stacks else { return };
         let spike = |index: usize| top[index] - base[index];
@@ -302,14 +306,14 @@ fn keep_spikes(columns: &[[i32; 2]], stacks: &mut [(Ink, Vec<f64>)]) {
 fn draw_apart(
     canvas: &Canvas<'_>,
     labels: impl Iterator<Item = (Point, impl AsRef<str>)>,
-    ink: Ink,
+    color: Color,
 ) -> Drawn {
     let mut last: Option<(i32, i32)> = None;
     for ((x, y), label) in labels {
         let half = text_width(label.as_ref()) / 2;
         let x = x.min(canvas.size().0 - half);
         if last.is_none_or(|(end, level)| x - half - 5 >= end || (y - level).abs() > 12) {
-            canvas.label(label.as_ref(), (x, y), Align::Center, ink)?;
+            canvas.label(label.as_ref(), (x, y), Align::Center, color)?;
             last = Some((x + half, y));
         }
     }

@@ -1,7 +1,7 @@
 use crate::analysis::capacity::Curve;
-use crate::error::plural;
 use crate::report::words::{dollars, percent};
 use crate::report::{Page, Table};
+use crate::text::plural;
 
 const BAR: f64 = 30.0;
 

@@ -1,7 +1,7 @@
 use crate::analysis::check::Verdict;
-use crate::error::plural;
 use crate::report::words::{dollars, percent};
 use crate::report::{Page, Table};
+use crate::text::plural;
 
 pub fn check(verdict: &Verdict) -> Page {
     let (mut page, totals) = (Page::default(), &verdict.totals);

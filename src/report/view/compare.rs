@@ -1,9 +1,9 @@
 use crate::analysis::compare::{Cell, Comparison};
-use crate::error::plural;
 use crate::replay::Totals;
 use crate::report::words::{LIST_PRICES, agreement, dollars, estimate, percent, signed};
 use crate::report::{Page, Table};
 use crate::strategy::HINDSIGHT;
+use crate::text::plural;
 use crate::units::Money;
 
 pub fn compare(comparison: &Comparison) -> Page {

@@ -1,9 +1,9 @@
 use jiff::tz::TimeZone;
 
 use crate::analysis::cost::Cost;
-use crate::error::plural;
 use crate::report::words::{LIST_PRICES, dollars, percent};
 use crate::report::{Page, Table};
+use crate::text::plural;
 use crate::units::Money;
 
 pub fn cost(cost: &Cost, zone: &TimeZone) -> Page {

@@ -4,9 +4,9 @@ use foldhash::HashSet;
 use jiff::tz::TimeZone;
 
 use crate::analysis::explain::{Cause, Explanation, Group, Miss, Step, TtlDrop};
-use crate::error::plural;
 use crate::report::words::{COSTS_MORE, LIST_PRICES, percent};
 use crate::report::{Page, Table};
+use crate::text::plural;
 use crate::trace::{Layer, Name};
 use crate::units::{Money, Time};
 

@@ -1,9 +1,9 @@
 use jiff::tz::TimeZone;
 
 use crate::analysis::simulation::Simulation;
-use crate::error::plural;
 use crate::report::words::{LIST_PRICES, dollars, percent};
 use crate::report::{Page, Table};
+use crate::text::plural;
 
 /// The totals, and the first `shown` requests.
 pub fn simulation(simulation: &Simulation<'_>, shown: usize, zone: &TimeZone) -> Page {

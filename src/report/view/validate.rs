@@ -1,7 +1,7 @@
 use crate::analysis::validate::Validation;
-use crate::error::plural;
 use crate::report::words::share;
 use crate::report::{Page, Table};
+use crate::text::plural;
 
 pub fn validate(validation: &Validation<'_>) -> Page {
     let (mut page, all) = (Page::default(), validation.score);

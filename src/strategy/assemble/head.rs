@@ -2,12 +2,12 @@
 
 use foldhash::HashMap;
 
-use crate::error::Warning;
 use crate::strategy::assembly::{At, Place, Refresh};
 use crate::trace::{
-    Agent, Block, BlockId, Chains, Changes, Kind, Marker, Node, Opens, Prefix, Request, Trace,
+    Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Marker, Node, Prefix, Request, Trace,
 };
 use crate::units::Tokens;
+use crate::warning::{Warning, WarningKind};
 
 /// A layer over its cap keeps these shares of the cap from its start and its end, around a notice.
 const CAP_SHARES: [f64; 2] = [0.7, 0.2];
@@ -74,7 +74,7 @@ impl<'a> Placer<'a> {
                 "place rule {number} ({}) matched no layer; `cachereplay layers` lists them",
                 names.join(", ")
             );
-            Warning::new("unmatched_rule", message)
+            Warning::new(WarningKind::UnmatchedRule, message)
         })
     }
 
@@ -191,7 +191,7 @@ impl<'a> Placer<'a> {
                 Refresh::Session => Changes::Session,
             };
             let block = Block {
-                opens: Opens::Block,
+                opens: Boundary::Block,
                 layer: Some(trace.layers.id(name, changes)),
                 ..Block::opaque(Kind::System, tokens)
             };
@@ -249,7 +249,7 @@ impl<'a> Placer<'a> {
     }
 
     fn moved(&mut self, of: BlockId, kind: Kind, chains: &mut Chains) -> BlockId {
-        let block = Block { kind, opens: Opens::Cut, ..chains.block(of).clone() };
+        let block = Block { kind, opens: Boundary::Cut, ..chains.block(of).clone() };
         self.derive(Derived::Moved { of, kind }, block, chains)
     }
 

@@ -12,11 +12,11 @@ pub(crate) use rewrite::Summary;
 
 use super::Assembly;
 use super::assembly::{Action, Subagents};
-use crate::error::Warning;
 use crate::trace::{
     Agent, BlockId, Chains, Kind, Marker, Name, Node, Prefix, Request, Residual, Trace,
 };
 use crate::units::Tokens;
+use crate::warning::{Warning, WarningKind};
 
 /// What assembling did, beside making the trace.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ pub(crate) fn assemble(
     if wants_layers && trace.requests.iter().any(|request| trace.hides_layers(request)) {
         let message = "placement did not apply where the logs show no layers; marking, warming and rewriting did. \
                        Describe the system prompt with --profile to price a layout";
-        warnings.push(Warning::new("placement_skipped", message));
+        warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
     }
     let may_rewrite = |request: &Request| {
         let window = windows[request.route as usize];

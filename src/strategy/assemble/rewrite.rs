@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 
 use crate::strategy::assembly::{Action, Rewrite, SummaryCall};
-use crate::trace::{Block, BlockId, Chains, Kind, Node, Opens};
+use crate::trace::{Block, BlockId, Boundary, Chains, Kind, Node};
 use crate::units::{Duration, Tokens};
 
 /// A summary is about this share of what it sums up, until it reaches its limit.
@@ -90,7 +90,7 @@ pub(super) fn apply(
 fn before_tail(history: Node, keep: Tokens, chains: &Chains) -> Node {
     let opens_exchange = |&node: &Node| {
         let block = chains.block_at(node);
-        block.opens == Opens::Message && block.kind != Kind::ToolResult
+        block.opens == Boundary::Message && block.kind != Kind::ToolResult
     };
     let mut cuts = chains.ancestors(history).filter(opens_exchange).map(|node| chains.parent(node));
     let last = cuts.next().unwrap_or(Node::ROOT);

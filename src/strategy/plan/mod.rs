@@ -83,7 +83,7 @@ impl Planner<'_> {
         recorded.extend(bare.end().zip(top_marker).map(|(at, ttl)| Marker::new(at, ttl)));
         let mut wanted = self.strategy.mark(&Outline { recorded: &recorded, ..bare });
         wanted.iter_mut().for_each(|marker| marker.ttl = self.ttl.unwrap_or(marker.ttl));
-        bare.settle(wanted)
+        bare.fit_to_rules(wanted)
     }
 
     fn keeps_markers(&self) -> bool {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Planner;
 use super::content::{Spelling, Spot};
 use crate::trace::{
-    Block, Carry, Chains, Changes, Content, Digest, Kind, Layer, LayerId, Layers, Marker, Opens,
-    Prefix,
+    Block, Boundary, Chains, Changes, Content, Digest, Kind, Layer, LayerId, Layers, Markable,
+    Marker, Prefix,
 };
 use crate::units::{Tokens, Ttl};
 
@@ -42,7 +42,7 @@ impl Sketch {
         let can_carry = tool.is_object()
             && tool["defer_loading"] != true
             && planner.spelling == Spelling::CacheControl;
-        let block = Block { carry: carry(can_carry), ..block(Kind::Tool, Opens::Block) };
+        let block = Block { carry: carry(can_carry), ..block(Kind::Tool, Boundary::Block) };
         self.push(true, block, Location::Tool(index));
         self.recorded.extend(had.map(|ttl| Marker::new(self.prompt, ttl)));
     }
@@ -67,32 +67,37 @@ impl Sketch {
             .map(|(name, changes)| self.layers.id(name, changes));
         let scaffold = self.layers.id(Layer::SCAFFOLD, Changes::Never);
         let had_at = |spot: Spot| had.iter().find(|it| it.0 == spot).map(|it| it.1);
-        let mut opens = Opens::Message;
-        let mut push = |kind: Kind, carry: Carry, layer: Option<LayerId>, spot: Spot| {
+        let mut opens = Boundary::Message;
+        let mut push = |kind: Kind, carry: Markable, layer: Option<LayerId>, spot: Spot| {
             let layer = layer.or(in_head.then_some(volatile));
-            let next = if matches!(spot, Spot::After(_)) { Opens::Cut } else { Opens::Block };
+            let next = if matches!(spot, Spot::After(_)) { Boundary::Cut } else { Boundary::Block };
             let own = std::mem::replace(&mut opens, next);
-            let own = if kind == Kind::ToolResult && !is_chat { Opens::Message } else { own };
+            let own = if kind == Kind::ToolResult && !is_chat { Boundary::Message } else { own };
             let block = Block { carry, layer, ..block(kind, own) };
             self.push(in_head, block, Location::Message(index, spot));
             let kept = had_at(spot).filter(|_| spot != Spot::Whole);
             self.recorded.extend(kept.map(|ttl| Marker::new(self.prompt, ttl)));
         };
         if message["tool_calls"].as_array().is_some_and(|calls| !calls.is_empty()) {
-            push(Kind::ToolUse, Carry::No, None, Spot::Whole);
+            push(Kind::ToolUse, Markable::No, None, Spot::Whole);
         }
         let parts_only = planner.marks_parts_only();
         let content = &message["content"];
         match content {
             _ if content.is_null() || content == "" => {
                 let can_carry = is_chat && planner.spelling == Spelling::CacheControl;
-                push(kind, if can_carry { Carry::Envelope } else { Carry::No }, None, Spot::Whole)
+                push(
+                    kind,
+                    if can_carry { Markable::Envelope } else { Markable::No },
+                    None,
+                    Spot::Whole,
+                )
             }
             _ if kind == Kind::ToolResult
                 && !parts_only
                 && had.iter().all(|it| it.0 == Spot::Whole) =>
             {
-                push(kind, Carry::Yes, None, Spot::Whole)
+                push(kind, Markable::Yes, None, Spot::Whole)
             }
             Value::String(text) => {
                 let prefix = planner.stable_prefix;
@@ -108,10 +113,10 @@ impl Sketch {
                     _ => None,
                 };
                 if let Some((end, layer)) = opening {
-                    push(kind, Carry::Yes, Some(layer), Spot::After(end));
+                    push(kind, Markable::Yes, Some(layer), Spot::After(end));
                 }
                 if opening.is_none_or(|(end, _)| end < text.len()) {
-                    push(kind, Carry::Yes, None, Spot::After(text.len()));
+                    push(kind, Markable::Yes, None, Spot::After(text.len()));
                 }
             }
             Value::Array(parts) if !parts.is_empty() => {
@@ -123,7 +128,7 @@ impl Sketch {
                     push(own, carry(can_carry), is_stable.then_some(stable), Spot::Part(number));
                 }
             }
-            _ => push(kind, Carry::No, None, Spot::Whole),
+            _ => push(kind, Markable::No, None, Spot::Whole),
         }
         self.recorded.extend(had_at(Spot::Whole).map(|ttl| Marker::new(self.prompt, ttl)));
     }
@@ -135,12 +140,12 @@ impl Sketch {
     }
 }
 
-fn carry(can: bool) -> Carry {
-    if can { Carry::Yes } else { Carry::No }
+fn carry(can: bool) -> Markable {
+    if can { Markable::Yes } else { Markable::No }
 }
 
 /// A block whose kind is known for sure. Its size and text play no part in a plan.
-fn block(kind: Kind, opens: Opens) -> Block {
+fn block(kind: Kind, opens: Boundary) -> Block {
     let content = Content { digest: Digest([0; 32]), bytes: 0, label: None, text: None };
     Block { opens, content: Some(Arc::new(content)), ..Block::opaque(kind, Tokens::ZERO) }
 }

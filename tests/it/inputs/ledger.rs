@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::*;
-use crate::bills::reply;
+use crate::cost::reply;
 
 fn exported(logs: &Path, scratch: &Scratch, extension: &str) -> PathBuf {
     let file = scratch.path().join(format!("ledger.{extension}"));

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::bills::reply;
+use crate::cost::reply;
 use crate::support::*;
 
 const SAMPLES: [&str; 5] =

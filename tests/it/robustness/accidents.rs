@@ -6,7 +6,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 
 use super::{rollout, transcript};
-use crate::bills::reply;
+use crate::cost::reply;
 use crate::support::*;
 
 #[test]

@@ -7,7 +7,7 @@ mod saved;
 
 use serde_json::{Value, json};
 
-use crate::bills::reply;
+use crate::cost::reply;
 
 /// Three requests, of 100, 200 and 300 input tokens.
 fn transcript() -> String {

@@ -3,10 +3,11 @@
 use super::has_prices;
 use crate::analysis::explain::Cause;
 use crate::analysis::overview::{Change, Overview, Remedy};
-use crate::error::plural;
 use crate::report::words::{agreement, capitalized, days, dollars, percent};
 use crate::report::{Item, Page, Stat};
+use crate::text::plural;
 use crate::units::Money;
+use crate::warning::WarningKind;
 
 /// Less than this share of the bill is no headline.
 const HEADLINE: f64 = 0.02;
@@ -14,7 +15,7 @@ const HEADLINE: f64 = 0.02;
 const FAR: f64 = 0.05;
 
 pub fn headline(overview: &Overview, page: &mut Page) {
-    let is_demo = overview.warnings.iter().any(|warning| warning.code == "demo");
+    let is_demo = overview.warnings.iter().any(|warning| warning.kind == WarningKind::Demo);
     let counts = format!(
         "{} in {}",
         plural(overview.requests, if is_demo { "synthetic request" } else { "request" }),

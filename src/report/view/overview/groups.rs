@@ -3,10 +3,10 @@
 use super::{NO_BILLS, has_prices};
 use crate::analysis::cost::Group;
 use crate::analysis::overview::{Overview, Session};
-use crate::error::plural;
-use crate::report::chart::{Chart, Ink, Plot, Series, Shape, Unit};
+use crate::report::chart::{Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::words::{clipped, dollars, percent};
 use crate::report::{Figure, Item, Page, Table};
+use crate::text::plural;
 use crate::trace::Agent;
 use crate::units::{Tokens, Usage};
 
@@ -54,19 +54,19 @@ fn steps(Session { timeline, .. }: &Session) -> Figure {
         let bill = &step.billed;
         table.row(&[&step.number, &time, &bill.read, &bill.written(), &bill.uncached, &usd, &note]);
     }
-    let stack = |name, ink, tokens: fn(&Usage) -> Tokens| {
+    let stack = |name, color, tokens: fn(&Usage) -> Tokens| {
         let heights = timeline.iter().map(|step| tokens(&step.billed).0 as f64);
-        Series::new(name, ink, Shape::Stack(heights.collect()))
+        Series::new(name, color, Shape::Stack(heights.collect()))
     };
     let missed = timeline.iter().zip(0..).filter(|(step, _)| step.miss.is_some());
     let pins = missed.map(|(_, column)| f64::from(column) + 0.5).collect();
     let plot = Plot {
         unit: Unit::Tokens,
         series: vec![
-            stack("read", Ink::Blue, |bill| bill.read),
-            stack("written", Ink::Orange, Usage::written),
-            stack("uncached", Ink::Purple, |bill| bill.uncached),
-            Series::new("miss", Ink::Red, Shape::Pins(pins)),
+            stack("read", Color::Blue, |bill| bill.read),
+            stack("written", Color::Orange, Usage::written),
+            stack("uncached", Color::Purple, |bill| bill.uncached),
+            Series::new("miss", Color::Red, Shape::Pins(pins)),
         ],
         ..Plot::over(timeline.iter().map(|step| step.number.to_string()).collect(), "request")
     };

@@ -13,7 +13,7 @@ pub use options::{compare_figures, ttl_figures};
 
 use crate::analysis::overview::Overview;
 use crate::replay::Totals;
-use crate::report::chart::{Bar, Ink};
+use crate::report::chart::{Bar, Color};
 use crate::report::{Item, Page};
 use crate::units::Money;
 
@@ -71,6 +71,6 @@ fn without_dollars(overview: &Overview) -> Option<&'static str> {
     (!has_prices(totals)).then_some(if totals.requests == 0 { NO_BILLS } else { NO_PRICES })
 }
 
-fn bar(label: impl ToString, usd: Money, ink: Ink) -> Bar {
-    Bar { label: label.to_string(), length: usd.usd(), value: usd.to_string(), ink }
+fn bar(label: impl ToString, usd: Money, color: Color) -> Bar {
+    Bar { label: label.to_string(), length: usd.usd(), value: usd.to_string(), color }
 }

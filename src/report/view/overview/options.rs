@@ -5,12 +5,12 @@ use crate::analysis::compare::{Cell, Comparison};
 use crate::analysis::gaps::{Bucket, Gaps, over};
 use crate::analysis::overview::Overview;
 use crate::analysis::ttl::{TtlReport, Verdict};
-use crate::error::plural;
-use crate::report::chart::{Bar, Chart, Ink, Plot, Series, Shape, Unit};
+use crate::report::chart::{Bar, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::view::compare::label;
 use crate::report::words::{dollars, estimate, percent};
 use crate::report::{Figure, Item, Page, Table};
 use crate::strategy::HINDSIGHT;
+use crate::text::plural;
 use crate::units::{Duration, Money};
 
 /// Where the axis of gaps begins and ends, in seconds. The first and last buckets are open.
@@ -92,9 +92,9 @@ fn gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>) -> Option<Figure> {
         ticks: ends.map(named).collect(),
         axis: "length of the gap (log scale)",
         series: vec![
-            Series::new("waiting for a tool", Ink::Blue, counts(|bucket| bucket.tool.count)),
-            Series::new("waiting for a person", Ink::Orange, counts(|bucket| bucket.human.count)),
-            Series::new("TTL", Ink::Red, Shape::Marks(marks)),
+            Series::new("waiting for a tool", Color::Blue, counts(|bucket| bucket.tool.count)),
+            Series::new("waiting for a person", Color::Orange, counts(|bucket| bucket.human.count)),
+            Series::new("TTL", Color::Red, Shape::Marks(marks)),
         ],
     };
     let mut table = Table::new(&["gap up to", ">for a tool", ">for a person", ">hit rate"]);
@@ -109,14 +109,14 @@ fn gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>) -> Option<Figure> {
 fn ttl_options(Verdict { advice, .. }: &Verdict) -> Figure {
     let mut table = Table::new(&["option", "meaning", ">cost"]);
     table.row(&[&AS_RECORDED, &"", &advice.recorded_usd]);
-    let mut bars = vec![bar(AS_RECORDED, advice.recorded_usd, Ink::Orange)];
+    let mut bars = vec![bar(AS_RECORDED, advice.recorded_usd, Color::Orange)];
     for option in &advice.options {
         let is_closed = !option.settable && option.name != HINDSIGHT;
         let sign = if is_closed { "*" } else { "" };
         table.row(&[&format!("{}{sign}", option.name), &option.about, &option.usd]);
         let label = if option.name == HINDSIGHT { FLOOR } else { &option.about };
-        let ink = if option.settable { Ink::Blue } else { Ink::Grey };
-        bars.push(bar(format!("{label}{sign}"), option.usd, ink));
+        let color = if option.settable { Color::Blue } else { Color::Grey };
+        bars.push(bar(format!("{label}{sign}"), option.usd, color));
     }
     bars.sort_by(|a, b| a.length.total_cmp(&b.length));
     let has_closed = bars.iter().any(|bar| bar.label.ends_with('*'));
@@ -133,11 +133,11 @@ fn keep_alive(Verdict { advice, .. }: &Verdict) -> Figure {
         .iter()
         .zip(0..)
         .map(|(limit, column)| (f64::from(column) + 0.5, limit.usd.usd()));
-    let plain = advice.options.iter().zip([Ink::Orange, Ink::Red]);
-    let plain = plain.map(|(option, ink)| {
-        Series::new(format!("{}, no pings", option.name), ink, Shape::Level(option.usd.usd()))
+    let plain = advice.options.iter().zip([Color::Orange, Color::Red]);
+    let plain = plain.map(|(option, color)| {
+        Series::new(format!("{}, no pings", option.name), color, Shape::Level(option.usd.usd()))
     });
-    let pings = Series::new("with pings", Ink::Blue, Shape::Line(points.collect()));
+    let pings = Series::new("with pings", Color::Blue, Shape::Line(points.collect()));
     let series = plain.chain([pings]).collect();
     let chart = Chart::Plot(Plot { series, ..Plot::over(labels, "keep pinging for up to") });
     Figure { title: "Cost against keep-alive limit".to_owned(), chart, table }
@@ -161,23 +161,23 @@ fn ranking(title: &str, comparison: &Comparison, name: impl Fn(&Cell) -> String)
     for cell in comparison.rows.iter().filter(|cell| has_prices(&cell.totals)) {
         let is_yardstick =
             [HINDSIGHT, "none"].contains(&&*cell.strategy) || cell.provider == "ideal";
-        let ink = match cell.strategy == "recorded" && cell.totals == comparison.recorded {
-            true => Ink::Orange,
-            false if is_yardstick => Ink::Grey,
-            false => Ink::Blue,
+        let color = match cell.strategy == "recorded" && cell.totals == comparison.recorded {
+            true => Color::Orange,
+            false if is_yardstick => Color::Grey,
+            false => Color::Blue,
         };
         let cut = if cell.removed_tokens.is_zero() { "" } else { " (drops context)" };
-        rows.push((name(cell) + cut, &cell.totals, cell.ceiling, ink));
+        rows.push((name(cell) + cut, &cell.totals, cell.ceiling, color));
     }
-    if has_prices(&comparison.recorded) && rows.iter().all(|row| row.3 != Ink::Orange) {
-        rows.push((AS_RECORDED.to_owned(), &comparison.recorded, false, Ink::Orange));
+    if has_prices(&comparison.recorded) && rows.iter().all(|row| row.3 != Color::Orange) {
+        rows.push((AS_RECORDED.to_owned(), &comparison.recorded, false, Color::Orange));
     }
     rows.sort_by_key(|row| row.1.usd);
     let (mut table, mut bars) = (Table::new(&["", ">cost", ">hit rate"]), Vec::new());
-    for (name, totals, is_ceiling, ink) in rows {
+    for (name, totals, is_ceiling, color) in rows {
         let rate = format!("{}{}", if is_ceiling { "≤" } else { "" }, percent(totals.hit_rate()));
         table.row(&[&name, &dollars(totals), &rate]);
-        bars.push(Bar { value: dollars(totals), ..bar(name, totals.usd, ink) });
+        bars.push(Bar { value: dollars(totals), ..bar(name, totals.usd, color) });
     }
     Figure { title: title.to_owned(), chart: Chart::Bars(bars), table }
 }

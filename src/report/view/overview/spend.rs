@@ -7,19 +7,19 @@ use jiff::civil::Date;
 use super::{NO_BILLS, bar, without_dollars};
 use crate::analysis::By;
 use crate::analysis::cost::ByKind;
-use crate::analysis::overview::{History, Overview, Period, Shift};
-use crate::report::chart::{Bar, Chart, Ink, Plot, Series, Shape, Unit};
+use crate::analysis::overview::{CostChange, History, Overview, Period};
+use crate::report::chart::{Bar, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::words::{days, dollars, percent, signed};
 use crate::report::{Figure, Page, Table};
 use crate::units::{Duration, Money};
 
 /// From the bottom of a stack up.
-const KINDS: [(&str, Ink); 5] = [
-    ("cache reads", Ink::Blue),
-    ("short-TTL writes", Ink::Orange),
-    ("long-TTL writes", Ink::Red),
-    ("uncached input", Ink::Purple),
-    ("output", Ink::Grey),
+const KINDS: [(&str, Color); 5] = [
+    ("cache reads", Color::Blue),
+    ("short-TTL writes", Color::Orange),
+    ("long-TTL writes", Color::Red),
+    ("uncached input", Color::Purple),
+    ("output", Color::Grey),
 ];
 /// Days without requests get a column only in a period of at most this length.
 const CALENDAR_DAYS: i32 = 100;
@@ -54,10 +54,10 @@ fn by_kind(overview: &Overview) -> Figure {
     let all = totals.tokens;
     let tokens = [all.read, all.write_short, all.write_long, all.uncached, all.output];
     let (mut table, mut bars) = (Table::new(&["kind", ">tokens", ">cost"]), Vec::new());
-    for (((name, ink), usd), tokens) in KINDS.into_iter().zip(usd).zip(tokens) {
+    for (((name, color), usd), tokens) in KINDS.into_iter().zip(usd).zip(tokens) {
         if !tokens.is_zero() {
             table.row(&[&name, &tokens, &usd]);
-            bars.push(Bar { value: format!("{usd} for {tokens}"), ..bar(name, usd, ink) });
+            bars.push(Bar { value: format!("{usd} for {tokens}"), ..bar(name, usd, color) });
         }
     }
     Figure { title: "Spend by kind of token".to_owned(), chart: Chart::Bars(bars), table }
@@ -110,7 +110,8 @@ fn over_time(history: &History, axis: &Axis) -> Figure {
         heights.iter_mut().zip(usd).for_each(|(heights, usd)| heights[column] = usd.usd());
     }
     let stacks = KINDS.into_iter().zip(heights);
-    let series = stacks.map(|((name, ink), heights)| Series::new(name, ink, Shape::Stack(heights)));
+    let series =
+        stacks.map(|((name, color), heights)| Series::new(name, color, Shape::Stack(heights)));
     let chart = axis.chart(Unit::Dollars, series.collect());
     Figure { title: format!("Spend per {}", axis.unit), chart, table }
 }
@@ -131,18 +132,18 @@ fn hit_rates(history: &History, axis: &Axis) -> Figure {
         }
         versions.extend((!new_versions.is_empty()).then_some(middle));
     }
-    let mut series = vec![Series::new("hit rate", Ink::Blue, Shape::Line(rates))];
+    let mut series = vec![Series::new("hit rate", Color::Blue, Shape::Line(rates))];
     for (ttl, marks) in ttls {
-        let ink = if ttl < Duration::from_mins(60) { Ink::Orange } else { Ink::Red };
-        series.push(Series::new(format!("TTL became {ttl}"), ink, Shape::Marks(marks)));
+        let color = if ttl < Duration::from_mins(60) { Color::Orange } else { Color::Red };
+        series.push(Series::new(format!("TTL became {ttl}"), color, Shape::Marks(marks)));
     }
-    series.push(Series::new("new client version", Ink::Muted, Shape::Pins(versions)));
+    series.push(Series::new("new client version", Color::Muted, Shape::Pins(versions)));
     let title = format!("Share of prompt tokens read from the cache, per {}", axis.unit);
     Figure { title, chart: axis.chart(Unit::Share, series), table }
 }
 
 pub fn shift(overview: &Overview, page: &mut Page) {
-    let Some(shift @ Shift { before, after, change_usd, .. }) = &overview.shift else {
+    let Some(shift @ CostChange { before, after, change_usd, .. }) = &overview.shift else {
         let why = "This needs priced requests with a `timestamp` on two days or more.";
         return page.note(without_dollars(overview).unwrap_or(why));
     };
@@ -182,9 +183,10 @@ pub fn shift(overview: &Overview, page: &mut Page) {
     let mut bars = Vec::new();
     for (name, unit, usd, [old, new]) in &factors {
         table.row(&[name, old, new, unit, &signed(*usd)]);
-        let ink = if *usd > Money::ZERO { Ink::Red } else { Ink::Blue };
+        let color = if *usd > Money::ZERO { Color::Red } else { Color::Blue };
         bars.push(Bar {
-            value: signed(*usd), ..bar(format!("{name}: {old} → {new}"), *usd, ink)
+            value: signed(*usd),
+            ..bar(format!("{name}: {old} → {new}"), *usd, color)
         });
     }
     let rose = *change_usd > Money::ZERO;

@@ -1,9 +1,9 @@
 //! The check against the bills, and what was assumed or skipped.
 
 use crate::analysis::overview::Overview;
-use crate::error::plural;
 use crate::report::words::{LIST_PRICES, agreement, capitalized, share};
 use crate::report::{Item, Page, Stat};
+use crate::text::plural;
 
 /// So that a folder of bad files cannot swell the page.
 const NOTES: usize = 40;

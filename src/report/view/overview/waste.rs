@@ -3,10 +3,10 @@
 use super::{bar, has_prices};
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::overview::Overview;
-use crate::error::plural;
-use crate::report::chart::{Bar, Chart, Ink};
+use crate::report::chart::{Bar, Chart, Color};
 use crate::report::words::{COSTS_MORE, capitalized};
 use crate::report::{Figure, Item, Page, Table};
+use crate::text::plural;
 use crate::units::Money;
 
 pub fn waste(overview: &Overview, page: &mut Page) {
@@ -35,8 +35,8 @@ pub fn waste(overview: &Overview, page: &mut Page) {
             &or_dash(Some(group.usd)),
             &or_dash(group.saving_usd),
         ]);
-        let ink = if group.cause == Cause::Cold { Ink::Grey } else { Ink::Red };
-        let (bar, count) = (bar(name(group), group.usd, ink), plural(group.count, "request"));
+        let color = if group.cause == Cause::Cold { Color::Grey } else { Color::Red };
+        let (bar, count) = (bar(name(group), group.usd, color), plural(group.count, "request"));
         bars.push(match priced {
             true => Bar { value: format!("{} in {count}", group.usd), ..bar },
             false => Bar { value: count, length: group.count as f64, ..bar },

@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::scene::Scene;
+use super::context::ExplainContext;
 use super::{Cause, Miss};
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::trace::{Agent, Name};
 use crate::units::{Duration, Money, Time, Ttl};
 
@@ -42,14 +42,18 @@ enum Choice {
 
 /// Subagents are left out, since clients give them the short TTL all along. Each expiry that a drop
 /// caused is told so.
-pub(super) fn ttl_drops(study: &Study<'_>, scene: &Scene<'_>, misses: &mut [Miss]) -> Vec<TtlDrop> {
-    let trace = study.trace;
+pub(super) fn ttl_drops(
+    selection: &Selection<'_>,
+    context: &ExplainContext<'_>,
+    misses: &mut [Miss],
+) -> Vec<TtlDrop> {
+    let trace = selection.trace;
     let owners = trace.number_threads(|thread| (&thread.client, &thread.user, &thread.workspace));
     let mut by_owner: HashMap<(u32, &Name), Choice> = HashMap::default();
     let mut by_thread: Vec<Option<Choice>> = vec![None; trace.threads.len()];
     let (mut drops, mut misses) = (Vec::<TtlDrop>::new(), misses.iter_mut().peekable());
-    for (index, request) in study.requests() {
-        let (thread, rules) = (trace.thread(request), scene.rules(index));
+    for (index, request) in selection.requests() {
+        let (thread, rules) = (trace.thread(request), context.rules(index));
         let miss = misses.next_if(|miss| miss.request == index);
         let (Agent::Main, Some(long), Some(short)) = (thread.agent, rules.long, rules.short) else {
             continue;
@@ -63,7 +67,7 @@ pub(super) fn ttl_drops(study: &Study<'_>, scene: &Scene<'_>, misses: &mut [Miss
                 (drops[drop].misses + 1, drops[drop].usd + miss.usd);
             miss.finding.detail += &format!("; the TTL had dropped from {long}");
         }
-        if scene.paid(index).written().is_zero() {
+        if context.paid(index).written().is_zero() {
             continue;
         }
         let owner = (owners[request.thread as usize], &trace.route(request).provider);
@@ -94,10 +98,10 @@ pub(super) fn ttl_drops(study: &Study<'_>, scene: &Scene<'_>, misses: &mut [Miss
     drops
 }
 
-pub(super) fn version_changes(study: &Study<'_>) -> Vec<VersionChange> {
+pub(super) fn version_changes(selection: &Selection<'_>) -> Vec<VersionChange> {
     let (mut latest, mut seen) = (HashMap::default(), HashSet::default());
-    let changes = study.requests().filter_map(|(_, request)| {
-        let (client, to) = (&study.trace.thread(request).client, request.version.as_ref()?);
+    let changes = selection.requests().filter_map(|(_, request)| {
+        let (client, to) = (&selection.trace.thread(request).client, request.version.as_ref()?);
         let from = latest.insert(client, to);
         let is_new = from != Some(to) && seen.insert((client, to));
         from.filter(|_| is_new).map(|from| VersionChange {

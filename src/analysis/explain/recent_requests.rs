@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::trace::{BlockId, Node, Prefix, Rank, Trace};
 use crate::units::Duration;
 
-pub(super) struct Earlier<'a> {
+pub(super) struct RecentRequests<'a> {
     trace: &'a Trace,
     /// All requests to the cache, sorted so that those with a common prefix are a range.
     sorted: Vec<(Rank, usize)>,
@@ -16,13 +16,13 @@ pub(super) struct Earlier<'a> {
     last_head: Node,
 }
 
-impl<'a> Earlier<'a> {
-    pub fn new(trace: &'a Trace, members: &[usize]) -> Earlier<'a> {
+impl<'a> RecentRequests<'a> {
+    pub fn new(trace: &'a Trace, members: &[usize]) -> RecentRequests<'a> {
         let rank = |&index: &usize| (trace.chains.rank(trace.requests[index].prompt), index);
         let mut sorted: Vec<(Rank, usize)> = members.iter().map(rank).collect();
         sorted.sort_unstable();
         let latest = vec![None; 2 * sorted.len()];
-        Earlier { trace, sorted, latest, holders: HashMap::default(), last_head: Node::ROOT }
+        RecentRequests { trace, sorted, latest, holders: HashMap::default(), last_head: Node::ROOT }
     }
 
     /// Makes a request one of the earlier ones. They must come in time order.

@@ -4,14 +4,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::Cause;
 use super::blocks::layer_of;
-use super::prompts::Diagnosis;
-use super::scene::Scene;
+use super::context::ExplainContext;
+use super::from_content::Diagnosis;
 use crate::strategy::assemble::{History, carry_markers};
-use crate::trace::{Block, BlockId, Kind, Marker, Node, Opens, Prefix, Request, Trace};
+use crate::trace::{Block, BlockId, Boundary, Kind, Marker, Node, Prefix, Request, Trace};
 use crate::units::Tokens;
 
 impl Diagnosis {
-    /// Whether [`mended`] changes anything for it.
+    /// Whether [`with_fix`] changes anything for it.
     pub fn is_mended_by(&self, cause: Cause) -> bool {
         let is_plain = matches!(
             cause,
@@ -30,14 +30,18 @@ impl Diagnosis {
     }
 }
 
-pub(super) fn mended(cause: Cause, diagnoses: &[(usize, Diagnosis)], scene: &Scene<'_>) -> Trace {
-    let mut trace = scene.trace.clone();
+pub(super) fn with_fix(
+    cause: Cause,
+    diagnoses: &[(usize, Diagnosis)],
+    context: &ExplainContext<'_>,
+) -> Trace {
+    let mut trace = context.trace.clone();
     let unread = diagnoses.iter().filter_map(|(index, it)| Some((*index, it.unread_for(cause)?)));
     match cause {
         Cause::Unmarked | Cause::Lookback => {
             for (index, (source, at)) in unread {
-                mark(source, at, &mut trace, scene);
-                mark(index, at, &mut trace, scene);
+                mark(source, at, &mut trace, context);
+                mark(index, at, &mut trace, context);
             }
         }
         // To wait for the first reply costs what a write that is readable at once would.
@@ -47,19 +51,19 @@ pub(super) fn mended(cause: Cause, diagnoses: &[(usize, Diagnosis)], scene: &Sce
                 (source.first_token, source.end) = (source.start, source.start);
             }
         }
-        Cause::BelowMinimum => pad(unread.map(|(index, (_, at))| (index, at)), &mut trace, scene),
-        Cause::PerUser => share_first(diagnoses, &mut trace, scene),
-        _ => undo_changes(&[cause], diagnoses, &mut trace, scene),
+        Cause::BelowMinimum => pad(unread.map(|(index, (_, at))| (index, at)), &mut trace, context),
+        Cause::PerUser => share_first(diagnoses, &mut trace, context),
+        _ => undo_changes(&[cause], diagnoses, &mut trace, context),
     }
     trace
 }
 
 /// Moves the layers that tell sessions apart to the end of the system prompt, and marks the rest.
-fn share_first(diagnoses: &[(usize, Diagnosis)], trace: &mut Trace, scene: &Scene<'_>) {
-    let recorded = scene.trace;
+fn share_first(diagnoses: &[(usize, Diagnosis)], trace: &mut Trace, context: &ExplainContext<'_>) {
+    let recorded = context.trace;
     let private = changed_layers(Cause::PerUser, diagnoses);
     for &(index, _) in diagnoses {
-        let request = scene.request(index);
+        let request = context.request(index);
         let mut blocks = recorded.chains.between(Node::ROOT, request.prompt.head);
         let is_private = |id: &mut BlockId| {
             let layer = recorded.chains.block(*id).layer.map(|layer| recorded.layers.get(layer));
@@ -70,9 +74,9 @@ fn share_first(diagnoses: &[(usize, Diagnosis)], trace: &mut Trace, scene: &Scen
         let Some(last) = blocks.iter().rposition(is_prose) else { continue };
         let shared = trace.chains.extend(Node::ROOT, blocks.drain(..=last));
         let head = trace.chains.extend(shared, moved.into_iter().chain(blocks));
-        resend(index, Prefix { head, ..request.prompt }, None, trace, scene);
-        if scene.entry(index, request.prompt).is_some() {
-            mark(index, Prefix::in_head(shared), trace, scene);
+        resend(index, Prefix { head, ..request.prompt }, None, trace, context);
+        if context.entry(index, request.prompt).is_some() {
+            mark(index, Prefix::in_head(shared), trace, context);
         }
     }
 }
@@ -83,7 +87,7 @@ fn changed_layers(cause: Cause, diagnoses: &[(usize, Diagnosis)]) -> HashSet<&st
 }
 
 /// Adds a marker. If there is no slot for it, the nearest one before it gives way.
-fn mark(index: usize, at: Prefix, trace: &mut Trace, scene: &Scene<'_>) {
+fn mark(index: usize, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_>) {
     let (markers, chains) = (&mut trace.requests[index].markers, &trace.chains);
     let Err(place) =
         markers.placed.binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
@@ -92,32 +96,36 @@ fn mark(index: usize, at: Prefix, trace: &mut Trace, scene: &Scene<'_>) {
     };
     let ttl = markers.placed.get(place).map_or(markers.ttl(), |later| later.ttl);
     markers.placed.insert(place, Marker { at, ttl });
-    if markers.placed.len() > scene.rules(index).slots {
+    if markers.placed.len() > context.rules(index).slots {
         markers.placed.remove(if place == 0 { markers.placed.len().min(2) - 1 } else { place - 1 });
     }
 }
 
 /// Lengthens each head that is too short, in all requests that have it.
-fn pad(short: impl Iterator<Item = (usize, Prefix)>, trace: &mut Trace, scene: &Scene<'_>) {
-    let chains = &scene.trace.chains;
+fn pad(
+    short: impl Iterator<Item = (usize, Prefix)>,
+    trace: &mut Trace,
+    context: &ExplainContext<'_>,
+) {
+    let chains = &context.trace.chains;
     let opening = |request: &Request| (request.route, chains.first(request.prompt.head));
     let mut lacks: HashMap<_, Tokens> = HashMap::default();
     for (index, at) in short {
-        let lack = lacks.entry(opening(scene.request(index))).or_default();
-        *lack = (*lack).max(scene.rules(index).minimum - chains.tokens(at));
+        let lack = lacks.entry(opening(context.request(index))).or_default();
+        *lack = (*lack).max(context.rules(index).minimum - chains.tokens(at));
     }
     let mut fillers: HashMap<_, BlockId> = HashMap::default();
-    for (index, request) in scene.trace.requests.iter().enumerate() {
-        let Some(&lack) = lacks.get(&opening(request)).filter(|_| !scene.is_transcript(index))
+    for (index, request) in context.trace.requests.iter().enumerate() {
+        let Some(&lack) = lacks.get(&opening(request)).filter(|_| !context.is_transcript(index))
         else {
             continue;
         };
-        let filler = Block { opens: Opens::Block, ..Block::opaque(Kind::System, lack) };
+        let filler = Block { opens: Boundary::Block, ..Block::opaque(Kind::System, lack) };
         let filler =
             *fillers.entry(opening(request)).or_insert_with(|| trace.chains.add_block(filler));
         let blocks = [filler].into_iter().chain(chains.between(Node::ROOT, request.prompt.head));
         let head = trace.chains.extend(Node::ROOT, blocks);
-        resend(index, Prefix { head, ..request.prompt }, None, trace, scene);
+        resend(index, Prefix { head, ..request.prompt }, None, trace, context);
     }
 }
 
@@ -126,7 +134,7 @@ pub(super) fn undo_changes(
     causes: &[Cause],
     diagnoses: &[(usize, Diagnosis)],
     trace: &mut Trace,
-    scene: &Scene<'_>,
+    context: &ExplainContext<'_>,
 ) {
     let mut histories = History::default();
     let rewrite = |diagnosis: &Diagnosis| diagnosis.rewrite.filter(|it| causes.contains(&it.0));
@@ -134,9 +142,9 @@ pub(super) fn undo_changes(
     let mut frozen = changed_layers(Cause::LayerChanged, diagnoses);
     frozen.retain(|_| causes.contains(&Cause::LayerChanged));
     for (index, diagnosis) in diagnoses {
-        let recorded = scene.request(*index).prompt;
+        let recorded = context.request(*index).prompt;
         let head = diagnosis.pair.map_or(recorded.head, |pair| {
-            let [old, sent] = [scene.trace, trace].map(|it| it.requests[pair.old].prompt.head);
+            let [old, sent] = [context.trace, trace].map(|it| it.requests[pair.old].prompt.head);
             let others = diagnosis.layers.iter().filter(|(_, own)| !causes.contains(own));
             let mut kept: Vec<&str> = others.map(|(name, _)| &**name).collect();
             if sent == old && kept.len() == diagnosis.layers.len() {
@@ -150,11 +158,11 @@ pub(super) fn undo_changes(
             let sent = histories.follow(old, &mut trace.chains);
             histories.set(new, sent);
         }
-        let history = match rewrites && !scene.trace.hides_layers(scene.request(*index)) {
+        let history = match rewrites && !context.trace.hides_layers(context.request(*index)) {
             true => histories.follow(recorded.history, &mut trace.chains),
             false => recorded.history,
         };
-        resend(*index, Prefix { head, history }, Some(&histories), trace, scene);
+        resend(*index, Prefix { head, history }, Some(&histories), trace, context);
     }
 }
 
@@ -181,9 +189,9 @@ fn resend(
     prompt: Prefix,
     histories: Option<&History>,
     trace: &mut Trace,
-    scene: &Scene<'_>,
+    context: &ExplainContext<'_>,
 ) {
-    let (recorded, chains) = (scene.request(index), &trace.chains);
+    let (recorded, chains) = (context.request(index), &trace.chains);
     if prompt == recorded.prompt {
         return;
     }

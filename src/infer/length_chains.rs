@@ -5,7 +5,7 @@
 
 use crate::provider::Rules;
 use crate::read::Shares;
-use crate::trace::{Block, Chains, Kind, Marker, Markers, Node, Opens, Prefix, Trace};
+use crate::trace::{Block, Boundary, Chains, Kind, Marker, Markers, Node, Prefix, Trace};
 use crate::units::{Tokens, Ttl};
 
 struct Strand {
@@ -17,17 +17,17 @@ struct Strand {
     input: Kind,
 }
 
-pub(super) struct Strands {
+pub(super) struct ChainBuilder {
     strands: Vec<Strand>,
     cuts: Vec<(usize, Tokens)>,
     /// The node that ends at each cut.
     nodes: Vec<Node>,
 }
 
-impl Strands {
-    pub fn with_capacity(prompts: usize) -> Strands {
+impl ChainBuilder {
+    pub fn with_capacity(prompts: usize) -> ChainBuilder {
         let (strands, cuts) = (Vec::with_capacity(prompts), Vec::with_capacity(prompts * 4));
-        Strands { strands, cuts, nodes: Vec::new() }
+        ChainBuilder { strands, cuts, nodes: Vec::new() }
     }
 
     /// Adds a history that shares the tokens before `new.start` with strand `with`; without one,
@@ -79,9 +79,9 @@ impl Strands {
             };
             let block = Block {
                 opens: if start == from || start == reply_end {
-                    Opens::Message
+                    Boundary::Message
                 } else {
-                    Opens::Cut
+                    Boundary::Cut
                 },
                 ..Block::opaque(if end <= reply_end { Kind::Assistant } else { input }, end - start)
             };
@@ -114,7 +114,7 @@ pub(super) fn build_hashed(trace: &mut Trace, hashed: &[(usize, Shares)], rules:
     let places = |index: usize, shares: Shares| {
         [shares.system.min(shares.known), shares.known, lengths[index]]
     };
-    let mut strands = Strands::with_capacity(hashed.len());
+    let mut strands = ChainBuilder::with_capacity(hashed.len());
     let mut strand_of = vec![None; trace.len()];
     for &(index, shares) in hashed {
         let with = shares.with.and_then(|with| Some((strand_of[with]?, lengths[with])));

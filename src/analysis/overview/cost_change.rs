@@ -8,7 +8,7 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 use serde::Serialize;
 
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::replay::Totals;
 use crate::units::{Money, Tokens};
 
@@ -16,9 +16,9 @@ const USUAL_DAYS: i32 = 30;
 const FACTORS: usize = 5;
 
 #[derive(Debug, Serialize)]
-pub struct Shift {
-    pub before: Stretch,
-    pub after: Stretch,
+pub struct CostChange {
+    pub before: DateRange,
+    pub after: DateRange,
     pub change_usd: Money,
     pub volume_usd: Money,
     pub prompt_size_usd: Money,
@@ -31,7 +31,7 @@ pub struct Shift {
 
 /// The requests of some days that have a bill and a price.
 #[derive(Debug, Serialize)]
-pub struct Stretch {
+pub struct DateRange {
     pub dates: [Date; 2],
     pub totals: Totals,
     pub mean_prompt: Tokens,
@@ -44,21 +44,21 @@ pub struct Stretch {
     output: Money,
 }
 
-impl Stretch {
-    fn of(study: &Study<'_>, dates @ [first, last]: [Date; 2]) -> Option<Stretch> {
-        let study = study.only(|request| {
-            let date = request.billed_at.map(|at| at.local(&study.zone).date());
+impl DateRange {
+    fn of(selection: &Selection<'_>, dates @ [first, last]: [Date; 2]) -> Option<DateRange> {
+        let selection = selection.only(|request| {
+            let date = request.billed_at.map(|at| at.local(&selection.zone).date());
             date.is_some_and(|date| (first..=last).contains(&date))
-                && study.rates(request).is_some()
+                && selection.rates(request).is_some()
         });
-        let (totals, mut plain_input, mut output) = (study.billed(), Money::ZERO, Money::ZERO);
-        let bills = study.requests().filter_map(|(_, it)| it.billed.zip(study.rates(it)));
+        let (totals, mut plain_input, mut output) = (selection.billed(), Money::ZERO, Money::ZERO);
+        let bills = selection.requests().filter_map(|(_, it)| it.billed.zip(selection.rates(it)));
         for (bill, rates) in bills {
             plain_input += rates.input * bill.prompt();
             output += rates.output * bill.output;
         }
         let (each, prompt) = (1.0 / totals.requests as f64, totals.tokens.prompt());
-        (plain_input > Money::ZERO).then(|| Stretch {
+        (plain_input > Money::ZERO).then(|| DateRange {
             dates,
             totals,
             mean_prompt: prompt.times(each),
@@ -85,12 +85,15 @@ impl Stretch {
 }
 
 /// The last 30 days against the 30 before them, or else the two halves of the logs.
-pub(super) fn shift(study: &Study<'_>, [first, last]: [Date; 2]) -> Option<Shift> {
+pub(super) fn cost_change(
+    selection: &Selection<'_>,
+    [first, last]: [Date; 2],
+) -> Option<CostChange> {
     let days = (last - first).get_days() + 1;
     let back = |days: i32| last.saturating_sub(days.days());
     let pair = |(earlier, later): (i32, i32)| {
-        let before = Stretch::of(study, [back(earlier + later - 1), back(later)])?;
-        Some((before, Stretch::of(study, [back(later - 1), last])?))
+        let before = DateRange::of(selection, [back(earlier + later - 1), back(later)])?;
+        Some((before, DateRange::of(selection, [back(later - 1), last])?))
     };
     // Of an odd number of days the first is left out, unless its half has no other request.
     let lengths = [(USUAL_DAYS, USUAL_DAYS), (days / 2, days / 2), (days - days / 2, days / 2)];
@@ -98,7 +101,7 @@ pub(super) fn shift(study: &Study<'_>, [first, last]: [Date; 2]) -> Option<Shift
     let (before, after) = lengths.into_iter().filter(fits).find_map(pair)?;
     let [volume_usd, prompt_size_usd, reply_size_usd, model_mix_usd, hit_rate_usd] =
         effects([before.factors(), after.factors()]);
-    Some(Shift {
+    Some(CostChange {
         change_usd: after.totals.usd - before.totals.usd,
         before,
         after,

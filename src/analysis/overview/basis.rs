@@ -6,12 +6,12 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::analysis::validate::{Score, Validation, validate};
 use crate::trace::Name;
 
 #[derive(Debug, Serialize)]
-pub struct Grounds {
+pub struct Basis {
     pub validation: Score,
     /// Only the requests that read something.
     pub reading: Score,
@@ -33,24 +33,24 @@ pub struct Assumptions {
     pub assumptions: Vec<String>,
 }
 
-pub(super) fn grounds(study: &Study<'_>) -> Grounds {
-    let Validation { score, reading, .. } = validate(study);
-    let used: BTreeSet<u32> = study.requests().map(|(_, request)| request.route).collect();
-    let routes = used.iter().map(|&route| &study.trace.routes[route as usize]);
-    let models = routes.clone().filter_map(|route| study.catalog.prices.get(&route.model));
+pub(super) fn basis(selection: &Selection<'_>) -> Basis {
+    let Validation { score, reading, .. } = validate(selection);
+    let used: BTreeSet<u32> = selection.requests().map(|(_, request)| request.route).collect();
+    let routes = used.iter().map(|&route| &selection.trace.routes[route as usize]);
+    let models = routes.clone().filter_map(|route| selection.catalog.prices.get(&route.model));
     let prices = models.map(|model| PriceList {
         source: Some(model.source.clone()),
         checked: model.checked.map(|at| at.local(&TimeZone::UTC).date()),
     });
     let names: BTreeSet<&str> =
-        routes.map(|route| study.catalog.provider_of(route).name()).collect();
-    let files = study.catalog.files.iter().filter(|file| names.contains(&*file.name));
+        routes.map(|route| selection.catalog.provider_of(route).name()).collect();
+    let files = selection.catalog.files.iter().filter(|file| names.contains(&*file.name));
     let providers = files.map(|file| Assumptions {
         provider: file.name.clone(),
         checked: file.checked.map(|date| date.to_string()),
         assumptions: file.assumptions.clone(),
     });
-    Grounds {
+    Basis {
         validation: score,
         reading,
         prices: prices.collect::<BTreeSet<_>>().into_iter().collect(),

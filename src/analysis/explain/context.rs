@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::head::Pair;
-use crate::analysis::Study;
+use crate::analysis::Selection;
 use crate::error::Result;
 use crate::provider::Rules;
 use crate::replay::{Ledger, Target};
@@ -15,7 +15,7 @@ const FRAMING: Tokens = Tokens(32);
 /// A repeat is worth a marker from this many tokens on, and from this share of its prompt.
 const NOTABLE: (Tokens, f64) = (Tokens(256), 0.05);
 
-pub(super) struct Scene<'a> {
+pub(super) struct ExplainContext<'a> {
     pub trace: &'a Trace,
     pub targets: Vec<Target<'a>>,
     /// The replay of the recorded settings.
@@ -25,19 +25,19 @@ pub(super) struct Scene<'a> {
     last_child: Vec<Option<u32>>,
 }
 
-impl<'a> Scene<'a> {
-    pub fn of(study: &Study<'a>, show_text: bool) -> Result<Scene<'a>> {
-        let (trace, replay) = (study.trace, study.replay());
+impl<'a> ExplainContext<'a> {
+    pub fn of(selection: &Selection<'a>, show_text: bool) -> Result<ExplainContext<'a>> {
+        let (trace, replay) = (selection.trace, selection.replay());
         let mut last_child = vec![None; trace.len()];
         for (request, index) in trace.requests.iter().zip(0..) {
             if let Some(parent) = request.parent {
                 last_child[parent as usize] = Some(index);
             }
         }
-        Ok(Scene {
+        Ok(ExplainContext {
             trace,
             targets: replay.targets()?,
-            recorded: study.recorded(replay)?,
+            recorded: selection.recorded(replay)?,
             show_text,
             last_child,
         })
@@ -71,7 +71,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn bill(&self, index: usize) -> Option<Usage> {
-        self.request(index).split().filter(|_| !self.trace.profiled)
+        self.request(index).prompt_bill().filter(|_| !self.trace.profiled)
     }
 
     pub fn simulated(&self, index: usize) -> Usage {

@@ -3,7 +3,7 @@
 use plotters::style::RGBColor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ink {
+pub enum Color {
     Paper,
     Rule,
     Muted,
@@ -16,25 +16,25 @@ pub enum Ink {
     Green,
 }
 
-impl Ink {
-    const ALL: [Ink; 10] = {
-        use Ink::*;
+impl Color {
+    const ALL: [Color; 10] = {
+        use Color::*;
         [Paper, Rule, Muted, Text, Grey, Blue, Orange, Red, Purple, Green]
     };
 
     /// On light paper, and on dark.
     fn shades(self) -> [u32; 2] {
         match self {
-            Ink::Paper => [0xFFFFFF, 0x14171C],
-            Ink::Rule => [0xE2E5E9, 0x2E343D],
-            Ink::Muted => [0x5B6470, 0x9DA7B3],
-            Ink::Text => [0x1B2028, 0xE7EAEE],
-            Ink::Grey => [0xB4BBC4, 0x5F6875],
-            Ink::Blue => [0x1F77B8, 0x4B9FDB],
-            Ink::Orange => [0xF0B030, 0xF2C25A],
-            Ink::Red => [0xBF4A0B, 0xE2712F],
-            Ink::Purple => [0x54276F, 0xE3C4F5],
-            Ink::Green => [0x007F61, 0x35BF9A],
+            Color::Paper => [0xFFFFFF, 0x14171C],
+            Color::Rule => [0xE2E5E9, 0x2E343D],
+            Color::Muted => [0x5B6470, 0x9DA7B3],
+            Color::Text => [0x1B2028, 0xE7EAEE],
+            Color::Grey => [0xB4BBC4, 0x5F6875],
+            Color::Blue => [0x1F77B8, 0x4B9FDB],
+            Color::Orange => [0xF0B030, 0xF2C25A],
+            Color::Red => [0xBF4A0B, 0xE2712F],
+            Color::Purple => [0x54276F, 0xE3C4F5],
+            Color::Green => [0x007F61, 0x35BF9A],
         }
     }
 
@@ -51,10 +51,12 @@ impl Ink {
 /// A CSS variable for each ink. plotters writes fixed colours, so rules find shapes by those.
 pub fn stylesheet() -> String {
     let [light, dark] = [0, 1].map(|theme| {
-        Ink::ALL.map(|ink| format!("{}: #{:06X};", ink.variable(), ink.shades()[theme])).join(" ")
+        Color::ALL
+            .map(|color| format!("{}: #{:06X};", color.variable(), color.shades()[theme]))
+            .join(" ")
     });
-    let rules = Ink::ALL.map(|ink| {
-        let (fixed, variable) = (ink.shades()[0], ink.variable());
+    let rules = Color::ALL.map(|color| {
+        let (fixed, variable) = (color.shades()[0], color.variable());
         ["fill", "stroke"]
             .map(|paint| format!("[{paint}=\"#{fixed:06X}\"] {{ {paint}: var({variable}); }}\n"))
             .concat()

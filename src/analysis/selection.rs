@@ -15,6 +15,7 @@ use crate::price::{Model, Rates};
 use crate::replay::{Ledger, Replay, Row, Scope, Totals};
 use crate::trace::{Agent, Name, Request, Trace};
 use crate::units::{Time, Tokens};
+use crate::warning::WarningKind;
 
 /// What requests can be grouped by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -49,13 +50,13 @@ impl Filter {
 }
 
 #[derive(Clone)]
-pub struct Study<'a> {
+pub struct Selection<'a> {
     pub trace: &'a Trace,
     pub catalog: &'a Catalog,
     pub zone: TimeZone,
     pub scope: Scope,
     /// Indices of the requests that count, in time order.
-    pub picked: Vec<usize>,
+    pub indices: Vec<usize>,
     /// By route.
     prices: Arc<[Option<&'a Model>]>,
     pub baselines: Baselines,
@@ -68,24 +69,24 @@ pub struct Baselines {
     floor: Option<Arc<Ledger>>,
 }
 
-impl<'a> Study<'a> {
-    pub fn new(trace: &'a Trace, catalog: &'a Catalog, filter: &Filter) -> Study<'a> {
-        let picked = (0..trace.len()).filter(|&index| filter.keeps(&trace.requests[index], trace));
-        Study {
+impl<'a> Selection<'a> {
+    pub fn new(trace: &'a Trace, catalog: &'a Catalog, filter: &Filter) -> Selection<'a> {
+        let indices = (0..trace.len()).filter(|&index| filter.keeps(&trace.requests[index], trace));
+        Selection {
             trace,
             catalog,
             zone: TimeZone::UTC,
             scope: Scope::default(),
-            picked: picked.collect(),
+            indices: indices.collect(),
             baselines: Baselines::default(),
             prices: trace.routes.iter().map(|route| catalog.prices.get(&route.model)).collect(),
         }
     }
 
     /// The same study, of other requests.
-    pub fn of(&self, picked: Vec<usize>) -> Study<'a> {
-        Study {
-            picked,
+    pub fn of(&self, indices: Vec<usize>) -> Selection<'a> {
+        Selection {
+            indices,
             zone: self.zone.clone(),
             baselines: self.baselines.clone(),
             prices: self.prices.clone(),
@@ -93,7 +94,7 @@ impl<'a> Study<'a> {
         }
     }
 
-    pub fn only(&self, keeps: impl Fn(&Request) -> bool) -> Study<'a> {
+    pub fn only(&self, keeps: impl Fn(&Request) -> bool) -> Selection<'a> {
         self.of(self
             .requests()
             .filter(|(_, request)| keeps(request))
@@ -102,7 +103,7 @@ impl<'a> Study<'a> {
     }
 
     pub fn requests(&self) -> impl Iterator<Item = (usize, &'a Request)> + Clone {
-        self.picked.iter().map(|&index| (index, &self.trace.requests[index]))
+        self.indices.iter().map(|&index| (index, &self.trace.requests[index]))
     }
 
     /// The kinds of agent that sent its requests.
@@ -118,11 +119,11 @@ impl<'a> Study<'a> {
     }
 
     /// The same study, for several analyses that would each run the same two replays.
-    pub fn with_baselines(&self) -> Result<Study<'a>> {
+    pub fn with_baselines(&self) -> Result<Selection<'a>> {
         let replay = self.replay();
         let (recorded, floor) = rayon::join(|| replay.run(), || replay.hindsight());
         let (recorded, floor) = (Some(Arc::new(recorded?)), floor.ok().map(Arc::new));
-        Ok(Study { baselines: Baselines { recorded, floor }, ..self.clone() })
+        Ok(Selection { baselines: Baselines { recorded, floor }, ..self.clone() })
     }
 
     /// The recorded settings, at the provider and model of `replay`.
@@ -138,12 +139,12 @@ impl<'a> Study<'a> {
     }
 
     pub fn totals(&self, ledger: &Ledger) -> Totals {
-        self.picked.iter().map(|&index| &ledger.rows[index]).collect()
+        self.indices.iter().map(|&index| &ledger.rows[index]).collect()
     }
 
     /// The context that a strategy took out of the prompts.
     pub fn removed(&self, ledger: &Ledger) -> Tokens {
-        self.picked.iter().filter_map(|index| ledger.effects.removed.get(index)).copied().sum()
+        self.indices.iter().filter_map(|index| ledger.effects.removed.get(index)).copied().sum()
     }
 
     /// The list prices of a request as it was recorded.
@@ -166,19 +167,19 @@ impl<'a> Study<'a> {
     }
 
     /// The requests whose bills can be set beside a replay, if there are any.
-    pub fn with_bills(&self) -> Option<Study<'a>> {
-        let billed = self.only(|request| request.split().is_some());
-        (!billed.picked.is_empty() && !self.trace.profiled).then_some(billed)
+    pub fn with_bills(&self) -> Option<Selection<'a>> {
+        let billed = self.only(|request| request.prompt_bill().is_some());
+        (!billed.indices.is_empty() && !self.trace.profiled).then_some(billed)
     }
 
     /// False where no request has a time, so that the gaps are made up.
     pub fn is_timed(&self) -> bool {
-        self.trace.warnings.iter().all(|warning| warning.code != "no_times")
+        self.trace.warnings.iter().all(|warning| warning.kind != WarningKind::NoTimes)
             || self.requests().any(|(_, request)| request.billed_at.is_some())
     }
 
     /// A study of each group, in order of key.
-    pub fn groups(&self, by: &[By]) -> Vec<(String, Study<'a>)> {
+    pub fn groups(&self, by: &[By]) -> Vec<(String, Selection<'a>)> {
         let (mut groups, mut keys) = (HashMap::<_, Vec<usize>>::default(), Vec::new());
         for (index, request) in self.requests() {
             keys.splice(.., by.iter().map(|&by| self.key(by, request)));
@@ -190,7 +191,7 @@ impl<'a> Study<'a> {
         let groups = BTreeMap::from_iter(groups);
         let name =
             |keys: Vec<Key<'_>>| keys.iter().map(Key::to_string).collect::<Vec<_>>().join(", ");
-        groups.into_iter().map(|(keys, picked)| (name(keys), self.of(picked))).collect()
+        groups.into_iter().map(|(keys, indices)| (name(keys), self.of(indices))).collect()
     }
 
     fn key(&self, by: By, request: &'a Request) -> Key<'a> {

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::read::json::pattern;
+use crate::text::pattern;
 
 /// `us.anthropic.claude-sonnet-4-5-20250929-v1:0` becomes `claude-sonnet-4-5`. A version is never
 /// shortened, so a new model cannot take an older one's price.
-pub(crate) fn plain(spelling: &str) -> String {
+pub(crate) fn normalize(spelling: &str) -> String {
     static VENDOR: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(.*/)?(([a-z-]+\.)?(anthropic|openai|amazon)(\.|--))?"));
     static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
@@ -71,7 +71,7 @@ mod tests {
             ("openai/gpt-5.4-mini-2026-03-17", "gpt-5.4-mini"),
             ("deepseek/deepseek-v3", "deepseek-v3"),
         ] {
-            assert_eq!(super::plain(spelling), name);
+            assert_eq!(super::normalize(spelling), name);
         }
     }
 }

@@ -6,13 +6,13 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::earlier::Earlier;
+use super::context::ExplainContext;
 use super::finding::Finding;
 use super::head::{self, HeadChange, Pair};
 use super::history::{self, Rewrite};
-use super::scene::Scene;
-use super::{Cause, bills, unread};
-use crate::analysis::Study;
+use super::recent_requests::RecentRequests;
+use super::{Cause, from_usage, unchanged_prefix};
+use crate::analysis::Selection;
 use crate::replay::Scope;
 use crate::trace::{Name, Node, Prefix};
 use crate::units::{Tokens, Ttl};
@@ -36,43 +36,46 @@ pub(super) struct Diagnosis {
 }
 
 /// A diagnosis for each request that has a prompt, in time order.
-pub(super) fn diagnose(study: &Study<'_>, scene: &Scene<'_>) -> Vec<(usize, Diagnosis)> {
-    if (0..scene.trace.len()).all(|index| scene.is_transcript(index)) {
+pub(super) fn diagnose(
+    selection: &Selection<'_>,
+    context: &ExplainContext<'_>,
+) -> Vec<(usize, Diagnosis)> {
+    if (0..context.trace.len()).all(|index| context.is_transcript(index)) {
         return Vec::new();
     }
-    let relatives = relatives(study, scene);
+    let relatives = relatives(selection, context);
     let in_scope = |members: Vec<u32>| {
         let members = members.into_iter().map(|index| index as usize);
-        let members: Vec<usize> = members.filter(|&index| !scene.is_transcript(index)).collect();
-        let mut earlier = Earlier::new(scene.trace, &members);
+        let members: Vec<usize> = members.filter(|&index| !context.is_transcript(index)).collect();
+        let mut earlier = RecentRequests::new(context.trace, &members);
         let each = |index: usize| {
-            let continued = relatives[index].and_then(|old| continued(old, index, scene));
+            let continued = relatives[index].and_then(|old| continued(old, index, context));
             let diagnosis = match continued {
-                Some(comparison) => comparison.judge(&earlier, scene),
-                None => opener(index, &earlier, scene),
+                Some(comparison) => comparison.judge(&earlier, context),
+                None => opener(index, &earlier, context),
             };
             earlier.pass(index);
             (index, diagnosis)
         };
         members.into_iter().map(each).collect::<Vec<_>>()
     };
-    let scopes = study.replay().scopes(&scene.targets);
+    let scopes = selection.replay().scopes(&context.targets);
     let mut all: Vec<_> = scopes.into_par_iter().flat_map_iter(in_scope).collect();
     all.sort_unstable_by_key(|&(index, _)| index);
     all
 }
 
 /// For each request, its parent, or else the request of another thread that it is a fork of.
-fn relatives(study: &Study<'_>, scene: &Scene<'_>) -> Vec<Option<usize>> {
-    let (trace, chains) = (scene.trace, &scene.trace.chains);
+fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Option<usize>> {
+    let (trace, chains) = (context.trace, &context.trace.chains);
     let mut by_opening: HashMap<Node, usize> = HashMap::default();
     let relative = |index: usize| {
-        let request = scene.request(index);
+        let request = context.request(index);
         let (thread, history) = (trace.thread(request), request.prompt.history);
         let is_fork = |&other: &usize| {
-            let other = scene.request(other);
+            let other = context.request(other);
             let shared = chains.depth(chains.common_node(history, other.prompt.history));
-            let shares_cache = study.scope == Scope::Workspace
+            let shares_cache = selection.scope == Scope::Workspace
                 && (other.route, &trace.thread(other).workspace)
                     == (request.route, &thread.workspace);
             match trace.thread(other).session == thread.session {
@@ -95,10 +98,10 @@ struct Comparison {
 }
 
 /// `None` where `new` turns out to be about something else, like a call for a title.
-fn continued(old: usize, new: usize, scene: &Scene<'_>) -> Option<Comparison> {
-    let (pair, chains) = (Pair { old, new, continues: true }, &scene.trace.chains);
-    let [before, after] = [old, new].map(|index| scene.request(index));
-    let (head, history) = (head::compare(pair, scene), history::compare(pair, scene));
+fn continued(old: usize, new: usize, context: &ExplainContext<'_>) -> Option<Comparison> {
+    let (pair, chains) = (Pair { old, new, continues: true }, &context.trace.chains);
+    let [before, after] = [old, new].map(|index| context.request(index));
+    let (head, history) = (head::compare(pair, context), history::compare(pair, context));
     let common = chains.common_node(before.prompt.history, after.prompt.history);
     let is_same_program = before.route == after.route && head.as_ref().is_none_or(|it| it.is_alike);
     let whole_head = chains.length(after.prompt.head);
@@ -113,15 +116,15 @@ fn continued(old: usize, new: usize, scene: &Scene<'_>) -> Option<Comparison> {
     Some(Comparison { pair, head, history, repeated })
 }
 
-fn opener(index: usize, earlier: &Earlier<'_>, scene: &Scene<'_>) -> Diagnosis {
-    let (request, chains) = (scene.request(index), &scene.trace.chains);
+fn opener(index: usize, earlier: &RecentRequests<'_>, context: &ExplainContext<'_>) -> Diagnosis {
+    let (request, chains) = (context.request(index), &context.trace.chains);
     // What no TTL could have kept is cold, not expired.
-    let longest = scene.rules(index).lifetime(Ttl::Long);
+    let longest = context.rules(index).lifetime(Ttl::Long);
     let closest = earlier.closest(index, longest);
     let compare = |old: usize| {
         let pair = Pair { old, new: index, continues: false };
-        let head = head::compare(pair, scene);
-        let history = head.is_none().then(|| history::compare(pair, scene)).flatten();
+        let head = head::compare(pair, context);
+        let history = head.is_none().then(|| history::compare(pair, context)).flatten();
         let repeated = match (&head, &history) {
             (Some(head), _) if head.is_alike => head.shared,
             (_, Some(Rewrite { ends: Some([_, end]), .. })) => {
@@ -131,42 +134,42 @@ fn opener(index: usize, earlier: &Earlier<'_>, scene: &Scene<'_>) -> Diagnosis {
         };
         Some(Comparison { pair, head, history, repeated })
     };
-    let shared = closest.map(|old| chains.common(request.prompt, scene.request(old).prompt));
+    let shared = closest.map(|old| chains.common(request.prompt, context.request(old).prompt));
     let similar = earlier.similar(index, shared.unwrap_or_default().head, longest);
     let candidates = [similar, closest.filter(|&closest| Some(closest) != similar)];
     let near = candidates.into_iter().flatten().find_map(compare);
-    let mut diagnosis = near.map(|near| near.judge(earlier, scene)).unwrap_or_default();
+    let mut diagnosis = near.map(|near| near.judge(earlier, context)).unwrap_or_default();
 
     if let (None, Some(old)) = (&diagnosis.finding, closest) {
-        let exact = intact(Pair { old, new: index, continues: false }, scene);
+        let exact = intact(Pair { old, new: index, continues: false }, context);
         if diagnosis.pair.is_none() || exact.finding.is_some() {
             diagnosis = exact;
         }
     }
-    let is_cold = diagnosis.finding.is_none() && scene.paid(index).read.is_zero();
+    let is_cold = diagnosis.finding.is_none() && context.paid(index).read.is_zero();
     if is_cold {
-        diagnosis.finding = Some(Finding::cold().losing(scene.cached(index)));
+        diagnosis.finding = Some(Finding::cold().losing(context.cached(index)));
     }
     diagnosis
 }
 
-fn intact(pair: Pair, scene: &Scene<'_>) -> Diagnosis {
-    let (finding, unread) = unread::diagnose(pair.new, pair.old, scene).unzip();
+fn intact(pair: Pair, context: &ExplainContext<'_>) -> Diagnosis {
+    let (finding, unread) = unchanged_prefix::diagnose(pair.new, pair.old, context).unzip();
     Diagnosis { finding, unread, pair: Some(pair), ..Diagnosis::default() }
 }
 
 impl Comparison {
-    fn judge(self, earlier: &Earlier<'_>, scene: &Scene<'_>) -> Diagnosis {
+    fn judge(self, earlier: &RecentRequests<'_>, context: &ExplainContext<'_>) -> Diagnosis {
         let pair = self.pair;
-        let model = bills::model(pair.new, pair.old, scene);
+        let model = from_usage::model(pair.new, pair.old, context);
         let only_history = model.is_none() && self.head.is_none();
         let of_head = self.head.as_ref().map(|head| head.finding.clone());
         let changes = [model, of_head, self.history.as_ref().map(|it| it.finding.clone())];
         let change = Finding::first_of(changes.into_iter().flatten());
-        let diagnosis = match change.and_then(|change| self.loss(change, only_history, scene)) {
-            None if only_history => intact(pair, scene),
+        let diagnosis = match change.and_then(|change| self.loss(change, only_history, context)) {
+            None if only_history => intact(pair, context),
             change => {
-                let finding = change.map(|change| self.with_expiry(change, earlier, scene));
+                let finding = change.map(|change| self.with_expiry(change, earlier, context));
                 Diagnosis { finding, pair: Some(pair), ..Diagnosis::default() }
             }
         };
@@ -178,45 +181,57 @@ impl Comparison {
         }
     }
 
-    fn intact(&self, scene: &Scene<'_>) -> Prefix {
-        let [old, new] = [self.pair.old, self.pair.new].map(|index| scene.request(index).prompt);
-        scene.trace.chains.common(old, new)
+    fn intact(&self, context: &ExplainContext<'_>) -> Prefix {
+        let [old, new] = [self.pair.old, self.pair.new].map(|index| context.request(index).prompt);
+        context.trace.chains.common(old, new)
     }
 
     /// A change with what it lost, if it lost anything.
-    fn loss(&self, change: Finding, only_history: bool, scene: &Scene<'_>) -> Option<Finding> {
+    fn loss(
+        &self,
+        change: Finding,
+        only_history: bool,
+        context: &ExplainContext<'_>,
+    ) -> Option<Finding> {
         let Pair { old, new, continues } = self.pair;
-        let (intact, read) = (scene.trace.chains.tokens(self.intact(scene)), scene.paid(new).read);
+        let (intact, read) =
+            (context.trace.chains.tokens(self.intact(context)), context.paid(new).read);
         // What lay behind the last marker is free to change.
-        if only_history && intact >= scene.cached(old) {
+        if only_history && intact >= context.cached(old) {
             return None;
         }
-        let repeated = scene.readable(new, self.repeated.min(scene.request(old).size));
-        let cached = repeated.min(scene.cached(old)).min(scene.cached(new));
+        let repeated = context.readable(new, self.repeated.min(context.request(old).size));
+        let cached = repeated.min(context.cached(old)).min(context.cached(new));
         // Where every prefix is cached, so is a tail that was never meant to last.
         let is_tail = only_history
-            && !scene.needs_markers(new)
+            && !context.needs_markers(new)
             && self.history.as_ref().is_some_and(|rewrite| !rewrite.rejoins);
         // Block hashes cannot tell an edit near the end from a last block that has filled up.
         let is_blurred = only_history && change.place.is_none();
         let is_lost = match continues && !is_blurred {
             true if read <= intact && !is_tail => cached > read,
-            true => cached - read > scene.slack(new, cached),
-            false => scene.is_notable(new, cached),
+            true => cached - read > context.slack(new, cached),
+            false => context.is_notable(new, cached),
         };
         if is_lost {
             return Some(change.losing(cached - read));
         }
-        let is_unmarked = cached.is_zero() && !only_history && scene.is_notable(new, repeated);
+        let is_unmarked = cached.is_zero() && !only_history && context.is_notable(new, repeated);
         is_unmarked.then(|| change.and([Cause::Unmarked]).losing(repeated - read))
     }
 
     /// An expiry comes first if it took the part before the change too.
-    fn with_expiry(&self, change: Finding, earlier: &Earlier<'_>, scene: &Scene<'_>) -> Finding {
-        let (Pair { old, new, .. }, intact) = (self.pair, self.intact(scene));
-        let expiry = |used| Finding::expiry(new, used, scene.request(used).markers.ttl(), scene);
+    fn with_expiry(
+        &self,
+        change: Finding,
+        earlier: &RecentRequests<'_>,
+        context: &ExplainContext<'_>,
+    ) -> Finding {
+        let (Pair { old, new, .. }, intact) = (self.pair, self.intact(context));
+        let expiry =
+            |used| Finding::expiry(new, used, context.request(used).markers.ttl(), context);
         let is_missed = change.cause != Cause::ModelChanged
-            && scene.is_notable(new, scene.readable(new, scene.trace.chains.tokens(intact)));
+            && context.is_notable(new, context.readable(new, context.trace.chains.tokens(intact)));
         match is_missed.then(|| earlier.latest_with(intact)).flatten().and_then(expiry) {
             Some(expiry) => expiry.losing(change.lost_tokens).and([change.cause]).and(change.also),
             None => change.and(expiry(old).map(|expiry| expiry.cause)),

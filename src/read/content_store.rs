@@ -11,10 +11,10 @@ use foldhash::quality::FixedState;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::cuts;
-use super::json::Bad;
+use super::json::ParseError;
 use super::raw::Raw;
-use crate::load::Depth;
-use crate::trace::{Carry, Content, Digest, Kind, Name, Opens};
+use crate::read::Depth;
+use crate::trace::{Boundary, Content, Digest, Kind, Markable, Name};
 use crate::units::{Tokens, Ttl};
 
 /// Rough sizes, used in proportion where there is a bill and as they are where there is none.
@@ -25,50 +25,50 @@ const SCAFFOLD_BYTES: usize = 2_048;
 
 /// A block, or a line of one that may have to be cut.
 #[derive(Clone, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct Fragment {
     pub kind: Kind,
-    pub opens: Opens,
-    pub carry: Carry,
+    pub opens: Boundary,
+    pub carry: Markable,
     pub estimate: Tokens,
     pub content: Arc<Content>,
 }
 
 /// A piece in its place in a request.
 #[derive(Clone, Debug)]
-pub(crate) struct Part {
-    pub piece: Arc<Piece>,
+pub(crate) struct MarkedFragment {
+    pub fragment: Arc<Fragment>,
     pub marker: Option<Ttl>,
 }
 
 /// A message or a passage, shared by the lists that hold it.
-type Parts = Arc<[Part]>;
+type Parts = Arc<[MarkedFragment]>;
 
 /// A content block as a body's parser hands it over.
-pub(crate) struct Draft {
+pub(crate) struct ParsedBlock {
     pub kind: Kind,
-    pub opens: Opens,
-    pub carry: Carry,
+    pub opens: Boundary,
+    pub carry: Markable,
     /// What is hashed: equal exactly when the provider would see the same block.
     pub text: String,
     /// Where the text's length says nothing of it, as for an image.
     pub estimate: Option<Tokens>,
     pub label: Option<Name>,
     pub marker: Option<Ttl>,
-    pub holds: Holds,
+    pub holds: ContentFlags,
 }
 
 /// What a block or a list holds that bears on the request as a whole.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Holds {
+pub(crate) struct ContentFlags {
     pub images: bool,
     pub citations: bool,
     /// A summary, which the server puts in place of all that came before.
     pub summary: bool,
 }
 
-impl Holds {
-    fn and(self, other: Holds) -> Holds {
-        Holds {
+impl ContentFlags {
+    fn and(self, other: ContentFlags) -> ContentFlags {
+        ContentFlags {
             images: self.images || other.images,
             citations: self.citations || other.citations,
             summary: self.summary || other.summary,
@@ -76,10 +76,11 @@ impl Holds {
     }
 }
 
-impl Draft {
-    pub fn new(kind: Kind, opens: Opens, text: String) -> Draft {
-        let carry = if text.is_empty() || kind == Kind::Thinking { Carry::No } else { Carry::Yes };
-        Draft {
+impl ParsedBlock {
+    pub fn new(kind: Kind, opens: Boundary, text: String) -> ParsedBlock {
+        let carry =
+            if text.is_empty() || kind == Kind::Thinking { Markable::No } else { Markable::Yes };
+        ParsedBlock {
             kind,
             opens,
             carry,
@@ -87,12 +88,12 @@ impl Draft {
             estimate: None,
             label: None,
             marker: None,
-            holds: Holds::default(),
+            holds: ContentFlags::default(),
         }
     }
 }
 
-/// A list in the [`Library`]. Its number depends on the order of reading, so it only ever points.
+/// A list in the [`ContentStore`]. Its number depends on the order of reading, so it only ever points.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct List(Option<u32>);
 
@@ -100,7 +101,7 @@ pub(crate) struct List(Option<u32>);
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Body {
     /// Settings whose change loses the cache from the tools, the system prompt and the messages on.
-    pub settings: [Option<Arc<Piece>>; 3],
+    pub settings: [Option<Arc<Fragment>>; 3],
     pub tools: List,
     pub system: List,
     /// The part of `system` that the server keeps for requests that extend this one.
@@ -121,10 +122,10 @@ pub(crate) struct Body {
 
 impl Body {
     /// The TTL of its last breakpoint.
-    pub fn ttl(&self, library: &Library) -> Ttl {
-        let shelves = library.shelves();
+    pub fn ttl(&self, store: &ContentStore) -> Ttl {
+        let stored = store.stored();
         let mut lists = self.messages.into_iter().chain([self.system, self.tools]);
-        let marked = self.top_marker.or(lists.find_map(|list| shelves.link(list)?.last_marker));
+        let marked = self.top_marker.or(lists.find_map(|list| stored.link(list)?.last_marker));
         marked.or(self.implicit).unwrap_or_default()
     }
 }
@@ -133,7 +134,7 @@ impl Body {
 struct Link {
     before: List,
     parts: Parts,
-    holds: Holds,
+    holds: ContentFlags,
     last_marker: Option<Ttl>,
 }
 
@@ -141,38 +142,38 @@ struct Link {
 #[derive(Clone)]
 struct Item {
     passages: Vec<Parts>,
-    holds: Holds,
+    holds: ContentFlags,
 }
 
 #[derive(Default)]
-struct Shelves {
+struct Stored {
     items: HashMap<u128, Item>,
     passages: HashMap<u128, Parts>,
-    pieces: HashMap<u128, Arc<Piece>>,
+    pieces: HashMap<u128, Arc<Fragment>>,
     lists: HashMap<u128, List>,
     joined: HashMap<(List, List), List>,
     links: Vec<Link>,
 }
 
-impl Shelves {
+impl Stored {
     fn link(&self, list: List) -> Option<&Link> {
         list.0.map(|index| &self.links[index as usize])
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Library {
+pub(crate) struct ContentStore {
     depth: Depth,
-    shelves: Mutex<Shelves>,
+    stored: Mutex<Stored>,
 }
 
-impl Library {
-    pub fn new(depth: Depth) -> Library {
-        Library { depth, shelves: Mutex::default() }
+impl ContentStore {
+    pub fn new(depth: Depth) -> ContentStore {
+        ContentStore { depth, stored: Mutex::default() }
     }
 
-    fn shelves(&self) -> MutexGuard<'_, Shelves> {
-        self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
+    fn stored(&self) -> MutexGuard<'_, Stored> {
+        self.stored.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The list of `items`. `parse` sees only those that no earlier list of this `family` held.
@@ -180,8 +181,8 @@ impl Library {
         &self,
         family: impl Hash,
         items: &[Raw<'_>],
-        parse: impl Fn(Raw<'_>, &mut Vec<Draft>) -> Result<(), Bad>,
-    ) -> Result<List, Bad> {
+        parse: impl Fn(Raw<'_>, &mut Vec<ParsedBlock>) -> Result<(), ParseError>,
+    ) -> Result<List, ParseError> {
         let (seed, mut key) = (FixedState::default().hash_one(family), 0);
         let mut keys_of = |item: &Raw<'_>| {
             let own = xxh3_128_with_seed(item.0, seed);
@@ -190,33 +191,33 @@ impl Library {
         };
         let keys: Vec<(u128, u128)> = items.iter().map(&mut keys_of).collect();
         let (known, mut list) = {
-            let shelves = self.shelves();
+            let stored = self.stored();
             let mut longest_first = keys.iter().enumerate().rev();
             longest_first
-                .find_map(|(index, (_, key))| Some((index + 1, *shelves.lists.get(key)?)))
+                .find_map(|(index, (_, key))| Some((index + 1, *stored.lists.get(key)?)))
                 .unwrap_or_default()
         };
         for (&raw, &(own, key)) in items.iter().zip(&keys).skip(known) {
-            let seen = self.shelves().items.get(&own).cloned();
+            let seen = self.stored().items.get(&own).cloned();
             let Item { passages, holds } = match seen {
                 Some(item) => item,
                 None => {
                     let mut drafts = Vec::new();
                     parse(raw, &mut drafts)?;
                     let item = self.item(drafts);
-                    self.shelves().items.entry(own).or_insert(item).clone()
+                    self.stored().items.entry(own).or_insert(item).clone()
                 }
             };
             let before = if holds.summary { List::default() } else { list };
             list = passages.into_iter().fold(before, |list, parts| self.append(list, parts, holds));
-            self.shelves().lists.insert(key, list);
+            self.stored().lists.insert(key, list);
         }
         Ok(list)
     }
 
-    pub fn append(&self, before: List, parts: Parts, holds: Holds) -> List {
-        let mut shelves = self.shelves();
-        let earlier = shelves.link(before);
+    pub fn append(&self, before: List, parts: Parts, holds: ContentFlags) -> List {
+        let mut stored = self.stored();
+        let earlier = stored.link(before);
         let link = Link {
             before,
             holds: earlier.map_or(holds, |earlier| earlier.holds.and(holds)),
@@ -227,8 +228,8 @@ impl Library {
                 .or_else(|| earlier?.last_marker),
             parts,
         };
-        shelves.links.push(link);
-        List(Some(shelves.links.len() as u32 - 1))
+        stored.links.push(link);
+        List(Some(stored.links.len() as u32 - 1))
     }
 
     /// One list after another.
@@ -236,33 +237,33 @@ impl Library {
         if first.0.is_none() || second.0.is_none() {
             return List(first.0.or(second.0));
         }
-        let known = self.shelves().joined.get(&(first, second)).copied();
+        let known = self.stored().joined.get(&(first, second)).copied();
         known.unwrap_or_else(|| {
             let joined = self
                 .passages(second)
                 .into_iter()
                 .fold(first, |list, parts| self.append(list, parts, self.holds(second)));
-            *self.shelves().joined.entry((first, second)).or_insert(joined)
+            *self.stored().joined.entry((first, second)).or_insert(joined)
         })
     }
 
-    pub fn holds(&self, list: List) -> Holds {
-        self.shelves().link(list).map(|link| link.holds).unwrap_or_default()
+    pub fn holds(&self, list: List) -> ContentFlags {
+        self.stored().link(list).map(|link| link.holds).unwrap_or_default()
     }
 
     /// A block for the settings that are set, as `name=value` lines.
-    pub fn settings(&self, settings: &[(&str, Option<String>)]) -> Option<Arc<Piece>> {
+    pub fn settings(&self, settings: &[(&str, Option<String>)]) -> Option<Arc<Fragment>> {
         let lines = settings
             .iter()
             .filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?)));
         let text: String = lines.collect();
-        let draft = Draft::new(Kind::Settings, Opens::Cut, String::new());
-        let draft = Draft { estimate: Some(Tokens::ZERO), ..draft };
-        (!text.is_empty()).then(|| self.piece(&draft, draft.opens, &text))
+        let draft = ParsedBlock::new(Kind::Settings, Boundary::Cut, String::new());
+        let draft = ParsedBlock { estimate: Some(Tokens::ZERO), ..draft };
+        (!text.is_empty()).then(|| self.fragment(&draft, draft.opens, &text))
     }
 
     /// The parts of a list, in order.
-    pub fn parts(&self, list: List) -> Vec<Part> {
+    pub fn parts(&self, list: List) -> Vec<MarkedFragment> {
         self.passages(list).concat()
     }
 
@@ -278,9 +279,9 @@ impl Library {
         mut list: List,
         known: impl Fn(List) -> bool,
     ) -> (List, Vec<(List, Parts)>) {
-        let shelves = self.shelves();
+        let stored = self.stored();
         let mut items = Vec::new();
-        while let Some(link) = shelves.link(list).filter(|_| !known(list)) {
+        while let Some(link) = stored.link(list).filter(|_| !known(list)) {
             items.push((list, link.parts.clone()));
             list = link.before;
         }
@@ -290,9 +291,10 @@ impl Library {
 
     /// A message stays whole. A head is kept in passages, so that one with a clock in it adds only
     /// the lines around the clock.
-    fn item(&self, drafts: Vec<Draft>) -> Item {
-        let holds = drafts.iter().fold(Holds::default(), |holds, draft| holds.and(draft.holds));
-        if drafts.first().is_some_and(|first| first.opens == Opens::Message) {
+    fn item(&self, drafts: Vec<ParsedBlock>) -> Item {
+        let holds =
+            drafts.iter().fold(ContentFlags::default(), |holds, draft| holds.and(draft.holds));
+        if drafts.first().is_some_and(|first| first.opens == Boundary::Message) {
             let parts = drafts
                 .iter()
                 .flat_map(|draft| self.split(draft, &self.texts(draft), draft.opens, draft.marker));
@@ -303,15 +305,15 @@ impl Library {
             let (texts, mut start) = (self.texts(draft), 0);
             for texts in cuts::passages(&texts) {
                 let end = start + texts.iter().map(|text| text.len()).sum::<usize>();
-                let opens = if start == 0 { draft.opens } else { Opens::Cut };
+                let opens = if start == 0 { draft.opens } else { Boundary::Cut };
                 let marker = draft.marker.filter(|_| end == draft.text.len());
                 // A long line is cut where a short one is not, so the count is part of the key.
                 let place = FixedState::default().hash_one((marker, texts.len()));
                 let key = chained(key_of(draft, opens, &draft.text[start..end]), place.into());
-                let known = self.shelves().passages.get(&key).cloned();
+                let known = self.stored().passages.get(&key).cloned();
                 passages.push(known.unwrap_or_else(|| {
                     let parts = self.split(draft, texts, opens, marker).into();
-                    self.shelves().passages.entry(key).or_insert(parts).clone()
+                    self.stored().passages.entry(key).or_insert(parts).clone()
                 }));
                 start = end;
             }
@@ -320,7 +322,7 @@ impl Library {
     }
 
     /// The text of each of a block's pieces.
-    fn texts<'a>(&self, draft: &'a Draft) -> Vec<&'a str> {
+    fn texts<'a>(&self, draft: &'a ParsedBlock) -> Vec<&'a str> {
         let by_line = self.depth != Depth::Bills
             && draft.label.is_none()
             && draft.estimate.is_none()
@@ -329,18 +331,24 @@ impl Library {
         if by_line { cuts::pieces(&draft.text) } else { vec![&draft.text] }
     }
 
-    fn split(&self, draft: &Draft, texts: &[&str], opens: Opens, marker: Option<Ttl>) -> Vec<Part> {
-        let part = |(text, count): (&&str, usize)| Part {
-            piece: self.piece(draft, if count == 1 { opens } else { Opens::Cut }, text),
+    fn split(
+        &self,
+        draft: &ParsedBlock,
+        texts: &[&str],
+        opens: Boundary,
+        marker: Option<Ttl>,
+    ) -> Vec<MarkedFragment> {
+        let part = |(text, count): (&&str, usize)| MarkedFragment {
+            fragment: self.fragment(draft, if count == 1 { opens } else { Boundary::Cut }, text),
             marker: marker.filter(|_| count == texts.len()),
         };
         texts.iter().zip(1..).map(part).collect()
     }
 
-    fn piece(&self, draft: &Draft, opens: Opens, text: &str) -> Arc<Piece> {
-        let Draft { kind, carry, .. } = *draft;
+    fn fragment(&self, draft: &ParsedBlock, opens: Boundary, text: &str) -> Arc<Fragment> {
+        let ParsedBlock { kind, carry, .. } = *draft;
         let key = key_of(draft, opens, text);
-        if let Some(known) = self.shelves().pieces.get(&key) {
+        if let Some(known) = self.stored().pieces.get(&key) {
             return known.clone();
         }
         let is_json = matches!(kind, Kind::Tool | Kind::ToolUse);
@@ -350,7 +358,7 @@ impl Library {
             Depth::Prefixes => matches!(kind, Kind::Tool | Kind::Settings | Kind::System),
             Depth::Text => true,
         };
-        let piece = Piece {
+        let fragment = Fragment {
             kind,
             opens,
             carry,
@@ -364,11 +372,11 @@ impl Library {
                 text: keep.then(|| text.into()),
             }),
         };
-        self.shelves().pieces.entry(key).or_insert(Arc::new(piece)).clone()
+        self.stored().pieces.entry(key).or_insert(Arc::new(fragment)).clone()
     }
 }
 
-fn key_of(draft: &Draft, opens: Opens, text: &str) -> u128 {
+fn key_of(draft: &ParsedBlock, opens: Boundary, text: &str) -> u128 {
     let role = (&draft.label, draft.kind, opens, draft.carry, draft.estimate.map(|size| size.0));
     xxh3_128_with_seed(text.as_bytes(), FixedState::default().hash_one(role))
 }

@@ -1,0 +1,100 @@
+//! What a run goes on past, and its reader should know.
+
+use serde::Serialize;
+
+/// Something that a reader of the result should know.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// A stable name for the kind of warning.
+    pub code: &'static str,
+    /// What was seen, why it matters and what to try.
+    pub message: String,
+    #[serde(skip)]
+    pub(crate) kind: WarningKind,
+}
+
+impl Warning {
+    pub(crate) fn new(kind: WarningKind, message: impl Into<String>) -> Warning {
+        Warning { code: kind.into(), message: message.into(), kind }
+    }
+}
+
+/// The kinds of warning. A kind's name in snake case is its code in JSON, so none is ever renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum WarningKind {
+    AggregatedRows,
+    AssumedPrices,
+    BadLines,
+    BaselineWithoutCost,
+    BaselineWithoutLayers,
+    BestEffort,
+    ColdStorage,
+    Columns,
+    ContextRemoved,
+    Demo,
+    EstimatedCalls,
+    EstimatedSizes,
+    ExplicitCache,
+    Exported,
+    FailedCalls,
+    FingerprintsOnly,
+    Fork,
+    FormatDrift,
+    HashScope,
+    InputMeaning,
+    LowerBound,
+    MissingCounts,
+    NoCacheCounts,
+    NoHindsight,
+    NoPrompts,
+    NoSessions,
+    NoTimes,
+    OddDates,
+    OutsideWarmth,
+    PlacementSkipped,
+    PossibleCopies,
+    Profile,
+    Refused,
+    SkippedFiles,
+    StatedCost,
+    Tokenizer,
+    TtlClamped,
+    TtlDiffers,
+    TtlUnused,
+    TtlUpgrade,
+    UnknownModel,
+    UnlistedModel,
+    UnmatchedRule,
+    Unreadable,
+}
+
+impl WarningKind {
+    /// Whether the warning stays true of an exported trace, and names no file.
+    pub fn is_exported(self) -> bool {
+        use WarningKind::*;
+        matches!(
+            self,
+            AggregatedRows | Demo | EstimatedCalls | EstimatedSizes | ExplicitCache | NoTimes
+        )
+    }
+
+    /// Whether its message is known to name no file, project or session.
+    pub fn is_anonymous(self) -> bool {
+        use WarningKind::*;
+        matches!(
+            self,
+            BestEffort
+                | Demo
+                | EstimatedSizes
+                | LowerBound
+                | NoCacheCounts
+                | NoTimes
+                | OutsideWarmth
+                | Profile
+                | TtlUpgrade
+                | UnknownModel
+        )
+    }
+}
