@@ -48,10 +48,13 @@ impl Catalog {
     /// Adds the provider that a TOML file describes, and returns its name.
     pub(crate) fn add_provider_file(&mut self, path: &Path) -> Result<String> {
         let (origin, text) = (path.display().to_string(), config::read_text(path)?);
-        let file = ProviderFile::parse(Document { origin: &origin, text: &text }, &self.files)?;
+        let mut file = ProviderFile::parse(Document { origin: &origin, text: &text }, &self.files)?;
         let name = file.name.clone();
         match self.files.iter_mut().find(|known| known.name == name) {
-            Some(known) => *known = Arc::new(file),
+            Some(known) => {
+                file.inherit_names(known);
+                *known = Arc::new(file);
+            }
             None => self.files.push(Arc::new(file)),
         }
         Ok(name)
@@ -84,6 +87,18 @@ impl Catalog {
     /// The name of the provider that offers `model` first hand.
     pub(crate) fn maker_of(&self, model: &str) -> Option<&str> {
         self.files.iter().find(|file| file.lists(model)).map(|file| &*file.name)
+    }
+
+    /// The name of the provider that a client's log calls `alias`.
+    pub(crate) fn provider_called(&self, alias: &str) -> Option<&str> {
+        let file = self.files.iter().find(|file| file.aliases.iter().any(|own| own == alias));
+        file.map(|file| &*file.name)
+    }
+
+    /// The name of the provider that a URL, or a cloud's id for a model, points to.
+    pub(crate) fn provider_at(&self, address: &str) -> Option<&str> {
+        let file = self.files.iter().find(|file| file.hosts.iter().any(|it| address.contains(it)));
+        file.map(|file| &*file.name)
     }
 
     /// The provider that a recorded request went to.

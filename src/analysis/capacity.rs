@@ -7,6 +7,7 @@ use super::Selection;
 use crate::error::Result;
 use crate::provider::split_capacity;
 use crate::replay::{Replay, Totals};
+use crate::strategy::Candidate;
 use crate::units::Tokens;
 use crate::warning::Warning;
 
@@ -35,10 +36,13 @@ pub struct Point {
 pub fn curve(
     selection: &Selection<'_>,
     replay: Replay<'_>,
+    candidate: &Candidate,
     capacities: &[Tokens],
 ) -> Result<Curve> {
     let (provider, _) = split_capacity(replay.provider.unwrap_or(BOUNDED));
-    let run = |capacity: Tokens| replay.provider(&format!("{provider}:{}", capacity.0)).run();
+    let run = |capacity: Tokens| {
+        replay.provider(&format!("{provider}:{}", capacity.0)).run_candidate(candidate)
+    };
     let mut capacities = capacities.to_vec();
     capacities.sort_unstable();
     capacities.dedup();

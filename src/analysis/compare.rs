@@ -10,7 +10,7 @@ use super::agreement::{Agreement, agreement};
 use super::interval::Estimate;
 use crate::error::Result;
 use crate::replay::{Ledger, Replay, Totals};
-use crate::strategy::{HINDSIGHT, StrategyFile};
+use crate::strategy::Candidate;
 use crate::units::{AskedTtl, Money, Tokens, Ttl};
 use crate::warning::{Warning, WarningKind};
 
@@ -19,7 +19,7 @@ const RECORDED: &str = "recorded";
 /// An empty list, other than of strategies, keeps what was recorded.
 #[derive(Default)]
 pub struct Grid {
-    pub strategies: Vec<StrategyFile>,
+    pub strategies: Vec<Candidate>,
     pub providers: Vec<String>,
     pub models: Vec<String>,
     pub ttls: Vec<AskedTtl>,
@@ -120,10 +120,10 @@ fn at_destination(
         let length = with_choice.map(|target| target.rules.lifetime(ttl)).or(length);
         length.map_or(if ttl == Ttl::Long { "long" } else { "short" }.into(), |it| it.to_string())
     };
-    let cell = |strategy: &StrategyFile, ttl: Option<AskedTtl>, ledger: &Ledger| {
+    let cell = |strategy: &Candidate, ttl: Option<AskedTtl>, ledger: &Ledger| {
         let totals = selection.totals(ledger);
         Cell {
-            strategy: strategy.name.clone(),
+            strategy: strategy.name().to_owned(),
             provider: replay.provider.or(provider).unwrap_or(RECORDED).to_owned(),
             model: model.unwrap_or(RECORDED).to_owned(),
             ttl: ttl.map_or(RECORDED.to_owned(), lifetime),
@@ -144,18 +144,21 @@ fn at_destination(
         .iter()
         .flat_map(|strategy| ttls.iter().map(move |ttl| (strategy, ttl.copied())))
         .collect();
-    let run = |(strategy, ttl): (&StrategyFile, Option<AskedTtl>)| match &floor {
-        Some(Ok(floor)) if strategy.name == HINDSIGHT => {
+    let run = |(strategy, ttl): (&Candidate, Option<AskedTtl>)| match &floor {
+        Some(Ok(floor)) if matches!(strategy, Candidate::Hindsight) => {
             Ok((Some(cell(strategy, ttl, floor)), floor.warnings.clone()))
         }
-        Some(Err(none)) if strategy.name == HINDSIGHT => {
+        Some(Err(none)) if matches!(strategy, Candidate::Hindsight) => {
             Ok((None, vec![Warning::new(WarningKind::NoHindsight, none.to_string())]))
         }
-        _ if stays && ttl.is_none() && strategy.changes_nothing() => {
+        _ if stays
+            && ttl.is_none()
+            && matches!(strategy, Candidate::File(file) if file.changes_nothing()) =>
+        {
             Ok((Some(cell(strategy, ttl, recorded)), recorded.warnings.clone()))
         }
         _ => Replay { ttl, ..replay }
-            .run_file(strategy)
+            .run_candidate(strategy)
             .map(|ledger| (Some(cell(strategy, ttl, &ledger)), ledger.warnings)),
     };
     cells.into_par_iter().map(run).collect()

@@ -104,7 +104,7 @@ impl Args {
         let strategy = super::input::strategy(self.strategy.as_deref().unwrap_or("recorded"))?;
         let selection = loaded.selection();
         let replay = crate::Replay { ttl: self.ttl, ..self.destination.replay(&selection) };
-        let ledger = replay.run_file(&strategy)?;
+        let ledger = replay.run_candidate(&strategy)?;
         let write = if form == Form::Csv { frame::csv } else { frame::parquet };
         output::save(&self.file, &loaded.files, |out| write(out, &entries(&selection, &ledger)))?;
         Ok(ledger.warnings)

@@ -7,8 +7,8 @@ use super::{input, output};
 use crate::catalog::Catalog;
 use crate::config;
 use crate::read::json;
-use crate::strategy::plan::{Planner, Scaffolds, Spelling};
-use crate::strategy::{HINDSIGHT, StrategyFile};
+use crate::strategy::plan::{Planner, Scaffolds};
+use crate::strategy::{Candidate, HINDSIGHT, StrategyFile};
 use crate::trace::Agent;
 use crate::units::AskedTtl;
 
@@ -44,10 +44,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let strategy = if self.strategy == HINDSIGHT {
-            StrategyFile::preset(HINDSIGHT)?
-        } else {
-            input::strategy(&self.strategy)?
+        let strategy = match input::strategy(&self.strategy)? {
+            Candidate::File(file) => file,
+            Candidate::Hindsight => StrategyFile::preset(HINDSIGHT)?,
         };
         let mut catalog = Catalog::default();
         let provider = input::provider_name(&self.provider, &mut catalog)?;
@@ -76,11 +75,7 @@ impl Args {
         let planner = Planner {
             strategy: &strategy,
             rules: &rules,
-            spelling: if provider == "openai" {
-                Spelling::Breakpoint
-            } else {
-                Spelling::CacheControl
-            },
+            spelling: rules.spelling,
             agent: if self.subagent { Agent::Subagent } else { Agent::Main },
             ttl: self.ttl.map(|asked| asked.ttl),
             stable_prefix: &stable_prefix,

@@ -44,10 +44,10 @@ impl Args {
         let selection = loaded.selection();
         let replay = Replay { ttl: self.ttl, ..self.destination.replay(&selection) };
         if !self.capacity.is_empty() {
-            let curve = capacity::curve(&selection, replay.strategy(&strategy), &self.capacity)?;
+            let curve = capacity::curve(&selection, replay, &strategy, &self.capacity)?;
             return self.output.show(&curve, &loaded.warnings(&curve.warnings), view::curve);
         }
-        let ledger = replay.run_file(&strategy)?;
+        let ledger = replay.run_candidate(&strategy)?;
         let shown = if self.all { usize::MAX } else { SHOWN };
         let warnings = loaded.warnings(&ledger.warnings);
         self.output.show(&simulation(&selection, &ledger), &warnings, |result| {

@@ -6,16 +6,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::copies;
+use super::{copies, hosts};
 use crate::catalog::Catalog;
 use crate::model_name;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use crate::text::plural;
-use crate::trace::{Markers, Numbering, Prefix, Request, Route, Thread, Trace};
+use crate::trace::{Markers, Numbering, Prefix, Request, Thread, Trace};
 use crate::units::{Duration, Time};
 use crate::warning::{Warning, WarningKind};
 
-pub(super) const NO_MODEL: &str = "unknown";
 /// How long a response takes to begin, where the log does not say.
 const USUAL_LATENCY: Duration = Duration::from_secs(1);
 const BACK_TO_BACK: Duration = Duration::from_millis(1);
@@ -30,7 +29,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
         || copies::originals(&records),
         || {
             let threads = numbers(&records, |record| &record.thread);
-            (threads, numbers(&records, |record| (&record.model, &record.provider)))
+            (threads, numbers(&records, |record| (&record.model, &record.provider, &record.url)))
         },
     );
     copies::absorb(&mut records, &original);
@@ -55,7 +54,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
             trace.threads.len() as u32 - 1
         });
         let (route, regional) = *route_of.entry(routes[index]).or_insert_with(|| {
-            (plain_routes.of(route(record, catalog)), model_name::is_regional(&record.model))
+            (plain_routes.of(hosts::route(record, catalog)), model_name::is_regional(&record.model))
         });
         let mut prompt = std::mem::replace(&mut record.prompt, Prompt::Unlogged);
         if let Prompt::Shares(Shares { with: Some(with), .. }) = &mut prompt {
@@ -114,7 +113,10 @@ fn numbers<'a, K: Copy + Eq + Hash>(
 ) -> Vec<u32> {
     let mut numbering = Numbering::default();
     let runs = records.chunk_by(|a, b| {
-        Arc::ptr_eq(&a.thread, &b.thread) && a.model == b.model && a.provider == b.provider
+        Arc::ptr_eq(&a.thread, &b.thread)
+            && a.model == b.model
+            && a.provider == b.provider
+            && a.url == b.url
     });
     runs.flat_map(|run| std::iter::repeat_n(numbering.of(key(run[0])), run.len())).collect()
 }
@@ -218,16 +220,6 @@ fn order_times(records: &mut [&mut Record], parents: &[Option<usize>]) {
     for (child, parent) in links().rev() {
         records[parent].start = records[parent].start.min(records[child].start);
     }
-}
-
-fn route(record: &Record, catalog: &Catalog) -> Route {
-    let model = Some(catalog.prices.resolve(&record.model)).filter(|model| !model.is_empty());
-    let model = model.unwrap_or(NO_MODEL.to_owned());
-    let on_bedrock = record.model.contains("anthropic.claude").then_some("bedrock");
-    let named = catalog.host.as_deref().or(record.provider.as_deref()).or(on_bedrock);
-    let named = named.filter(|name| catalog.provider(name).is_ok());
-    let provider = named.or(catalog.maker_of(&model)).unwrap_or(&catalog.files[0].name);
-    Route { provider: provider.into(), model: model.into() }
 }
 
 fn request(record: &mut Record, thread: u32, route: u32) -> Request {

@@ -3,6 +3,7 @@
 
 mod content;
 mod copies;
+mod hosts;
 mod length_chains;
 mod merge;
 mod stored;
@@ -32,6 +33,10 @@ pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
     let (mut trace, prompts) = merge::merge(logs, context.catalog);
     trace.unlogged_calls = unlogged_calls;
     trace.warnings.extend(aggregated);
+    let unlisted = hosts::choose_stand_ins(&mut trace, &prompts, context.store);
+    if !context.bills_only {
+        trace.warnings.extend(unlisted);
+    }
     let rules: Vec<Rules> =
         trace.routes.iter().map(|route| context.catalog.rules_of(route)).collect();
 
@@ -98,7 +103,7 @@ fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
     trace.warnings.extend(counts.into_iter().map(|(model, count)| {
         let requests = plural(count, "request");
         let message = match &*model {
-            merge::NO_MODEL => format!("{requests} name no model: tokens count, dollars do not. A replay can set one with --model"),
+            hosts::NO_MODEL => format!("{requests} name no model: tokens count, dollars do not. A replay can set one with --model"),
             _ => format!("{model} has no price: the tokens of its {requests} count, the dollars do not. Add one with --prices"),
         };
         Warning::new(WarningKind::UnknownModel, message)

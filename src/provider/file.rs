@@ -46,6 +46,13 @@ pub(crate) struct ProviderFile {
     /// Patterns of the models that it offers. Without any, it takes whatever model was recorded.
     #[serde(default)]
     pub serves: Vec<String>,
+    /// Texts that show this provider when a request's URL or model id holds one.
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    /// What clients' logs call it. Many say `openai` or `anthropic` of any server that speaks that
+    /// API, so a provider's own name is not an alias unless it is listed here.
+    #[serde(default)]
+    pub aliases: Vec<String>,
     pub default_model: Option<String>,
     #[serde(default)]
     pub assumptions: Vec<String>,
@@ -106,6 +113,16 @@ impl ProviderFile {
             }
         }
         Ok(file)
+    }
+
+    /// Takes over what this file does not say from the provider of the same name that it replaces.
+    pub fn inherit_names(&mut self, replaced: &ProviderFile) {
+        self.hosts.extend_from_slice(&replaced.hosts);
+        self.aliases.extend_from_slice(&replaced.aliases);
+        let spelling = replaced.cache.as_ref().and_then(|cache| cache.get_ref().get("spelling"));
+        if let Some((cache, spelling)) = self.cache.as_mut().zip(spelling) {
+            cache.get_mut().entry("spelling").or_insert(spelling.clone());
+        }
     }
 
     pub fn lists(&self, model: &str) -> bool {

@@ -6,6 +6,7 @@ mod capacity;
 mod file;
 mod lru;
 mod rules;
+mod spelling;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ pub(crate) use capacity::{parse_capacity, split_capacity};
 pub(crate) use file::{BUILTIN, ProviderFile};
 pub use rules::Rules;
 pub(crate) use rules::{Mechanism, Readable, Renewal, Upgrade};
+pub(crate) use spelling::Spelling;
 
 use crate::trace::{Chains, Marker, Prefix};
 use crate::units::{Time, Tokens, Ttl, Usage};

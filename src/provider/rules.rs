@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Spelling;
 use crate::trace::{Chains, Markable, Marker};
 use crate::units::{AskedTtl, Duration, Tokens, Ttl};
 
@@ -87,6 +88,13 @@ pub struct Rules {
     pub(crate) readable: Readable,
     /// Whether a person's message makes the server drop all earlier thinking.
     pub(crate) drops_thinking: bool,
+    pub(crate) spelling: Spelling,
+    /// The effort of a request that names none. Naming it changes nothing, so it breaks no cache.
+    pub(crate) default_effort: Option<String>,
+    /// Whether the server puts top-level `instructions` after the input, where nothing is cached.
+    pub(crate) instructions_last: bool,
+    /// Whether a request to the Chat Completions API can ask for the long TTL.
+    pub(crate) long_on_chat: bool,
 }
 
 impl Default for Rules {
@@ -111,6 +119,10 @@ impl Default for Rules {
             renewal: Renewal::default(),
             readable: Readable::default(),
             drops_thinking: false,
+            spelling: Spelling::default(),
+            default_effort: None,
+            instructions_last: false,
+            long_on_chat: true,
         }
     }
 }

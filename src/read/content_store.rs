@@ -123,10 +123,14 @@ pub(crate) struct Body {
 impl Body {
     /// The TTL of its last breakpoint.
     pub fn ttl(&self, store: &ContentStore) -> Ttl {
+        self.last_marker(store).or(self.implicit).unwrap_or_default()
+    }
+
+    /// The TTL of the last marker that the client placed.
+    pub fn last_marker(&self, store: &ContentStore) -> Option<Ttl> {
         let stored = store.stored();
         let mut lists = self.messages.into_iter().chain([self.system, self.tools]);
-        let marked = self.top_marker.or(lists.find_map(|list| stored.link(list)?.last_marker));
-        marked.or(self.implicit).unwrap_or_default()
+        self.top_marker.or(lists.find_map(|list| stored.link(list)?.last_marker))
     }
 }
 

@@ -27,8 +27,12 @@ pub(crate) struct Record {
     pub answered: Option<Name>,
     /// Whether the endpoint that it went to is billed as a regional one.
     pub regional: bool,
-    /// The provider's name, where the log shows it. Otherwise the model decides.
+    /// What the log calls the provider. The providers' files say which names they answer to.
     pub provider: Option<Name>,
+    /// Whether `provider` is a name of our own, as in an exported trace.
+    pub provider_is_exact: bool,
+    /// Where the request went, without the query. It picks the provider and is then dropped.
+    pub url: Option<Name>,
     pub version: Option<Name>,
 
     /// When the log first shows the call. It dates the price, and stands in for the times below.
@@ -61,6 +65,8 @@ impl Record {
             answered: None,
             regional: false,
             provider: None,
+            provider_is_exact: false,
+            url: None,
             version: None,
             time: None,
             start: None,
@@ -96,6 +102,7 @@ impl Record {
                 id: self.id.as_ref().map(|id| format!("{id}#{number}").into()),
                 regional: self.regional,
                 provider: self.provider.clone(),
+                url: self.url.clone(),
                 version: self.version.clone(),
                 time: self.time,
                 bill: Some(bill),
@@ -162,17 +169,6 @@ pub(crate) struct Shares {
     pub system: Tokens,
     /// Where its last whole block ends. Nothing shows whether a longer prompt holds the rest.
     pub known: Tokens,
-}
-
-/// The provider whose rules hold, where a client's name for it says more than the model does.
-pub(super) fn host(name: &str) -> Option<Name> {
-    let provider = match name {
-        "bedrock" | "amazon-bedrock" => "bedrock",
-        "anthropic-vertex" | "google-vertex-anthropic" => "vertex",
-        "openrouter" => "openrouter",
-        _ => return None,
-    };
-    Some(provider.into())
 }
 
 /// One file's worth.

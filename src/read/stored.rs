@@ -150,6 +150,7 @@ impl Reader {
             id: Some(call.id),
             identity: if is_logged { Identity::Logged } else { Identity::Exported },
             provider: Some(self.names.get(&call.provider)),
+            provider_is_exact: true,
             version: self.names.optional(call.version),
             time: call.billed_at.map(at),
             start: Some(call.start),

@@ -19,7 +19,7 @@ pub(crate) use target::Target;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::strategy::assemble::{self, Effects};
-use crate::strategy::{HINDSIGHT, Recorded, Strategy, StrategyFile};
+use crate::strategy::{Candidate, Recorded, Strategy, StrategyFile};
 use crate::text::plural;
 use crate::trace::{Request, Trace};
 use crate::units::{AskedTtl, Ttl};
@@ -106,11 +106,15 @@ impl<'a> Replay<'a> {
         self.provider.is_none() && self.model.is_none()
     }
 
-    /// A preset or file, which may be the one that stands for [`Replay::hindsight`].
-    pub(crate) fn run_file(&self, file: &StrategyFile) -> Result<Ledger> {
-        if file.name == HINDSIGHT {
-            return self.hindsight();
+    pub(crate) fn run_candidate(&self, candidate: &Candidate) -> Result<Ledger> {
+        match candidate {
+            Candidate::Hindsight => self.hindsight(),
+            Candidate::File(file) => self.run_file(file),
         }
+    }
+
+    /// Runs a strategy file, and warns of its rules that match nothing.
+    pub(crate) fn run_file(&self, file: &StrategyFile) -> Result<Ledger> {
         let mut ledger = Replay { strategy: file, ..*self }.run()?;
         ledger.warnings.extend(file.unmatched_marks(&self.trace.layers));
         Ok(ledger)

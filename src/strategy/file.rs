@@ -15,7 +15,7 @@ use crate::trace::{Agent, Layers, Marker};
 use crate::units::{Duration, Tokens};
 use crate::warning::{Warning, WarningKind};
 
-/// It is listed with the presets, but only an analysis can work it out.
+/// The name of [`Candidate::Hindsight`], which is listed with the presets.
 pub(crate) const HINDSIGHT: &str = "hindsight";
 
 macro_rules! presets {
@@ -39,6 +39,31 @@ pub(crate) const PRESETS: &[(&str, &str)] = presets![
     "pi",
     "reasonix",
 ];
+
+/// What a comparison can price: a strategy, or the floor under all strategies.
+#[derive(Clone, Debug)]
+pub(crate) enum Candidate {
+    /// The cheapest that any markers, TTLs and pings could have been. No client can follow it.
+    Hindsight,
+    File(StrategyFile),
+}
+
+impl Candidate {
+    /// One of those that `cachereplay strategies` lists.
+    pub fn listed(name: &str) -> Result<Candidate> {
+        if name == HINDSIGHT {
+            return Ok(Candidate::Hindsight);
+        }
+        StrategyFile::listed(name).map(Candidate::File)
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Candidate::Hindsight => HINDSIGHT,
+            Candidate::File(file) => &file.name,
+        }
+    }
+}
 
 /// A strategy that is written as TOML: a preset, a file, or text that is parsed.
 #[derive(Clone, Debug, Default)]

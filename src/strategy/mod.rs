@@ -12,7 +12,7 @@ mod profile;
 
 pub use assembly::Assembly;
 pub use file::StrategyFile;
-pub(crate) use file::{HINDSIGHT, PRESETS};
+pub(crate) use file::{Candidate, HINDSIGHT, PRESETS};
 pub use outline::Outline;
 pub(crate) use profile::Profile;
 

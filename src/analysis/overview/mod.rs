@@ -22,7 +22,7 @@ use super::optimize::{Optimum, optimize};
 use super::ttl::{TtlReport, ttl};
 use super::{By, Selection};
 use crate::error::{Error, Result};
-use crate::strategy::{PRESETS, StrategyFile};
+use crate::strategy::{Candidate, PRESETS, StrategyFile};
 use crate::trace::Evidence;
 use crate::units::Money;
 use crate::warning::Warning;
@@ -84,7 +84,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
 
     let strategies = Grid { strategies: presets(layered)?, ..Grid::default() };
     let providers = Grid {
-        strategies: vec![StrategyFile::preset("recorded")?],
+        strategies: vec![Candidate::listed("recorded")?],
         providers: PROVIDERS.map(String::from).into(),
         without_floor: true,
         ..Grid::default()
@@ -151,13 +151,16 @@ fn waste_and_sessions(selection: &Selection<'_>) -> Result<(Waste, Vec<Session>)
 }
 
 /// Without layers, a harness's preset is left with little but its compaction, which is an estimate.
-fn presets(layered: bool) -> Result<Vec<StrategyFile>> {
-    let mut files =
-        PRESETS.iter().map(|preset| StrategyFile::listed(preset.0)).collect::<Result<Vec<_>>>()?;
-    files.retain(|StrategyFile { assembly, .. }| {
-        layered || (assembly.place.is_empty() && assembly.rewrite.is_empty())
+fn presets(layered: bool) -> Result<Vec<Candidate>> {
+    let mut presets =
+        PRESETS.iter().map(|preset| Candidate::listed(preset.0)).collect::<Result<Vec<_>>>()?;
+    presets.retain(|preset| match preset {
+        Candidate::File(StrategyFile { assembly, .. }) if !layered => {
+            assembly.place.is_empty() && assembly.rewrite.is_empty()
+        }
+        _ => true,
     });
-    Ok(files)
+    Ok(presets)
 }
 
 impl Overview {

@@ -1,4 +1,4 @@
-//! What a URL says of a call. It may hold a key, so only the provider and model are taken from it.
+//! What a URL says of a call. Its query may hold a key, so that is never kept.
 
 use std::sync::LazyLock;
 
@@ -6,38 +6,8 @@ use regex::Regex;
 
 use crate::text::pattern;
 
-const PROVIDERS: &[(&str, &str)] = &[
-    ("api.anthropic.com", "anthropic"),
-    ("bedrock-runtime", "bedrock"),
-    ("bedrock-mantle.", "bedrock"),
-    ("/publishers/anthropic/", "vertex"),
-    ("/publishers/google/", "gemini"),
-    ("generativelanguage.googleapis.com", "gemini"),
-    ("api.openai.com", "openai"),
-    ("openai.azure.com", "openai"),
-    ("openrouter.ai", "openrouter"),
-    ("dashscope", "qwen"),
-    ("maas.aliyuncs.com", "qwen"),
-    ("api.deepseek.com", "deepseek"),
-    ("api.moonshot.", "kimi"),
-    ("api.kimi.com", "kimi"),
-];
-
-fn without_query(url: &str) -> &str {
+pub(super) fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
-}
-
-/// `None` leaves it to the model, as behind a gateway.
-pub(super) fn provider(url: &str, model: &str) -> Option<&'static str> {
-    static LOCAL: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"^https?://(localhost|\[::1\]|(127|10|0|192\.168)(\.\d+)+)([:/]|$)")
-    });
-    // A local address is as often a gateway, which shows in a model that nobody can run at home.
-    static CLOSED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)claude|gemini|grok|codex|gpt-\d|(^|/)o\d"));
-    let known = PROVIDERS.iter().find(|(part, _)| without_query(url).contains(part));
-    let is_own = || LOCAL.is_match(url) && !CLOSED.is_match(model);
-    known.map(|&(_, provider)| provider).or_else(|| is_own().then_some("self-hosted"))
 }
 
 /// Bedrock, Vertex and Gemini name the model in the path.

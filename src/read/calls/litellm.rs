@@ -121,23 +121,11 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     thread.evidence = if has_prompt { Evidence::Content } else { Evidence::Usage };
     let call = Call {
         url: payload.api_base.as_deref(),
-        provider: payload.custom_llm_provider.as_deref().and_then(provider),
+        provider: payload.custom_llm_provider.as_deref().map(Into::into),
         start: payload.start,
         first_token: payload.first_token,
         end: payload.end,
         ..call
     };
     calls.add_with(call, |body| Ok(has_prompt.then_some(body)))
-}
-
-/// LiteLLM says `openai` and `anthropic` of any server that speaks their API, so there the URL decides.
-fn provider(name: &str) -> Option<&'static str> {
-    Some(match name {
-        "bedrock" | "bedrock_converse" => "bedrock",
-        "openrouter" => "openrouter",
-        "dashscope" => "qwen",
-        "moonshot" => "kimi",
-        "hosted_vllm" | "vllm" => "self-hosted",
-        _ => return None,
-    })
 }

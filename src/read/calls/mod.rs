@@ -39,7 +39,7 @@ struct Call<'a> {
     url: Option<&'a str>,
     /// For a body that names none, and a provider that the URL does not show.
     model: Option<&'a str>,
-    provider: Option<&'static str>,
+    provider: Option<Name>,
     version: Option<Name>,
     start: Option<Time>,
     first_token: Option<Time>,
@@ -133,7 +133,6 @@ impl<'c> Calls<'c> {
         let spellings =
             [request.model.as_deref(), call.model, in_url.as_deref(), reply.model.as_deref()];
         let model = self.names.optional(spellings.into_iter().flatten().next()).unwrap_or_default();
-        let provider = call.provider.or_else(|| endpoint::provider(url?, &model));
 
         let body = amend(body::parse(&request, &model, self.store).map_err(within("request"))?)?;
         let ttl = body.as_ref().map_or(Ttl::Short, |body| body.ttl(self.store));
@@ -144,7 +143,8 @@ impl<'c> Calls<'c> {
             id: reply.id,
             answered: reply.model.filter(|answered| *answered != model && !fell_back),
             regional: url.is_some_and(endpoint::is_regional),
-            provider: self.names.optional(provider),
+            provider: call.provider,
+            url: self.names.optional(url.map(endpoint::without_query)),
             version: call.version,
             time: call.start,
             first_token: call.first_token,

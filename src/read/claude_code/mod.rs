@@ -180,7 +180,8 @@ impl Tree {
     }
 }
 
+/// A cloud puts its own tag into a reply's id, as in `msg_bdrk_01AB`.
 fn provider_of(id: &str) -> Option<Name> {
-    let clouds = [("msg_bdrk_", "bedrock"), ("msg_vrtx_", "vertex")];
-    clouds.iter().find(|(prefix, _)| id.starts_with(prefix)).map(|&(_, name)| name.into())
+    let (tag, _) = id.strip_prefix("msg_")?.split_once('_')?;
+    (tag.len() == 4).then(|| tag.into())
 }

@@ -13,7 +13,7 @@ use rusqlite::{Connection, Row};
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::record::{MAX_TOTAL_TOKENS, host};
+use super::record::MAX_TOTAL_TOKENS;
 use super::sqlite::{Schema, bytes, get, has, name};
 use super::{Bill, DefaultLocation, Log, Prompt, Record, Shares};
 use crate::trace::{Agent, Evidence, Name, Thread};
@@ -60,7 +60,7 @@ impl Totals {
         };
         Ok(Totals {
             model: name(row, "model").unwrap_or_default(),
-            provider: name(row, "billing_provider").and_then(|name| host(&name)),
+            provider: name(row, "billing_provider"),
             task: name(row, "task"),
             time: get(row, "first_seen").or(get(row, "started_at")).map(Time::from_unix),
             calls: count("api_call_count")?,

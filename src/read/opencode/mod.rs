@@ -9,7 +9,6 @@ use serde_json::value::RawValue;
 
 use super::documents::{self, Found};
 use super::json::{self, ParseError, Text};
-use super::record::host;
 use super::usage::{Count, Stated};
 use super::{Bill, Context, Detector, Format, Input, Log, Record};
 use crate::trace::{Agent, Evidence, Name, Thread};
@@ -197,7 +196,7 @@ impl Reader {
             let model = info.model.as_deref().unwrap_or_default().into();
             take(Event::Call(Box::new(Record {
                 id: info.id.as_deref().map(id),
-                provider: info.provider.as_deref().and_then(host),
+                provider: info.provider.as_deref().map(Into::into),
                 version: self.version.clone(),
                 time: step.start.or(created),
                 first_token: step.first_token,

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::json::{self, Keys, Text};
-use super::record::{Names, host};
+use super::record::Names;
 use super::usage::{Count, Stated};
 use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Evidence, Name, Thread};
@@ -176,7 +176,7 @@ fn reply(message: Message<'_>, names: &mut Names) -> What {
     What::Reply(Box::new(Reply {
         id: id.or_else(|| stamp(&model, message.timestamp)),
         model,
-        provider: message.provider.as_deref().and_then(host),
+        provider: message.provider.as_deref().map(Into::into),
         start: message.timestamp,
         usage,
     }))

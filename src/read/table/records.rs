@@ -8,7 +8,7 @@ use super::cells::When;
 use super::columns::{CACHED, Field, Header, plain};
 use super::rows::{Parsed, Table};
 use super::{Row, Tables, input};
-use crate::read::record::{Names, host};
+use crate::read::record::Names;
 use crate::read::usage::{MAX_TOKENS, inclusive};
 use crate::read::{Bill, Identity, Log, Record};
 use crate::text::plural;
@@ -79,7 +79,7 @@ pub(super) fn read(
         let record = Record {
             id: id.map(Box::from),
             identity: if is_unique { Identity::Logged } else { Identity::Exported },
-            provider: table.cell(row, Field::Provider).and_then(host),
+            provider: table.cell(row, Field::Provider).map(Into::into),
             time: when.and_then(|when| when.time(&tables.zone)),
             ..Record::new(line, thread, model)
         };

@@ -2,36 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::provider::Rules;
+use crate::provider::Spelling;
 use crate::units::Ttl;
-
-/// How an API spells a marker.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Spelling {
-    CacheControl,
-    /// OpenAI's, which only the parts of a message can carry.
-    Breakpoint,
-}
-
-impl Spelling {
-    pub fn key(self) -> &'static str {
-        match self {
-            Spelling::CacheControl => "cache_control",
-            Spelling::Breakpoint => "prompt_cache_breakpoint",
-        }
-    }
-
-    pub fn marker(self, ttl: Ttl, rules: &Rules) -> Value {
-        let mut marker = match self {
-            Spelling::CacheControl => json!({"type": "ephemeral"}),
-            Spelling::Breakpoint => json!({"mode": "explicit"}),
-        };
-        if ttl == Ttl::Long {
-            marker["ttl"] = rules.lifetime(ttl).to_string().into();
-        }
-        marker
-    }
-}
 
 /// Removes a marker of either spelling, and gives its TTL.
 pub fn take_marker(holder: &mut Value) -> Option<Ttl> {

@@ -4,14 +4,13 @@ mod content;
 mod registry;
 mod sketch;
 
-pub use content::Spelling;
 pub use registry::Scaffolds;
 use serde_json::{Value, json};
 use sketch::{Location, Sketch};
 
 use super::mark::Spot;
 use super::{Outline, Strategy, StrategyFile};
-use crate::provider::Rules;
+use crate::provider::{Rules, Spelling};
 use crate::trace::{Agent, Marker};
 use crate::units::Ttl;
 

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::Planner;
-use super::content::{Spelling, Spot};
+use super::content::Spot;
+use crate::provider::Spelling;
 use crate::trace::{
     Block, Boundary, Chains, Changes, Content, Digest, Kind, Layer, LayerId, Layers, Markable,
     Marker, Prefix,

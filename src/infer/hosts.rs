@@ -1,0 +1,94 @@
+//! Deciding whose cache served each request.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::catalog::Catalog;
+use crate::read::{ContentStore, Prompt, Record};
+use crate::text::pattern;
+use crate::trace::{Route, Trace};
+use crate::warning::{Warning, WarningKind};
+
+pub(super) const NO_MODEL: &str = "unknown";
+/// These providers' rules stand in for those of a model that no provider lists.
+const STAND_IN_WITH_MARKERS: &str = "anthropic";
+const STAND_IN_AUTOMATIC: &str = "other";
+const SELF_HOSTED: &str = "self-hosted";
+
+/// Where a record's request went. The provider is empty if neither the log nor the model shows it.
+pub(super) fn route(record: &Record, catalog: &Catalog) -> Route {
+    let mut model = catalog.prices.resolve(&record.model);
+    if model.is_empty() {
+        model = NO_MODEL.to_owned();
+    }
+    let logged = record.provider.as_deref();
+    let is_exported = |name: &&str| record.provider_is_exact && catalog.provider(name).is_ok();
+    // A cloud's own id for a model, such as Bedrock's, names the host as a URL does.
+    let mut addresses = [record.url.as_deref(), Some(&*record.model)].into_iter().flatten();
+    let provider = catalog
+        .host
+        .as_deref()
+        .or(logged.filter(is_exported))
+        .or_else(|| catalog.provider_called(logged?))
+        .or_else(|| addresses.find_map(|address| catalog.provider_at(address)))
+        .or_else(|| is_self_hosted(record.url.as_deref()?, &record.model).then_some(SELF_HOSTED))
+        .or_else(|| catalog.maker_of(&model));
+    Route { provider: provider.unwrap_or_default().into(), model: model.into() }
+}
+
+/// Gives each route without a provider the cache that fits its traffic: one with markers if any
+/// request has a marker or was billed for a write, and an automatic one if not.
+pub(super) fn choose_stand_ins(
+    trace: &mut Trace,
+    prompts: &[(usize, Prompt)],
+    store: &ContentStore,
+) -> Vec<Warning> {
+    if trace.routes.iter().all(|route| !route.provider.is_empty()) {
+        return Vec::new();
+    }
+    let mut uses_markers = vec![false; trace.routes.len()];
+    for request in &trace.requests {
+        let has_written = request.billed.is_some_and(|bill| !bill.written().is_zero());
+        uses_markers[request.route as usize] |= has_written;
+    }
+    for (index, prompt) in prompts {
+        let is_marked = matches!(prompt, Prompt::Body(body) if body.last_marker(store).is_some());
+        uses_markers[trace.requests[*index].route as usize] |= is_marked;
+    }
+    let mut warnings = Vec::new();
+    for (route, uses_markers) in trace.routes.iter_mut().zip(uses_markers) {
+        if !route.provider.is_empty() {
+            continue;
+        }
+        // A trace that names no model is only a workload, which a what-if sends somewhere.
+        if *route.model == *NO_MODEL {
+            route.provider = STAND_IN_WITH_MARKERS.into();
+            continue;
+        }
+        let (provider, evidence) = if uses_markers {
+            (STAND_IN_WITH_MARKERS, "its calls show markers or paid writes")
+        } else {
+            (STAND_IN_AUTOMATIC, "its calls show no marker and no paid write")
+        };
+        route.provider = provider.into();
+        let message = format!(
+            "no provider lists {}. Since {evidence}, its cache is simulated by the rules of \
+             `{provider}`; give your host's with --provider FILE",
+            route.model
+        );
+        warnings.push(Warning::new(WarningKind::UnlistedModel, message));
+    }
+    warnings
+}
+
+/// Whether the model runs on a server of the user's own.
+fn is_self_hosted(url: &str, model: &str) -> bool {
+    static LOCAL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^https?://(localhost|\[::1\]|(127|10|0|192\.168)(\.\d+)+)([:/]|$)")
+    });
+    // A local address is as often a gateway, which shows in a model that nobody can run at home.
+    static CLOSED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)claude|gemini|grok|codex|gpt-\d|(^|/)o\d"));
+    LOCAL.is_match(url) && !CLOSED.is_match(model)
+}
