@@ -1,6 +1,6 @@
 //! The providers and prices that a run knows.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::config::{self, Document};
@@ -16,11 +16,13 @@ use crate::units::Tokens;
 #[derive(Clone)]
 pub struct Catalog {
     pub(crate) prices: Prices,
-    /// Those that are TOML, in the order in which they claim recorded models.
+    /// The providers that are TOML files, in the order in which they claim recorded models.
     pub(crate) files: Vec<Arc<ProviderFile>>,
     plugged_in: Vec<Arc<dyn Provider>>,
     /// The provider that served every recorded request, whatever the logs suggest.
     pub(crate) host: Option<String>,
+    /// The price and provider files that were added, which no output may replace.
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 impl Default for Catalog {
@@ -30,13 +32,20 @@ impl Default for Catalog {
             let file = ProviderFile::parse(Document { origin: "built-in provider", text }, &files);
             files.push(Arc::new(file.expect("the built-in providers are valid")));
         }
-        Catalog { prices: Prices::builtin(), files, plugged_in: Vec::new(), host: None }
+        Catalog {
+            prices: Prices::builtin(),
+            files,
+            plugged_in: Vec::new(),
+            host: None,
+            paths: Vec::new(),
+        }
     }
 }
 
 impl Catalog {
     /// Adds the prices of a TOML file or of LiteLLM's JSON, in place of any for the same models.
     pub fn add_prices(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.paths.push(path.as_ref().to_owned());
         self.prices.add_file(path.as_ref())
     }
 
@@ -46,8 +55,11 @@ impl Catalog {
     }
 
     /// Adds the provider that a TOML file describes, and returns its name.
-    pub(crate) fn add_provider_file(&mut self, path: &Path) -> Result<String> {
-        let (origin, text) = (path.display().to_string(), config::read_text(path)?);
+    pub fn add_provider_file(&mut self, path: impl AsRef<Path>) -> Result<String> {
+        let path = path.as_ref();
+        let origin = path.display().to_string();
+        let text = config::read_text(path)?;
+        self.paths.push(path.to_owned());
         let mut file = ProviderFile::parse(Document { origin: &origin, text: &text }, &self.files)?;
         let name = file.name.clone();
         match self.files.iter_mut().find(|known| known.name == name) {
@@ -58,6 +70,25 @@ impl Catalog {
             None => self.files.push(Arc::new(file)),
         }
         Ok(name)
+    }
+
+    /// Takes a provider as a user gives it, by its name or as a file, which is then added. Either
+    /// may end in a capacity, as `self-hosted:2M` does. Returns the name to ask for it by.
+    pub fn resolve_provider(&mut self, given: &str) -> Result<String> {
+        let (name, _) = split_capacity(given);
+        let resolved = if config::is_file_name(name) {
+            self.add_provider_file(name)? + &given[name.len()..]
+        } else {
+            given.to_owned()
+        };
+        self.sized_provider(&resolved)?;
+        Ok(resolved)
+    }
+
+    /// Takes the logs that are read from now on as billed by this provider, whatever they suggest.
+    pub fn set_recorded_provider(&mut self, name: &str) -> Result<()> {
+        self.host = Some(self.provider(name)?.name().to_owned());
+        Ok(())
     }
 
     pub(crate) fn provider(&self, name: &str) -> Result<&dyn Provider> {

@@ -19,6 +19,7 @@ const MAX_BYTES: u64 = 64 << 20;
 /// Parsed TOML takes some fifty times its size.
 const MAX_TOML_BYTES: usize = 4 << 20;
 
+/// Reads a text file of up to 64 MiB as people save it: UTF-8, or UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(Error::io(path))?;
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
@@ -28,6 +29,11 @@ pub fn read_text(path: &Path) -> Result<String> {
         return Err(Error::Invalid(format!("{}: larger than the limit of 64 MiB", path.display())));
     }
     Ok(text)
+}
+
+/// Whether an argument that takes a built-in name or a file means a file.
+pub fn is_file_name(given: &str) -> bool {
+    given.contains(['.', '/', '\\'])
 }
 
 /// A TOML document, and where it came from.

@@ -1,27 +1,41 @@
 //! Replays recorded LLM traffic through models of the providers' prompt caches.
 //!
-//! Logs become a [`Trace`]. A [`Replay`] sends it through a [`Strategy`], which is what the client
-//! does, and a [`Provider`], which is what the server does, and gives a [`Ledger`]. The [`Catalog`]
-//! holds the providers and the prices.
+//! The library does all that the `cachereplay` command does, and the command is built on it.
+//!
+//! 1. A [`Catalog`] holds the providers and the prices.
+//! 2. [`Trace::read`] reads logs into a [`Trace`]. A [`Loader`] does so with options, or builds one
+//!    from [`LoggedCall`]s.
+//! 3. An [`Analysis`] has a method for each command. Each gives an [`Answer`], which has a few
+//!    typed [`figures`], prints as the command does, and serialises to the command's JSON.
 //!
 //! ```
-//! use cachereplay::{Catalog, Replay, Trace, Ttl};
+//! use cachereplay::{Analysis, AskedTtl, By, Catalog, Trace, Ttl};
 //!
 //! let catalog = Catalog::default();
 //! let trace = Trace::read(&["datasets/coding-agent.jsonl"], &catalog)?;
-//! let short = Replay::new(&trace, &catalog).ttl(Ttl::Short).run()?.totals();
-//! let long = Replay::new(&trace, &catalog).ttl(Ttl::Long).run()?.totals();
+//! let analysis = Analysis::new(&trace, &catalog);
 //!
-//! println!("5m costs {}, 1h costs {}", short.usd, long.usd);
-//! assert_eq!(short.tokens.prompt(), long.tokens.prompt());
-//! assert!(long.tokens.read > short.tokens.read);
+//! let cost = analysis.cost(&[By::Model])?;
+//! println!("{cost}");
+//!
+//! let long = analysis.marker_ttl(AskedTtl::from(Ttl::Long)).replay()?;
+//! println!("the bill was {}, and 1h would cost {}", cost.totals.usd, long.totals.usd);
+//! assert!(long.totals.tokens.read > cost.totals.tokens.read);
 //! # Ok::<(), cachereplay::Error>(())
 //! ```
+//!
+//! Underneath, a [`Replay`] sends a trace through a [`Strategy`], which is what the client does,
+//! and a [`Provider`], which is what the server does. A program can implement either. A [`Planner`]
+//! puts a strategy's markers into a live request.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+// The command line names the library as any other program would.
+extern crate self as cachereplay;
+
 mod analysis;
+mod api;
 mod catalog;
 mod cli;
 mod config;
@@ -40,16 +54,25 @@ mod text;
 mod trace;
 mod units;
 mod warning;
+mod zone;
 
+pub use analysis::By;
+pub use analysis::explain::Cause;
+pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, figures};
 pub use catalog::Catalog;
 #[doc(hidden)]
 pub use cli::run as run_command_line;
+pub use config::read_text;
 pub use error::Error;
+pub use generate::Sample;
+pub use load::Loader;
 #[cfg(feature = "polars")]
 pub use polars;
-pub use provider::{Cache, Call, Outcome, Provider, Rules};
+pub use provider::{Cache, Call, Outcome, Provider, Rules, parse_capacity};
+pub use read::{Columns, LoggedCall};
 pub use replay::{Ledger, Replay, Scope, Totals};
-pub use strategy::{Assembly, KeepAlive, Outline, Strategy, StrategyFile};
-pub use trace::{Agent, Marker, Prefix, Trace};
-pub use units::{Duration, Money, Time, Tokens, Ttl, Usage};
+pub use strategy::{Assembly, Candidate, KeepAlive, Outline, Strategy, StrategyFile};
+pub use trace::{Agent, Depth, Marker, Prefix, Trace};
+pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;
+pub use zone::TimeZone;

@@ -1,4 +1,4 @@
-/// Fresh pages and small allocations are a fifth of a run under the system's allocator.
+/// The system's allocator would spend a fifth of a run on fresh pages and small allocations.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,6 +1,10 @@
-//! What a run goes on past, and its reader should know.
+//! Warnings: what a run skipped or assumed, and went on.
+
+mod fold;
 
 use serde::Serialize;
+
+use crate::text::one_line;
 
 /// Something that a reader of the result should know.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -15,8 +19,15 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// The message is kept to one line, since it may quote a log.
     pub(crate) fn new(kind: WarningKind, message: impl Into<String>) -> Warning {
-        Warning { code: kind.into(), message: message.into(), kind }
+        Warning { code: kind.into(), message: one_line(&message.into()), kind }
+    }
+
+    /// Adds an indented line for each of the places that the warning is about.
+    pub(crate) fn listing(mut self, places: impl IntoIterator<Item = String>) -> Warning {
+        self.message.extend(places.into_iter().map(|place| format!("\n  {}", one_line(&place))));
+        self
     }
 }
 
@@ -48,6 +59,7 @@ pub(crate) enum WarningKind {
     MissingCounts,
     NoCacheCounts,
     NoHindsight,
+    NoMarkers,
     NoPrompts,
     NoSessions,
     NoTimes,

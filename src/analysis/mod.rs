@@ -6,7 +6,6 @@ pub mod ceiling;
 pub mod check;
 pub mod compare;
 pub mod cost;
-#[cfg(feature = "polars")]
 pub mod entries;
 pub mod explain;
 pub mod gaps;

@@ -17,17 +17,27 @@ use crate::trace::{Agent, Name, Request, Trace};
 use crate::units::{Time, Tokens};
 use crate::warning::WarningKind;
 
-/// What requests can be grouped by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+/// What requests can be grouped by. It displays as its name, and is parsed from that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum By {
+    /// The day of the bill.
     Day,
+    /// The month of the bill.
     Month,
+    /// The model.
     Model,
+    /// The project, which for a coding agent is its folder.
     Project,
+    /// The session.
     Session,
+    /// Main agent or subagent.
     Agent,
+    /// The client's version.
     Version,
+    /// The person, or the label of an exported trace.
     User,
 }
 

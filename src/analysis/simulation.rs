@@ -4,23 +4,24 @@ use serde::Serialize;
 
 use super::Selection;
 use crate::replay::{Ledger, Totals};
+use crate::trace::Name;
 use crate::units::{Money, Time, Tokens, Usage};
 
 #[derive(Debug, Serialize)]
-pub struct Simulation<'a> {
+pub struct Simulation {
     pub totals: Totals,
     /// Of the requests that have a bill with cache counts.
     pub billed: Option<Totals>,
     /// The context that the strategy took out of the prompts.
     pub removed_tokens: Tokens,
-    pub requests: Vec<Line<'a>>,
+    pub requests: Vec<Line>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Line<'a> {
-    pub id: &'a str,
+pub struct Line {
+    pub id: Box<str>,
     pub start: Time,
-    pub session: &'a str,
+    pub session: Name,
     pub billed: Option<Usage>,
     pub simulated: Usage,
     /// The pings after it and the summary call before it, where the strategy adds any.
@@ -29,13 +30,13 @@ pub struct Line<'a> {
     pub usd: Option<Money>,
 }
 
-pub fn simulation<'a>(selection: &Selection<'a>, ledger: &Ledger) -> Simulation<'a> {
+pub fn simulation(selection: &Selection<'_>, ledger: &Ledger) -> Simulation {
     let requests = selection.requests().map(|(index, request)| {
         let row = &ledger.rows[index];
         Line {
-            id: &request.id,
+            id: request.id.clone(),
             start: request.start,
-            session: &selection.trace.thread(request).session,
+            session: selection.trace.thread(request).session.clone(),
             billed: request.billed.filter(|_| request.cache_counts),
             simulated: row.usage,
             overhead: row.overhead.as_deref().copied(),

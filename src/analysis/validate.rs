@@ -5,19 +5,20 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Selection;
+use crate::trace::Name;
 use crate::units::Tokens;
 
 /// A prediction is close within this share of the prompt.
 const CLOSE: f64 = 0.01;
 
 #[derive(Debug, Serialize)]
-pub struct Validation<'a> {
+pub struct Validation {
     #[serde(flatten)]
     pub score: Score,
     /// Only the requests that read something, since predicting nothing for a dead cache is easy.
     pub reading: Score,
-    pub providers: BTreeMap<&'a str, Score>,
-    pub requests: Vec<Prediction<'a>>,
+    pub providers: BTreeMap<Name, Score>,
+    pub requests: Vec<Prediction>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -28,8 +29,8 @@ pub struct Score {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Prediction<'a> {
-    pub id: &'a str,
+pub struct Prediction {
+    pub id: Box<str>,
     pub billed_read: Option<Tokens>,
     pub predicted_read: Option<Tokens>,
     /// False for the first of a thread, and without a bill.
@@ -44,16 +45,17 @@ impl Score {
     }
 }
 
-pub fn validate<'a>(selection: &Selection<'a>) -> Validation<'a> {
+pub fn validate(selection: &Selection<'_>) -> Validation {
     let previous = selection.trace.previous();
     let (mut score, mut reading) = (Score::default(), Score::default());
-    let mut providers: BTreeMap<&str, Score> = BTreeMap::new();
+    let mut providers: BTreeMap<Name, Score> = BTreeMap::new();
     let mut requests = Vec::with_capacity(selection.indices.len());
     for (index, request) in selection.requests() {
         let billed_read = request.prompt_bill().map(|bill| bill.read);
         let pair = billed_read.zip(request.predicted).filter(|_| previous[index].is_some());
         if let Some((billed, predicted)) = pair {
-            let provider = providers.entry(&selection.trace.route(request).provider).or_default();
+            let provider =
+                providers.entry(selection.trace.route(request).provider.clone()).or_default();
             for score in [&mut score, provider]
                 .into_iter()
                 .chain((!billed.is_zero()).then_some(&mut reading))
@@ -62,7 +64,7 @@ pub fn validate<'a>(selection: &Selection<'a>) -> Validation<'a> {
             }
         }
         requests.push(Prediction {
-            id: &request.id,
+            id: request.id.clone(),
             billed_read,
             predicted_read: request.predicted,
             scored: pair.is_some(),

@@ -1,18 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use cachereplay::{Cause, Checks, Depth, Money};
 
-use super::input::Input;
+use super::input::{Input, one_of};
 use super::output::{self, Output};
-use crate::analysis::check::{Baseline, Limits, check};
-use crate::analysis::explain::Cause;
-use crate::read::Depth;
-use crate::report::view;
-use crate::units::Money;
-
-/// No application means to do these.
-const SLIPS: [Cause; 4] =
-    [Cause::Timestamp, Cause::Reordered, Cause::Whitespace, Cause::Formatting];
 
 /// Did this change make caching worse? Exits 1 if so
 #[derive(clap::Args)]
@@ -31,7 +23,7 @@ pub struct Args {
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_usd: Option<Money>,
     /// Fail on a miss with any of these causes
-    #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',', value_parser = one_of(Cause::ALL))]
     forbid: Vec<Cause>,
     /// Fail if a stable layer differs from this baseline's, or a request costs more
     #[arg(long, value_name = "FILE")]
@@ -55,33 +47,26 @@ pub struct Failed;
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let Args { min_hit_rate, max_usd, mut forbid, tolerance, .. } = self;
-        let has_baseline = self.baseline.is_some() || self.save_baseline.is_some();
-        if min_hit_rate.is_none() && max_usd.is_none() && forbid.is_empty() && !has_baseline {
-            forbid = SLIPS.into();
+        let mut checks = Checks::default()
+            .min_hit_rate(self.min_hit_rate)
+            .max_usd(self.max_usd)
+            .forbid(self.forbid);
+        if let Some(path) = &self.baseline {
+            checks = checks.baseline(path, self.tolerance);
         }
-        forbid.sort_unstable();
-        forbid.dedup();
-        let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
-        let loaded = self.input.load(Depth::Text)?;
-        let selection = loaded.selection();
-        let verdict =
-            check(&selection, &Limits { min_hit_rate, max_usd, forbid, baseline, tolerance })?;
         if let Some(path) = &self.save_baseline {
-            let inputs: Vec<PathBuf> = loaded.files.iter().cloned().chain(self.baseline).collect();
-            output::save(path, &inputs, |out| {
-                serde_json::to_writer_pretty(
-                    &mut *out,
-                    &Baseline::of(&selection, &verdict.totals),
-                )?;
-                writeln!(out)
-            })?;
+            checks = checks.save_baseline(path);
+        }
+        let verdict = self.input.load(Depth::Text)?.analysis().check(&checks)?;
+        if let Some(path) = &self.save_baseline {
             output::say(&format!("Wrote {}", path.display()));
         }
-        let shown = self.output.show(&verdict, &loaded.warnings(&verdict.warnings), view::check);
-        // A closed pipe must not turn a failure into a pass.
-        shown.or_else(|error| if output::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-        if verdict.passed { Ok(()) } else { Err(Failed.into()) }
+        match self.output.show(&verdict) {
+            Err(error) if !output::is_closed_pipe(&error) => Err(error),
+            // A closed pipe must not turn a failure into a pass.
+            _ if !verdict.passed => Err(Failed.into()),
+            _ => Ok(()),
+        }
     }
 }
 

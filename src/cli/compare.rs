@@ -1,16 +1,11 @@
+use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use cachereplay::{AskedTtl, Depth, Grid};
 
-use super::input::{self, Input};
-use super::output::Output;
-use super::report::Plot;
-use crate::analysis::compare::{Grid, compare};
-use crate::read::Depth;
-use crate::report::view;
-use crate::strategy::PRESETS;
-use crate::units::AskedTtl;
-use crate::warning::Warning;
+use super::input::{Input, Loaded};
+use super::output::{Output, Plot};
 
 /// Which strategy, provider, model or TTL is cheapest?
 #[derive(clap::Args)]
@@ -46,42 +41,30 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let varies_another = !(self.provider.is_empty()
-            && self.model.is_empty()
-            && self.ttl.is_empty()
-            && self.against.is_none());
-        let names: Vec<&str> = match self.strategy[..] {
-            [] if varies_another => vec!["recorded"],
-            [] => PRESETS.iter().map(|preset| preset.0).collect(),
-            _ => self.strategy.iter().map(String::as_str).collect(),
-        };
-        let mut catalog = self.input.catalog()?;
-        let grid = Grid {
-            strategies: names.into_iter().map(input::strategy).collect::<Result<_>>()?,
-            providers: self
-                .provider
-                .iter()
-                .map(|given| input::provider_name(given, &mut catalog))
-                .collect::<Result<_>>()?,
-            models: self.model,
-            ttls: self.ttl,
-            without_floor: false,
-        };
-        let loaded = self.input.load_with(catalog, Depth::Prefixes)?;
-        let mut comparison = compare(&loaded.selection(), &grid)?;
-        let mut inputs = loaded.files.clone();
-        inputs.extend(self.strategy.iter().chain(&self.provider).map(PathBuf::from));
-        if let Some(path) = self.against {
-            let second = self.input.of(path).load_with(loaded.catalog.clone(), Depth::Prefixes)?;
-            let other = compare(&second.selection(), &grid)?;
-            let of_second = |warning: Warning| {
-                Warning::new(warning.kind, format!("second recording: {}", warning.message))
-            };
-            comparison.warnings.extend(second.warnings(&other.warnings).into_iter().map(of_second));
-            comparison.against = Some(Box::new(other));
-            inputs.extend(second.files);
+        if let Some(plot) = &self.plot.plot
+            && let Ok(target) = fs::canonicalize(plot)
+        {
+            let is_target = |given| fs::canonicalize(given).is_ok_and(|file| file == target);
+            let is_input = self.strategy.iter().any(is_target);
+            ensure!(!is_input, "{} is one of the inputs; choose another name", plot.display());
         }
-        self.plot.save(&inputs, || view::overview::compare_figures(&comparison))?;
-        self.output.show(&comparison, &loaded.warnings(&comparison.warnings), view::compare)
+        let mut catalog = self.input.catalog()?;
+        let strategies = self.strategy.iter().map(|given| given.parse());
+        let providers = self.provider.iter().map(|given| catalog.resolve_provider(given));
+        let grid = Grid::default()
+            .strategies(strategies.collect::<Result<Vec<_>, _>>()?)
+            .providers(providers.collect::<Result<Vec<_>, _>>()?)
+            .models(self.model)
+            .ttls(self.ttl);
+
+        let first = self.input.load_with(catalog.clone(), Depth::Prefixes)?;
+        let second = self
+            .against
+            .map(|path| self.input.of(path).load_with(catalog, Depth::Prefixes))
+            .transpose()?;
+        let against = second.as_ref().map(Loaded::analysis);
+        let mut comparison = first.analysis().compare(&grid, against.as_ref())?;
+        self.plot.save(&mut comparison)?;
+        self.output.show(&comparison)
     }
 }

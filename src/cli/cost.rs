@@ -1,10 +1,8 @@
-use anyhow::{Result, bail};
+use anyhow::Result;
+use cachereplay::{By, Depth};
 
-use super::input::Input;
+use super::input::{Input, one_of};
 use super::output::{self, Output};
-use crate::analysis::{By, cost};
-use crate::read::Depth;
-use crate::report::view;
 
 /// What was billed, and what did caching save?
 #[derive(clap::Args)]
@@ -13,7 +11,7 @@ use crate::report::view;
 )]
 pub struct Args {
     /// Group by one or more of these
-    #[arg(long, value_delimiter = ',', default_value = "model")]
+    #[arg(long, value_delimiter = ',', default_value = "model", value_parser = one_of(By::ALL))]
     by: Vec<By>,
     #[command(flatten)]
     output: Output,
@@ -24,13 +22,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(Depth::Bills)?;
-        let cost = cost::cost(&loaded.selection(), &self.by);
-        if cost.totals.requests == 0 {
-            output::warn(&loaded.trace.warnings);
-            bail!(
-                "no request has a bill. Log `response.usage`, or estimate the cost with `cachereplay replay`"
-            );
+        let cost = loaded.analysis().cost(&self.by);
+        if cost.is_err() && !loaded.trace.is_empty() {
+            // The warnings may say why no request has a bill.
+            output::warn(loaded.trace.warnings());
         }
-        self.output.show(&cost, &loaded.trace.warnings, |cost| view::cost(cost, &loaded.zone))
+        self.output.show(&cost?)
     }
 }

@@ -1,13 +1,10 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use cachereplay::{AskedTtl, Candidate};
 
-use super::input::{Destination, Input, Loaded};
-use super::output::{self, Output};
-use crate::report::{Page, stored};
-use crate::text::plural;
-use crate::units::AskedTtl;
-use crate::warning::Warning;
+use super::input::{Destination, Input};
+use super::output::Output;
 
 /// Write a row for each request as CSV or Parquet, or a text-free trace to share
 #[derive(clap::Args)]
@@ -38,80 +35,42 @@ pub struct Args {
     input: Input,
 }
 
-#[derive(serde::Serialize)]
-struct Written<'a> {
-    file: &'a Path,
-    requests: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
-    Csv,
-    Parquet,
-    Trace,
-}
-
 impl Args {
-    pub fn run(mut self) -> Result<()> {
-        let form = self.form()?;
+    pub fn run(self) -> Result<()> {
+        let is_trace = self.is_trace()?;
+        let strategy: Option<Candidate> = self.strategy.as_deref().map(str::parse).transpose()?;
         let loaded = self.destination.load(&self.input)?;
-        let selection = loaded.selection();
-        let warnings = if form == Form::Trace {
-            let label = self.label.as_deref();
-            output::save(&self.file, &loaded.files, |out| stored::write(out, &selection, label))?;
-            Vec::new()
+        let analysis = loaded.analysis().strategy(strategy.as_ref()).marker_ttl(self.ttl);
+        let written = if is_trace {
+            analysis.export_trace(&self.file, self.label.as_deref())?
         } else {
-            self.ledger(form, &loaded)?
+            analysis.export_ledger(&self.file)?
         };
-        let written = Written { file: &self.file, requests: selection.indices.len() };
-        self.output.show(&written, &loaded.warnings(&warnings), |Written { file, requests }| {
-            let mut page = Page::default();
-            page.text(format!("Wrote {} to {}.", plural(*requests, "request"), file.display()));
-            page
-        })
+        self.output.show(&written)
     }
 
-    fn form(&self) -> Result<Form> {
+    /// Whether a trace is wanted and not a ledger. It fails on flags that suit only the other.
+    fn is_trace(&self) -> Result<bool> {
         let extension = self.file.extension().unwrap_or_default().to_ascii_lowercase();
-        let form = match (extension.to_str(), self.trace) {
-            (Some("csv"), false) => Form::Csv,
-            (Some("parquet"), false) => Form::Parquet,
+        let is_trace = match (extension.to_str(), self.trace) {
+            (Some("csv" | "parquet"), false) => false,
             (Some("csv" | "parquet"), true) => bail!("a trace is JSON lines; name the file .jsonl"),
-            (Some("jsonl"), _) | (_, true) => Form::Trace,
+            (Some("jsonl"), _) | (_, true) => true,
             _ => bail!("name the file .csv or .parquet for a ledger, or give --trace"),
         };
         let is_what_if = self.strategy.is_some()
             || self.ttl.is_some()
             || self.destination.is_given()
             || self.input.profile.is_some();
-        if form == Form::Trace && is_what_if {
+        if is_trace && is_what_if {
             bail!(
                 "a trace holds what was recorded. Give --strategy, --provider, --model, --ttl or \
                  --profile to the command that reads it"
             );
         }
-        if form != Form::Trace && self.label.is_some() {
+        if !is_trace && self.label.is_some() {
             bail!("--label goes with --trace");
         }
-        Ok(form)
-    }
-
-    #[cfg(feature = "polars")]
-    fn ledger(&self, form: Form, loaded: &Loaded) -> Result<Vec<Warning>> {
-        use crate::analysis::entries::entries;
-        use crate::report::frame;
-
-        let strategy = super::input::strategy(self.strategy.as_deref().unwrap_or("recorded"))?;
-        let selection = loaded.selection();
-        let replay = crate::Replay { ttl: self.ttl, ..self.destination.replay(&selection) };
-        let ledger = replay.run_candidate(&strategy)?;
-        let write = if form == Form::Csv { frame::csv } else { frame::parquet };
-        output::save(&self.file, &loaded.files, |out| write(out, &entries(&selection, &ledger)))?;
-        Ok(ledger.warnings)
-    }
-
-    #[cfg(not(feature = "polars"))]
-    fn ledger(&self, _: Form, _: &Loaded) -> Result<Vec<Warning>> {
-        bail!("this build has no CSV or Parquet; install it with the `polars` feature, the default")
+        Ok(is_trace)
     }
 }

@@ -2,11 +2,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
+use cachereplay::{Sample, Ttl};
 
-use super::output;
-use crate::generate::{SEED, Sample};
-use crate::units::Ttl;
+use super::{input, output};
 
 /// Write synthetic samples of traffic
 #[derive(clap::Args)]
@@ -15,12 +13,13 @@ use crate::units::Ttl;
 )]
 pub struct Args {
     /// Which samples [default: all]
+    #[arg(value_parser = input::samples())]
     samples: Vec<Sample>,
     /// The folder to write to
     #[arg(short, long, value_name = "FOLDER", default_value = "datasets")]
     output: PathBuf,
     /// The same seed gives the same traffic
-    #[arg(long, default_value_t = SEED)]
+    #[arg(long, default_value_t = Sample::SEED)]
     seed: u64,
     /// The TTL under which the traffic is billed
     #[arg(long, default_value = "5m")]
@@ -31,12 +30,8 @@ impl Args {
     pub fn run(self) -> Result<()> {
         fs::create_dir_all(&self.output)
             .with_context(|| format!("cannot create {}", self.output.display()))?;
-        for sample in if self.samples.is_empty() { Sample::value_variants() } else { &self.samples }
-        {
-            let path = self.output.join(sample.file_name());
-            output::save(&path, &[], |out| {
-                out.write_all(sample.write(self.seed, self.ttl).as_bytes())
-            })?;
+        for sample in if self.samples.is_empty() { Sample::ALL } else { &self.samples } {
+            let path = sample.save(&self.output, self.seed, self.ttl)?;
             output::say(&format!("Wrote {}", path.display()));
         }
         Ok(())

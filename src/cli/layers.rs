@@ -1,10 +1,8 @@
 use anyhow::Result;
+use cachereplay::Depth;
 
 use super::input::Input;
 use super::output::Output;
-use crate::analysis::layers::layers;
-use crate::read::Depth;
-use crate::report::view;
 
 /// Which parts does the system prompt have, and how often does each change?
 #[derive(clap::Args)]
@@ -20,7 +18,6 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let loaded = self.input.load(Depth::Prefixes)?;
-        self.output.show(&layers(&loaded.selection()), &loaded.trace.warnings, view::layers)
+        self.output.show(&self.input.load(Depth::Prefixes)?.analysis().layers()?)
     }
 }

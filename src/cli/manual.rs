@@ -19,7 +19,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> Result<()> {
-        // Into memory first, since the generator panics where it cannot write.
+        // The script goes to memory first, since the generator panics where it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "cachereplay", &mut script);
         output::print(|out| out.write_all(&script))
@@ -46,7 +46,10 @@ impl Man {
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         root.get_subcommands().chain([&root]).try_for_each(|command| {
             let page = clap_mangen::Man::new(command.clone());
-            output::save(&folder.join(page.get_filename()), &[], |out| page.render(out))
+            let path = folder.join(page.get_filename());
+            let mut text = Vec::new();
+            page.render(&mut text)?;
+            fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
         })
     }
 }

@@ -1,4 +1,6 @@
 //! Arguments and exit codes; a file for each command.
+//!
+//! This module uses only the library's public items, which a test proves by compiling it apart.
 
 mod check;
 mod compare;

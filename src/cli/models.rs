@@ -2,10 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::input;
 use super::output::Output;
-use crate::analysis::listing;
-use crate::catalog::Catalog;
-use crate::report::view;
 
 /// The models' prices, with their dates and sources
 #[derive(clap::Args)]
@@ -24,9 +22,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut catalog = Catalog::default();
-        self.prices.iter().try_for_each(|path| catalog.add_prices(path))?;
-        let listed = listing::models(&catalog, &self.text.unwrap_or_default())?;
-        self.output.show(&listed, &[], view::models)
+        let catalog = input::catalog(&self.prices)?;
+        self.output.show(&catalog.models(&self.text.unwrap_or_default())?)
     }
 }

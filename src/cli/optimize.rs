@@ -3,9 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::input::{Destination, Input};
-use super::output::{self, Output};
-use crate::analysis::optimize::optimize;
-use crate::report::view;
+use super::output::Output;
 
 /// What is the best strategy for this traffic?
 #[derive(clap::Args)]
@@ -28,21 +26,12 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(self) -> Result<()> {
         let loaded = self.destination.load(&self.input)?;
-        let selection = loaded.selection();
-        let optimum =
-            optimize(&selection, self.destination.replay(&selection), self.allow_rewrite)?;
+        let mut optimum = loaded.analysis().allow_rewrite(self.allow_rewrite).optimize()?;
         if let Some(path) = &self.file {
-            output::save(path, &loaded.files, |out| out.write_all(optimum.strategy.as_bytes()))?;
+            optimum.save_strategy(path)?;
         }
-        self.output.show(&optimum, &loaded.warnings(&optimum.warnings), |optimum| {
-            let mut page = view::optimize(optimum);
-            page.text(match &self.file {
-                Some(path) => format!("Wrote {0}; replay it with --strategy {0}.", path.display()),
-                None => "-o FILE writes this as a strategy file.".to_owned(),
-            });
-            page
-        })
+        self.output.show(&optimum)
     }
 }

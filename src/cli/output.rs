@@ -1,37 +1,57 @@
-//! Results to stdout or a file, and everything else to stderr.
+//! Results to stdout or a chart, and everything else to stderr.
 
-use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use serde::Serialize;
-
-use crate::report::{Page, json, terminal};
-use crate::warning::Warning;
+use anyhow::{Context, Result};
+use cachereplay::{Answer, Error, Format, Warning};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 #[derive(clap::Args)]
 pub struct Output {
     /// Print one JSON object
     #[arg(long)]
-    pub json: bool,
+    json: bool,
 }
 
 impl Output {
-    pub fn show<T: Serialize>(
-        &self,
-        result: &T,
-        warnings: &[Warning],
-        view: impl FnOnce(&T) -> Page,
-    ) -> Result<()> {
-        warn(warnings);
-        let styled = io::stdout().is_terminal()
-            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        print(|out| match self.json {
-            true => json::write(out, result, warnings),
-            false => terminal::write(out, &view(result), styled),
-        })
+    pub fn show<T>(&self, answer: &Answer<T>) -> Result<()> {
+        warn(answer.warnings());
+        let allows_color = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let format = if self.json {
+            Format::Json
+        } else if allows_color && io::stdout().is_terminal() {
+            Format::StyledText
+        } else {
+            Format::Text
+        };
+        print(|out| answer.write(out, format))
     }
+}
+
+#[derive(clap::Args)]
+pub struct Plot {
+    /// Also draw the result in this file
+    #[arg(long, value_name = "FILE.svg", value_parser = PathBufValueParser::new().try_map(svg))]
+    pub plot: Option<PathBuf>,
+}
+
+impl Plot {
+    pub fn save<T>(&self, answer: &mut Answer<T>) -> Result<()> {
+        if let Some(path) = &self.plot {
+            answer.save(path, Format::Svg)?;
+            say(&format!("Wrote {}", path.display()));
+        }
+        Ok(())
+    }
+}
+
+fn svg(path: PathBuf) -> Result<PathBuf, &'static str> {
+    if extension(&path) == "svg" { Ok(path) } else { Err("the name must end in .svg") }
+}
+
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -40,52 +60,22 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
+    let cause = match error.downcast_ref() {
+        Some(Error::Write { cause, .. }) => Some(cause),
+        _ => error.downcast_ref(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 pub fn warn(warnings: &[Warning]) {
-    for warning in warnings {
+    for warning in Warning::fold(warnings) {
         say(&format!("note: {}", warning.message));
     }
 }
 
 pub fn say(text: &str) {
+    // The library's messages are safe for a terminal already, but a file's name may not be.
+    let text = text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
     // With stderr gone there is nowhere left to complain.
-    let _ = writeln!(io::stderr(), "{}", terminal::strip_control_chars(text));
-}
-
-/// Writes a temporary file and renames it, so that a failure leaves nothing half written.
-pub fn save(
-    path: &Path,
-    inputs: &[PathBuf],
-    write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
-) -> Result<()> {
-    let real = fs::canonicalize(path).ok();
-    if real.is_some() && inputs.iter().any(|input| fs::canonicalize(input).ok() == real) {
-        bail!("{} is one of the inputs; choose another name", path.display());
-    }
-    // A link keeps pointing at its file.
-    let target = real.as_deref().unwrap_or(path);
-    let replace = || {
-        // Renaming would put a file in the place of a device or a pipe.
-        if fs::metadata(path).is_ok_and(|meta| !meta.is_file()) {
-            let mut stream = BufWriter::new(fs::File::options().write(true).open(path)?);
-            return write(&mut stream).and_then(|()| stream.flush());
-        }
-        let folder = target
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
-        // Created like any file, so that it gets the usual permissions and not a secret's.
-        let mut file = BufWriter::new(
-            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?,
-        );
-        if let Ok(old) = fs::metadata(target) {
-            file.get_ref().as_file().set_permissions(old.permissions())?;
-        }
-        write(&mut file)?;
-        file.into_inner()?.persist(target)?;
-        io::Result::Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    let _ = writeln!(io::stderr(), "{text}");
 }

@@ -1,16 +1,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use cachereplay::{Agent, AskedTtl, Candidate, Catalog, Planner, read_text};
 
-use super::{input, output};
-use crate::catalog::Catalog;
-use crate::config;
-use crate::read::json;
-use crate::strategy::plan::{Planner, Scaffolds};
-use crate::strategy::{Candidate, HINDSIGHT, StrategyFile};
-use crate::trace::Agent;
-use crate::units::AskedTtl;
+use super::output;
 
 /// Where would a strategy put the markers in this request?
 #[derive(clap::Args)]
@@ -44,44 +38,26 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let strategy = match input::strategy(&self.strategy)? {
-            Candidate::File(file) => file,
-            Candidate::Hindsight => StrategyFile::preset(HINDSIGHT)?,
-        };
+        let strategy: Candidate = self.strategy.parse()?;
         let mut catalog = Catalog::default();
-        let provider = input::provider_name(&self.provider, &mut catalog)?;
-        let mut scaffolds = Scaffolds::default();
+        let provider = catalog.resolve_provider(&self.provider)?;
+        let mut planner = Planner::new(&catalog, &provider, strategy)?
+            .agent(if self.subagent { Agent::Subagent } else { Agent::Main })
+            .marker_ttl(self.ttl);
         for path in &self.scaffold {
-            scaffolds.register(config::read_text(path)?);
+            planner = planner.scaffold(read_text(path)?);
         }
-        let stable_prefix =
-            self.stable_prefix.as_deref().map(config::read_text).transpose()?.unwrap_or_default();
+        if let Some(path) = &self.stable_prefix {
+            planner = planner.stable_prefix(read_text(path)?);
+        }
 
-        let text = if self.body == Path::new("-") {
+        let body = if self.body == Path::new("-") {
             io::read_to_string(io::stdin()).context("stdin")?
         } else {
-            config::read_text(&self.body)?
+            read_text(&self.body)?
         };
-        let at_body = |reason: String| anyhow!("{}: {reason}", self.body.display());
-        let body: serde_json::Value = json::lenient(&text).map_err(|bad| at_body(bad.reason))?;
-        let model = body["model"].as_str().unwrap_or_default();
-        let served = catalog.provider(&provider)?;
-        let model = catalog.prices.resolve(served.model_for(&catalog.prices.resolve(model)));
-        let rules = served.rules(&model);
-        let unmarked =
-            (rules.slots == 0).then(|| format!("{provider} takes no markers for {model}"));
-        let notes = self.ttl.and_then(|asked| rules.stand_in(asked, &provider)).or(unmarked);
-        notes.into_iter().for_each(|note| output::say(&format!("note: {note}")));
-        let planner = Planner {
-            strategy: &strategy,
-            rules: &rules,
-            spelling: rules.spelling,
-            agent: if self.subagent { Agent::Subagent } else { Agent::Main },
-            ttl: self.ttl.map(|asked| asked.ttl),
-            stable_prefix: &stable_prefix,
-            scaffolds: &scaffolds,
-        };
-        let planned = planner.plan(body).map_err(at_body)?;
-        output::print(|out| writeln!(out, "{planned:#}"))
+        let plan = planner.plan_json(&body).with_context(|| self.body.display().to_string())?;
+        output::warn(&plan.warnings);
+        output::print(|out| writeln!(out, "{:#}", plan.body))
     }
 }

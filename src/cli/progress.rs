@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::read::Progress;
-
 const PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Bar(ProgressBar);
@@ -17,17 +15,14 @@ impl Bar {
             .with_style(style.expect("a valid template"))
             .with_finish(ProgressFinish::AndClear))
     }
-}
 
-impl Progress for Bar {
-    fn begin(&self, bytes: u64) {
-        self.0.set_length(bytes);
-    }
-
-    fn advance(&self, bytes: u64) {
+    pub fn show(&self, done: u64, total: u64) {
         if self.0.is_hidden() && self.0.elapsed() > PATIENCE {
             self.0.set_draw_target(ProgressDrawTarget::stderr());
         }
-        self.0.inc(bytes);
+        self.0.update(|state| {
+            state.set_len(total);
+            state.set_pos(done.max(state.pos()));
+        });
     }
 }

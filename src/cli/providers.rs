@@ -1,11 +1,7 @@
 use anyhow::Result;
+use cachereplay::Catalog;
 
-use super::input::provider_name;
-use super::output::{self, Output};
-use crate::analysis::listing;
-use crate::catalog::Catalog;
-use crate::provider::split_capacity;
-use crate::report::{terminal, view};
+use super::output::Output;
 
 /// The providers' cache rules, with their dates, sources and assumptions
 #[derive(clap::Args)]
@@ -22,16 +18,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut catalog = Catalog::default();
-        let name = self.name.map(|given| provider_name(&given, &mut catalog)).transpose()?;
-        let listed =
-            listing::providers(&catalog, name.as_deref().map(|name| split_capacity(name).0));
-        match &listed.providers[..] {
-            [one] if !self.output.json => {
-                let text =
-                    terminal::strip_control_chars(&one.toml.replace('\r', "").replace('\t', " "));
-                output::print(|out| out.write_all(text.as_bytes()))
-            }
-            _ => self.output.show(&listed, &[], view::providers),
-        }
+        let name = self.name.map(|given| catalog.resolve_provider(&given)).transpose()?;
+        self.output.show(&catalog.providers(name.as_deref())?)
     }
 }

@@ -1,15 +1,8 @@
 use anyhow::Result;
+use cachereplay::{AskedTtl, Candidate, Tokens, parse_capacity};
 
-use super::input::{self, Destination, Input};
+use super::input::{Destination, Input};
 use super::output::Output;
-use crate::analysis::capacity;
-use crate::analysis::simulation::simulation;
-use crate::provider::parse_capacity;
-use crate::replay::Replay;
-use crate::report::view;
-use crate::units::{AskedTtl, Tokens};
-
-const SHOWN: usize = 15;
 
 /// What happens, request by request, as recorded or with something changed?
 #[derive(clap::Args)]
@@ -38,20 +31,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(mut self) -> Result<()> {
-        let strategy = input::strategy(&self.strategy)?;
+    pub fn run(self) -> Result<()> {
+        let strategy: Candidate = self.strategy.parse()?;
         let loaded = self.destination.load(&self.input)?;
-        let selection = loaded.selection();
-        let replay = Replay { ttl: self.ttl, ..self.destination.replay(&selection) };
-        if !self.capacity.is_empty() {
-            let curve = capacity::curve(&selection, replay, &strategy, &self.capacity)?;
-            return self.output.show(&curve, &loaded.warnings(&curve.warnings), view::curve);
+        let analysis = loaded.analysis().strategy(&strategy).marker_ttl(self.ttl);
+        if self.capacity.is_empty() {
+            self.output.show(&analysis.replay()?.list_all(self.all))
+        } else {
+            self.output.show(&analysis.capacity(&self.capacity)?)
         }
-        let ledger = replay.run_candidate(&strategy)?;
-        let shown = if self.all { usize::MAX } else { SHOWN };
-        let warnings = loaded.warnings(&ledger.warnings);
-        self.output.show(&simulation(&selection, &ledger), &warnings, |result| {
-            view::simulation(result, shown, &loaded.zone)
-        })
     }
 }

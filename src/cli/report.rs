@@ -1,14 +1,11 @@
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
+use cachereplay::{Depth, Format};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use super::input::Input;
-use super::output::{self, Output};
-use crate::analysis::overview::overview;
-use crate::read::Depth;
-use crate::report::{Figure, Page, chart, html, markdown, view};
+use super::output::{Output, extension};
 
 /// What was spent, saved and wasted, and which changes are worth most?
 #[derive(clap::Args)]
@@ -32,64 +29,28 @@ pub struct Args {
 #[derive(Clone)]
 struct Document {
     path: PathBuf,
-    write: fn(&mut dyn Write, &Page) -> io::Result<()>,
+    format: Format,
 }
 
 impl Document {
     fn at(path: PathBuf) -> Result<Document, &'static str> {
         match &*extension(&path) {
-            "html" | "htm" => Ok(Document { path, write: html::write }),
-            "md" | "markdown" => Ok(Document { path, write: markdown::write }),
+            "html" | "htm" => Ok(Document { path, format: Format::Html }),
+            "md" | "markdown" => Ok(Document { path, format: Format::Markdown }),
             _ => Err("the name must end in .html or .md; --json prints JSON"),
         }
     }
 }
 
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
 impl Args {
     pub fn run(self) -> Result<()> {
-        let loaded = self.input.load(Depth::Text)?;
-        let mut overview = overview(&loaded.selection())?;
-        overview.warnings = loaded.warnings(&overview.warnings);
+        let mut report = self.input.load(Depth::Text)?.analysis().report()?;
         if self.anonymize {
-            overview.anonymize();
+            report = report.anonymize();
         }
-        let saved = self.document.map(|Document { path, write }| {
-            output::save(&path, &loaded.files, |out| write(out, &view::overview::whole(&overview)))
-                .map(|()| path)
-        });
-        let saved = saved.transpose()?;
-        self.output.show(&overview, &overview.warnings, |overview| {
-            view::overview::summary(overview, saved.as_deref())
-        })
-    }
-}
-
-/// The charts of another command.
-#[derive(clap::Args)]
-pub struct Plot {
-    /// Also draw the result in this file
-    #[arg(long, value_name = "FILE.svg", value_parser = PathBufValueParser::new().try_map(svg))]
-    plot: Option<PathBuf>,
-}
-
-fn svg(path: PathBuf) -> Result<PathBuf, &'static str> {
-    if extension(&path) == "svg" { Ok(path) } else { Err("the name must end in .svg") }
-}
-
-impl Plot {
-    pub fn save(&self, inputs: &[PathBuf], figures: impl FnOnce() -> Vec<Figure>) -> Result<()> {
-        let Some(path) = &self.plot else { return Ok(()) };
-        let figures = figures();
-        anyhow::ensure!(
-            !figures.is_empty(),
-            "nothing to plot: these logs have no prices and no gaps"
-        );
-        output::save(path, inputs, |out| chart::write(out, &figures))?;
-        output::say(&format!("Wrote {}", path.display()));
-        Ok(())
+        if let Some(Document { path, format }) = self.document {
+            report.save(path, format)?;
+        }
+        self.output.show(&report)
     }
 }

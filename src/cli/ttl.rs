@@ -1,10 +1,8 @@
 use anyhow::Result;
+use cachereplay::By;
 
-use super::input::{Destination, Input};
-use super::output::Output;
-use super::report::Plot;
-use crate::analysis::{By, ttl};
-use crate::report::view;
+use super::input::{Destination, Input, one_of};
+use super::output::{Output, Plot};
 
 /// 5m, 1h, a mix, or keep-alive pings?
 #[derive(clap::Args)]
@@ -13,7 +11,7 @@ use crate::report::view;
 )]
 pub struct Args {
     /// Also advise on each of these groups
-    #[arg(long, value_delimiter = ',', default_value = "agent")]
+    #[arg(long, value_delimiter = ',', default_value = "agent", value_parser = one_of(By::ALL))]
     by: Vec<By>,
     #[command(flatten)]
     destination: Destination,
@@ -26,11 +24,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(mut self) -> Result<()> {
-        let loaded = self.destination.load(&self.input)?;
-        let selection = loaded.selection();
-        let report = ttl::ttl(&selection, self.destination.replay(&selection), &self.by)?;
-        self.plot.save(&loaded.files, || view::overview::ttl_figures(&report))?;
-        self.output.show(&report, &loaded.warnings(&report.warnings), view::ttl)
+    pub fn run(self) -> Result<()> {
+        let mut advice = self.destination.load(&self.input)?.analysis().ttl(&self.by)?;
+        self.plot.save(&mut advice)?;
+        self.output.show(&advice)
     }
 }

@@ -1,10 +1,8 @@
 use anyhow::Result;
+use cachereplay::Depth;
 
-use super::input::{self, Input};
+use super::input::Input;
 use super::output::Output;
-use crate::analysis::validate::validate;
-use crate::read::Depth;
-use crate::report::view;
 
 /// How far can the simulation be trusted on these logs?
 #[derive(clap::Args)]
@@ -25,10 +23,9 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut catalog = self.input.catalog()?;
         if let Some(given) = &self.provider {
-            let name = input::provider_name(given, &mut catalog)?;
-            catalog.host = Some(catalog.provider(&name)?.name().to_owned());
+            let name = catalog.resolve_provider(given)?;
+            catalog.set_recorded_provider(&name)?;
         }
-        let loaded = self.input.load_with(catalog, Depth::Prefixes)?;
-        self.output.show(&validate(&loaded.selection()), &loaded.trace.warnings, view::validate)
+        self.output.show(&self.input.load_with(catalog, Depth::Prefixes)?.analysis().validate()?)
     }
 }

@@ -6,42 +6,65 @@ pub(crate) mod biller;
 mod coding_agent;
 mod request_log;
 
-use std::fmt;
-
-use clap::ValueEnum;
 use fastrand::Rng;
 
 use crate::units::{Duration, Time, Ttl};
 
-pub const SEED: u64 = 1;
 const MODEL: &str = "claude-sonnet-4-6";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+/// Synthetic traffic to try things on. It displays as its name, and is parsed from that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Sample {
-    /// Claude Code transcripts, with subagents, pauses and rewritten history
+    /// Transcripts of a coding agent.
     CodingAgent,
-    /// A request log with a clock on top of the system prompt
+    /// A request log with a clock in its prefix.
     SupportBot,
-    /// The same traffic without the clock
+    /// The same without the clock.
     SupportBotFixed,
-    /// A layered log with memory writes and subagents
+    /// A log that names its layers.
     LayeredAgent,
-    /// One-shot requests that open with a large scaffold
+    /// Requests that each start a conversation.
     WebhookWorker,
 }
 
 impl Sample {
-    pub fn file_name(self) -> String {
+    /// The seed of the traffic that [`Loader::read_sample`](crate::Loader::read_sample) reads.
+    pub const SEED: u64 = 1;
+
+    /// What it holds, in a line.
+    pub fn about(self) -> &'static str {
+        match self {
+            Sample::CodingAgent => {
+                "Claude Code transcripts, with subagents, pauses and rewritten history"
+            }
+            Sample::SupportBot => "A request log with a clock on top of the system prompt",
+            Sample::SupportBotFixed => "The same traffic without the clock",
+            Sample::LayeredAgent => "A layered log with memory writes and subagents",
+            Sample::WebhookWorker => "One-shot requests that open with a large scaffold",
+        }
+    }
+
+    /// How the ids in its file begin, as JSON. No real log has such ids.
+    pub(crate) fn id_prefix(self) -> String {
+        match self {
+            Sample::CodingAgent => r#""uuid":"demo-"#.to_owned(),
+            _ => format!(r#""id":"msg_{self}-"#),
+        }
+    }
+
+    pub(crate) fn file_name(self) -> String {
         format!("{self}.jsonl")
     }
 
-    /// As it stands in `datasets/`.
-    pub fn standard(self) -> String {
-        self.write(SEED, Ttl::Short)
+    /// The sample as it stands in `datasets/`.
+    pub(crate) fn standard(self) -> String {
+        self.write(Sample::SEED, Ttl::Short)
     }
 
     /// The seed alone decides the traffic; `ttl` changes only its markers and bills.
-    pub fn write(self, seed: u64, ttl: Ttl) -> String {
+    pub(crate) fn write(self, seed: u64, ttl: Ttl) -> String {
         let random = &mut Rng::with_seed(seed);
         let calls = match self {
             Sample::CodingAgent => return coding_agent::transcripts(random, ttl),
@@ -51,12 +74,6 @@ impl Sample {
             Sample::WebhookWorker => applications::webhook_worker(random),
         };
         request_log::write(calls, &self.to_string(), ttl)
-    }
-}
-
-impl fmt::Display for Sample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
     }
 }
 

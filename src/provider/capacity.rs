@@ -2,8 +2,8 @@
 
 use crate::units::Tokens;
 
-/// `64000`, `500k`, `1.5M` or `2B` tokens.
-pub(crate) fn parse_capacity(text: &str) -> Result<Tokens, String> {
+/// Parses the size of a cache: `64000`, `500k`, `1.5M` or `2B` tokens.
+pub fn parse_capacity(text: &str) -> Result<Tokens, String> {
     let lower = text.trim().to_lowercase();
     let units = [('k', 1e3), ('m', 1e6), ('b', 1e9)];
     let scaled = units.iter().find_map(|&(unit, size)| Some((lower.strip_suffix(unit)?, size)));

@@ -14,7 +14,9 @@ mod hashes;
 mod hermes;
 pub(crate) mod json;
 mod lines;
+mod logged_call;
 mod opencode;
+mod own_output;
 mod packed;
 mod pi;
 mod raw;
@@ -31,16 +33,21 @@ use std::{env, fs, io};
 
 pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment};
 use json::Keys;
+pub use logged_call::LoggedCall;
+pub(crate) use logged_call::log_of_calls;
+pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;
 use record::{BadLines, Refusal};
 pub(crate) use record::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use source::Input;
 pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
-pub(crate) use table::{Columns, Tables};
+pub use table::Columns;
+pub(crate) use table::Tables;
 
 use crate::error::{Error, Result};
-use crate::text::plural;
+use crate::text::{one_line, plural};
+pub(crate) use crate::trace::Depth;
 use crate::warning::{Warning, WarningKind};
 
 const FORMATS: &[Format] = &[
@@ -88,23 +95,8 @@ struct DefaultLocation {
     inside: &'static str,
 }
 
-/// How much of the logs a command needs. Totals are the same at every depth.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Depth {
-    Bills,
-    #[default]
-    Prefixes,
-    /// Prefixes, and the text of each distinct block, for telling how two differ.
-    Text,
-}
-
-/// Told how far a read has come.
-pub(crate) trait Progress: Sync {
-    fn begin(&self, _bytes: u64) {}
-    fn advance(&self, _bytes: u64) {}
-}
-
-impl Progress for () {}
+/// Is told of each run of bytes that has been read.
+type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
 pub(crate) struct Context<'a> {
     /// Lines that hold no usage may be passed over, and with them the links and start times.
@@ -113,7 +105,7 @@ pub(crate) struct Context<'a> {
     pub strict: bool,
     pub tables: &'a Tables,
     pub store: &'a ContentStore,
-    pub progress: &'a dyn Progress,
+    pub progress: Progress<'a>,
 }
 
 /// Every place where an agent is known to keep logs, whether or not it exists.
@@ -167,57 +159,83 @@ fn recognise(input: &Input<'_>, context: &Context<'_>) -> Option<&'static Format
     candidates.find_map(|keys| formats().find(|format| fits(format, &keys)))
 }
 
+/// Recognises a format, and reads further into a file whose first lines are very long.
+fn format_of(input: &mut Input<'_>, context: &Context<'_>) -> Option<&'static Format> {
+    let mut format = recognise(input, context);
+    while format.is_none() && input.look_further() {
+        format = recognise(input, context);
+    }
+    format
+}
+
+/// Whether a file is in one of the formats of logs, to judge by how it begins.
+pub(crate) fn is_log(path: &Path) -> io::Result<bool> {
+    let context = Context {
+        bills_only: true,
+        strict: false,
+        tables: &Tables::default(),
+        store: &ContentStore::new(Depth::Bills),
+        progress: &|_| {},
+    };
+    // The path is made absolute so that a file called `-` is not taken for standard input.
+    let source = Source { path: fs::canonicalize(path)?, named: true, bytes: 0, memory: None };
+    let mut input = source.open(context.progress)?;
+    Ok(!own_output::is_result(&input.head) && format_of(&mut input, &context).is_some())
+}
+
 enum Outcome {
     Read(Log),
-    Skipped { path: PathBuf, named: bool },
-    Failed(Error),
+    /// The file is a result of an earlier run.
+    OwnOutput,
+    UnknownFormat,
+    Failed(io::Error),
 }
 
 fn read_one(source: Source, context: &Context<'_>) -> Outcome {
-    let (path, named) = (source.path.clone(), source.named);
-    match source.open(context.progress) {
-        Err(cause) => Outcome::Failed(Error::Io { path, cause }),
-        Ok(input) if input.is_small() && input.head.trim_ascii().is_empty() => {
-            Outcome::Read(Log::default())
+    let mut input = match source.open(context.progress) {
+        Ok(input) => input,
+        Err(cause) => return Outcome::Failed(cause),
+    };
+    if input.is_small() && input.head.trim_ascii().is_empty() {
+        return Outcome::Read(Log::default());
+    }
+    if own_output::is_result(&input.head) {
+        return Outcome::OwnOutput;
+    }
+    let Some(format) = format_of(&mut input, context) else { return Outcome::UnknownFormat };
+    let path = input.name.clone();
+    let mut log = (format.read)(input, context);
+    match log.refusal {
+        None => {
+            // The records are moved to a list of their size, so that the room they grew in serves
+            // the next file.
+            let records = log.records.drain(..).collect();
+            Outcome::Read(Log { path, records, ..log })
         }
-        Ok(mut input) => {
-            let name = input.name.clone();
-            let mut format = recognise(&input, context);
-            while format.is_none() && input.look_further() {
-                format = recognise(&input, context);
-            }
-            let mut log = match format {
-                Some(format) => (format.read)(input, context),
-                None => Log::refused(Refusal::Unrelated),
-            };
-            match log.refusal {
-                None => {
-                    // Moved rather than shrunk, so that the room it grew in serves the next file.
-                    let records = log.records.drain(..).collect();
-                    Outcome::Read(Log { path: name, records, ..log })
-                }
-                Some(Refusal::Unrelated) => Outcome::Skipped { path, named },
-                Some(Refusal::Unreadable(reason)) => {
-                    Outcome::Failed(Error::Io { path, cause: io::Error::other(reason) })
-                }
-            }
-        }
+        Some(Refusal::Unrelated) => Outcome::UnknownFormat,
+        Some(Refusal::Unreadable(reason)) => Outcome::Failed(io::Error::other(reason)),
     }
 }
 
-/// Reads all sources in parallel. The logs come back in the sources' order.
+/// Reads all sources in parallel. It returns their logs, in the sources' order, and the files that
+/// count as inputs: all but earlier results, and unrelated files that only lay in a folder.
 pub(crate) fn read_all(
     sources: Vec<Source>,
     context: &Context<'_>,
     warnings: &mut Vec<Warning>,
-) -> Result<Vec<Log>> {
-    let mut unread = Vec::new();
-    context.progress.begin(sources.iter().map(|source| source.bytes).sum());
-    let outcomes: Vec<Outcome> =
-        sources.into_par_iter().with_max_len(1).map(|source| read_one(source, context)).collect();
+) -> Result<(Vec<Log>, Vec<PathBuf>)> {
+    let read = |source: Source| {
+        let file = source.memory.is_none().then(|| source.path.clone());
+        (source.path.clone(), file, source.named, read_one(source, context))
+    };
+    let outcomes: Vec<_> = sources.into_par_iter().with_max_len(1).map(read).collect();
 
-    let (mut logs, mut skipped, mut any_named) = (Vec::new(), Vec::new(), false);
-    for outcome in outcomes {
+    let mut logs = Vec::new();
+    let mut inputs = Vec::new();
+    let mut unread = Vec::new();
+    let mut skipped = Vec::new();
+    let mut skipped_a_named_file = false;
+    for (path, file, named, outcome) in outcomes {
         match outcome {
             Outcome::Read(mut log) => {
                 log.warnings.retain(|warning| !warnings.contains(warning));
@@ -226,34 +244,38 @@ pub(crate) fn read_all(
                     format!("{}:{line}: {reason}; the rest of the file was not read", log.path)
                 }));
                 logs.push(log);
+                inputs.extend(file);
             }
-            Outcome::Skipped { path, named: true } if context.strict => {
+            Outcome::OwnOutput if !named => {}
+            Outcome::OwnOutput | Outcome::UnknownFormat if named && context.strict => {
                 return Err(Error::Invalid(unknown_format(&[path], true)));
             }
-            Outcome::Skipped { path, named } => {
-                any_named |= named;
+            Outcome::UnknownFormat if named => {
+                skipped_a_named_file = true;
                 skipped.push(path);
+                inputs.extend(file);
             }
-            Outcome::Failed(error) if context.strict => return Err(error),
-            Outcome::Failed(error) => unread.push(error.to_string()),
+            Outcome::OwnOutput | Outcome::UnknownFormat => skipped.push(path),
+            Outcome::Failed(cause) if context.strict => return Err(Error::Io { path, cause }),
+            Outcome::Failed(cause) => {
+                unread.push(Error::Io { path, cause }.to_string());
+                inputs.extend(file);
+            }
         }
     }
-    if let Some(first) = unread.first().filter(|_| context.strict) {
-        return Err(Error::Invalid(first.clone()));
+    if context.strict
+        && let Some(first) = unread.first()
+    {
+        return Err(Error::Invalid(one_line(first)));
     }
     warnings.extend(unreadable(unread));
     if !skipped.is_empty() {
-        let surprises = any_named || logs.iter().all(|log| log.records.is_empty());
-        warnings.push(Warning::new(WarningKind::SkippedFiles, unknown_format(&skipped, surprises)));
+        let needs_help = skipped_a_named_file || logs.iter().all(|log| log.records.is_empty());
+        let message = unknown_format(&skipped, needs_help);
+        warnings.push(Warning::new(WarningKind::SkippedFiles, message));
     }
-    match bad_lines(&logs) {
-        Some(message) if context.strict => return Err(Error::Invalid(message)),
-        Some(message) => {
-            warnings.push(Warning::new(WarningKind::BadLines, format!("skipped {message}")))
-        }
-        None => {}
-    }
-    Ok(logs)
+    report_bad_lines(&logs, context.strict, warnings)?;
+    Ok((logs, inputs))
 }
 
 /// A warning for each of the first files that could not be read to their end, and one for the rest.
@@ -274,20 +296,27 @@ fn unknown_format(paths: &[PathBuf], with_help: bool) -> String {
     format!(
         "skipped {} in no known format: {}{}{}",
         plural(paths.len(), "file"),
-        first.join(", "),
+        one_line(&first.join(", ")),
         if paths.len() > first.len() { " and more" } else { "" },
         if with_help { &help } else { "" },
     )
 }
 
-fn bad_lines(logs: &[Log]) -> Option<String> {
+fn report_bad_lines(logs: &[Log], strict: bool, warnings: &mut Vec<Warning>) -> Result<()> {
     let count: usize = logs.iter().map(|log| log.bad_lines.count).sum();
-    let shown = logs.iter().flat_map(|log| {
-        log.bad_lines
-            .first
-            .iter()
-            .map(|(line, reason)| format!("\n  {}:{line}: {reason}", log.path))
+    if count == 0 {
+        return Ok(());
+    }
+    let places = logs.iter().flat_map(|log| {
+        log.bad_lines.first.iter().map(|(line, reason)| format!("{}:{line}: {reason}", log.path))
     });
-    let shown: String = shown.take(BadLines::SHOWN).collect();
-    (count > 0).then(|| format!("{}:{shown}", plural(count, "bad line")))
+    let lines = plural(count, "bad line");
+    let heading = if strict { format!("{lines}:") } else { format!("skipped {lines}:") };
+    let warning =
+        Warning::new(WarningKind::BadLines, heading).listing(places.take(BadLines::SHOWN));
+    if strict {
+        return Err(Error::Invalid(warning.message));
+    }
+    warnings.push(warning);
+    Ok(())
 }

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 
 use super::Progress;
 use super::buffer::{Buffer, CHUNK_BYTES};
+use super::own_output::is_unfinished;
 use super::packed::unpacked;
 use crate::error::{Error, Result};
 use crate::trace::Name;
@@ -37,7 +38,7 @@ impl Source {
         Source { path: name.into(), named: true, bytes: bytes.len() as u64, memory: Some(bytes) }
     }
 
-    pub(super) fn open(self, progress: &dyn Progress) -> io::Result<Input<'_>> {
+    pub(super) fn open(self, progress: Progress<'_>) -> io::Result<Input<'_>> {
         let is_file = self.memory.is_none() && self.path != Path::new("-") && self.bytes > 0;
         let raw: Box<dyn Read + Send> = match self.memory {
             Some(bytes) => Box::new(Cursor::new(bytes)),
@@ -103,9 +104,9 @@ impl Input<'_> {
 
     /// All of a file that is one document rather than lines.
     pub fn whole(self) -> io::Result<Vec<u8>> {
-        let within_limit = |bytes: u64| match bytes < MAX_DOCUMENT_BYTES {
-            true => Ok(()),
-            false => Err(io::Error::other("a document is larger than the limit of 1 GiB")),
+        let within_limit = |bytes: u64| match bytes {
+            ..MAX_DOCUMENT_BYTES => Ok(()),
+            _ => Err(io::Error::other("a document is larger than the limit of 1 GiB")),
         };
         let known = self.file.and_then(|path| fs::metadata(path).ok()).map_or(0, |meta| meta.len());
         within_limit(known)?;
@@ -124,12 +125,12 @@ impl Input<'_> {
 
 struct Counted<'a, R> {
     inner: R,
-    progress: &'a dyn Progress,
+    progress: Progress<'a>,
 }
 
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|&count| self.progress.advance(count as u64))
+        self.inner.read(buffer).inspect(|&count| (self.progress)(count as u64))
     }
 }
 
@@ -144,7 +145,9 @@ impl Read for Failed {
 
 /// Every file under `paths`, once each, in an order that does not depend on theirs.
 pub(crate) fn find(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec<Source>> {
-    let (mut found, mut walked, mut unread) = (Vec::new(), HashSet::default(), Vec::new());
+    let mut found = Vec::new();
+    let mut walked = HashSet::default();
+    let mut unread = Vec::new();
     for root in paths {
         if root == Path::new("-") {
             found.push((root.clone(), root.clone(), true));
@@ -181,7 +184,7 @@ pub(crate) fn find(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec
                 }
                 folders.push(real);
             // A pipe is read only when it is named: inside a folder it would block for ever.
-            } else if named || entry.file_type().is_file() {
+            } else if named || (entry.file_type().is_file() && !is_unfinished(entry.path())) {
                 found.push((real, entry.into_path(), named));
             }
         }

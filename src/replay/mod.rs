@@ -172,6 +172,7 @@ impl<'a> Replay<'a> {
 
     /// Where the requests of each recorded route go.
     pub(crate) fn targets(&self) -> Result<Vec<Target<'a>>> {
+        self.trace.depth.require(crate::trace::Depth::Prefixes)?;
         self.trace.routes.iter().map(|route| Target::of(route, self)).collect()
     }
 

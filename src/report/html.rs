@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use super::chart::{self, NARROW, WIDE};
 use super::page::spans;
-use super::terminal::strip_control_chars;
 use super::{Figure, Item, Page, Stat, Table};
+use crate::text::strip_control_chars;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::page::spans;
-use super::terminal::strip_control_chars;
 use super::{Figure, Item, Page, Stat, Table};
+use crate::text::{one_line, strip_control_chars};
 
 /// A longer table is folded away.
 const SHORT_TABLE: usize = 16;
@@ -53,7 +53,7 @@ fn block(item: &Item) -> Option<String> {
 /// One line that is no markup, formula, link or mention.
 fn escaped(text: &str) -> String {
     let mut line = String::new();
-    for letter in strip_control_chars(text).replace('\n', " ").chars() {
+    for letter in one_line(text).chars() {
         if "\\`*_[]<>|~&#$".contains(letter) {
             line.push('\\');
         }

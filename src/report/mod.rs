@@ -7,7 +7,6 @@ pub mod chart;
 #[cfg(feature = "polars")]
 pub mod frame;
 pub mod html;
-pub mod json;
 pub mod markdown;
 mod page;
 pub mod stored;

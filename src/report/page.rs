@@ -1,6 +1,7 @@
 //! A result as headings, sentences, tables and charts, for any writer.
 
 use super::chart::Chart;
+use crate::text::one_line;
 
 #[derive(Clone, Debug, Default)]
 pub struct Page {
@@ -92,6 +93,11 @@ pub fn spans(text: &str) -> Vec<(&str, bool)> {
     if is_paired && parts.iter().all(is_sound) { parts } else { vec![(text, false)] }
 }
 
+/// A line break comes only from a view's list of lines, so that a name from a log cannot add one.
+fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    lines.into_iter().map(|line| one_line(line.as_ref())).collect::<Vec<_>>().join("\n")
+}
+
 impl Page {
     pub fn heading(&mut self, text: impl Into<String>) {
         self.items.push(Item::Heading(text.into()));
@@ -101,12 +107,20 @@ impl Page {
         self.items.push(Item::Lead(text.into()));
     }
 
-    pub fn text(&mut self, text: impl Into<String>) {
-        self.items.push(Item::Text(text.into()));
+    pub fn text(&mut self, text: impl AsRef<str>) {
+        self.text_lines([text]);
     }
 
-    pub fn note(&mut self, text: impl Into<String>) {
-        self.items.push(Item::Note(text.into()));
+    pub fn note(&mut self, text: impl AsRef<str>) {
+        self.note_lines([text]);
+    }
+
+    pub fn text_lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.items.push(Item::Text(joined(lines)));
+    }
+
+    pub fn note_lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.items.push(Item::Note(joined(lines)));
     }
 
     pub fn table(&mut self, table: Table) {

@@ -40,24 +40,27 @@ pub(crate) const PRESETS: &[(&str, &str)] = presets![
     "reasonix",
 ];
 
-/// What a comparison can price: a strategy, or the floor under all strategies.
+/// What a comparison can price: a strategy, or the floor under all strategies. Parse one from the
+/// name of a preset or the path of a file.
 #[derive(Clone, Debug)]
-pub(crate) enum Candidate {
+#[non_exhaustive]
+pub enum Candidate {
     /// The cheapest that any markers, TTLs and pings could have been. No client can follow it.
     Hindsight,
+    /// A preset or a file.
     File(StrategyFile),
 }
 
 impl Candidate {
     /// One of those that `cachereplay strategies` lists.
-    pub fn listed(name: &str) -> Result<Candidate> {
+    pub(crate) fn listed(name: &str) -> Result<Candidate> {
         if name == HINDSIGHT {
             return Ok(Candidate::Hindsight);
         }
         StrategyFile::listed(name).map(Candidate::File)
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         match self {
             Candidate::Hindsight => HINDSIGHT,
             Candidate::File(file) => &file.name,

@@ -11,8 +11,8 @@ pub(crate) mod plan;
 mod profile;
 
 pub use assembly::Assembly;
-pub use file::StrategyFile;
-pub(crate) use file::{Candidate, HINDSIGHT, PRESETS};
+pub use file::{Candidate, StrategyFile};
+pub(crate) use file::{HINDSIGHT, PRESETS};
 pub use outline::Outline;
 pub(crate) use profile::Profile;
 

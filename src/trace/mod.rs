@@ -2,6 +2,7 @@
 
 mod block;
 mod chains;
+mod depth;
 mod layer;
 mod request;
 pub(crate) mod stored;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub(crate) use block::{Block, Boundary, Content, Digest, Kind, Markable};
 pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
+pub use depth::Depth;
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
 pub use request::{Agent, Marker};
 pub(crate) use request::{Evidence, Markers, Request, Residual, Route, Tariff, Thread};
@@ -34,6 +36,9 @@ pub struct Trace {
     /// Calls that the logs show to have happened, without their usage.
     pub(crate) unlogged_calls: usize,
     pub(crate) warnings: Vec<Warning>,
+    pub(crate) depth: Depth,
+    /// The files that it was read from, which no output may replace.
+    pub(crate) files: Arc<[std::path::PathBuf]>,
 }
 
 impl Trace {

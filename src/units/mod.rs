@@ -9,5 +9,4 @@ pub use money::Money;
 pub(crate) use money::Rate;
 pub use time::{Duration, Time};
 pub use tokens::{Tokens, Usage};
-pub(crate) use ttl::AskedTtl;
-pub use ttl::Ttl;
+pub use ttl::{AskedTtl, Ttl};

@@ -21,7 +21,8 @@ impl Money {
         self.0 as f64 / PICO
     }
 
-    pub(crate) fn from_usd(usd: f64) -> Money {
+    /// An amount in dollars.
+    pub fn from_usd(usd: f64) -> Money {
         Money((usd * PICO).round() as i128)
     }
 

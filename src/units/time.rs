@@ -22,7 +22,8 @@ impl Time {
         Time(NonZeroU64::new(unix_millis.abs_diff(i64::MIN)).unwrap_or(NonZeroU64::MIN))
     }
 
-    pub(crate) fn from_unix_millis(millis: i64) -> Time {
+    /// The instant so many milliseconds after the Unix epoch.
+    pub fn from_unix_millis(millis: i64) -> Time {
         Time::new(
             millis.clamp(Timestamp::MIN.as_millisecond(), Timestamp::MAX.as_millisecond() - 1),
         )

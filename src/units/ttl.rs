@@ -27,11 +27,17 @@ impl FromStr for Ttl {
     }
 }
 
-/// A TTL as a user wrote it. Its length may be another provider's.
+/// A TTL as a user wrote it, such as `1h`. A provider whose TTL has another length gets a warning.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct AskedTtl {
-    pub ttl: Ttl,
-    pub length: Option<Duration>,
+pub struct AskedTtl {
+    pub(crate) ttl: Ttl,
+    pub(crate) length: Option<Duration>,
+}
+
+impl From<Ttl> for AskedTtl {
+    fn from(ttl: Ttl) -> AskedTtl {
+        AskedTtl { ttl, length: None }
+    }
 }
 
 impl FromStr for AskedTtl {

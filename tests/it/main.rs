@@ -6,6 +6,7 @@ mod cost;
 mod explain;
 mod export;
 mod inputs;
+mod library;
 mod plan;
 mod providers;
 mod replay;

@@ -1,37 +1,54 @@
 //! Why a request can miss the cache, and what to do about each.
 
-use std::fmt;
-
-use clap::ValueEnum;
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ValueEnum)]
+/// Why a request missed the cache. It displays as its name, and is parsed from that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum Cause {
+    /// The first use of a prompt.
     Cold,
+    /// A pause that outlasted the cache.
     Expired,
+    /// A clock or other per-request value in the prefix.
     Timestamp,
+    /// A tool added, removed or edited.
     ToolsChanged,
+    /// The same items in another order.
     Reordered,
+    /// A change of white space alone.
     Whitespace,
+    /// The same text in another format.
     Formatting,
+    /// Per-user data in a prefix that sessions could share.
     PerUser,
+    /// A rewritten part of the system prompt.
     LayerChanged,
+    /// Earlier messages edited or dropped.
     HistoryRewritten,
+    /// A history replaced by a shorter one.
     Compaction,
+    /// A switch of model within a conversation.
     ModelChanged,
+    /// A change of a setting that is part of the cache key.
     SettingsChanged,
+    /// A turn too long for the provider to look back over.
     Lookback,
+    /// A prefix too short to be cached.
     BelowMinimum,
+    /// Repeated tokens that no cache marker covers.
     Unmarked,
+    /// Parallel requests that raced one write.
     Concurrent,
+    /// A miss for which the logs show no reason.
     Unexplained,
 }
 
 impl Cause {
     /// What happened, in a few words.
-    pub fn about(self) -> &'static str {
+    pub(crate) fn about(self) -> &'static str {
         match self {
             Cause::Cold => "the first use of a prompt",
             Cause::Expired => "a pause that outlasted the cache",
@@ -54,7 +71,7 @@ impl Cause {
         }
     }
 
-    pub fn fix(self) -> &'static str {
+    pub(crate) fn fix(self) -> &'static str {
         match self {
             Cause::Cold => "None is needed: every prompt is paid for once.",
             Cause::Expired => "Ask for the long TTL on every marker.",
@@ -82,7 +99,7 @@ impl Cause {
     }
 
     /// The fix for somebody who uses an agent, and does not write its prompts.
-    pub fn habit(self) -> Option<&'static str> {
+    pub(crate) fn habit(self) -> Option<&'static str> {
         Some(match self {
             Cause::ToolsChanged => "Connect MCP servers and plugins before a session, not in it.",
             Cause::LayerChanged => "Change instructions, modes and versions between sessions.",
@@ -92,11 +109,5 @@ impl Cause {
             Cause::Unmarked => "Turn the client's caching on, and let no gateway strip it.",
             _ => return None,
         })
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
     }
 }

@@ -113,7 +113,7 @@ pub(super) fn build(
             placed.insert(0, Marker { at: head, ttl: Ttl::Short });
         }
         if let Some(reason) = rules.refusal(&placed, chains).or(conflict) {
-            refusals.push(format!("\n  {}: {reason}", request.id));
+            refusals.push(format!("{}: {reason}", request.id));
             // A bill shows that something on the way mended the request.
             if request.billed.is_none() {
                 placed.clear();
@@ -123,12 +123,12 @@ pub(super) fn build(
         (request.prompt, request.markers) = (prompt, Markers { placed, implicit: body.implicit });
     }
     if !refusals.is_empty() {
-        let (count, first) =
-            (plural(refusals.len(), "request"), refusals[..refusals.len().min(5)].concat());
+        let count = plural(refusals.len(), "request");
         let message = format!(
-            "the API would refuse {count}; without a bill, such a request is replayed uncached:{first}"
+            "the API would refuse {count}; without a bill, such a request is replayed uncached:"
         );
-        trace.warnings.push(Warning::new(WarningKind::Refused, message));
+        refusals.truncate(5);
+        trace.warnings.push(Warning::new(WarningKind::Refused, message).listing(refusals));
     }
     let stored = bodies.iter().filter(|(_, body)| body.stored_system).count();
     if stored > 0 {

@@ -143,9 +143,9 @@ impl Field {
     }
 }
 
-/// What `--columns` says: `time=When,uncached=Tokens in,dates=dmy`.
+/// What a usage table's headers mean. Parse it from `time=When,uncached=Tokens in,dates=dmy`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Columns {
+pub struct Columns {
     given: Vec<(Field, String)>,
     pub(super) dates: Option<DayOrder>,
     /// Whether each row sums many requests.

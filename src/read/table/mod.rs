@@ -8,7 +8,7 @@ mod input;
 mod records;
 mod rows;
 
-pub(crate) use columns::Columns;
+pub use columns::Columns;
 use columns::{Field, Header};
 use jiff::tz::TimeZone;
 

@@ -9,7 +9,7 @@ pub use plotters::style::text_anchor::HPos as Align;
 use plotters::style::text_anchor::{Pos, VPos};
 
 use super::Color;
-use crate::report::terminal::strip_control_chars;
+use crate::text::strip_control_chars;
 
 pub type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
 pub type Point = (i32, i32);

@@ -121,5 +121,5 @@ fn ranking(comparison: &Comparison, page: &mut Page) {
         );
     }
     notes.extend(comparison.agreement.map(agreement));
-    page.note(notes.join("\n"));
+    page.note_lines(notes);
 }

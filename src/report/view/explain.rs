@@ -24,7 +24,7 @@ pub fn explain(explanation: &Explanation, shown: usize, zone: &TimeZone) -> Page
     let fixes: Vec<String> = faults.zip(1..).map(|(group, rank)| fix(group, rank)).collect();
     if !fixes.is_empty() {
         page.heading("Fixes");
-        page.text(fixes.join("\n"));
+        page.text_lines(fixes);
     }
     if let Some(saving) = explanation.joint_saving_usd {
         page.text(format!("One change hides another here. Stopping all at once saves {saving}."));
@@ -208,7 +208,7 @@ fn misses(explanation: &Explanation, shown: usize, zone: &TimeZone, page: &mut P
         faults.truncate(shown);
     }
     page.heading(if faults.len() == total { "Misses" } else { "The dearest miss of each kind" });
-    faults.iter().for_each(|miss| page.text(describe(miss, zone)));
+    faults.iter().for_each(|miss| page.text_lines(describe(miss, zone)));
     if total > faults.len() {
         let more = total - faults.len();
         let hint = match explanation.timeline {
@@ -219,11 +219,11 @@ fn misses(explanation: &Explanation, shown: usize, zone: &TimeZone, page: &mut P
     }
 }
 
-fn describe(Miss { id, session, at, finding, usd, .. }: &Miss, zone: &TimeZone) -> String {
+fn describe(Miss { id, session, at, finding, usd, .. }: &Miss, zone: &TimeZone) -> Vec<String> {
     let layer = finding.layer.as_ref().map(|layer| format!(" in {layer}")).unwrap_or_default();
     let cost = if *usd == Money::ZERO { String::new() } else { format!(", {usd}") };
-    let mut text = format!("{}{layer}: {} tokens{cost}", finding.cause, finding.lost_tokens);
-    let mut line = |line: String| text += &format!("\n  {line}");
+    let mut text = vec![format!("{}{layer}: {} tokens{cost}", finding.cause, finding.lost_tokens)];
+    let mut line = |line: String| text.push(format!("  {line}"));
     let place = finding.place.map(|place| {
         let byte = place.byte.map(|byte| format!(", byte {byte}")).unwrap_or_default();
         format!(" ({} block {}{byte})", place.part, place.block)

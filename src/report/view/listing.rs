@@ -27,11 +27,11 @@ pub fn providers(result: &Providers<'_>) -> Page {
         table.row(&[&provider.name, &cache, &lifetime, &minimum, &model, &checked]);
     }
     page.table(table);
-    page.note(
-        "* Best effort: a simulated hit is a ceiling.\n\
-         Rules differ by model. `cachereplay providers NAME` prints them all, with their sources and \
+    page.note_lines([
+        "* Best effort: a simulated hit is a ceiling.",
+        "Rules differ by model. `cachereplay providers NAME` prints them all, with their sources and \
          assumptions, as TOML that --provider reads.",
-    );
+    ]);
     page
 }
 
@@ -76,7 +76,7 @@ pub fn models(result: &Models<'_>) -> Page {
             "* Its price varies by date, hour or prompt size: `cachereplay models NAME` shows how.",
         );
         let sources: BTreeSet<String> = result.models.iter().map(source).collect();
-        page.note(Vec::from_iter(sources).join("\n"));
+        page.note_lines(sources);
     }
     page.note("US dollars per million tokens. A dash: no price of its own.");
     page
@@ -123,7 +123,7 @@ fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
     });
     let factors = (!factors.is_empty()).then(|| format!("Multipliers: {factors}."));
     let lines: Vec<String> = cache.into_iter().chain(factors).chain([source(entry)]).collect();
-    page.text(lines.join("\n"));
+    page.text_lines(lines);
 }
 
 fn rate_table(first: &str) -> Table {

@@ -6,22 +6,19 @@ pub fn optimize(optimum: &Optimum) -> Page {
     let mut page = Page::default();
     let (best, recorded) = (dollars(&optimum.best), dollars(&optimum.recorded));
     let numbered = |steps: &[String]| {
-        steps
-            .iter()
-            .zip(1..)
-            .map(|(step, number)| format!("{number}. {step}"))
-            .collect::<Vec<_>>()
-            .join("\n")
+        steps.iter().zip(1..).map(|(step, number)| format!("{number}. {step}")).collect::<Vec<_>>()
     };
     if optimum.changes.is_empty() {
         page.lead(format!("Nothing that was tried beats the recorded strategy, at {recorded}"));
     } else {
         page.lead(format!("{best} with these changes, against {recorded} as recorded"));
-        page.text(numbered(&optimum.changes));
+        page.text_lines(numbered(&optimum.changes));
         page.text(format!("The saving is {}.", estimate(&optimum.saving)));
     }
     if !optimum.rejected.is_empty() {
-        page.text(format!("This came closest:\n{}", numbered(&optimum.rejected)));
+        page.text_lines(
+            [vec!["This came closest:".to_owned()], numbered(&optimum.rejected)].concat(),
+        );
     }
     if !optimum.changes.is_empty() || !optimum.rejected.is_empty() {
         let mut table = Table::new(&["", ">sessions", ">recorded", ">changed", ">saving"]);

@@ -6,7 +6,7 @@ use crate::report::{Page, Table};
 use crate::text::plural;
 
 /// The totals, and the first `shown` requests.
-pub fn simulation(simulation: &Simulation<'_>, shown: usize, zone: &TimeZone) -> Page {
+pub fn simulation(simulation: &Simulation, shown: usize, zone: &TimeZone) -> Page {
     let (mut page, totals) = (Page::default(), &simulation.totals);
     page.lead(format!("{} for {}, simulated", dollars(totals), plural(totals.requests, "request")));
 

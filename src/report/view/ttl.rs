@@ -83,7 +83,7 @@ fn show_verdict(verdict: &Verdict, page: &mut Page) {
             best.name, best.usd_with_breaks
         ));
     }
-    page.note(notes.join("\n"));
+    page.note_lines(notes);
 }
 
 fn recommend(advice: &Advice, best: &Priced, page: &mut Page) {
@@ -164,5 +164,5 @@ fn show_gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>, page: &mut Page) {
     };
     let lines: Vec<String> =
         spread("Pauses", gaps.human).into_iter().chain(spread("Tool loops", gaps.tool)).collect();
-    page.text(lines.join("\n"));
+    page.text_lines(lines);
 }

@@ -3,7 +3,7 @@ use crate::report::words::share;
 use crate::report::{Page, Table};
 use crate::text::plural;
 
-pub fn validate(validation: &Validation<'_>) -> Page {
+pub fn validate(validation: &Validation) -> Page {
     let (mut page, all) = (Page::default(), validation.score);
     if all.compared == 0 {
         page.lead("Nothing to validate against");

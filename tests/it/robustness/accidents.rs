@@ -83,7 +83,7 @@ fn a_dead_link_is_named_and_what_is_linked_twice_or_in_a_loop_counts_once() {
 
 /// Runs a shell script in which `$0` is the command and `$1` the folder.
 #[cfg(unix)]
-fn shell(script: &str, scratch: &Scratch) -> (Option<i32>, String) {
+pub(super) fn shell(script: &str, scratch: &Scratch) -> (Option<i32>, String) {
     let mut shell = std::process::Command::new("bash");
     shell.env("HOME", scratch.path()).args(["-c", script, env!("CARGO_BIN_EXE_cachereplay")]);
     let output = shell.arg(scratch.path()).output().unwrap();

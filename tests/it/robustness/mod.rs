@@ -2,7 +2,9 @@
 
 mod accidents;
 mod limits;
+mod messages;
 mod mutations;
+mod outputs;
 mod saved;
 
 use serde_json::{Value, json};

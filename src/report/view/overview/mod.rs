@@ -32,7 +32,7 @@ pub fn summary(overview: &Overview, saved: Option<&Path>) -> Page {
         Some(path) => format!("Wrote {}", path.display()),
         None => "For the whole story, with charts, add -o report.html".to_owned(),
     };
-    page.note(format!("Dollars are list prices. {}\n{next}", trust::score(overview)));
+    page.note_lines([format!("Dollars are list prices. {}", trust::score(overview)), next]);
     page
 }
 

@@ -1,0 +1,436 @@
+//! The questions that can be put to a trace.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::answer::{Answer, Detail};
+use super::figures;
+use crate::analysis::explain::{Extras, explain_with};
+use crate::analysis::{
+    By, Filter, Selection, capacity, compare, cost, layers, optimize, overview, simulation, ttl,
+    validate,
+};
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::replay::{Ledger, Replay, Scope};
+use crate::strategy::{Candidate, PRESETS, Strategy};
+use crate::text::one_line;
+use crate::trace::{Depth, Trace};
+use crate::units::{AskedTtl, Time, Tokens};
+use crate::warning::Warning;
+use crate::zone::TimeZone;
+
+/// The analyses of the command line, on one trace.
+///
+/// The first methods say which requests count, and what to change about them. The others each run
+/// the command of their name. One that cannot honour a change fails, and never ignores it.
+#[derive(Clone)]
+#[must_use]
+pub struct Analysis<'a> {
+    pub(super) trace: &'a Trace,
+    catalog: &'a Catalog,
+    filter: Filter,
+    session: Option<&'a str>,
+    zone: TimeZone,
+    scope: Scope,
+    provider: Option<&'a str>,
+    model: Option<&'a str>,
+    strategy: Option<Chosen<'a>>,
+    marker_ttl: Option<AskedTtl>,
+    show_text: bool,
+    allow_rewrite: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Chosen<'a> {
+    Candidate(&'a Candidate),
+    Custom(&'a dyn Strategy),
+}
+
+/// What [`Analysis::compare`] combines. An empty list keeps what was recorded, except that a grid
+/// with nothing in it compares all preset strategies.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Grid {
+    strategies: Vec<Candidate>,
+    providers: Vec<String>,
+    models: Vec<String>,
+    ttls: Vec<AskedTtl>,
+}
+
+impl Grid {
+    /// Sets the strategies.
+    pub fn strategies(self, strategies: impl IntoIterator<Item = Candidate>) -> Grid {
+        Grid { strategies: strategies.into_iter().collect(), ..self }
+    }
+
+    /// Sets the providers, by their names in the catalog.
+    pub fn providers(self, names: impl IntoIterator<Item = impl Into<String>>) -> Grid {
+        Grid { providers: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Sets the models.
+    pub fn models(self, names: impl IntoIterator<Item = impl Into<String>>) -> Grid {
+        Grid { models: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Sets the TTLs to give every marker.
+    pub fn ttls(self, ttls: impl IntoIterator<Item = impl Into<AskedTtl>>) -> Grid {
+        Grid { ttls: ttls.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    fn resolve(&self, has_second_trace: bool) -> Result<compare::Grid> {
+        let Grid { mut strategies, providers, models, ttls } = self.clone();
+        if strategies.is_empty() {
+            let varies_nothing =
+                providers.is_empty() && models.is_empty() && ttls.is_empty() && !has_second_trace;
+            let names = PRESETS.iter().map(|preset| preset.0);
+            let wanted = names.filter(|&name| varies_nothing || name == "recorded");
+            strategies = wanted.map(str::parse).collect::<Result<_>>()?;
+        }
+        Ok(compare::Grid { strategies, providers, models, ttls, ..compare::Grid::default() })
+    }
+}
+
+/// Which requests count. Filters pick rows after a replay, so they chill no cache.
+impl<'a> Analysis<'a> {
+    /// All requests of `trace`, as recorded. Give it the catalog that the trace was read with.
+    pub fn new(trace: &'a Trace, catalog: &'a Catalog) -> Analysis<'a> {
+        Analysis {
+            trace,
+            catalog,
+            filter: Filter::default(),
+            session: None,
+            zone: TimeZone::default(),
+            scope: Scope::default(),
+            provider: None,
+            model: None,
+            strategy: None,
+            marker_ttl: None,
+            show_text: false,
+            allow_rewrite: false,
+        }
+    }
+
+    /// Counts requests from this instant on.
+    pub fn since(mut self, start: impl Into<Option<Time>>) -> Self {
+        self.filter.since = start.into();
+        self
+    }
+
+    /// Counts requests before this instant.
+    pub fn until(mut self, end: impl Into<Option<Time>>) -> Self {
+        self.filter.until = end.into();
+        self
+    }
+
+    /// Counts only the projects whose name holds this text.
+    pub fn project(mut self, text: impl Into<Option<&'a str>>) -> Self {
+        self.filter.project = text.into().map(str::to_owned);
+        self
+    }
+
+    /// Counts only the session with this id, or the only one whose id begins so. `explain` then
+    /// adds a timeline of its fingerprints.
+    pub fn session(self, id: impl Into<Option<&'a str>>) -> Self {
+        Analysis { session: id.into(), ..self }
+    }
+
+    /// Sets the zone of the days and dates in answers, in place of UTC.
+    pub fn time_zone(self, zone: TimeZone) -> Self {
+        Analysis { zone, ..self }
+    }
+
+    /// Sets which requests share a cache.
+    pub fn scope(self, scope: Scope) -> Self {
+        Analysis { scope, ..self }
+    }
+}
+
+/// What to change, and what to allow.
+impl<'a> Analysis<'a> {
+    /// Sends every request to the catalog's provider of this name, in `ttl`, `optimize`, `replay`,
+    /// `capacity` and the ledger.
+    pub fn provider(self, name: impl Into<Option<&'a str>>) -> Self {
+        Analysis { provider: name.into(), ..self }
+    }
+
+    /// Sends every request to this model, wherever a [`provider`](Analysis::provider) can be set.
+    pub fn model(self, name: impl Into<Option<&'a str>>) -> Self {
+        Analysis { model: name.into(), ..self }
+    }
+
+    /// Assembles and marks requests by this strategy, in `replay`, `capacity` and the ledger.
+    pub fn strategy(self, strategy: impl Into<Option<&'a Candidate>>) -> Self {
+        Analysis { strategy: strategy.into().map(Chosen::Candidate), ..self }
+    }
+
+    /// Like [`strategy`](Analysis::strategy), for one that is written in Rust. `capacity` takes none.
+    pub fn custom_strategy(self, strategy: &'a dyn Strategy) -> Self {
+        Analysis { strategy: Some(Chosen::Custom(strategy)), ..self }
+    }
+
+    /// Gives every marker this TTL, wherever a [`strategy`](Analysis::strategy) can be set.
+    pub fn marker_ttl(self, ttl: impl Into<Option<AskedTtl>>) -> Self {
+        Analysis { marker_ttl: ttl.into(), ..self }
+    }
+
+    /// Lets `explain` show prompt text: a short diff of each change.
+    pub fn show_text(self, show_text: bool) -> Self {
+        Analysis { show_text, ..self }
+    }
+
+    /// Lets `optimize` try compacting and pruning the history, which removes context.
+    pub fn allow_rewrite(self, allow_rewrite: bool) -> Self {
+        Analysis { allow_rewrite, ..self }
+    }
+}
+
+/// The commands. Each fails if no request counts.
+impl<'a> Analysis<'a> {
+    /// What was billed, and what did caching save?
+    pub fn cost(&self, by: &[By]) -> Result<Answer<figures::Cost>> {
+        let cost = cost::cost(&self.as_recorded(Depth::Bills)?, by);
+        if cost.totals.requests == 0 {
+            let message = "no request has a bill. Log `response.usage`, or estimate the cost with \
+                           `cachereplay replay`";
+            return Err(Error::Invalid(message.to_owned()));
+        }
+        let figures = figures::Cost {
+            totals: cost.totals,
+            saved_usd: cost.spend.saved_usd,
+            groups: cost.groups.iter().map(|group| (group.key.clone(), group.totals)).collect(),
+        };
+        Ok(self.answer(figures, Vec::new(), Detail::Cost(cost)))
+    }
+
+    /// 5m, 1h, a mix, or keep-alive pings? It also advises on each group.
+    pub fn ttl(&self, by: &[By]) -> Result<Answer<figures::TtlAdvice>> {
+        let selection = self.with_recorded_strategy(Depth::Prefixes)?;
+        let report = ttl::ttl(&selection, self.destination(&selection), by)?;
+        let advice = &report.main.advice;
+        let figures = figures::TtlAdvice {
+            recommended: advice.recommended.clone(),
+            setting: advice.setting.clone(),
+            saving_usd: advice.saving.usd,
+        };
+        Ok(self.answer(figures, report.warnings.clone(), Detail::Ttl(report)))
+    }
+
+    /// What broke the cache, and what is the fix worth?
+    pub fn explain(&self) -> Result<Answer<figures::Explanation>> {
+        let extras = Extras { text: self.show_text, timeline: self.session.is_some() };
+        let found = explain_with(&self.as_recorded(Depth::Text)?, extras)?;
+        let figures = figures::Explanation {
+            lost_usd: found.lost_usd,
+            causes: found.causes.iter().map(|group| (group.cause, group.usd)).collect(),
+        };
+        Ok(self.answer(figures, found.warnings.clone(), Detail::Explanation(found)))
+    }
+
+    /// Which strategy, provider, model or TTL is cheapest? The JSON and the text set the same grid
+    /// on a second recording beside it, if there is one to compare `against`.
+    pub fn compare(
+        &self,
+        grid: &Grid,
+        against: Option<&Analysis<'_>>,
+    ) -> Result<Answer<figures::Comparison>> {
+        let grid = grid.resolve(against.is_some())?;
+        let mut comparison = compare::compare(&self.as_recorded(Depth::Prefixes)?, &grid)?;
+        let mut warnings = comparison.warnings.clone();
+        if let Some(second) = against {
+            let other = compare::compare(&second.as_recorded(Depth::Prefixes)?, &grid)?;
+            warnings.extend(second.trace.warnings.iter().chain(&other.warnings).map(|warning| {
+                Warning { message: format!("second recording: {}", warning.message), ..*warning }
+            }));
+            comparison.against = Some(Box::new(other));
+        }
+        let rows = comparison.rows.iter().map(|cell| figures::ComparisonRow {
+            strategy: cell.strategy.clone(),
+            provider: cell.provider.clone(),
+            model: cell.model.clone(),
+            ttl: cell.ttl.clone(),
+            totals: cell.totals,
+        });
+        let figures = figures::Comparison { recorded: comparison.recorded, rows: rows.collect() };
+        let mut answer = self.answer(figures, warnings, Detail::Comparison(comparison));
+        answer.inputs.extend(against.into_iter().flat_map(Analysis::inputs));
+        Ok(answer)
+    }
+
+    /// What is the best strategy for this traffic?
+    pub fn optimize(&self) -> Result<Answer<figures::Optimum>> {
+        let selection = self.with_recorded_strategy(Depth::Prefixes)?;
+        let optimum =
+            optimize::optimize(&selection, self.destination(&selection), self.allow_rewrite)?;
+        let figures = figures::Optimum {
+            strategy: optimum.strategy.clone(),
+            best: optimum.best,
+            saving_usd: optimum.saving.usd,
+        };
+        Ok(self.answer(figures, optimum.warnings.clone(), Detail::Optimum(optimum)))
+    }
+
+    /// How far can the simulation be trusted on these logs? To try another provider's rules, call
+    /// [`Catalog::set_recorded_provider`] before reading them.
+    pub fn validate(&self) -> Result<Answer<figures::Validation>> {
+        let validation = validate::validate(&self.as_recorded(Depth::Prefixes)?);
+        let validate::Score { compared, exact, close, .. } = validation.score;
+        let figures = figures::Validation { compared, exact, close };
+        Ok(self.answer(figures, Vec::new(), Detail::Validation(validation)))
+    }
+
+    /// Which parts does the system prompt have, and how often does each change?
+    pub fn layers(&self) -> Result<Answer<figures::Listing>> {
+        let layout = layers::layers(&self.as_recorded(Depth::Prefixes)?);
+        let names = layout.layers.iter().map(|layer| layer.name.to_string()).collect();
+        Ok(self.answer(figures::Listing { names }, Vec::new(), Detail::Layers(layout)))
+    }
+
+    /// What happens, as recorded or with something changed? [`rows`](Analysis::rows) gives the
+    /// same replay request by request.
+    pub fn replay(&self) -> Result<Answer<figures::Simulation>> {
+        let (selection, ledger) = self.simulate()?;
+        let simulation = simulation::simulation(&selection, &ledger);
+        let figures = figures::Simulation { totals: simulation.totals, billed: simulation.billed };
+        Ok(self.answer(figures, ledger.warnings, Detail::Simulation(simulation)))
+    }
+
+    /// What does a self-hosted cache serve at each of these sizes?
+    pub fn capacity(&self, capacities: &[Tokens]) -> Result<Answer<figures::CapacityCurve>> {
+        let selection = self.selection(Depth::Prefixes)?;
+        let candidate = match self.strategy {
+            Some(Chosen::Candidate(candidate)) => candidate,
+            Some(Chosen::Custom(_)) => {
+                return Err(Error::Invalid("`capacity` takes no custom strategy".to_owned()));
+            }
+            None => &Candidate::listed("recorded")?,
+        };
+        let curve =
+            capacity::curve(&selection, self.destination(&selection), candidate, capacities)?;
+        let figures = figures::CapacityCurve {
+            points: curve.curve.iter().map(|point| (point.capacity, point.totals)).collect(),
+            unbounded: curve.unbounded,
+        };
+        Ok(self.answer(figures, curve.warnings.clone(), Detail::Curve(curve)))
+    }
+
+    /// What was spent, saved and wasted, and which changes are worth most?
+    pub fn report(&self) -> Result<Answer<figures::Report>> {
+        let mut overview = overview::overview(&self.as_recorded(Depth::Text)?)?;
+        let changes = overview.changes.iter().map(|change| (change.setting.clone(), change.usd));
+        let figures = figures::Report {
+            billed: overview.cost.totals,
+            lost_usd: overview.waste.lost_usd,
+            changes: changes.collect(),
+        };
+        let warnings = std::mem::take(&mut overview.warnings);
+        overview.warnings = Warning::fold(&self.all_warnings(warnings.clone()));
+        Ok(self.answer(figures, warnings, Detail::Report(overview)))
+    }
+
+    fn selection(&self, needed: Depth) -> Result<Selection<'a>> {
+        self.trace.depth.require(needed)?;
+        if self.trace.is_empty() {
+            let message = "no request found. Give the path of an agent's logs or of a request log, \
+                           or try --demo";
+            return Err(Error::Invalid(message.to_owned()));
+        }
+        let mut selection = Selection::new(self.trace, self.catalog, &self.filter);
+        selection.zone = self.zone.0.clone();
+        selection.scope = self.scope;
+        if selection.indices.is_empty() {
+            return Err(Error::Invalid(format!(
+                "no request is left of the {} found. Widen --since, --until or --project",
+                self.trace.len()
+            )));
+        }
+        match self.session {
+            Some(id) => only_session(&selection, id),
+            None => Ok(selection),
+        }
+    }
+
+    /// The requests, for an analysis that chooses strategies and TTLs itself.
+    fn with_recorded_strategy(&self, needed: Depth) -> Result<Selection<'a>> {
+        if self.strategy.is_some() || self.marker_ttl.is_some() {
+            let message = "only `replay`, `capacity` and the ledger take a strategy or a TTL";
+            return Err(Error::Invalid(message.to_owned()));
+        }
+        self.selection(needed)
+    }
+
+    /// The requests, for an analysis that starts from the traffic as it was.
+    pub(super) fn as_recorded(&self, needed: Depth) -> Result<Selection<'a>> {
+        if self.provider.is_some() || self.model.is_some() {
+            let message = "only `ttl`, `optimize`, `replay`, `capacity` and the ledger take a \
+                           provider or a model";
+            return Err(Error::Invalid(message.to_owned()));
+        }
+        self.with_recorded_strategy(needed)
+    }
+
+    fn destination(&self, selection: &Selection<'a>) -> Replay<'a> {
+        Replay {
+            provider: self.provider,
+            model: self.model,
+            ttl: self.marker_ttl,
+            ..selection.replay()
+        }
+    }
+
+    /// The requests, and a replay with every change that was asked for.
+    pub(super) fn simulate(&self) -> Result<(Selection<'a>, Ledger)> {
+        let selection = self.selection(Depth::Prefixes)?;
+        let replay = self.destination(&selection);
+        let ledger = match self.strategy {
+            Some(Chosen::Candidate(candidate)) => replay.run_candidate(candidate),
+            Some(Chosen::Custom(strategy)) => replay.strategy(strategy).run(),
+            None => replay.run(),
+        };
+        Ok((selection, ledger?))
+    }
+
+    pub(super) fn inputs(&self) -> Vec<PathBuf> {
+        self.trace.files.iter().chain(&self.catalog.paths).cloned().collect()
+    }
+
+    /// The trace's warnings, and then those of an analysis, each once.
+    fn all_warnings(&self, own: Vec<Warning>) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for warning in self.trace.warnings.iter().cloned().chain(own) {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
+        warnings
+    }
+
+    pub(super) fn answer<T>(&self, figures: T, own: Vec<Warning>, detail: Detail) -> Answer<T> {
+        let mut answer = Answer::new(figures, detail, self.all_warnings(own));
+        answer.zone = self.zone.clone();
+        answer.inputs = self.inputs();
+        answer
+    }
+}
+
+/// The requests of the session with this id, or of the only one whose id begins with it.
+fn only_session<'a>(selection: &Selection<'a>, id: &str) -> Result<Selection<'a>> {
+    const SHOWN: usize = 5;
+    let trace = selection.trace;
+    let all: BTreeSet<&str> =
+        selection.requests().map(|(_, request)| &*trace.thread(request).session).collect();
+    let fitting: Vec<&str> = all.iter().copied().filter(|name| name.starts_with(id)).collect();
+    let listed = |names: &[&str]| {
+        let more = if names.len() > SHOWN { " and more" } else { "" };
+        one_line(&names[..names.len().min(SHOWN)].join(", ")) + more
+    };
+    let message = match fitting[..] {
+        [] => {
+            format!("no session is called `{id}`. The logs have {}", listed(&Vec::from_iter(all)))
+        }
+        [first, _, ..] if first != id => format!("`{id}` could be {}", listed(&fitting)),
+        [name, ..] => return Ok(selection.only(|request| *trace.thread(request).session == *name)),
+    };
+    Err(Error::Invalid(message))
+}

@@ -1,0 +1,20 @@
+//! What a program can ask, and the answers. The command line is built on these and nothing else.
+//!
+//! The wrappers here are thin on purpose: the analyses and their result types stay private, so that
+//! they can change while this surface stays as it was released.
+
+mod analysis;
+mod answer;
+mod checks;
+mod export;
+pub mod figures;
+mod listings;
+mod names;
+mod planner;
+mod save;
+
+pub use analysis::{Analysis, Grid};
+pub use answer::{Answer, Format};
+pub use checks::Checks;
+pub use export::LedgerRow;
+pub use planner::{Plan, Planner};

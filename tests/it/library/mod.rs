@@ -1,0 +1,4 @@
+//! The library gives what the command line prints, and takes calls that a program has at hand.
+
+mod answers;
+mod calls;
