@@ -9,6 +9,7 @@ mod inputs;
 mod library;
 mod plan;
 mod providers;
+mod released;
 mod replay;
 mod reports;
 mod robustness;
