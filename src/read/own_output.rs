@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::json::Keys;
 
-/// How the name of a file begins while it is being written. Only an interrupt leaves one behind.
+/// How the name of a temporary file or folder begins. Only an interrupt leaves one behind.
 pub(crate) const UNFINISHED: &str = ".cachereplay-unfinished-";
 
 /// A phrase near the top of a report, as HTML or as Markdown, and of the strategy from `optimize`.

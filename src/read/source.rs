@@ -161,7 +161,10 @@ pub(crate) fn find(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec
         })?;
         // The true path of the folder at each depth, so that only links need resolving.
         let mut folders: Vec<PathBuf> = Vec::new();
-        let mut walk = WalkDir::new(root).follow_links(true).into_iter();
+        let mut walk = WalkDir::new(root)
+            .follow_links(true)
+            .into_iter()
+            .filter_entry(|entry| entry.depth() == 0 || !is_unfinished(entry.path()));
         while let Some(entry) = walk.next() {
             let entry = match entry {
                 Ok(entry) => entry,
@@ -184,7 +187,7 @@ pub(crate) fn find(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec
                 }
                 folders.push(real);
             // A pipe is read only when it is named: inside a folder it would block for ever.
-            } else if named || (entry.file_type().is_file() && !is_unfinished(entry.path())) {
+            } else if named || entry.file_type().is_file() {
                 found.push((real, entry.into_path(), named));
             }
         }

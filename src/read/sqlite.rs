@@ -88,7 +88,7 @@ fn with_database<T>(
         (Some(file), Some(_), Some(_)) => uri(file, "mode=ro&readonly_shm=1"),
         // SQLite needs a file, and for a log an index that it can write.
         _ => {
-            scratch = tempfile::tempdir()?;
+            scratch = tempfile::TempDir::with_prefix(super::UNFINISHED)?;
             let copy = scratch.path().join("copy.db");
             io::copy(&mut input.head.chain(input.rest), &mut File::create(&copy)?)?;
             if let Some(log) = log {
