@@ -7,13 +7,12 @@ use super::answer::{Answer, Detail};
 use super::figures;
 use crate::analysis::explain::{Extras, explain_with};
 use crate::analysis::{
-    By, Filter, Selection, capacity, compare, cost, layers, optimize, overview, simulation, ttl,
-    validate,
+    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, validate,
 };
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::replay::{Ledger, Replay, Scope};
-use crate::strategy::{Candidate, PRESETS, Strategy};
+use crate::strategy::{Candidate, Strategy};
 use crate::text::one_line;
 use crate::trace::{Depth, Trace};
 use crate::units::{AskedTtl, Time, Tokens};
@@ -45,51 +44,6 @@ pub struct Analysis<'a> {
 enum Chosen<'a> {
     Candidate(&'a Candidate),
     Custom(&'a dyn Strategy),
-}
-
-/// What [`Analysis::compare`] combines. An empty list keeps what was recorded, except that a grid
-/// with nothing in it compares all preset strategies.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Grid {
-    strategies: Vec<Candidate>,
-    providers: Vec<String>,
-    models: Vec<String>,
-    ttls: Vec<AskedTtl>,
-}
-
-impl Grid {
-    /// Sets the strategies.
-    pub fn strategies(self, strategies: impl IntoIterator<Item = Candidate>) -> Grid {
-        Grid { strategies: strategies.into_iter().collect(), ..self }
-    }
-
-    /// Sets the providers, by their names in the catalog.
-    pub fn providers(self, names: impl IntoIterator<Item = impl Into<String>>) -> Grid {
-        Grid { providers: names.into_iter().map(Into::into).collect(), ..self }
-    }
-
-    /// Sets the models.
-    pub fn models(self, names: impl IntoIterator<Item = impl Into<String>>) -> Grid {
-        Grid { models: names.into_iter().map(Into::into).collect(), ..self }
-    }
-
-    /// Sets the TTLs to give every marker.
-    pub fn ttls(self, ttls: impl IntoIterator<Item = impl Into<AskedTtl>>) -> Grid {
-        Grid { ttls: ttls.into_iter().map(Into::into).collect(), ..self }
-    }
-
-    fn resolve(&self, has_second_trace: bool) -> Result<compare::Grid> {
-        let Grid { mut strategies, providers, models, ttls } = self.clone();
-        if strategies.is_empty() {
-            let varies_nothing =
-                providers.is_empty() && models.is_empty() && ttls.is_empty() && !has_second_trace;
-            let names = PRESETS.iter().map(|preset| preset.0);
-            let wanted = names.filter(|&name| varies_nothing || name == "recorded");
-            strategies = wanted.map(str::parse).collect::<Result<_>>()?;
-        }
-        Ok(compare::Grid { strategies, providers, models, ttls, ..compare::Grid::default() })
-    }
 }
 
 /// Which requests count. Filters pick rows after a replay, so they chill no cache.
@@ -226,36 +180,6 @@ impl<'a> Analysis<'a> {
             causes: found.causes.iter().map(|group| (group.cause, group.usd)).collect(),
         };
         Ok(self.answer(figures, found.warnings.clone(), Detail::Explanation(found)))
-    }
-
-    /// Which strategy, provider, model or TTL is cheapest? The JSON and the text set the same grid
-    /// on a second recording beside it, if there is one to compare `against`.
-    pub fn compare(
-        &self,
-        grid: &Grid,
-        against: Option<&Analysis<'_>>,
-    ) -> Result<Answer<figures::Comparison>> {
-        let grid = grid.resolve(against.is_some())?;
-        let mut comparison = compare::compare(&self.as_recorded(Depth::Prefixes)?, &grid)?;
-        let mut warnings = comparison.warnings.clone();
-        if let Some(second) = against {
-            let other = compare::compare(&second.as_recorded(Depth::Prefixes)?, &grid)?;
-            warnings.extend(second.trace.warnings.iter().chain(&other.warnings).map(|warning| {
-                Warning { message: format!("second recording: {}", warning.message), ..*warning }
-            }));
-            comparison.against = Some(Box::new(other));
-        }
-        let rows = comparison.rows.iter().map(|cell| figures::ComparisonRow {
-            strategy: cell.strategy.clone(),
-            provider: cell.provider.clone(),
-            model: cell.model.clone(),
-            ttl: cell.ttl.clone(),
-            totals: cell.totals,
-        });
-        let figures = figures::Comparison { recorded: comparison.recorded, rows: rows.collect() };
-        let mut answer = self.answer(figures, warnings, Detail::Comparison(comparison));
-        answer.inputs.extend(against.into_iter().flat_map(Analysis::inputs));
-        Ok(answer)
     }
 
     /// What is the best strategy for this traffic?

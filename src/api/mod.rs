@@ -6,6 +6,7 @@
 mod analysis;
 mod answer;
 mod checks;
+mod compare;
 mod export;
 pub mod figures;
 mod listings;
@@ -13,8 +14,9 @@ mod names;
 mod planner;
 mod save;
 
-pub use analysis::{Analysis, Grid};
+pub use analysis::Analysis;
 pub use answer::{Answer, Format};
 pub use checks::Checks;
+pub use compare::Grid;
 pub use export::LedgerRow;
 pub use planner::{Plan, Planner};

@@ -74,9 +74,12 @@ fn escaped(text: &str) -> String {
 }
 
 fn prose(text: &str) -> String {
-    let span = |(part, is_code)| match is_code {
-        true => format!("<code>{}</code>", escaped(part)),
-        false => escaped(part).replace('\n', "<br>"),
+    let span = |(part, is_code)| {
+        if is_code {
+            format!("<code>{}</code>", escaped(part))
+        } else {
+            escaped(part).replace('\n', "<br>")
+        }
     };
     spans(text).into_iter().map(span).collect()
 }
@@ -97,7 +100,9 @@ fn contents(out: &mut dyn Write, items: &[Item]) -> io::Result<()> {
 
 fn cards(stats: &[Stat]) -> String {
     let card = |Stat { label, value, detail }: &Stat| {
-        let (label, value, detail) = (escaped(label), escaped(value), prose(detail));
+        let label = escaped(label);
+        let value = escaped(value);
+        let detail = prose(detail);
         format!("<li><span>{label}</span> <strong>{value}</strong> <p>{detail}</p></li>\n")
     };
     stats.iter().map(card).collect()

@@ -34,7 +34,8 @@ fn block(item: &Item) -> Option<String> {
             format!("- {}: **{}** {}", escaped(label), escaped(value), prose(detail))
         })),
         Item::Steps(steps) => lines(&mut steps.iter().zip(1..).map(|(step, number)| {
-            let (label, value) = (escaped(&step.label), escaped(&step.value));
+            let label = escaped(&step.label);
+            let value = escaped(&step.value);
             format!("{number}. **{label}: {value}.** {}", prose(&step.detail))
         })),
         Item::Table(table) | Item::Folds(table, _) => grid(table),
