@@ -84,6 +84,13 @@ impl Catalog {
         Ok((provider, capacity.map(parse_capacity).transpose().map_err(Error::Invalid)?))
     }
 
+    /// Whether a provider can be sent `model`. One that lists no models takes any.
+    pub(crate) fn offers(&self, provider: &dyn Provider, model: &str) -> bool {
+        let file = self.files.iter().find(|file| file.name == provider.name());
+        provider.model_for(model) == model
+            && file.is_none_or(|file| file.serves.is_empty() || file.lists(model))
+    }
+
     /// The name of the provider that offers `model` first hand.
     pub(crate) fn maker_of(&self, model: &str) -> Option<&str> {
         self.files.iter().find(|file| file.lists(model)).map(|file| &*file.name)

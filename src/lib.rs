@@ -22,8 +22,10 @@
 #![warn(missing_docs)]
 
 mod analysis;
+mod calibrate;
 mod catalog;
 mod cli;
+mod client;
 mod config;
 mod error;
 mod generate;
@@ -47,9 +49,9 @@ pub use cli::run as run_command_line;
 pub use error::Error;
 #[cfg(feature = "polars")]
 pub use polars;
-pub use provider::{Cache, Call, Outcome, Provider, Rules};
+pub use provider::{Cache, Call, Miss, Outcome, Provider, Rules};
 pub use replay::{Ledger, Replay, Scope, Totals};
-pub use strategy::{Assembly, KeepAlive, Outline, Strategy, StrategyFile};
+pub use strategy::{Assembly, Effect, KeepAlive, Outline, Strategy, StrategyFile, ThreadStrategy};
 pub use trace::{Agent, Marker, Prefix, Trace};
 pub use units::{Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::calibrate::calibrate;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::infer::{self, LayerRules};
@@ -48,10 +49,13 @@ impl<'a> Loader<'a> {
             progress,
         };
         let logs = read::read_all(sources, &context, &mut warnings)?;
-        let mut trace = infer::trace(
+        let (mut trace, bodies) = infer::trace(
             logs,
             &infer::Context { catalog, store, layers: &self.layers, bills_only },
         )?;
+        if !bills_only {
+            calibrate(&mut trace, &bodies, catalog)?;
+        }
         trace.warnings.splice(0..0, warnings);
         Ok(trace)
     }

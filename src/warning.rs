@@ -51,6 +51,7 @@ pub(crate) enum WarningKind {
     NoPrompts,
     NoSessions,
     NoTimes,
+    NotASetting,
     OddDates,
     OutsideWarmth,
     PlacementSkipped,

@@ -33,9 +33,9 @@ pub fn ceilings(selection: &Selection<'_>, gaps: &Gaps) -> Vec<Ceiling> {
         trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
     let mut sums = vec![Sums::default(); gaps.buckets.len()];
     for (index, request) in selection.requests() {
-        let before = previous[index].map(|before| &trace.requests[before as usize]);
+        let before = previous[index].map(|before| &trace.requests[before]);
         let Some((before, bill)) = before.zip(request.prompt_bill()) else { continue };
-        if before.route != request.route || !rules[request.route as usize].best_effort {
+        if before.route != request.route || !rules[request.route].best_effort {
             continue;
         }
         // A transcript cannot tell a provider's miss from an edit, so only a compaction counts as one.

@@ -6,11 +6,12 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Selection;
-use super::agreement::{Agreement, agreement};
 use super::interval::Estimate;
+use super::what_if::{Agreement, AsRecorded, WhatIf};
 use crate::error::Result;
 use crate::replay::{Ledger, Replay, Totals};
-use crate::strategy::Candidate;
+use crate::strategy::{Candidate, Effect};
+use crate::trace::RouteId;
 use crate::units::{AskedTtl, Money, Tokens, Ttl};
 use crate::warning::{Warning, WarningKind};
 
@@ -54,6 +55,10 @@ pub struct Cell {
     pub vs_recorded: Option<Estimate>,
     /// Over the floor for the recorded prompts at this provider and model, where it has one.
     pub over_hindsight_usd: Option<Money>,
+    pub effect: Effect,
+    /// Whether it is the hindsight floor, which no client can follow.
+    #[serde(skip)]
+    pub is_floor: bool,
     /// Whether a layer is moved, frozen or added.
     pub rearranges: bool,
     /// Where this is not zero, the cost is only an estimate.
@@ -67,7 +72,7 @@ fn or_recorded<T>(list: &[T]) -> Vec<Option<&T>> {
 }
 
 pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
-    let recorded = selection.recorded(selection.replay())?;
+    let recorded = selection.as_recorded(selection.replay())?;
     let mut destinations = Vec::new();
     for provider in or_recorded(&grid.providers) {
         for model in or_recorded(&grid.models) {
@@ -89,8 +94,8 @@ pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
     rows.sort_by_key(|cell| (cell.totals.unpriced, cell.totals.usd, cell.recomputed_tokens));
     Ok(Comparison {
         rows,
-        recorded: selection.totals(&recorded),
-        agreement: agreement(selection, &recorded),
+        recorded: selection.totals(&recorded.ledger),
+        agreement: recorded.agreement(selection),
         against: None,
         warnings,
     })
@@ -100,17 +105,22 @@ fn at_destination(
     selection: &Selection<'_>,
     replay: Replay<'_>,
     grid: &Grid,
-    recorded: &Ledger,
+    baseline: &AsRecorded,
 ) -> Result<Vec<(Option<Cell>, Vec<Warning>)>> {
+    let recorded = &baseline.ledger;
     let targets = replay.targets()?;
-    let routes: BTreeSet<u32> = selection.requests().map(|(_, request)| request.route).collect();
-    let used = || routes.iter().map(|&route| &targets[route as usize]);
+    let routes: BTreeSet<RouteId> =
+        selection.requests().map(|(_, request)| request.route).collect();
+    let used = || routes.iter().map(|&route| &targets[route]);
     let (provider, model) = (
         only(used().map(|target| target.provider.name())),
         only(used().map(|target| &*target.model)),
     );
     let mut routes_kept = selection.trace.routes.iter().zip(&targets);
-    let stays = routes_kept.all(|(route, target)| !target.moved && *target.model == *route.model);
+    let stays = routes_kept.all(|(route, target)| {
+        let is_same = *target.provider.name() == *route.provider && *target.model == *route.model;
+        is_same && !target.other_cache
+    });
     let floor = (!grid.without_floor).then(|| selection.floor(replay));
     let floor_usd = floor.iter().flatten().next().map(|floor| selection.totals(floor).usd);
     let unpriced = selection.totals(recorded).unpriced;
@@ -129,9 +139,11 @@ fn at_destination(
             ttl: ttl.map_or(RECORDED.to_owned(), lifetime),
             recomputed_tokens: totals.tokens.prompt() - totals.tokens.read,
             vs_recorded: (totals.unpriced == unpriced).then(|| {
-                Estimate::of(selection, |index| ledger.rows[index].cost - recorded.rows[index].cost)
+                WhatIf::of(ledger).saving(selection, baseline).map(|saved| Money::ZERO - saved)
             }),
             over_hindsight_usd: floor_usd.map(|floor| totals.usd - floor),
+            effect: ledger.effects.effect,
+            is_floor: matches!(strategy, Candidate::Hindsight),
             rearranges: ledger.effects.rearranged,
             removed_tokens: selection.removed(ledger),
             ceiling: used().any(|target| target.rules.best_effort),

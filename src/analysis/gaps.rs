@@ -65,7 +65,7 @@ pub fn gaps(selection: &Selection<'_>) -> Gaps {
     let [mut human, mut tool] =
         [(); 2].map(|()| Histogram::<u64>::new(3).expect("3 digits are within its limit"));
     for (index, request) in selection.requests() {
-        let Some(before) = previous[index].map(|before| &trace.requests[before as usize]) else {
+        let Some(before) = previous[index].map(|before| &trace.requests[before]) else {
             continue;
         };
         let gap = request.start - before.start;

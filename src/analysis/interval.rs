@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Selection;
+use crate::trace::{RequestId, ThreadId};
 use crate::units::Money;
 
 const SEED: u64 = 1;
@@ -35,15 +36,13 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// `amount` takes a request's index in the trace.
-    pub fn of(selection: &Selection<'_>, amount: impl Fn(usize) -> Money) -> Estimate {
-        let mut by_thread: HashMap<u32, Money> = HashMap::default();
+    pub fn of(selection: &Selection<'_>, amount: impl Fn(RequestId) -> Money) -> Estimate {
+        let mut by_thread: HashMap<ThreadId, Money> = HashMap::default();
         for (index, request) in selection.requests() {
             *by_thread.entry(request.thread).or_default() += amount(index);
         }
-        let threads = by_thread
-            .iter()
-            .map(|(&thread, &sum)| (&selection.trace.threads[thread as usize], sum));
+        let threads =
+            by_thread.iter().map(|(&thread, &sum)| (&selection.trace.threads[thread], sum));
         let first_user = threads.clone().find_map(|(thread, _)| thread.user.as_ref());
         let by_user = threads
             .clone()
@@ -60,6 +59,15 @@ impl Estimate {
             usd: sums.iter().copied().sum(),
             interval: (sums.len() > 1).then(|| bootstrap(&sums, over)),
         }
+    }
+
+    /// The estimate of a rising or falling function of the sum.
+    pub fn map(self, function: impl Fn(Money) -> Money) -> Estimate {
+        let interval = self.interval.map(|interval| {
+            let [a, b] = [interval.low, interval.high].map(&function);
+            Interval { low: a.min(b), high: a.max(b), ..interval }
+        });
+        Estimate { usd: function(self.usd), interval }
     }
 }
 

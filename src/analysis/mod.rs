@@ -1,6 +1,5 @@
 //! Questions put to a trace. Each answer is a plain value, which `report` shows and JSON holds.
 
-pub mod agreement;
 pub mod capacity;
 pub mod ceiling;
 pub mod check;
@@ -19,6 +18,7 @@ mod selection;
 pub mod simulation;
 pub mod ttl;
 pub mod validate;
+pub mod what_if;
 
 pub use explain::explain;
 pub use selection::{By, Filter, Selection};

@@ -9,11 +9,12 @@ use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::what_if::AsRecorded;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::price::{Model, Rates};
 use crate::replay::{Ledger, Replay, Row, Scope, Totals};
-use crate::trace::{Agent, Name, Request, Trace};
+use crate::trace::{Agent, Name, Request, RequestId, Trace};
 use crate::units::{Time, Tokens};
 use crate::warning::WarningKind;
 
@@ -56,7 +57,7 @@ pub struct Selection<'a> {
     pub zone: TimeZone,
     pub scope: Scope,
     /// Indices of the requests that count, in time order.
-    pub indices: Vec<usize>,
+    pub indices: Vec<RequestId>,
     /// By route.
     prices: Arc<[Option<&'a Model>]>,
     pub baselines: Baselines,
@@ -65,26 +66,26 @@ pub struct Selection<'a> {
 /// The two replays that most analyses start from, where they have been run ahead.
 #[derive(Clone, Default)]
 pub struct Baselines {
-    recorded: Option<Arc<Ledger>>,
+    recorded: Option<Arc<AsRecorded>>,
     floor: Option<Arc<Ledger>>,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(trace: &'a Trace, catalog: &'a Catalog, filter: &Filter) -> Selection<'a> {
-        let indices = (0..trace.len()).filter(|&index| filter.keeps(&trace.requests[index], trace));
+        let kept = trace.iter().filter(|(_, request)| filter.keeps(request, trace));
         Selection {
             trace,
             catalog,
             zone: TimeZone::UTC,
             scope: Scope::default(),
-            indices: indices.collect(),
+            indices: kept.map(|(id, _)| id).collect(),
             baselines: Baselines::default(),
             prices: trace.routes.iter().map(|route| catalog.prices.get(&route.model)).collect(),
         }
     }
 
     /// The same study, of other requests.
-    pub fn of(&self, indices: Vec<usize>) -> Selection<'a> {
+    pub fn of(&self, indices: Vec<RequestId>) -> Selection<'a> {
         Selection {
             indices,
             zone: self.zone.clone(),
@@ -102,7 +103,7 @@ impl<'a> Selection<'a> {
             .collect())
     }
 
-    pub fn requests(&self) -> impl Iterator<Item = (usize, &'a Request)> + Clone {
+    pub fn requests(&self) -> impl Iterator<Item = (RequestId, &'a Request)> + Clone {
         self.indices.iter().map(|&index| (index, &self.trace.requests[index]))
     }
 
@@ -121,21 +122,26 @@ impl<'a> Selection<'a> {
     /// The same study, for several analyses that would each run the same two replays.
     pub fn with_baselines(&self) -> Result<Selection<'a>> {
         let replay = self.replay();
-        let (recorded, floor) = rayon::join(|| replay.run(), || replay.hindsight());
-        let (recorded, floor) = (Some(Arc::new(recorded?)), floor.ok().map(Arc::new));
-        Ok(Selection { baselines: Baselines { recorded, floor }, ..self.clone() })
+        let (recorded, floor) = rayon::join(|| AsRecorded::of(replay), || replay.hindsight());
+        let baselines =
+            Baselines { recorded: Some(Arc::new(recorded?)), floor: floor.ok().map(Arc::new) };
+        Ok(Selection { baselines, ..self.clone() })
     }
 
     /// The recorded settings, at the provider and model of `replay`.
-    pub fn recorded(&self, replay: Replay<'_>) -> Result<Arc<Ledger>> {
-        let known = self.baselines.recorded.clone().filter(|_| replay.stays());
-        known.map_or_else(|| replay.run().map(Arc::new), Ok)
+    pub fn as_recorded(&self, replay: Replay<'_>) -> Result<Arc<AsRecorded>> {
+        match &self.baselines.recorded {
+            Some(known) if replay.stays() => Ok(known.clone()),
+            _ => AsRecorded::of(replay).map(Arc::new),
+        }
     }
 
     /// Hindsight, at the provider and model of `replay`.
     pub fn floor(&self, replay: Replay<'_>) -> Result<Arc<Ledger>> {
-        let known = self.baselines.floor.clone().filter(|_| replay.stays());
-        known.map_or_else(|| replay.hindsight().map(Arc::new), Ok)
+        match &self.baselines.floor {
+            Some(known) if replay.stays() => Ok(known.clone()),
+            _ => replay.hindsight().map(Arc::new),
+        }
     }
 
     pub fn totals(&self, ledger: &Ledger) -> Totals {
@@ -149,7 +155,7 @@ impl<'a> Selection<'a> {
 
     /// The list prices of a request as it was recorded.
     pub fn rates(&self, request: &Request) -> Option<Rates> {
-        let model = self.prices[request.route as usize]?;
+        let model = self.prices[request.route]?;
         Some(model.rates(request.billed_at, request.size, request.tariff))
     }
 
@@ -169,7 +175,7 @@ impl<'a> Selection<'a> {
     /// The requests whose bills can be set beside a replay, if there are any.
     pub fn with_bills(&self) -> Option<Selection<'a>> {
         let billed = self.only(|request| request.prompt_bill().is_some());
-        (!billed.indices.is_empty() && !self.trace.profiled).then_some(billed)
+        (!billed.indices.is_empty() && !self.trace.calibration.profiled).then_some(billed)
     }
 
     /// False where no request has a time, so that the gaps are made up.
@@ -180,7 +186,7 @@ impl<'a> Selection<'a> {
 
     /// A study of each group, in order of key.
     pub fn groups(&self, by: &[By]) -> Vec<(String, Selection<'a>)> {
-        let (mut groups, mut keys) = (HashMap::<_, Vec<usize>>::default(), Vec::new());
+        let (mut groups, mut keys) = (HashMap::<_, Vec<RequestId>>::default(), Vec::new());
         for (index, request) in self.requests() {
             keys.splice(.., by.iter().map(|&by| self.key(by, request)));
             match groups.get_mut(&keys) {

@@ -1,23 +1,26 @@
-//! How often a read was predicted before its bill was looked at.
+//! How well the cache predicted each bill before it was looked at.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::Selection;
-use crate::units::Tokens;
+use crate::calibrate;
+use crate::error::Result;
+use crate::trace::{Name, Request};
+use crate::units::{Money, Tokens, Usage};
 
 /// A prediction is close within this share of the prompt.
 const CLOSE: f64 = 0.01;
 
-#[derive(Debug, Serialize)]
-pub struct Validation<'a> {
+#[derive(Debug, Default, Serialize)]
+pub struct Validation {
     #[serde(flatten)]
     pub score: Score,
     /// Only the requests that read something, since predicting nothing for a dead cache is easy.
     pub reading: Score,
-    pub providers: BTreeMap<&'a str, Score>,
-    pub requests: Vec<Prediction<'a>>,
+    pub providers: BTreeMap<Name, Score>,
+    pub requests: Vec<Prediction>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -25,48 +28,64 @@ pub struct Score {
     pub compared: usize,
     pub exact: usize,
     pub close: usize,
+    /// What the prompts of the compared requests were billed. Output is left out, since no cache
+    /// changes it.
+    pub billed_usd: Money,
+    pub predicted_usd: Money,
+    /// The sum of each request's error, so that errors in the two directions do not cancel.
+    pub absolute_error_usd: Money,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Prediction<'a> {
-    pub id: &'a str,
+pub struct Prediction {
+    pub id: Box<str>,
     pub billed_read: Option<Tokens>,
     pub predicted_read: Option<Tokens>,
     /// False for the first of a thread, and without a bill.
     pub scored: bool,
 }
 
-impl Score {
-    fn add(&mut self, error: Tokens, prompt: Tokens) {
-        self.compared += 1;
-        self.exact += usize::from(error.is_zero());
-        self.close += usize::from(error.0 as f64 <= prompt.0 as f64 * CLOSE);
-    }
+pub fn validate(selection: &Selection<'_>) -> Result<Validation> {
+    let predictions = calibrate::predictions(selection.replay())?;
+    let mut validation = scores(selection, &predictions);
+    let listed = selection.requests().map(|(id, request)| Prediction {
+        id: request.id.clone(),
+        billed_read: request.prompt_bill().map(|bill| bill.read),
+        predicted_read: predictions[id].map(|usage| usage.read),
+        scored: scored(request, predictions[id]).is_some(),
+    });
+    validation.requests = listed.collect();
+    Ok(validation)
 }
 
-pub fn validate<'a>(selection: &Selection<'a>) -> Validation<'a> {
-    let previous = selection.trace.previous();
-    let (mut score, mut reading) = (Score::default(), Score::default());
-    let mut providers: BTreeMap<&str, Score> = BTreeMap::new();
-    let mut requests = Vec::with_capacity(selection.indices.len());
-    for (index, request) in selection.requests() {
-        let billed_read = request.prompt_bill().map(|bill| bill.read);
-        let pair = billed_read.zip(request.predicted).filter(|_| previous[index].is_some());
-        if let Some((billed, predicted)) = pair {
-            let provider = providers.entry(&selection.trace.route(request).provider).or_default();
-            for score in [&mut score, provider]
-                .into_iter()
-                .chain((!billed.is_zero()).then_some(&mut reading))
-            {
-                score.add(billed.distance(predicted), request.size);
-            }
+/// The scores alone, without a line for each request.
+pub(super) fn scores(selection: &Selection<'_>, predictions: &[Option<Usage>]) -> Validation {
+    let mut validation = Validation::default();
+    for (id, request) in selection.requests() {
+        let Some((bill, predicted)) = scored(request, predictions[id]) else { continue };
+        let rates = selection.rates(request).unwrap_or_default();
+        let [billed_usd, predicted_usd] =
+            [bill, predicted].map(|usage| rates.cost(&Usage { output: Tokens::ZERO, ..usage }));
+        let error = bill.read.distance(predicted.read);
+        let add = |score: &mut Score| {
+            score.compared += 1;
+            score.exact += usize::from(error.is_zero());
+            score.close += usize::from(error.0 as f64 <= bill.prompt().0 as f64 * CLOSE);
+            score.billed_usd += billed_usd;
+            score.predicted_usd += predicted_usd;
+            score.absolute_error_usd += (predicted_usd - billed_usd).abs();
+        };
+        add(&mut validation.score);
+        let provider = selection.trace.route(request).provider.clone();
+        add(validation.providers.entry(provider).or_default());
+        if !bill.read.is_zero() {
+            add(&mut validation.reading);
         }
-        requests.push(Prediction {
-            id: &request.id,
-            billed_read,
-            predicted_read: request.predicted,
-            scored: pair.is_some(),
-        });
     }
-    Validation { score, reading, providers, requests }
+    validation
+}
+
+/// A request's bill and its prediction. The first of a thread has no earlier bill to go by.
+fn scored(request: &Request, predicted: Option<Usage>) -> Option<(Usage, Usage)> {
+    request.gap.and(request.prompt_bill().zip(predicted))
 }

@@ -29,6 +29,6 @@ impl Args {
             catalog.host = Some(catalog.provider(&name)?.name().to_owned());
         }
         let loaded = self.input.load_with(catalog, Depth::Prefixes)?;
-        self.output.show(&validate(&loaded.selection()), &loaded.trace.warnings, view::validate)
+        self.output.show(&validate(&loaded.selection())?, &loaded.trace.warnings, view::validate)
     }
 }

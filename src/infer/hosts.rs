@@ -50,11 +50,11 @@ pub(super) fn choose_stand_ins(
     let mut uses_markers = vec![false; trace.routes.len()];
     for request in &trace.requests {
         let has_written = request.billed.is_some_and(|bill| !bill.written().is_zero());
-        uses_markers[request.route as usize] |= has_written;
+        uses_markers[request.route] |= has_written;
     }
     for (index, prompt) in prompts {
         let is_marked = matches!(prompt, Prompt::Body(body) if body.last_marker(store).is_some());
-        uses_markers[trace.requests[*index].route as usize] |= is_marked;
+        uses_markers[trace.requests[*index].route] |= is_marked;
     }
     let mut warnings = Vec::new();
     for (route, uses_markers) in trace.routes.iter_mut().zip(uses_markers) {

@@ -11,7 +11,9 @@ use crate::catalog::Catalog;
 use crate::model_name;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use crate::text::plural;
-use crate::trace::{Markers, Numbering, Prefix, Request, Thread, Trace};
+use crate::trace::{
+    Markers, Numbering, Prefix, Request, RequestId, RouteId, Thread, ThreadId, Trace,
+};
 use crate::units::{Duration, Time};
 use crate::warning::{Warning, WarningKind};
 
@@ -51,10 +53,13 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
         let record = &mut *records[index];
         let thread = *thread_of.entry(threads[index]).or_insert_with(|| {
             trace.threads.push(Thread::clone(&record.thread));
-            trace.threads.len() as u32 - 1
+            ThreadId::new(trace.threads.len() - 1)
         });
         let (route, regional) = *route_of.entry(routes[index]).or_insert_with(|| {
-            (plain_routes.of(hosts::route(record, catalog)), model_name::is_regional(&record.model))
+            (
+                RouteId(plain_routes.of(hosts::route(record, catalog))),
+                model_name::is_regional(&record.model),
+            )
         });
         let mut prompt = std::mem::replace(&mut record.prompt, Prompt::Unlogged);
         if let Prompt::Shares(Shares { with: Some(with), .. }) = &mut prompt {
@@ -64,7 +69,8 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
             prompts.push((place as usize, prompt));
         }
         let mut request = request(record, thread, route);
-        request.parent = parents[index].map(|parent| position[parent]).filter(|&at| at < place);
+        request.parent =
+            parents[index].map(|parent| position[parent]).filter(|&at| at < place).map(RequestId);
         request.tariff.regional |= regional || record.regional;
         trace.requests.push(request);
     }
@@ -222,7 +228,7 @@ fn order_times(records: &mut [&mut Record], parents: &[Option<usize>]) {
     }
 }
 
-fn request(record: &mut Record, thread: u32, route: u32) -> Request {
+fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
     let start = record.start.unwrap_or_default();
     let first_token = record.first_token.unwrap_or(start + USUAL_LATENCY).max(start);
     let bill = record.bill.clone();
@@ -250,7 +256,9 @@ fn request(record: &mut Record, thread: u32, route: u32) -> Request {
         compacted: record.compacted,
         prompt: Prefix::default(),
         markers: Markers::default(),
-        predicted: None,
-        residual: None,
+        gap: None,
+        explicit_cache: false,
+        is_chat: false,
+        head_with_instructions: None,
     }
 }

@@ -1,13 +1,12 @@
-//! From records to a trace: merging copies, then working out prefixes from whatever evidence each
-//! log has. Only here do logs meet the rules of the providers that billed them.
+//! From records to a trace of what the logs say: copies are merged, and the prompts that the logs
+//! hold become chains. It runs no cache; what only the bills reveal is left to `calibrate`.
 
 mod content;
 mod copies;
+mod hashed;
 mod hosts;
-mod length_chains;
 mod merge;
 mod stored;
-mod usage;
 
 pub(crate) use content::LayerRules;
 
@@ -16,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::provider::Rules;
 use crate::read::{ContentStore, Log, Prompt};
 use crate::text::plural;
-use crate::trace::{Evidence, Trace};
+use crate::trace::{RequestId, Trace};
 use crate::warning::{Warning, WarningKind};
 
 pub(crate) struct Context<'a> {
@@ -27,7 +26,8 @@ pub(crate) struct Context<'a> {
     pub bills_only: bool,
 }
 
-pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
+/// The trace, and those of its requests that came with a body.
+pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace, Vec<RequestId>)> {
     let unlogged_calls = logs.iter().map(|log| log.unlogged_calls).sum();
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
     let (mut trace, prompts) = merge::merge(logs, context.catalog);
@@ -49,17 +49,30 @@ pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
             Prompt::Unlogged => {}
         }
     }
-    content::build(&mut trace, &mut bodies, &rules, context)?;
+    content::build(&mut trace, &mut bodies, &rules, context);
     if !context.bills_only {
         stored::build(&mut trace, stored);
-        length_chains::build_hashed(&mut trace, &hashed, &rules);
-        let is_transcript =
-            |&index: &usize| trace.thread(&trace.requests[index]).evidence == Evidence::Usage;
-        let transcript: Vec<usize> = (0..trace.len()).filter(is_transcript).collect();
-        usage::infer(&mut trace, &transcript, &rules, context.catalog)?;
+        hashed::build(&mut trace, &hashed, &rules);
+        set_times(&mut trace);
     }
     warn_of_missing_dollars(&mut trace, context.catalog);
-    Ok(trace)
+    Ok((trace, bodies.into_iter().map(|(index, _)| RequestId::new(index)).collect()))
+}
+
+/// Sets each request's gap, and ends each reply of a transcript before the request that holds it.
+fn set_times(trace: &mut Trace) {
+    for (index, previous) in trace.previous().into_iter().enumerate() {
+        let request = &trace.requests[index];
+        let start = request.start;
+        if let Some(parent) = request.parent
+            && trace.is_transcript(request)
+        {
+            let parent = &mut trace.requests[parent];
+            parent.first_token = parent.first_token.min(start);
+            parent.end = parent.end.min(start);
+        }
+        trace.requests[index].gap = previous.map(|it| start - trace.requests[it].start);
+    }
 }
 
 /// What to say of rows that sum many calls. A question about prefixes fails if there is nothing else.
@@ -97,7 +110,7 @@ fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
     let mut counts = std::collections::BTreeMap::new();
     let priced: Vec<bool> =
         trace.routes.iter().map(|route| catalog.prices.get(&route.model).is_some()).collect();
-    for request in trace.requests.iter().filter(|request| !priced[request.route as usize]) {
+    for request in trace.requests.iter().filter(|request| !priced[request.route]) {
         *counts.entry(trace.route(request).model.clone()).or_insert(0) += 1;
     }
     trace.warnings.extend(counts.into_iter().map(|(model, count)| {

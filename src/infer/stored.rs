@@ -7,9 +7,7 @@ use foldhash::HashMap;
 
 use crate::read::StoredPrompt;
 use crate::trace::stored::{self, Place};
-use crate::trace::{
-    Block, BlockId, Chains, Content, Digest, Kind, Layers, Markable, Marker, Markers,
-};
+use crate::trace::{Block, BlockId, Content, Digest, Kind, Layers, Markable, Marker, Markers};
 use crate::trace::{Boundary, Node, Prefix, Trace};
 use crate::units::Tokens;
 
@@ -22,10 +20,10 @@ struct Importer {
 
 pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>) {
     let mut importer = Importer::default();
-    let Trace { chains, layers, requests, .. } = trace;
     for (_, stored) in &prompts {
-        importer.import(&stored.blocks, chains, layers);
+        importer.import(&stored.blocks, trace);
     }
+    let Trace { chains, requests, .. } = trace;
     for (index, stored) in &prompts {
         let (nodes, prompt) = (&importer.files[&stored.blocks.as_ptr()], &stored.prompt);
         let at = |[head, history]: Place| Prefix {
@@ -40,19 +38,24 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         request.prompt = at(prompt.end);
         request.size = Tokens(prompt.tokens.into());
         request.markers = Markers { placed, implicit: prompt.implicit };
-        request.residual = prompt.residual;
-        request.predicted = prompt.predicted.map(|tokens| Tokens(tokens.into()));
+        request.explicit_cache = prompt.explicit_cache.is_some();
+        request.is_chat = prompt.chat;
+        request.head_with_instructions = prompt.head_with_instructions.map(|n| nodes[n as usize]);
     }
 }
 
 impl Importer {
-    fn import(&mut self, file: &[stored::Block], chains: &mut Chains, layers: &mut Layers) {
+    fn import(&mut self, file: &[stored::Block], trace: &mut Trace) {
+        let Trace { chains, layers, calibration, .. } = trace;
         self.files.entry(file.as_ptr()).or_insert_with(|| {
             let mut nodes = vec![Node::ROOT];
             for stored in file {
                 let key = (stored.sha256, stored.kind, stored.opens, stored.carry);
                 let new = || chains.add_block(block(stored, layers));
                 let id = *self.blocks.entry(key).or_insert_with(new);
+                if let Some(tokens) = stored.blind_tokens {
+                    calibration.blind_sizes.entry(id).or_insert(Tokens(tokens.into()));
+                }
                 nodes.push(chains.push(nodes[stored.after as usize], id));
             }
             nodes

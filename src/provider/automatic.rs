@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use super::{Cache, Call, Outcome, Rules};
+use super::{Cache, Call, Miss, Outcome, Rules};
 use crate::trace::{Prefix, Rank};
-use crate::units::{Time, Tokens, Ttl};
+use crate::units::{Duration, Time, Tokens, Ttl};
 
 struct Stored {
     prompt: Prefix,
@@ -26,12 +26,13 @@ impl Automatic {
         Automatic { rules, prompts: BTreeMap::new() }
     }
 
-    fn longest_match(&mut self, call: &Call<'_>) -> Option<Prefix> {
+    /// The longest prefix of the call's prompt that is alive, and readable by the time `readable`.
+    fn longest_match(&mut self, call: &Call<'_>, readable: Time) -> Option<Prefix> {
         let rank = call.chains.rank(call.prompt);
         let mut expired = Vec::new();
         let mut usable = |&(&rank, stored): &(&Rank, &Stored)| {
             expired.extend((stored.expires < call.start).then_some(rank));
-            (stored.readable..=stored.expires).contains(&call.start)
+            stored.readable <= readable && call.start <= stored.expires
         };
         let before = self.prompts.range(..=rank).rev().find(&mut usable);
         let after = self.prompts.range((Bound::Excluded(rank), Bound::Unbounded)).find(&mut usable);
@@ -59,15 +60,24 @@ impl Automatic {
 
 impl Cache for Automatic {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
-        let hit = self.longest_match(call);
+        let hit = self.longest_match(call, call.start);
         self.store(call.prompt, call.readable, call);
         let shared = hit.map_or(Tokens::ZERO, |prefix| call.tokens(prefix));
         Outcome { read: self.rules.read_of(shared, call.tokens(call.prompt)), ..Outcome::default() }
     }
 
     fn renew(&mut self, call: &Call<'_>) {
-        if let Some(hit) = self.longest_match(call) {
+        if let Some(hit) = self.longest_match(call, call.start) {
             self.store(hit, call.start, call);
         }
+    }
+
+    fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
+        let call = &Call { prompt: entry, ..*call };
+        if self.longest_match(call, call.start) == Some(entry) {
+            return None;
+        }
+        let is_alive = self.longest_match(call, call.start + Duration::FOREVER) == Some(entry);
+        Some(if is_alive { Miss::NotReadableYet } else { Miss::Expired })
     }
 }

@@ -3,14 +3,19 @@
 //! A hit renews every live entry inside the prefix that it read. Doing so at once would make a
 //! session quadratic, so hits in a history are logged, and an entry that looks expired first catches
 //! up with the log.
+//!
+//! For example, a session writes entries A at 0:00, AB at 0:04 and ABC at 0:08, each for 5 minutes.
+//! At 0:11 a rewind asks for A, whose own clock ran out at 0:09, five minutes after it was last read
+//! directly. The log shows that AB was read at 0:08, so A is renewed until 0:13 and is found.
 
 use foldhash::HashMap;
 
-use super::{Cache, Call, Outcome, Renewal, Rules, Upgrade};
+use super::rules::Breakpoint;
+use super::{Cache, Call, Miss, Outcome, Renewal, Rules, Upgrade};
 use crate::trace::{Block, Boundary, Chains, Kind, Marker, Node, Prefix};
 use crate::units::{Time, Tokens, Ttl};
 
-/// Too few to be worth a sweep.
+/// A cache with fewer entries than this is not worth a sweep.
 const FEW_ENTRIES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -48,10 +53,10 @@ struct Found {
 pub(super) struct Breakpoints {
     rules: Rules,
     entries: HashMap<Prefix, Entry>,
-    /// By head and opening block, in time order.
+    /// The hits in each conversation, in time order. The key is that of [`conversation`].
     hits: HashMap<Prefix, Vec<Hit>>,
-    /// The breakpoints of the call in hand, each with whether it looks back.
-    points: Vec<(Marker, bool)>,
+    /// The breakpoints of the call in hand. The list is kept only to save an allocation.
+    points: Vec<Breakpoint>,
     /// The number of entries at which the dead ones are next swept out.
     sweep_at: usize,
 }
@@ -79,20 +84,13 @@ impl Breakpoints {
     }
 
     fn gather_points(&mut self, call: &Call<'_>) {
-        let (rules, points) = (&self.rules, &mut self.points);
-        let implicit = call.implicit.filter(|_| rules.implicit);
-        let slots = rules.slots.saturating_sub(usize::from(implicit.is_some()));
-        let latest = &call.markers[call.markers.len().saturating_sub(slots)..];
-        points.clear();
-        points.extend(latest.iter().map(|&marker| (marker, !rules.implicit)));
-        if let Some(ttl) = implicit {
-            points.push((Marker { at: Prefix::in_head(call.prompt.head), ttl }, false));
-            points.push((Marker { at: call.prompt, ttl }, true));
-            points.sort_by_key(|(marker, _)| call.chains.order(marker.at));
-        }
-        points.retain(|(marker, _)| call.tokens(marker.at) >= rules.minimum.max(Tokens(1)));
+        self.points.clear();
+        let is_cached = |point: &Breakpoint| self.rules.caches(call.tokens(point.marker.at));
+        self.points.extend(self.rules.breakpoints(call).filter(is_cached));
+        self.points.sort_by_key(|point| call.chains.order(point.marker.at));
     }
 
+    /// The entry at `prefix`, if it is alive once the hits on longer prefixes have renewed it.
     fn live(&mut self, prefix: Prefix, call: &Call<'_>) -> Option<&mut Entry> {
         let entry = self.entries.get_mut(&prefix)?;
         if entry.expires < call.start && !prefix.is_in_head() {
@@ -110,15 +108,13 @@ impl Breakpoints {
         (entry.expires >= call.start).then_some(entry)
     }
 
+    /// Finds the longest readable entry, and if the call `wants_long` also the longest long one.
     fn search(&mut self, call: &Call<'_>, wants_long: bool) -> Found {
         let order = |prefix: Option<Prefix>| prefix.map_or(0, |prefix| call.chains.order(prefix));
         let mut found = Found::default();
         let window = Window::of(&self.rules);
         for index in (0..self.points.len()).rev() {
-            let (marker, looks_back) = self.points[index];
-            for prefix in
-                window.from(marker.at, call.chains).take(if looks_back { window.len } else { 1 })
-            {
+            for prefix in window.seen_from(self.points[index], call.chains) {
                 let longest = found.longest.map(|(prefix, _)| prefix);
                 if order(Some(prefix))
                     <= order(if wants_long { found.longest_long } else { longest })
@@ -170,6 +166,7 @@ impl Breakpoints {
     }
 }
 
+/// A key that all prefixes of one conversation share: its head and its first message block.
 fn conversation(prefix: Prefix, chains: &Chains) -> Prefix {
     Prefix { history: chains.first(prefix.history), ..prefix }
 }
@@ -180,7 +177,7 @@ impl Cache for Breakpoints {
             self.sweep(call);
         }
         self.gather_points(call);
-        let mut markers = self.points.iter().map(|&(marker, _)| marker);
+        let mut markers = self.points.iter().map(|point| point.marker);
         let Some(last) = markers.clone().next_back() else { return Outcome::default() };
         let last_long = markers.rfind(|marker| marker.ttl == Ttl::Long).map(|marker| marker.at);
         let order = |prefix: Option<Prefix>| prefix.map_or(0, |prefix| call.chains.order(prefix));
@@ -197,7 +194,7 @@ impl Cache for Breakpoints {
             self.read(prefix, if last_long.is_some() { Ttl::Long } else { Ttl::Short }, call);
         }
         for index in 0..self.points.len() {
-            let (marker, _) = self.points[index];
+            let marker = self.points[index].marker;
             // What was only read cannot come to last longer than the entry that it was read from.
             let limit = hit
                 .filter(|_| order(Some(marker.at)) <= order(read))
@@ -221,24 +218,51 @@ impl Cache for Breakpoints {
             self.read(prefix, ttl, call);
         }
     }
+
+    fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
+        let Some(&mut found) = self.live(entry, call) else { return Some(Miss::Expired) };
+        if found.readable > call.start {
+            return Some(Miss::NotReadableYet);
+        }
+        self.gather_points(call);
+        let chains = call.chains;
+        let covering =
+            || self.points.iter().filter(|it| chains.tokens(it.marker.at) >= chains.tokens(entry));
+        let is_rewritten = self.rules.upgrade == Upgrade::Rewrite && found.ttl == Ttl::Short;
+        if is_rewritten && covering().any(|point| point.marker.ttl == Ttl::Long) {
+            return Some(Miss::ShortTtl);
+        }
+        let window = Window::of(&self.rules);
+        let is_seen = |point: &Breakpoint| window.seen_from(*point, chains).any(|at| at == entry);
+        let is_covered = covering().any(|point| chains.contains(point.marker.at, entry));
+        (is_covered && !covering().any(is_seen)).then_some(Miss::OutOfReach)
+    }
 }
 
 /// The positions that a breakpoint looks at.
 #[derive(Clone, Copy)]
-struct Window {
+pub(super) struct Window {
     len: usize,
     tool_runs: bool,
     messages_only: bool,
 }
 
 impl Window {
+    pub const EVERY_BLOCK: Window =
+        Window { len: usize::MAX, tool_runs: false, messages_only: false };
+
     fn of(rules: &Rules) -> Window {
         // OpenAI counts the earlier message ends only; Anthropic counts the marker's own block too.
         let len = rules.lookback.saturating_add(usize::from(rules.implicit));
         Window { len, tool_runs: rules.tool_runs || rules.implicit, messages_only: rules.implicit }
     }
 
-    fn from(self, marker: Prefix, chains: &Chains) -> impl Iterator<Item = Prefix> {
+    fn seen_from(self, point: Breakpoint, chains: &Chains) -> impl Iterator<Item = Prefix> {
+        self.from(point.marker.at, chains).take(if point.looks_back { self.len } else { 1 })
+    }
+
+    /// Every position from a marker's own back to the start of the prompt.
+    pub fn from(self, marker: Prefix, chains: &Chains) -> impl Iterator<Item = Prefix> {
         let mut later: Option<&Block> = None;
         let blocks = chains
             .prefixes(marker)

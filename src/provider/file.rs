@@ -9,10 +9,11 @@ use toml::{Spanned, Table};
 use super::automatic::Automatic;
 use super::breakpoints::Breakpoints;
 use super::lru::Lru;
-use super::{Cache, Call, Mechanism, Outcome, Provider, Rules};
+use super::{Cache, Call, Mechanism, Miss, Outcome, Provider, Rules};
 use crate::config::Document;
 use crate::error::Result;
 use crate::model_name;
+use crate::trace::Prefix;
 
 /// A recorded model goes to the first of these that serves it, unless its log names a provider.
 pub(crate) const BUILTIN: &[&str] = &[
@@ -212,5 +213,9 @@ impl Cache for TwoModes {
 
     fn renew(&mut self, call: &Call<'_>) {
         self.of(call).renew(call);
+    }
+
+    fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
+        self.of(call).why_missed(entry, call)
     }
 }

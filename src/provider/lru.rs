@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use super::{Cache, Call, Outcome, Rules};
+use super::{Cache, Call, Miss, Outcome, Rules};
 use crate::trace::{Prefix, Rank};
 use crate::units::Tokens;
 
@@ -77,5 +77,10 @@ impl Cache for Lru {
             self.evict(self.rules.whole_steps(capacity), call);
         }
         Outcome { read: self.rules.read_of(found, size), ..Outcome::default() }
+    }
+
+    fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
+        let whole = self.rules.whole_steps(call.tokens(entry));
+        (self.cached(entry, call) < whole).then_some(Miss::Evicted)
     }
 }

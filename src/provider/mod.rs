@@ -42,9 +42,34 @@ pub trait Cache {
     /// Looks a request up, and stores what it leaves behind.
     fn serve(&mut self, call: &Call<'_>) -> Outcome;
 
-    /// Renews what a call would have read, and writes nothing. It stands for calls that a log
-    /// mentions without their usage.
+    /// Renews what a call would have read, and writes nothing. It stands for summary calls, and for
+    /// calls that a log mentions without their usage.
     fn renew(&mut self, _call: &Call<'_>) {}
+
+    /// Why `call`, which is about to be served, cannot read the `entry` that an earlier call left;
+    /// `None` if it can. For an entry that is no prefix of the call, it says whether it could have.
+    fn why_missed(&mut self, _entry: Prefix, _call: &Call<'_>) -> Option<Miss> {
+        None
+    }
+}
+
+/// Why a cache cannot give a call what an earlier call left in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Miss {
+    /// The earlier call left nothing, for lack of a marker or of the minimum length.
+    NotCached,
+    /// The entry went unused for longer than its lifetime.
+    Expired,
+    /// Newer entries took its room.
+    Evicted,
+    /// The call that writes it has not yet begun to answer.
+    NotReadableYet,
+    /// The call asks for the long TTL, so the short entry is written again.
+    ShortTtl,
+    /// None of the call's markers looks back as far as the entry.
+    OutOfReach,
 }
 
 /// A request as it reaches the provider.
@@ -56,11 +81,16 @@ pub struct Call<'a> {
     pub(crate) implicit: Option<Ttl>,
     pub(crate) start: Time,
     pub(crate) readable: Time,
-    /// This model's tokens for each of the recorded model's.
+    /// The ratio of this model's token counts to the recorded model's.
     pub(crate) scale: Option<f64>,
 }
 
 impl Call<'_> {
+    /// The same call, sent again at another time and answered at once.
+    pub(crate) fn at(self, start: Time) -> Self {
+        Call { start, readable: start, ..self }
+    }
+
     /// The whole prompt.
     pub fn prompt(&self) -> Prefix {
         self.prompt
@@ -86,6 +116,11 @@ impl Call<'_> {
         scaled(self.chains.tokens(prefix), self.scale)
     }
 
+    /// The prefixes that end with a content block, from `from` back to the start of the prompt.
+    pub fn positions(&self, from: Prefix) -> impl Iterator<Item = Prefix> {
+        breakpoints::Window::EVERY_BLOCK.from(from, self.chains)
+    }
+
     /// The longest prefix that the prompt has in common with an earlier one.
     pub fn shared_with(&self, other: Prefix) -> Prefix {
         self.chains.common(self.prompt, other)
@@ -106,14 +141,14 @@ pub struct Outcome {
     pub long_until: Tokens,
     /// From there to here, as short writes. The rest is plain input.
     pub written_until: Tokens,
-    /// The entry that was read.
-    pub(crate) hit: Option<Prefix>,
+    /// The entry that was read, where the cache keeps entries at markers.
+    pub hit: Option<Prefix>,
     /// Whether it rests on what a long marker does over a short entry, which is not documented.
     pub(crate) upgraded: bool,
 }
 
 impl Outcome {
-    /// The bill of a prompt of `size`. Its parts always add up to that.
+    /// The bill of a prompt of `size`. Offsets are clamped, so that no cache can invent tokens.
     pub(crate) fn usage(&self, size: Tokens) -> Usage {
         let read = self.read.min(size);
         let long_until = self.long_until.clamp(read, size);

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Spelling;
-use crate::trace::{Chains, Markable, Marker};
+use super::{Call, Spelling};
+use crate::trace::{Chains, Markable, Marker, Prefix};
 use crate::units::{AskedTtl, Duration, Tokens, Ttl};
 
 /// What decides whether a prefix is found.
@@ -127,7 +127,69 @@ impl Default for Rules {
     }
 }
 
+/// A place where a call leaves an entry.
+#[derive(Clone, Copy)]
+pub(crate) struct Breakpoint {
+    pub marker: Marker,
+    /// Whether it also finds entries at the positions before its own.
+    pub looks_back: bool,
+}
+
 impl Rules {
+    /// The rules of a cache that needs no markers and bills no writes. [`Rules::default`] gives
+    /// those of one that does.
+    pub fn automatic() -> Rules {
+        Rules { mechanism: Mechanism::Automatic, ..Rules::default() }
+    }
+
+    /// The markers that count: the latest, as many as there are slots beside an implicit breakpoint.
+    pub(crate) fn honored<'m>(&self, markers: &'m [Marker], implicit: Option<Ttl>) -> &'m [Marker] {
+        let slots = self.slots.saturating_sub(usize::from(self.implicit && implicit.is_some()));
+        &markers[markers.len().saturating_sub(slots)..]
+    }
+
+    /// A call's markers that count, and the provider's own breakpoints.
+    pub(crate) fn breakpoints(&self, call: &Call<'_>) -> impl Iterator<Item = Breakpoint> {
+        let explicit = self.honored(call.markers, call.implicit).iter();
+        let explicit = explicit.map(|&marker| Breakpoint { marker, looks_back: !self.implicit });
+        let implicit = call.implicit.filter(|_| self.implicit).into_iter().flat_map(|ttl| {
+            [(Prefix::in_head(call.prompt.head), false), (call.prompt, true)]
+                .map(|(at, looks_back)| Breakpoint { marker: Marker { at, ttl }, looks_back })
+        });
+        explicit.chain(implicit)
+    }
+
+    /// Whether a prefix of this length is long enough to be cached.
+    pub(crate) fn caches(&self, length: Tokens) -> bool {
+        length >= self.minimum.max(Tokens(1))
+    }
+
+    /// The key that sets a TTL in a request.
+    pub(crate) fn ttl_key(&self) -> String {
+        let holder = if self.implicit { "prompt_cache_options" } else { self.spelling.key() };
+        format!("{holder}.ttl")
+    }
+
+    /// The longest entry that a call asks for within a `prefix` of its prompt.
+    pub(crate) fn entry_within(&self, prefix: Prefix, call: &Call<'_>) -> Option<Marker> {
+        if self.keeps_every_prefix(call.markers) {
+            return Some(Marker { at: prefix, ttl: Ttl::Short });
+        }
+        let markers = self.breakpoints(call).map(|point| point.marker);
+        let within = markers.filter(|marker| call.chains.contains(prefix, marker.at));
+        within.max_by_key(|marker| call.chains.order(marker.at))
+    }
+
+    /// Whether a request with these markers goes to a cache that has no breakpoints.
+    pub(crate) fn keeps_every_prefix(&self, markers: &[Marker]) -> bool {
+        !self.bills_writes() || (self.automatic_unmarked && markers.is_empty())
+    }
+
+    /// Whether the two caches take markers alike and are equally sure to hit.
+    pub(crate) fn works_like(&self, other: &Rules) -> bool {
+        let kind = |it: &Rules| (it.mechanism, it.implicit, it.automatic_unmarked, it.best_effort);
+        kind(self) == kind(other)
+    }
     /// The TTL that a request for `ttl` gets.
     pub(crate) fn clamp(&self, ttl: Ttl) -> Ttl {
         if self.long.is_some() { ttl } else { Ttl::Short }

@@ -106,6 +106,10 @@ pub(crate) struct Body {
     pub system: List,
     /// The part of `system` that the server keeps for requests that extend this one.
     pub kept_system: List,
+    /// Whether `system` opens with top-level `instructions`, which come before `kept_system`.
+    pub has_instructions: bool,
+    /// Whether it has `messages`, as a request to Chat Completions or to Anthropic does.
+    pub is_chat: bool,
     /// Whether `system` only names content that the client had the server store beforehand.
     pub stored_system: bool,
     /// `None` where the log leaves the messages out.

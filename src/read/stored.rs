@@ -130,7 +130,8 @@ impl Reader {
             (None, _) => return Err("the call has no `prompt`".to_owned()),
             (Some(mut prompt), _) => {
                 let places = prompt.markers.iter_mut().map(|(place, _)| place);
-                for n in places.chain([&mut prompt.end]).flatten() {
+                let numbers = places.chain([&mut prompt.end]).flatten();
+                for n in numbers.chain(&mut prompt.head_with_instructions) {
                     *n = self.numbers.block(*n)?;
                 }
                 self.prompts.push((index, prompt));

@@ -6,14 +6,20 @@
 //!
 //! Sorted prompts give the stretches as a tree. Going up it only adds uses, mostly earlier ones, so
 //! the program runs backwards in time and is extended, not repeated: a session costs O(n).
+//!
+//! For example, prompts AB, AC and AB are sent at 0:00, 0:04 and 0:12, at Anthropic's usual
+//! multiples of the input price. Stretch A has three uses: a 5m write, a read, one ping and a read
+//! cost 1.25 + 0.1 + 0.1 + 0.1 = 1.55, less than a 1h write and two reads at 2.2. B has two uses,
+//! twelve minutes apart: a write, two pings and a read cost 1.55, less than paying plain twice. C is
+//! used once, so it is paid plain.
 
 use super::{Row, Target};
 use crate::price::Rates;
 use crate::provider::{Upgrade, scaled};
-use crate::trace::{Node, Prefix, Request, Residual, Trace};
+use crate::trace::{Correction, Node, Prefix, Request, RequestId, Surprise, Trace};
 use crate::units::{Duration, Rate, Time, Tokens, Ttl, Usage};
 
-/// How a stretch is cached when a use finds it; an index.
+/// How a stretch is cached when a use finds it. It indexes the arrays of a [`Step`].
 type State = usize;
 const COLD: State = 0;
 const SHORT: State = 1;
@@ -23,11 +29,11 @@ const LONG: State = 2;
 const USUAL_RATES: [f64; 4] = [1.0, 0.1, 1.25, 2.0];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum UseKind {
     /// An unlogged call renews it.
     Renewal,
     /// Something outside the logs has cached it.
-    Gift,
+    WarmedOutside,
     Request,
 }
 
@@ -35,7 +41,7 @@ enum Kind {
 struct Use {
     at: Time,
     row: u32,
-    kind: Kind,
+    kind: UseKind,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,7 +54,7 @@ enum Action {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Choice {
+struct Decision {
     action: Action,
     pings: u32,
     next: u8,
@@ -58,7 +64,7 @@ struct Choice {
 struct Step {
     used: Use,
     cost: [Rate; 3],
-    choice: [Choice; 3],
+    decision: [Decision; 3],
     tokens: [Tokens; 3],
 }
 
@@ -67,7 +73,7 @@ type Plan = Vec<Step>;
 
 /// A stretch whose end is known, and whose uses are still being gathered.
 #[derive(Default)]
-struct Open {
+struct OpenStretch {
     end: Tokens,
     plan: Plan,
     more: Vec<Use>,
@@ -83,10 +89,14 @@ struct Solver {
     bills: Vec<(Usage, Tokens)>,
 }
 
-pub(super) fn floor(trace: &Trace, targets: &[Target<'_>], members: &[u32], rows: Vec<&mut Row>) {
-    let requests: Vec<&Request> =
-        members.iter().map(|&index| &trace.requests[index as usize]).collect();
-    let target = |request: &Request| &targets[request.route as usize];
+pub(super) fn floor(
+    trace: &Trace,
+    targets: &[Target<'_>],
+    members: &[RequestId],
+    rows: Vec<&mut Row>,
+) {
+    let requests: Vec<&Request> = members.iter().map(|&index| &trace.requests[index]).collect();
+    let target = |request: &Request| &targets[request.route];
     let Some(rules) = requests.first().map(|&first| &target(first).rules) else {
         return;
     };
@@ -110,16 +120,18 @@ pub(super) fn floor(trace: &Trace, targets: &[Target<'_>], members: &[u32], rows
     };
 
     let mut uses = Vec::with_capacity(requests.len() + requests.len() / 8);
-    for (&request, row) in requests.iter().zip(0..) {
+    for ((&request, &id), row) in requests.iter().zip(members).zip(0..) {
         let mut add = |prefix, at, kind| {
             uses.push((trace.chains.rank(prefix), prefix, Use { at, row, kind }))
         };
-        add(request.prompt, request.start, Kind::Request);
-        if let Some(prefix) = warmed(request, trace).filter(|_| target(request).keeps_warmth()) {
-            add(prefix, request.start, Kind::Gift);
+        add(request.prompt, request.start, UseKind::Request);
+        if let Some(prefix) = warmed(id, trace)
+            && target(request).keeps_warmth()
+        {
+            add(prefix, request.start, UseKind::WarmedOutside);
         }
         if let Some((at, parent)) = request.renewed.zip(trace.parent(request)) {
-            add(parent.prompt, at, Kind::Renewal);
+            add(parent.prompt, at, UseKind::Renewal);
         }
     }
     uses.sort_unstable_by_key(|&(rank, _, used)| (rank, used));
@@ -150,10 +162,13 @@ pub(super) fn floor(trace: &Trace, targets: &[Target<'_>], members: &[u32], rows
 }
 
 /// The shortest prefix that holds all that a request read thanks to something outside the logs.
-fn warmed(request: &Request, trace: &Trace) -> Option<Prefix> {
-    request.residual.filter(|residual| !matches!(residual, Residual::Missed { .. }))?;
-    let (chains, Prefix { head, history }, read) =
-        (&trace.chains, request.prompt, request.prompt_bill()?.read);
+fn warmed(id: RequestId, trace: &Trace) -> Option<Prefix> {
+    let Correction { read, reason } = trace.calibration.correction(id)?;
+    if matches!(reason, Surprise::Missed { .. }) {
+        return None;
+    }
+    let chains = &trace.chains;
+    let Prefix { head, history } = trace.requests[id].prompt;
     let reaching = |node: Node, before: Tokens| {
         chains.longest(node, |node| before + chains.length(chains.parent(node)) < read)
     };
@@ -166,20 +181,22 @@ fn warmed(request: &Request, trace: &Trace) -> Option<Prefix> {
 impl Solver {
     /// Takes the uses in sorted order, each with its length and what it shares with the next.
     fn walk(&mut self, uses: impl Iterator<Item = ((Use, Tokens), Tokens)>) {
-        let mut stack: Vec<Open> = Vec::new();
+        let mut stack: Vec<OpenStretch> = Vec::new();
         for ((used, length), shared) in uses {
             match stack.last_mut() {
                 Some(open) if open.end >= length => open.more.push(used),
-                _ => stack.push(Open { end: length, plan: Plan::new(), more: vec![used] }),
+                _ => stack.push(OpenStretch { end: length, plan: Plan::new(), more: vec![used] }),
             }
-            while let Some(Open { end, mut plan, more }) = stack.pop_if(|open| open.end > shared) {
+            while let Some(OpenStretch { end, mut plan, more }) =
+                stack.pop_if(|open| open.end > shared)
+            {
                 self.extend(&mut plan, more);
                 let start = stack.last().map_or(shared, |outer| outer.end.max(shared));
                 if let Some(first) = plan.last_mut() {
                     first.tokens[COLD] += end - start;
                 }
                 if stack.last().is_none_or(|outer| outer.end < start) {
-                    stack.push(Open { end: start, ..Open::default() });
+                    stack.push(OpenStretch { end: start, ..OpenStretch::default() });
                 }
                 if let Some(outer) = stack.last_mut() {
                     if outer.plan.len() < plan.len() {
@@ -209,24 +226,24 @@ impl Solver {
     fn step(&self, used: Use, next: Option<&Step>) -> Step {
         // The cheapest way on from each state in which this use can leave the stretch.
         let onward = [COLD, SHORT, LONG].map(|state| {
-            let Some(next) = next else { return (Rate::ZERO, Choice::default()) };
-            let lapse = (next.cost[COLD], Choice::default());
+            let Some(next) = next else { return (Rate::ZERO, Decision::default()) };
+            let lapse = (next.cost[COLD], Decision::default());
             let Some(lifetime) = self.lifetimes[state] else { return lapse };
             let pings =
                 (next.used.at - used.at).millis().saturating_sub(1) / lifetime.millis().max(1);
             let kept = self.ping.times(pings as f64) + next.cost[state];
             let pings = u32::try_from(pings).unwrap_or(u32::MAX);
             if kept < lapse.0 {
-                (kept, Choice { pings, next: state as u8, ..Choice::default() })
+                (kept, Decision { pings, next: state as u8, ..Decision::default() })
             } else {
                 lapse
             }
         });
         let (rates, bills_short) = self.terms[used.row as usize];
         let option = |action, rate: Rate, state: State| {
-            (rate + onward[state].0, Choice { action, ..onward[state].1 })
+            (rate + onward[state].0, Decision { action, ..onward[state].1 })
         };
-        let cheaper = |a: (Rate, Choice), b: (Rate, Choice)| if b.0 < a.0 { b } else { a };
+        let cheaper = |a: (Rate, Decision), b: (Rate, Decision)| if b.0 < a.0 { b } else { a };
         let short = if bills_short {
             (Action::Write(Ttl::Short), rates.write_short)
         } else {
@@ -240,10 +257,10 @@ impl Solver {
         let free = |state| option(Action::Nothing, Rate::ZERO, state);
         let read = |state| option(Action::Read, rates.read, state);
         let best = [COLD, SHORT, LONG].map(|state| match used.kind {
-            Kind::Renewal => free(state),
-            Kind::Gift => cheaper(free(SHORT), free(LONG)),
-            Kind::Request if state == COLD => afresh,
-            Kind::Request => cheaper(
+            UseKind::Renewal => free(state),
+            UseKind::WarmedOutside => cheaper(free(SHORT), free(LONG)),
+            UseKind::Request if state == COLD => afresh,
+            UseKind::Request => cheaper(
                 cheaper(read(state), read(if self.free_upgrade { LONG } else { state })),
                 afresh,
             ),
@@ -251,7 +268,7 @@ impl Solver {
         Step {
             used,
             cost: best.map(|(cost, _)| cost),
-            choice: best.map(|(_, choice)| choice),
+            decision: best.map(|(_, decision)| decision),
             tokens: Default::default(),
         }
     }
@@ -260,16 +277,16 @@ impl Solver {
     fn pop(&mut self, plan: &mut Plan) -> Option<Use> {
         let step = plan.pop()?;
         let (usage, pinged) = &mut self.bills[step.used.row as usize];
-        for (tokens, choice) in step.tokens.into_iter().zip(step.choice) {
-            match choice.action {
+        for (tokens, decision) in step.tokens.into_iter().zip(step.decision) {
+            match decision.action {
                 Action::Nothing | Action::Plain => {}
                 Action::Read => usage.read += tokens,
                 Action::Write(Ttl::Short) => usage.write_short += tokens,
                 Action::Write(Ttl::Long) => usage.write_long += tokens,
             }
-            *pinged += Tokens(tokens.0.saturating_mul(choice.pings.into()));
+            *pinged += Tokens(tokens.0.saturating_mul(decision.pings.into()));
             if let Some(next) = plan.last_mut() {
-                next.tokens[usize::from(choice.next)] += tokens;
+                next.tokens[usize::from(decision.next)] += tokens;
             }
         }
         Some(step.used)

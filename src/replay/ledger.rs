@@ -4,6 +4,7 @@ use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use crate::price::Rates;
+use crate::provider::Miss;
 use crate::strategy::assemble::Effects;
 use crate::units::{Money, Usage};
 use crate::warning::Warning;
@@ -18,12 +19,23 @@ pub(crate) struct Row {
     pub overhead: Option<Box<Usage>>,
     /// Whether it rests on the provider's `upgrade` rule.
     pub upgraded: bool,
+    /// Why the cache could not give it the last entry of the request that it continues. Only a
+    /// replay that `explains` asks.
+    pub miss: Option<Miss>,
 }
 
 impl Row {
     pub fn new(usage: Usage, rates: Option<Rates>) -> Row {
-        let cost = rates.map_or(Money::ZERO, |rates| rates.cost(&usage));
-        Row { usage, cost, priced: rates.is_some(), ..Row::default() }
+        let mut row = Row::default();
+        row.bill(usage, rates);
+        row
+    }
+
+    /// Sets the request's own bill, beside any overhead.
+    pub fn bill(&mut self, usage: Usage, rates: Option<Rates>) {
+        self.usage = usage;
+        self.cost += rates.map_or(Money::ZERO, |rates| rates.cost(&usage));
+        self.priced = rates.is_some();
     }
 
     pub fn with_overhead(&self) -> Usage {
@@ -58,10 +70,6 @@ impl Ledger {
     /// What the result assumes.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
-    }
-
-    pub(crate) fn costs(&self) -> Vec<Money> {
-        self.rows.iter().map(|row| row.cost).collect()
     }
 }
 

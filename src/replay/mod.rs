@@ -1,19 +1,20 @@
 //! Trace × strategy × provider → ledger. No I/O and no clock.
 
-mod effects;
 mod hindsight;
 mod ledger;
+mod marking;
 mod scope;
 mod target;
 #[cfg(test)]
 mod tests;
-
-use std::sync::LazyLock;
+mod window;
 
 use foldhash::HashMap;
 pub(crate) use ledger::Row;
 pub use ledger::{Ledger, Totals};
+use marking::Marking;
 use rayon::prelude::*;
+pub(crate) use scope::ScopeRun;
 pub(crate) use target::Target;
 
 use crate::catalog::Catalog;
@@ -21,7 +22,7 @@ use crate::error::Result;
 use crate::strategy::assemble::{self, Effects};
 use crate::strategy::{Candidate, Recorded, Strategy, StrategyFile};
 use crate::text::plural;
-use crate::trace::{Request, Trace};
+use crate::trace::{Request, RequestId, Trace};
 use crate::units::{AskedTtl, Ttl};
 use crate::warning::{Warning, WarningKind};
 
@@ -46,6 +47,10 @@ pub struct Replay<'a> {
     pub(crate) model: Option<&'a str>,
     pub(crate) ttl: Option<AskedTtl>,
     pub(crate) scope: Scope,
+    /// The one client that the strategy and the TTL apply to. Only its rows are then meaningful.
+    pub(crate) client: Option<&'a str>,
+    /// Whether each row says why it missed, which costs a second lookup.
+    pub(crate) explains: bool,
 }
 
 impl<'a> Replay<'a> {
@@ -59,6 +64,8 @@ impl<'a> Replay<'a> {
             model: None,
             ttl: None,
             scope: Scope::default(),
+            client: None,
+            explains: false,
         }
     }
 
@@ -91,11 +98,8 @@ impl<'a> Replay<'a> {
     pub fn run(&self) -> Result<Ledger> {
         let mut warnings = Vec::new();
         let mut ledger = match self.assembled(&mut warnings)? {
-            Some((trace, effects)) => {
-                let replay = Replay { trace: &trace, ..*self };
-                effects::account(replay.marked()?, effects, &replay)?
-            }
-            None => self.marked()?,
+            Some((trace, effects)) => Replay { trace: &trace, ..*self }.marked(effects)?,
+            None => self.marked(Effects::default())?,
         };
         ledger.warnings.extend(warnings);
         Ok(ledger)
@@ -129,18 +133,23 @@ impl<'a> Replay<'a> {
         else {
             return Ok(None);
         };
-        Ok(assemble::assemble(self.trace, assembly, &effects::windows(self)?, warnings))
+        Ok(assemble::assemble(self.trace, assembly, &window::windows(self)?, warnings))
     }
 
     /// The trace's own prompts, with the strategy's markers and pings.
-    fn marked(&self) -> Result<Ledger> {
+    fn marked(&self, effects: Effects) -> Result<Ledger> {
         let targets = self.targets()?;
-        // Only a strategy that pings looks ahead.
-        let next = LazyLock::new(|| self.trace.next());
-        let next = |index: u32| next[index as usize];
+        let marking = Marking::new(*self, &targets);
         let mut ledger = self.by_scope(&targets, |members, rows| {
-            scope::replay(self, &targets, &next, members, rows)
+            if members.iter().any(|&id| marking.applies_to(&self.trace.requests[id])) {
+                ScopeRun::new(&marking, members, rows).finish(&effects.summaries, |_, _| {});
+            }
         });
+        if !effects.removed.is_empty() {
+            let message = "a strategy that removes context changes what the agent would have done, so its cost is only an estimate";
+            ledger.warnings.push(Warning::new(WarningKind::ContextRemoved, message));
+        }
+        ledger.effects = effects;
         let upgrades = ledger.rows.iter().filter(|row| row.upgraded).count();
         if upgrades > 0 {
             ledger.warnings.push(Warning::new(
@@ -161,6 +170,29 @@ impl<'a> Replay<'a> {
         Ok(ledger)
     }
 
+    /// Replays each cache, and lets an observer question it just before each request. `observer`
+    /// makes one for a cache's requests, or declines that cache. Answers come in time order.
+    pub(crate) fn observe<T: Send, O: FnMut(RequestId, &mut ScopeRun<'_>) -> Option<T>>(
+        &self,
+        observer: impl Fn(&[RequestId]) -> Option<O> + Sync,
+    ) -> Result<Vec<(RequestId, T)>> {
+        let targets = self.targets()?;
+        let marking = Marking::new(*self, &targets);
+        let in_scope = |members: Vec<RequestId>| {
+            let mut answers = Vec::new();
+            if let Some(mut observe) = observer(&members) {
+                let mut rows = vec![Row::default(); members.len()];
+                let run = ScopeRun::new(&marking, &members, rows.iter_mut().collect());
+                run.finish(&[], |id, run| answers.extend(observe(id, run).map(|it| (id, it))));
+            }
+            answers
+        };
+        let scopes = self.scopes(&targets).into_par_iter();
+        let mut answers: Vec<_> = scopes.flat_map_iter(in_scope).collect();
+        answers.sort_unstable_by_key(|&(id, _)| id);
+        Ok(answers)
+    }
+
     /// The floor under all markers, TTLs and pings for the trace's prompts.
     pub(crate) fn hindsight(&self) -> Result<Ledger> {
         let targets = self.targets()?;
@@ -179,13 +211,13 @@ impl<'a> Replay<'a> {
     fn by_scope(
         &self,
         targets: &[Target<'_>],
-        run: impl Fn(&[u32], Vec<&mut Row>) + Sync,
+        run: impl Fn(&[RequestId], Vec<&mut Row>) + Sync,
     ) -> Ledger {
         let mut rows = vec![Row::default(); self.trace.len()];
         let mut free: Vec<Option<&mut Row>> = rows.iter_mut().map(Some).collect();
-        let with_rows = |members: Vec<u32>| {
+        let with_rows = |members: Vec<RequestId>| {
             let mut own = Vec::with_capacity(members.len());
-            own.extend(members.iter().filter_map(|&index| free[index as usize].take()));
+            own.extend(members.iter().filter_map(|&index| free[index].take()));
             (members, own)
         };
         let scopes: Vec<_> = self.scopes(targets).into_iter().map(with_rows).collect();
@@ -194,7 +226,7 @@ impl<'a> Replay<'a> {
     }
 
     /// The requests that share each cache, in time order.
-    pub(crate) fn scopes(&self, targets: &[Target<'_>]) -> Vec<Vec<u32>> {
+    pub(crate) fn scopes(&self, targets: &[Target<'_>]) -> Vec<Vec<RequestId>> {
         let isolated = self.scope == Scope::Session;
         let places = self
             .trace
@@ -206,10 +238,9 @@ impl<'a> Replay<'a> {
             .iter()
             .map(|target| targets.iter().position(|other| same(target, other)))
             .collect();
-        let key =
-            |request: &Request| (caches[request.route as usize], places[request.thread as usize]);
-        let mut scopes: HashMap<_, Vec<u32>> = HashMap::default();
-        for (request, index) in self.trace.requests.iter().zip(0..) {
+        let key = |request: &Request| (caches[request.route], places[request.thread]);
+        let mut scopes: HashMap<_, Vec<RequestId>> = HashMap::default();
+        for (index, request) in self.trace.iter() {
             scopes.entry(key(request)).or_default().push(index);
         }
         scopes.into_values().collect()

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::model_name;
 use crate::price::{Model, Rates};
 use crate::provider::{Call, Provider, Readable, Rules, scaled};
-use crate::trace::{Evidence, Marker, Markers, Request, Route, Tariff, Trace};
+use crate::trace::{Marker, Markers, Request, Route, Tariff, Trace};
 use crate::units::{Time, Tokens, Ttl, Usage};
 use crate::warning::{Warning, WarningKind};
 
@@ -23,9 +23,13 @@ pub(crate) struct Target<'a> {
     pub price: Option<&'a Model>,
     /// This model's tokens for each of the recorded model's, where their tokenizers differ.
     pub scale: Option<f64>,
-    /// Whether another cache serves it than the recorded one, so that markers are planned again.
-    pub moved: bool,
-    /// One maker's priority tier is no wish for another's fast mode.
+    /// Whether the cache takes markers in another way than the recorded one, so that the recorded
+    /// markers give way to the usual ones.
+    pub other_mechanism: bool,
+    /// Whether the cache is so unlike the recorded one that the bills say nothing of its misses.
+    /// Another host of the same model, under the same mechanism, is not.
+    pub other_cache: bool,
+    /// Whether a fast request stays fast. One maker's priority tier is not another's fast mode.
     keeps_fast: bool,
     /// Whether it is a regional endpoint. `None` leaves that as recorded.
     regional: Option<bool>,
@@ -38,7 +42,7 @@ impl<'a> Target<'a> {
         let catalog = replay.catalog;
         let recorded = catalog.provider_of(route);
         let asked = replay.model.map(|model| catalog.prices.resolve(model));
-        let elsewhere = asked.as_deref().filter(|&model| recorded.model_for(model) != model);
+        let elsewhere = asked.as_deref().filter(|&model| !catalog.offers(recorded, model));
         let named = replay.provider.or(elsewhere.and_then(|model| catalog.maker_of(model)));
         let (provider, capacity) =
             named.map_or(Ok((recorded, None)), |name| catalog.sized_provider(name))?;
@@ -52,9 +56,11 @@ impl<'a> Target<'a> {
         let scale = tokenizer(&model).zip(tokenizer(&route.model)).map(|(to, from)| to / from);
         let (mut rules, recorded_rules) = (provider.rules(&model), recorded.rules(&route.model));
         rules.capacity = capacity.or(rules.capacity);
-        let kind = |rules: &Rules| (rules.mechanism, rules.implicit);
+        let other_mechanism = !rules.works_like(&recorded_rules);
+        let is_alike = same || model == *route.model || rules.needs_markers();
         Ok(Target {
-            moved: !same || capacity.is_some() || kind(&rules) != kind(&recorded_rules),
+            other_mechanism,
+            other_cache: other_mechanism || capacity.is_some() || !is_alike,
             keeps_fast: catalog.maker_of(&model) == catalog.maker_of(&route.model),
             regional: match replay.model {
                 Some(asked) if model_name::is_regional(asked) => Some(true),
@@ -83,8 +89,8 @@ impl<'a> Target<'a> {
             ..request.tariff
         };
         let rates = self.price?.rates(request.billed_at, self.size(request), tariff);
-        let is_marked =
-            self.rules.bills_writes() && (self.moved || !request.markers.placed.is_empty());
+        let is_marked = self.rules.bills_writes()
+            && (self.other_mechanism || !request.markers.placed.is_empty());
         let factor = self.price?.period(request.billed_at).marked_read.filter(|_| is_marked);
         Some(factor.map_or(rates, |factor| Rates { read: rates.read.times(factor), ..rates }))
     }
@@ -97,28 +103,35 @@ impl<'a> Target<'a> {
 
     /// Whether warmth from outside the logs reaches this cache too.
     pub fn keeps_warmth(&self) -> bool {
-        !self.moved || self.provider.name() == IDEAL
+        !self.other_cache || self.provider.name() == IDEAL
     }
 
     /// Whether short writes are billed as such. Codex's subscription backend reports none, nor does
     /// a cache that unmarked requests fall back on.
     pub fn bills_short_writes(&self, request: &Request, trace: &Trace) -> bool {
         let waived = || {
-            trace.thread(request).evidence == Evidence::Usage
+            trace.is_transcript(request)
                 && request.prompt_bill().is_some_and(|billed| billed.written().is_zero())
         };
         let needs_no_markers = self.rules.implicit || self.rules.automatic_unmarked;
-        self.rules.bills_writes() && !(needs_no_markers && !self.moved && waived())
+        self.rules.bills_writes() && !(needs_no_markers && !self.other_cache && waived())
     }
 
-    /// The TTL that a request asks for when it moves. A wish for 1h is no wish for 12h.
+    /// The TTL that a request asks for under another mechanism. One that asked Anthropic for 1h gets
+    /// OpenAI's default 30m, not 12h, which costs twice as much to write.
     pub fn carried_ttl(&self, recorded: &Markers) -> Ttl {
         let longs = self.rules.long.zip(self.recorded_rules.long);
         if longs.is_some_and(|(here, there)| here != there) { Ttl::Short } else { recorded.ttl() }
     }
 
+    /// Whether a request's API can ask for the long TTL. Traffic that moves to another mechanism is
+    /// taken to use the API that can.
+    pub fn takes_long_ttl(&self, request: &Request) -> bool {
+        self.rules.long_on_chat || !request.is_chat || self.other_mechanism
+    }
+
     /// Remembers whether a strategy wanted a TTL that is not on offer, for [`warnings`].
-    pub fn note_wishes(&self, wanted: &[Marker]) {
+    pub fn note_requested_ttls(&self, wanted: &[Marker]) {
         if self.rules.long.is_none() && wanted.iter().any(|marker| marker.ttl == Ttl::Long) {
             self.clamped.store(true, Ordering::Relaxed);
         }
@@ -136,7 +149,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn readable(&self, request: &Request) -> Time {
+    pub fn readable(&self, request: &Request) -> Time {
         match self.rules.readable {
             Readable::Start => request.start,
             Readable::FirstToken => request.first_token,

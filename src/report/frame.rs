@@ -63,7 +63,7 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
         Column::new("schema".into(), vec![SCHEMA; entries.len()]),
         text("id", |row| Some(&row.request.id)),
         times(entries, reader),
-        number("gap_seconds", &|row| row.gap.map(|gap| gap.millis() as f64 / 1e3)),
+        number("gap_seconds", &|row| row.request.gap.map(|gap| gap.millis() as f64 / 1e3)),
         text("session", |row| Some(&row.thread.session)),
         text("thread", |row| row.thread.branch.as_deref()),
         text("agent", |row| Some(row.thread.agent.name())),

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::analysis::Selection;
 use crate::trace::stored::{self, Call, Header, Line, Parent, Place};
-use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, Request, Thread, Trace};
+use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, Request, RequestId, Thread, Trace};
 use crate::units::{Time, Tokens};
 
 /// `label` becomes the user of every thread.
@@ -55,29 +55,29 @@ impl Writer<'_> {
     }
 
     fn thread(&mut self, request: &Request, label: Option<&str>) -> io::Result<()> {
-        if std::mem::replace(&mut self.has_thread[request.thread as usize], true) {
+        if std::mem::replace(&mut self.has_thread[request.thread], true) {
             return Ok(());
         }
         let thread = self.trace.thread(request).clone();
         let user = label.map(Into::into).or(thread.user);
-        self.line(&Line::Thread { n: request.thread, thread: Thread { user, ..thread } })
+        self.line(&Line::Thread { n: request.thread.0, thread: Thread { user, ..thread } })
     }
 
-    fn call(&mut self, index: usize, request: &Request) -> io::Result<()> {
+    fn call(&mut self, index: RequestId, request: &Request) -> io::Result<()> {
         let (trace, route) = (self.trace, self.trace.route(request));
         let is_exact = trace.thread(request).evidence != Evidence::Usage;
         let prompt = is_exact.then(|| self.prompt(request)).transpose()?;
-        let parent = request.parent.map(|parent| match self.has_call[parent as usize] {
-            true => Parent::Number(parent),
-            false => Parent::Id(trace.requests[parent as usize].id.clone()),
+        let parent = request.parent.map(|parent| match self.has_call[parent] {
+            true => Parent::Number(parent.0),
+            false => Parent::Id(trace.requests[parent].id.clone()),
         });
         self.has_call[index] = true;
         let offset = |time: Time| time.unix_millis() - request.start.unix_millis();
         self.line(&Line::Call(Box::new(Call {
-            n: index as u32,
+            n: index.0,
             id: request.id.clone(),
             no_id: request.no_id,
-            thread: request.thread,
+            thread: request.thread.0,
             parent,
             provider: route.provider.clone(),
             model: route.model.clone(),
@@ -101,19 +101,21 @@ impl Writer<'_> {
     fn prompt(&mut self, request: &Request) -> io::Result<stored::Prompt> {
         self.chain(request.prompt.head, request)?;
         self.chain(request.prompt.history, request)?;
+        self.chain(request.head_with_instructions.unwrap_or_default(), request)?;
         let markers = request.markers.placed.iter();
         Ok(stored::Prompt {
             end: place(request.prompt),
             tokens: narrow(request.size),
             markers: markers.map(|marker| (place(marker.at), marker.ttl)).collect(),
             implicit: request.markers.implicit,
-            predicted: request.predicted.map(narrow),
-            residual: request.residual,
+            explicit_cache: request.explicit_cache.then(|| "shared_warm".into()),
+            chat: request.is_chat,
+            head_with_instructions: request.head_with_instructions.map(|head| head.index() as u32),
         })
     }
 
     fn chain(&mut self, end: Node, request: &Request) -> io::Result<()> {
-        let Trace { chains, layers, .. } = self.trace;
+        let Trace { chains, layers, calibration, .. } = self.trace;
         let unwritten = chains.ancestors(end).take_while(|node| !self.has_node[node.index()]);
         for node in unwritten.collect::<Vec<_>>().into_iter().rev() {
             self.has_node[node.index()] = true;
@@ -133,6 +135,7 @@ impl Writer<'_> {
                 sha256,
                 bytes: content.map(|content| content.bytes as u32),
                 tokens: narrow(block.tokens),
+                blind_tokens: calibration.blind_sizes.get(&chains.id_at(node)).copied().map(narrow),
                 kind: block.kind,
                 opens: block.opens,
                 carry: block.carry,

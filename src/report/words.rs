@@ -2,10 +2,11 @@
 
 use jiff::civil::Date;
 
-use crate::analysis::agreement::Agreement;
+use super::Page;
 use crate::analysis::interval::{Estimate, Unit};
+use crate::analysis::what_if::Agreement;
 use crate::replay::Totals;
-use crate::text::plural;
+use crate::strategy::Effect;
 use crate::units::Money;
 
 pub const LIST_PRICES: &str = "Dollars are list prices on each request's date. On a subscription they are equivalents, not charges.";
@@ -48,15 +49,38 @@ pub fn estimate(estimate: &Estimate) -> String {
 /// How far a replay of the recorded settings is from the bill.
 pub fn agreement(checked: Agreement) -> String {
     let Agreement { requests, whole, replayed_usd, billed_usd } = checked;
-    let distance = checked.distance() * 100.0;
-    let part = if whole {
-        String::new()
-    } else {
-        format!(" in the {} with usage", plural(requests, "request"))
-    };
+    let distance = checked.excess().abs() * 100.0;
+    if whole {
+        return format!(
+            "Replayed as recorded, this traffic costs {replayed_usd}; its bill was {billed_usd}, {distance:.2}% away."
+        );
+    }
     format!(
-        "Replayed as recorded, this traffic costs {replayed_usd}{part}; its bill was {billed_usd}, {distance:.2}% away."
+        "Only {} a bill. Their replay is {distance:.2}% {} its {billed_usd}, and the others' cost is an estimate.",
+        if requests == 1 {
+            "1 request has".to_owned()
+        } else {
+            format!("{requests} requests have")
+        },
+        if replayed_usd > billed_usd { "over" } else { "under" },
     )
+}
+
+/// Says so, before any saving, where the baseline is far from the bill.
+pub fn caution(checked: Option<Agreement>, page: &mut Page) {
+    if let Some(far) = checked.filter(Agreement::is_far) {
+        page.text(format!("Take the savings below as rough. {}", agreement(far)));
+    }
+}
+
+/// What a change does to what the model sees, as a sentence.
+pub fn effect(effect: Effect) -> &'static str {
+    match effect {
+        Effect::None => "The model sees the same prompt.",
+        Effect::Moves => "The model sees the same content, in another place or form.",
+        Effect::Freezes => "The model sees an older version of what had changed.",
+        Effect::Removes => "The model sees less.",
+    }
 }
 
 /// A name of at most `length` characters. The middle goes, since paths and ids differ at their ends.

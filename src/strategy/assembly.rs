@@ -89,6 +89,13 @@ pub(crate) enum Refresh {
     Session,
 }
 
+impl Refresh {
+    /// Whether a request keeps the content that its thread sent before.
+    pub fn holds(self, is_turn: bool) -> bool {
+        self == Refresh::Session || (self == Refresh::Turn && !is_turn)
+    }
+}
+
 impl Place {
     pub fn matches(&self, layer: &Layer) -> bool {
         (self.layers.is_empty() || self.layers.contains(&layer.name))

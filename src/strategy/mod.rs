@@ -3,6 +3,7 @@
 
 pub(crate) mod assemble;
 mod assembly;
+mod effect;
 mod file;
 mod mark;
 mod messages;
@@ -11,6 +12,7 @@ pub(crate) mod plan;
 mod profile;
 
 pub use assembly::Assembly;
+pub use effect::Effect;
 pub use file::StrategyFile;
 pub(crate) use file::{Candidate, HINDSIGHT, PRESETS};
 pub use outline::Outline;
@@ -45,6 +47,23 @@ pub trait Strategy: Sync {
     fn caches(&self) -> bool {
         true
     }
+
+    /// Fresh state for a thread that begins, if the strategy keeps any. The state then marks and
+    /// warms all requests of that thread, in place of [`mark`](Self::mark) and [`warm`](Self::warm).
+    fn for_thread(&self) -> Option<Box<dyn ThreadStrategy + '_>> {
+        None
+    }
+}
+
+/// A strategy's state for one thread. It sees the thread's requests once each, in time order.
+pub trait ThreadStrategy {
+    /// As [`Strategy::mark`].
+    fn mark(&mut self, prompt: &Outline<'_>) -> Vec<Marker>;
+
+    /// As [`Strategy::warm`], for the prompt that has just been marked.
+    fn warm(&mut self, _prompt: &Outline<'_>, _idle: bool) -> Option<KeepAlive> {
+        None
+    }
 }
 
 /// Resending the last request without output, so that its cache entry does not expire.
@@ -58,7 +77,7 @@ pub struct KeepAlive {
 }
 
 impl KeepAlive {
-    /// Faster than any client pings; it bounds the number of events.
+    /// No client pings faster than this. The limit bounds the number of events in a replay.
     pub(crate) const FASTEST: Duration = Duration::from_secs(10);
 
     /// Pings `every` so often, `until` so long after the last real request.

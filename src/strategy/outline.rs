@@ -2,8 +2,10 @@
 
 use super::messages::Messages;
 use crate::provider::Rules;
-use crate::trace::{Agent, Block, Chains, Changes, Kind, Layers, Markable, Marker, Node, Prefix};
-use crate::units::{Tokens, Ttl};
+use crate::trace::{
+    Agent, Block, Chains, Changes, Kind, Layers, Markable, Marker, Node, Prefix, Request,
+};
+use crate::units::{Duration, Time, Tokens, Ttl};
 
 /// One request's prompt, without its text.
 #[derive(Clone, Copy)]
@@ -14,16 +16,30 @@ pub struct Outline<'a> {
     pub(crate) agent: Agent,
     pub(crate) recorded: &'a [Marker],
     pub(crate) rules: &'a Rules,
-}
-
-impl Marker {
-    /// A marker that caches the prompt through `at`.
-    pub fn new(at: Prefix, ttl: Ttl) -> Marker {
-        Marker { at, ttl }
-    }
+    /// `None` for a single body that is being planned.
+    pub(crate) request: Option<&'a Request>,
 }
 
 impl<'a> Outline<'a> {
+    /// When the request starts, if that is known.
+    pub fn start(&self) -> Option<Time> {
+        self.request.map(|request| request.start)
+    }
+
+    /// The time since the start of the request before it in its thread, if there was one.
+    pub fn gap(&self) -> Option<Duration> {
+        self.request?.gap
+    }
+
+    /// The length of the prompt up to one of its places.
+    pub fn tokens_at(&self, at: Prefix) -> Tokens {
+        self.chains.tokens(at)
+    }
+
+    /// The usual markers of a client that caches: on the system prompt and on the last message.
+    pub(crate) fn default_markers(&self, ttl: Ttl) -> impl Iterator<Item = Marker> + use<> {
+        [self.system_end(), self.end()].into_iter().flatten().map(move |at| Marker { at, ttl })
+    }
     /// Who sends it.
     pub fn agent(&self) -> Agent {
         self.agent
@@ -39,8 +55,8 @@ impl<'a> Outline<'a> {
         self.rules
     }
 
-    /// The markers that the client placed. For another provider than the recorded one, they are at
-    /// the end of the system prompt and of the last message.
+    /// The markers that the client placed. If its recorded provider needed none, or takes them in
+    /// another way than this one, they are at the end of the system prompt and of the last message.
     pub fn recorded(&self) -> &[Marker] {
         self.recorded
     }

@@ -6,11 +6,11 @@ use std::path::Path;
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::assemble::carry_markers;
 use crate::config::{self, Document};
 use crate::error::Result;
 use crate::trace::{
-    Agent, Block, Boundary, Changes, Kind, Layer, Marker, Name, Node, Prefix, Trace,
+    Agent, Block, Boundary, Changes, Kind, Layer, Marker, Name, Node, Prefix, RequestId, ThreadId,
+    Trace,
 };
 use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
@@ -39,7 +39,7 @@ struct Entry {
 #[derive(PartialEq, Eq, Hash)]
 enum Version {
     Named(Option<Name>),
-    Counted { thread: u32, count: u32 },
+    Counted { thread: ThreadId, count: u32 },
 }
 
 impl Profile {
@@ -49,13 +49,15 @@ impl Profile {
 
     /// Replaces the head of every prompt, and keeps its history and timing.
     pub fn apply(&self, trace: &mut Trace) {
-        let Trace { requests, threads, chains, layers, .. } = trace;
         let mut blocks = HashMap::default();
-        // For each thread, its turns and requests so far.
-        let mut counts = vec![(0, 0); threads.len()];
-        for request in requests {
-            let thread = &threads[request.thread as usize];
-            let (turns, sent) = &mut counts[request.thread as usize];
+        // These are each thread's turns and requests so far.
+        let mut counts = vec![(0, 0); trace.threads.len()];
+        trace.calibration.corrections.clear();
+        for id in (0..trace.len()).map(RequestId::new) {
+            let Trace { requests, threads, chains, layers, .. } = trace;
+            let request = &requests[id];
+            let thread = &threads[request.thread];
+            let (turns, sent) = &mut counts[request.thread];
             *turns += u32::from(request.turn && *sent > 0);
             let mut head = Node::ROOT;
             for (number, entry) in self
@@ -90,14 +92,15 @@ impl Profile {
             }
             *sent += 1;
 
-            let mut markers = carry_markers(request, head, |history| history, chains);
-            if request.prompt.head == Node::ROOT && head != Node::ROOT && !markers.is_empty() {
+            let recorded = request.prompt;
+            trace.set_prompt(id, Prefix { head, ..recorded }, |history, _| history);
+            // A client that marked its history would have marked this new system prompt too.
+            let markers = &mut trace.requests[id].markers.placed;
+            if recorded.head == Node::ROOT && head != Node::ROOT && !markers.is_empty() {
                 markers.insert(0, Marker::new(Prefix::in_head(head), markers[0].ttl));
             }
-            request.size = request.size - chains.length(request.prompt.head) + chains.length(head);
-            (request.prompt.head, request.markers.placed, request.residual) = (head, markers, None);
         }
-        trace.profiled = true;
+        trace.calibration.profiled = true;
         trace.warnings.retain(|warning| warning.kind != WarningKind::OutsideWarmth);
         trace.warnings.push(Warning::new(WarningKind::Profile, "the profile stands in for the recorded system prompt, so simulated costs are estimates that no bill can check"));
     }

@@ -164,8 +164,8 @@ impl Chains {
         }
     }
 
-    pub fn blocks(&self) -> &[Block] {
-        &self.blocks
+    pub fn blocks(&self) -> impl Iterator<Item = (BlockId, &Block)> {
+        (0..).map(BlockId).zip(&self.blocks)
     }
 
     pub fn block(&self, id: BlockId) -> &Block {
@@ -240,6 +240,11 @@ impl Chains {
             node = if jump == Node::ROOT || fits(jump) { parent } else { jump };
         }
         node
+    }
+
+    /// The first `depth` blocks of a chain, or all of it if it has fewer.
+    pub fn at_depth(&self, node: Node, depth: u32) -> Node {
+        self.longest(node, |node| self.depth(node) <= depth)
     }
 
     /// The longest prefix of `prompt` that has at most `tokens`.

@@ -1,19 +1,26 @@
 //! The one form that every input takes. It knows nothing of formats, strategies or providers.
 
 mod block;
+mod calibration;
 mod chains;
+mod edit;
+mod id;
 mod layer;
+mod length_chains;
 mod request;
 pub(crate) mod stored;
 
 use std::sync::Arc;
 
 pub(crate) use block::{Block, Boundary, Content, Digest, Kind, Markable};
+pub(crate) use calibration::{Calibration, Correction, Surprise};
 pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
+pub(crate) use id::{RequestId, RouteId, ThreadId};
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
+pub(crate) use length_chains::ChainBuilder;
 pub use request::{Agent, Marker};
-pub(crate) use request::{Evidence, Markers, Request, Residual, Route, Tariff, Thread};
+pub(crate) use request::{Evidence, Markers, Request, Route, Tariff, Thread};
 
 use crate::warning::Warning;
 
@@ -29,8 +36,7 @@ pub struct Trace {
     pub(crate) routes: Vec<Route>,
     pub(crate) chains: Chains,
     pub(crate) layers: Layers,
-    /// Whether a profile replaced the recorded system prefix, so that prompts and bills differ.
-    pub(crate) profiled: bool,
+    pub(crate) calibration: Calibration,
     /// Calls that the logs show to have happened, without their usage.
     pub(crate) unlogged_calls: usize,
     pub(crate) warnings: Vec<Warning>,
@@ -52,36 +58,45 @@ impl Trace {
         &self.warnings
     }
 
+    /// Every request with its id, in time order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (RequestId, &Request)> + Clone {
+        (0..).map(RequestId).zip(&self.requests)
+    }
+
     pub(crate) fn thread(&self, request: &Request) -> &Thread {
-        &self.threads[request.thread as usize]
+        &self.threads[request.thread]
     }
 
     pub(crate) fn route(&self, request: &Request) -> &Route {
-        &self.routes[request.route as usize]
+        &self.routes[request.route]
     }
 
     pub(crate) fn parent(&self, request: &Request) -> Option<&Request> {
-        request.parent.map(|parent| &self.requests[parent as usize])
+        request.parent.map(|parent| &self.requests[parent])
+    }
+
+    /// Whether a request's prompt is known only from bills.
+    pub(crate) fn is_transcript(&self, request: &Request) -> bool {
+        self.thread(request).evidence == Evidence::Usage
     }
 
     /// Whether a request has a system prompt whose parts the logs do not show.
     pub(crate) fn hides_layers(&self, request: &Request) -> bool {
-        !self.profiled && self.thread(request).evidence != Evidence::Content
+        !self.calibration.profiled && self.thread(request).evidence != Evidence::Content
     }
 
     /// For each request, the one before it in its thread.
-    pub(crate) fn previous(&self) -> Vec<Option<u32>> {
+    pub(crate) fn previous(&self) -> Vec<Option<RequestId>> {
         let mut latest = vec![None; self.threads.len()];
-        let requests = self.requests.iter().zip(0..);
-        requests.map(|(request, index)| latest[request.thread as usize].replace(index)).collect()
+        self.iter().map(|(id, request)| latest[request.thread].replace(id)).collect()
     }
 
     /// For each request, the one after it in its thread.
-    pub(crate) fn next(&self) -> Vec<Option<u32>> {
+    pub(crate) fn next(&self) -> Vec<Option<RequestId>> {
         let mut next = vec![None; self.len()];
-        for (previous, index) in self.previous().into_iter().zip(0..) {
+        for ((id, _), previous) in self.iter().zip(self.previous()) {
             if let Some(previous) = previous {
-                next[previous as usize] = Some(index);
+                next[previous] = Some(id);
             }
         }
         next

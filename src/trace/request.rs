@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Prefix};
+use super::{Name, Node, Prefix, RequestId, RouteId, ThreadId};
 use crate::units::{Duration, Time, Tokens, Ttl, Usage};
 
 /// Who holds a conversation.
@@ -106,6 +106,13 @@ pub struct Marker {
     pub ttl: Ttl,
 }
 
+impl Marker {
+    /// A marker that caches the prompt through `at`.
+    pub fn new(at: Prefix, ttl: Ttl) -> Marker {
+        Marker { at, ttl }
+    }
+}
+
 /// How a request asks to be cached.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Markers {
@@ -122,31 +129,15 @@ impl Markers {
     }
 }
 
-/// Where a transcript's bill differs from a simulation of its recorded settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Residual {
-    /// The bill read less than the `expected` tokens: the provider missed.
-    Missed { expected: Tokens },
-    /// The bill read a shared prefix that something outside the logs had warmed.
-    SharedWarm,
-    /// The bill read past the `expected` tokens of a live history: an unlogged call cached more.
-    Extended { expected: Tokens },
-    /// The bill read a history that had been idle for longer than its `lifetime`.
-    Late { lifetime: Duration },
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     /// The provider's message or response id; with `no_id`, the file and line that logged it.
     pub id: Box<str>,
     pub no_id: bool,
-    /// Index into [`Trace::threads`](super::Trace).
-    pub thread: u32,
-    /// Index into [`Trace::routes`](super::Trace).
-    pub route: u32,
+    pub thread: ThreadId,
+    pub route: RouteId,
     /// The earlier request that this one continues.
-    pub parent: Option<u32>,
+    pub parent: Option<RequestId>,
     pub version: Option<Name>,
 
     pub start: Time,
@@ -156,6 +147,9 @@ pub(crate) struct Request {
     pub billed_at: Option<Time>,
     /// When a call that logged no usage last reused the parent's prompt.
     pub renewed: Option<Time>,
+
+    /// The time since the start of the request before it in its thread.
+    pub gap: Option<Duration>,
 
     pub billed: Option<Usage>,
     /// Whether the bill says what was cached; if not, all of its prompt stands as uncached.
@@ -175,9 +169,13 @@ pub(crate) struct Request {
     pub size: Tokens,
     pub markers: Markers,
 
-    /// Its read, as predicted before its bill was looked at.
-    pub predicted: Option<Tokens>,
-    pub residual: Option<Residual>,
+    /// Whether the system prompt is an explicit cache, which the client had the server store.
+    pub explicit_cache: bool,
+    /// Whether the body has `messages`, which at OpenAI means the Chat Completions API.
+    pub is_chat: bool,
+    /// Where the server put the request's instructions after the input: the head that the prompt
+    /// would have had with them at its top.
+    pub head_with_instructions: Option<Node>,
 }
 
 impl Request {
@@ -185,6 +183,11 @@ impl Request {
     pub fn prompt_bill(&self) -> Option<Usage> {
         let billed = self.billed.filter(|_| self.cache_counts)?;
         Some(self.extra_usage.as_deref().map_or(billed, |&extra_usage| billed - extra_usage))
+    }
+
+    /// All that was sent, with any instructions that the server put after the input at the top.
+    pub fn whole_prompt(&self) -> Prefix {
+        Prefix { head: self.head_with_instructions.unwrap_or(self.prompt.head), ..self.prompt }
     }
 
     pub fn output(&self) -> Tokens {

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Boundary, Changes, Digest, Kind, Markable, Name, Residual, Tariff, Thread};
+use super::{Boundary, Changes, Digest, Kind, Markable, Name, Tariff, Thread};
 use crate::units::{Time, Tokens, Ttl, Usage};
 
 pub(crate) const VERSION: u32 = 1;
@@ -48,6 +48,9 @@ pub(crate) struct Block {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u32>,
     pub tokens: u32,
+    /// Its size before any bill's cache counts were used, where that differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blind_tokens: Option<u32>,
     pub kind: Kind,
     pub opens: Boundary,
     pub carry: Markable,
@@ -137,9 +140,11 @@ pub(crate) struct Prompt {
     pub markers: Vec<(Place, Ttl)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub implicit: Option<Ttl>,
+    /// It has some value where an explicit cache served the prompt.
+    #[serde(rename = "residual", skip_serializing_if = "Option::is_none")]
+    pub explicit_cache: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chat: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub predicted: Option<u32>,
-    /// Set where an explicit cache served it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub residual: Option<Residual>,
+    pub head_with_instructions: Option<u32>,
 }

@@ -4,6 +4,8 @@ use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use super::Ttl;
+
 /// A number of tokens. Arithmetic saturates, at zero too.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -14,6 +16,9 @@ pub struct Tokens(pub u64);
 impl Tokens {
     /// No tokens.
     pub const ZERO: Tokens = Tokens(0);
+    /// Up to this many tokens after a request's last marker are the API's framing, which nothing
+    /// could cache.
+    pub(crate) const FRAMING: Tokens = Tokens(32);
 
     pub(crate) fn is_zero(self) -> bool {
         self.0 == 0
@@ -105,6 +110,12 @@ impl Usage {
     /// The length of the prefix that is in the cache once the request is done.
     pub(crate) fn cached(&self) -> Tokens {
         self.read + self.written()
+    }
+
+    /// The TTL of its last marker, if it wrote anything. Long writes come before short ones.
+    pub(crate) fn last_ttl(&self) -> Option<Ttl> {
+        let ttl = if self.write_short.is_zero() { Ttl::Long } else { Ttl::Short };
+        (!self.written().is_zero()).then_some(ttl)
     }
 
     /// The same request with no cache.

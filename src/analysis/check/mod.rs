@@ -119,7 +119,8 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
 }
 
 fn totals(selection: &Selection<'_>) -> Result<Totals> {
-    let is_billed = |request: &Request| request.billed.is_some() && !selection.trace.profiled;
+    let is_billed =
+        |request: &Request| request.billed.is_some() && !selection.trace.calibration.profiled;
     let (mut totals, unbilled) =
         (selection.only(is_billed).billed(), selection.only(|it| !is_billed(it)));
     if !unbilled.indices.is_empty() {

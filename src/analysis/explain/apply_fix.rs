@@ -1,18 +1,20 @@
-//! A trace as it would have been sent with one fault mended, and all others left in.
+//! A trace as it would have been sent with one fault fixed, and all others left in.
 
 use foldhash::{HashMap, HashSet};
 
-use super::Cause;
 use super::blocks::layer_of;
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
-use crate::strategy::assemble::{History, carry_markers};
-use crate::trace::{Block, BlockId, Boundary, Kind, Marker, Node, Prefix, Request, Trace};
+use super::{Cause, Miss};
+use crate::strategy::assemble::History;
+use crate::trace::{
+    Block, BlockId, Boundary, Kind, Marker, Node, Prefix, Request, RequestId, Trace,
+};
 use crate::units::Tokens;
 
 impl Diagnosis {
     /// Whether [`with_fix`] changes anything for it.
-    pub fn is_mended_by(&self, cause: Cause) -> bool {
+    pub fn is_fixed_by(&self, cause: Cause) -> bool {
         let is_plain = matches!(
             cause,
             Cause::Unmarked | Cause::Lookback | Cause::Concurrent | Cause::BelowMinimum
@@ -20,26 +22,37 @@ impl Diagnosis {
         let is_stuck = cause == Cause::PerUser && self.is_entangled;
         self.layers.iter().any(|&(_, own)| own == cause && !is_stuck)
             || self.rewrite.is_some_and(|(own, _)| own == cause)
+            || cause == Cause::InstructionsLast
             || (is_plain && self.unread_for(cause).is_some())
     }
 
     /// The request that it was held against, and the prefix that it did not read for this `cause`.
-    fn unread_for(&self, cause: Cause) -> Option<(usize, Prefix)> {
+    fn unread_for(&self, cause: Cause) -> Option<(RequestId, Prefix)> {
         let finding = self.finding.as_ref().filter(|finding| finding.cause == cause);
         finding.and(self.pair.map(|pair| pair.old).zip(self.unread))
     }
 }
 
+/// `misses` are those of this cause that the fix can be replayed for.
 pub(super) fn with_fix(
     cause: Cause,
-    diagnoses: &[(usize, Diagnosis)],
+    diagnoses: &[(RequestId, Diagnosis)],
+    misses: &[&Miss],
     context: &ExplainContext<'_>,
 ) -> Trace {
     let mut trace = context.trace.clone();
     let unread = diagnoses.iter().filter_map(|(index, it)| Some((*index, it.unread_for(cause)?)));
     match cause {
         Cause::Unmarked | Cause::Lookback => {
-            for (index, (source, at)) in unread {
+            // A transcript shows only that a request repeated its parent's prompt.
+            let in_transcripts = misses.iter().filter_map(|miss| {
+                let request = context.request(miss.request);
+                let parent = request.parent.filter(|_| context.is_transcript(miss.request))?;
+                let shared =
+                    context.trace.chains.common(request.prompt, context.request(parent).prompt);
+                Some((miss.request, (parent, shared)))
+            });
+            for (index, (source, at)) in unread.chain(in_transcripts) {
                 mark(source, at, &mut trace, context);
                 mark(index, at, &mut trace, context);
             }
@@ -52,6 +65,12 @@ pub(super) fn with_fix(
             }
         }
         Cause::BelowMinimum => pad(unread.map(|(index, (_, at))| (index, at)), &mut trace, context),
+        Cause::InstructionsLast => {
+            for (index, request) in context.trace.iter() {
+                resend(index, request.whole_prompt(), None, &mut trace, context);
+                trace.requests[index].size = request.size;
+            }
+        }
         Cause::PerUser => share_first(diagnoses, &mut trace, context),
         _ => undo_changes(&[cause], diagnoses, &mut trace, context),
     }
@@ -59,7 +78,11 @@ pub(super) fn with_fix(
 }
 
 /// Moves the layers that tell sessions apart to the end of the system prompt, and marks the rest.
-fn share_first(diagnoses: &[(usize, Diagnosis)], trace: &mut Trace, context: &ExplainContext<'_>) {
+fn share_first(
+    diagnoses: &[(RequestId, Diagnosis)],
+    trace: &mut Trace,
+    context: &ExplainContext<'_>,
+) {
     let recorded = context.trace;
     let private = changed_layers(Cause::PerUser, diagnoses);
     for &(index, _) in diagnoses {
@@ -81,13 +104,13 @@ fn share_first(diagnoses: &[(usize, Diagnosis)], trace: &mut Trace, context: &Ex
     }
 }
 
-fn changed_layers(cause: Cause, diagnoses: &[(usize, Diagnosis)]) -> HashSet<&str> {
+fn changed_layers(cause: Cause, diagnoses: &[(RequestId, Diagnosis)]) -> HashSet<&str> {
     let layers = diagnoses.iter().flat_map(|(_, diagnosis)| &diagnosis.layers);
     layers.filter(|(_, own)| *own == cause).map(|(name, _)| &**name).collect()
 }
 
 /// Adds a marker. If there is no slot for it, the nearest one before it gives way.
-fn mark(index: usize, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_>) {
+fn mark(index: RequestId, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_>) {
     let (markers, chains) = (&mut trace.requests[index].markers, &trace.chains);
     let Err(place) =
         markers.placed.binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
@@ -103,7 +126,7 @@ fn mark(index: usize, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_
 
 /// Lengthens each head that is too short, in all requests that have it.
 fn pad(
-    short: impl Iterator<Item = (usize, Prefix)>,
+    short: impl Iterator<Item = (RequestId, Prefix)>,
     trace: &mut Trace,
     context: &ExplainContext<'_>,
 ) {
@@ -115,7 +138,7 @@ fn pad(
         *lack = (*lack).max(context.rules(index).minimum - chains.tokens(at));
     }
     let mut fillers: HashMap<_, BlockId> = HashMap::default();
-    for (index, request) in context.trace.requests.iter().enumerate() {
+    for (index, request) in context.trace.iter() {
         let Some(&lack) = lacks.get(&opening(request)).filter(|_| !context.is_transcript(index))
         else {
             continue;
@@ -132,7 +155,7 @@ fn pad(
 /// Sends, for each layer or message that changed for one of these `causes`, what the request before had.
 pub(super) fn undo_changes(
     causes: &[Cause],
-    diagnoses: &[(usize, Diagnosis)],
+    diagnoses: &[(RequestId, Diagnosis)],
     trace: &mut Trace,
     context: &ExplainContext<'_>,
 ) {
@@ -185,24 +208,17 @@ fn keeping(kept: &[&str], own: Node, sent: Node, trace: &mut Trace) -> Node {
 
 /// Gives a request another prompt, with its markers in the same places.
 fn resend(
-    index: usize,
+    index: RequestId,
     prompt: Prefix,
     histories: Option<&History>,
     trace: &mut Trace,
     context: &ExplainContext<'_>,
 ) {
-    let (recorded, chains) = (context.request(index), &trace.chains);
-    if prompt == recorded.prompt {
-        return;
-    }
-    let in_history = |at: Node| match histories {
-        Some(histories) if prompt.history != recorded.prompt.history => {
-            histories.marker_place(at, recorded.prompt.history, prompt.history, chains)
+    let recorded = context.request(index).prompt.history;
+    trace.set_prompt(index, prompt, |at, chains| match histories {
+        Some(histories) if prompt.history != recorded => {
+            histories.marker_place(at, recorded, prompt.history, chains)
         }
         _ => at,
-    };
-    let request = &mut trace.requests[index];
-    request.markers.placed = carry_markers(recorded, prompt.head, in_history, chains);
-    request.size = (recorded.size - chains.tokens(recorded.prompt)) + chains.tokens(prompt);
-    (request.prompt, request.residual) = (prompt, None);
+    });
 }

@@ -5,6 +5,8 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::Serialize;
 
+use crate::strategy::Effect;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
@@ -26,6 +28,7 @@ pub enum Cause {
     BelowMinimum,
     Unmarked,
     Concurrent,
+    InstructionsLast,
     Unexplained,
 }
 
@@ -50,6 +53,7 @@ impl Cause {
             Cause::BelowMinimum => "a prefix too short to be cached",
             Cause::Unmarked => "repeated tokens that no cache marker covers",
             Cause::Concurrent => "parallel requests that raced one write",
+            Cause::InstructionsLast => "top-level instructions, which this model never caches",
             Cause::Unexplained => "a miss for which the logs show no reason",
         }
     }
@@ -75,13 +79,31 @@ impl Cause {
             Cause::BelowMinimum => "Lengthen the shared prefix to the model's minimum.",
             Cause::Unmarked => "Put a marker at the end of what the next request repeats.",
             Cause::Concurrent => "Send one request first, and the others once its reply begins.",
+            Cause::InstructionsLast => {
+                "Send the instructions as a developer message at the start of the input."
+            }
             Cause::Unexplained => {
                 "Log request bodies to rule out a change; if there is none, the provider missed."
             }
         }
     }
 
-    /// The fix for somebody who uses an agent, and does not write its prompts.
+    /// What its fix does to what the model sees. Keeping a tool, a setting or a model as it was
+    /// counts as a freeze.
+    pub fn effect(self) -> Effect {
+        use Cause::*;
+        match self {
+            Cold | Expired | Lookback | Unmarked | Concurrent | Unexplained => Effect::None,
+            Timestamp | Reordered | Whitespace | Formatting | PerUser | BelowMinimum
+            | InstructionsLast => Effect::Moves,
+            ToolsChanged | LayerChanged | HistoryRewritten | ModelChanged | SettingsChanged => {
+                Effect::Freezes
+            }
+            Compaction => Effect::Removes,
+        }
+    }
+
+    /// The fix for somebody who uses an agent and does not write its prompts, if there is one.
     pub fn habit(self) -> Option<&'static str> {
         Some(match self {
             Cause::ToolsChanged => "Connect MCP servers and plugins before a session, not in it.",
@@ -90,6 +112,12 @@ impl Cause {
                 "Avoid resuming or rewinding long sessions, which clients rebuild."
             }
             Cause::Unmarked => "Turn the client's caching on, and let no gateway strip it.",
+            Cause::Cold
+            | Cause::Expired
+            | Cause::Compaction
+            | Cause::ModelChanged
+            | Cause::SettingsChanged
+            | Cause::Unexplained => self.fix(),
             _ => return None,
         })
     }

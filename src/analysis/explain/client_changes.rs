@@ -58,7 +58,7 @@ pub(super) fn ttl_drops(
         let (Agent::Main, Some(long), Some(short)) = (thread.agent, rules.long, rules.short) else {
             continue;
         };
-        let own = &mut by_thread[request.thread as usize];
+        let own = &mut by_thread[request.thread];
         if let (Some(miss), Some(Choice::Short(Some(drop)))) = (miss, *own)
             && miss.finding.cause == Cause::Expired
             && trace.parent(request).is_some_and(|parent| request.start - parent.start <= long)
@@ -70,7 +70,7 @@ pub(super) fn ttl_drops(
         if context.paid(index).written().is_zero() {
             continue;
         }
-        let owner = (owners[request.thread as usize], &trace.route(request).provider);
+        let owner = (owners[request.thread], &trace.route(request).provider);
         let choice = match (request.markers.ttl(), *own, by_owner.get(&owner)) {
             (Ttl::Long, Some(Choice::Long), _) | (Ttl::Short, Some(Choice::Short(_)), _) => {
                 continue;

@@ -3,157 +3,152 @@
 use std::sync::Arc;
 
 use super::head::Pair;
+use super::{Cause, Finding};
 use crate::analysis::Selection;
+use crate::analysis::what_if::AsRecorded;
 use crate::error::Result;
-use crate::provider::Rules;
-use crate::replay::{Ledger, Target};
-use crate::trace::{Evidence, Marker, Prefix, Request, Trace};
-use crate::units::{Money, Time, Tokens, Usage};
+use crate::provider::{Call, Rules};
+use crate::replay::Target;
+use crate::trace::{Marker, Prefix, Request, RequestId, Trace};
+use crate::units::{Money, Tokens, Usage};
 
-/// Up to this many tokens are the API's framing, which nothing could cache.
-const FRAMING: Tokens = Tokens(32);
 /// A repeat is worth a marker from this many tokens on, and from this share of its prompt.
 const NOTABLE: (Tokens, f64) = (Tokens(256), 0.05);
 
 pub(super) struct ExplainContext<'a> {
     pub trace: &'a Trace,
     pub targets: Vec<Target<'a>>,
-    /// The replay of the recorded settings.
-    pub recorded: Arc<Ledger>,
+    pub baseline: Arc<AsRecorded>,
     pub show_text: bool,
     /// For each request, the last one that continues it.
-    last_child: Vec<Option<u32>>,
+    last_child: Vec<Option<RequestId>>,
 }
 
 impl<'a> ExplainContext<'a> {
     pub fn of(selection: &Selection<'a>, show_text: bool) -> Result<ExplainContext<'a>> {
-        let (trace, replay) = (selection.trace, selection.replay());
+        let trace = selection.trace;
+        let replay = selection.replay();
         let mut last_child = vec![None; trace.len()];
-        for (request, index) in trace.requests.iter().zip(0..) {
+        for (index, request) in trace.iter() {
             if let Some(parent) = request.parent {
-                last_child[parent as usize] = Some(index);
+                last_child[parent] = Some(index);
             }
         }
         Ok(ExplainContext {
             trace,
             targets: replay.targets()?,
-            recorded: selection.recorded(replay)?,
+            baseline: selection.as_recorded(replay)?,
             show_text,
             last_child,
         })
     }
 
     /// Whether it is a conversation of one request.
-    pub fn is_lone(&self, index: usize) -> bool {
+    pub fn is_lone(&self, index: RequestId) -> bool {
         self.request(index).parent.is_none() && self.last_child[index].is_none()
     }
 
     /// Whether the old request's conversation goes on later, without the new one.
     pub fn is_aside(&self, pair: Pair) -> bool {
-        self.last_child[pair.old].is_some_and(|child| child as usize > pair.new)
+        self.last_child[pair.old].is_some_and(|child| child > pair.new)
     }
 
-    pub fn request(&self, index: usize) -> &'a Request {
+    pub fn request(&self, index: RequestId) -> &'a Request {
         &self.trace.requests[index]
     }
 
-    fn target(&self, index: usize) -> &Target<'a> {
-        &self.targets[self.request(index).route as usize]
+    fn target(&self, index: RequestId) -> &Target<'a> {
+        &self.targets[self.request(index).route]
     }
 
-    pub fn rules(&self, index: usize) -> &Rules {
+    pub fn rules(&self, index: RequestId) -> &Rules {
         &self.target(index).rules
     }
 
     /// Whether its prompt is known only from bills.
-    pub fn is_transcript(&self, index: usize) -> bool {
-        !self.trace.profiled && self.trace.thread(self.request(index)).evidence == Evidence::Usage
+    pub fn is_transcript(&self, index: RequestId) -> bool {
+        !self.trace.calibration.profiled && self.trace.is_transcript(self.request(index))
     }
 
-    pub fn bill(&self, index: usize) -> Option<Usage> {
-        self.request(index).prompt_bill().filter(|_| !self.trace.profiled)
+    pub fn bill(&self, index: RequestId) -> Option<Usage> {
+        if self.trace.calibration.profiled { None } else { self.request(index).prompt_bill() }
     }
 
-    pub fn simulated(&self, index: usize) -> Usage {
-        self.recorded.rows[index].usage - self.target(index).fixed(self.request(index))
+    pub fn simulated(&self, index: RequestId) -> Usage {
+        self.baseline.ledger.rows[index].usage - self.target(index).fixed(self.request(index))
     }
 
-    pub fn paid(&self, index: usize) -> Usage {
+    pub fn paid(&self, index: RequestId) -> Usage {
         self.bill(index).unwrap_or_else(|| self.simulated(index))
     }
 
     /// Whether only what it marks is cached.
-    pub fn needs_markers(&self, index: usize) -> bool {
-        let (rules, markers) = (self.rules(index), &self.request(index).markers);
-        let falls_back = rules.automatic_unmarked && markers.placed.is_empty();
-        let is_implicit = rules.implicit && markers.implicit.is_some();
-        rules.bills_writes() && !falls_back && !is_implicit
+    pub fn needs_markers(&self, index: RequestId) -> bool {
+        let rules = self.rules(index);
+        let markers = &self.request(index).markers;
+        let has_implicit = rules.implicit && markers.implicit.is_some();
+        !rules.keeps_every_prefix(&markers.placed) && !has_implicit
     }
 
-    /// The places where it leaves entries. `None` where the cache keeps every prefix.
-    pub fn breakpoints(&self, index: usize) -> Option<impl Iterator<Item = Marker> + use<'a>> {
-        let (rules, request) = (self.rules(index), self.request(index));
-        let ends = [Prefix::in_head(request.prompt.head), request.prompt];
-        let implicit = request.markers.implicit.filter(|_| rules.implicit);
-        let own = implicit.into_iter().flat_map(move |ttl| ends.map(|at| Marker { at, ttl }));
-        (self.needs_markers(index) || implicit.is_some())
-            .then(|| request.markers.placed.iter().copied().chain(own))
-    }
-
-    /// The longest entry that it asks for within a `prefix` of its prompt.
-    pub fn entry(&self, index: usize, prefix: Prefix) -> Option<Marker> {
-        let chains = &self.trace.chains;
-        let Some(points) = self.breakpoints(index) else {
-            return Some(Marker { at: prefix, ttl: self.request(index).markers.ttl() });
-        };
-        points.filter(|it| chains.contains(prefix, it.at)).max_by_key(|it| chains.order(it.at))
-    }
-
-    /// From when others can read what it writes.
-    pub fn readable_from(&self, index: usize) -> Time {
+    /// A request as it reached the provider.
+    pub fn call(&self, index: RequestId) -> Call<'a> {
         let request = self.request(index);
-        self.target(index).call(self.trace, request, &request.markers).readable()
+        self.target(index).call(self.trace, request, &request.markers)
     }
 
-    /// How much of its prompt a later request can read.
-    pub fn cached(&self, index: usize) -> Tokens {
-        match self.needs_markers(index) {
-            true => self.paid(index).cached(),
-            false => self.readable(index, self.request(index).size),
+    /// The longest entry that a request asks for within a `prefix` of its prompt.
+    pub fn entry(&self, index: RequestId, prefix: Prefix) -> Option<Marker> {
+        self.rules(index).entry_within(prefix, &self.call(index))
+    }
+
+    /// The size of a request's instructions, where the server put them out of the cache's reach.
+    pub fn uncached_instructions(&self, index: RequestId) -> Tokens {
+        let request = self.request(index);
+        self.trace.chains.tokens(request.whole_prompt()) - self.trace.chains.tokens(request.prompt)
+    }
+
+    /// How much of a request's prompt a later request can read.
+    pub fn cached(&self, index: RequestId) -> Tokens {
+        if self.needs_markers(index) {
+            return self.paid(index).cached();
         }
+        self.readable(index, self.request(index).size - self.uncached_instructions(index))
     }
 
     /// What it would read if the cache held so many `tokens` of it.
-    pub fn readable(&self, index: usize, tokens: Tokens) -> Tokens {
+    pub fn readable(&self, index: RequestId, tokens: Tokens) -> Tokens {
         self.rules(index).read_of(tokens, self.request(index).size)
     }
 
     /// By how much a hit on so many `tokens` can fall short and still be one. A replay of
     /// markers is exact, while a cache without them hits in steps from a hidden start.
-    pub fn slack(&self, index: usize, tokens: Tokens) -> Tokens {
-        match self.needs_markers(index) {
-            true if self.bill(index).is_none() => Tokens::ZERO,
-            true => FRAMING,
-            false => self.rules(index).step.times(2.0).max(NOTABLE.0).max(tokens.times(NOTABLE.1)),
+    pub fn slack(&self, index: RequestId, tokens: Tokens) -> Tokens {
+        if !self.needs_markers(index) {
+            return self.rules(index).step.times(2.0).max(NOTABLE.0).max(tokens.times(NOTABLE.1));
         }
+        if self.bill(index).is_some() { Tokens::FRAMING } else { Tokens::ZERO }
     }
 
     /// Whether it repeats enough, beyond what it read, that the repeat should have been cached.
-    pub fn is_notable(&self, index: usize, repeated: Tokens) -> bool {
+    pub fn is_notable(&self, index: RequestId, repeated: Tokens) -> bool {
         let least = NOTABLE.0.max(self.request(index).size.times(NOTABLE.1));
         repeated - self.paid(index).read >= least
     }
 
     /// The price of `usage` on the model and date of a request.
-    pub fn cost(&self, index: usize, usage: &Usage) -> Money {
+    pub fn cost(&self, index: RequestId, usage: &Usage) -> Money {
         let rates = self.target(index).rates(self.request(index));
         rates.map_or(Money::ZERO, |rates| rates.cost(usage))
     }
 
-    /// What it paid over a hit on the `lost` tokens after its read. In a prompt, long writes come
-    /// first, then short ones, then plain input.
-    pub fn excess(&self, index: usize, lost: Tokens) -> Money {
-        let paid = self.paid(index);
+    /// What a request paid over a hit on the tokens that it lost. They follow its read, where long
+    /// writes come first, then short ones, then plain input.
+    pub fn excess(&self, index: RequestId, finding: &Finding) -> Money {
+        let lost = finding.lost_tokens;
+        let paid = match finding.cause {
+            Cause::InstructionsLast => Usage { uncached: lost, ..Usage::default() },
+            _ => self.paid(index),
+        };
         let hit = Usage {
             read: paid.read + lost,
             write_long: paid.write_long - lost,

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::Cause;
 use super::context::ExplainContext;
-use crate::trace::Name;
-use crate::units::{Tokens, Ttl};
+use crate::provider::Miss;
+use crate::trace::{Name, RequestId};
+use crate::units::Tokens;
 
 // What is blamed where a prompt has no layer.
 pub(super) const SYSTEM: &str = "system";
@@ -63,22 +64,29 @@ impl Finding {
         Finding::new(Cause::Cold, "no recent request began in the same way")
     }
 
-    /// If an entry with this `ttl`, last used by an `earlier` request, was gone.
+    /// A finding if what an `earlier` request left was gone, the cache having answered with `miss`.
     pub(super) fn expiry(
-        index: usize,
-        earlier: usize,
-        ttl: Ttl,
+        miss: Option<Miss>,
+        index: RequestId,
+        earlier: RequestId,
         context: &ExplainContext<'_>,
     ) -> Option<Finding> {
-        let (request, used) = (context.request(index), context.request(earlier).start);
-        // A proxy can change the markers that a log shows, and then only the bill tells.
-        let bill = context.bill(earlier).unwrap_or_default();
-        let is_long = bill.write_short.is_zero() && !bill.write_long.is_zero();
-        let lifetime = context.rules(earlier).lifetime(if is_long { Ttl::Long } else { ttl });
-        let renewed = request.renewed.filter(|&renewed| renewed - used <= lifetime);
-        let idle = request.start - renewed.unwrap_or(used).max(used);
-        let detail = || format!("idle for {idle}, where the cache lasts {lifetime}");
-        (idle > lifetime).then(|| Finding::new(Cause::Expired, detail()))
+        let request = context.request(index);
+        let source = context.request(earlier);
+        let lifetime = context.rules(earlier).lifetime(source.markers.ttl());
+        let uses =
+            request.renewed.filter(|&at| at > source.start).into_iter().chain([source.start]);
+        let idle = uses.map(|used| request.start - used).find(|&idle| idle > lifetime);
+        let detail = match (miss?, idle) {
+            (Miss::Evicted, _) => "the cache was full, and evicted it".to_owned(),
+            // Where nothing was cached, the pause still shows that a marker alone would not help.
+            (Miss::Expired | Miss::NotCached, Some(idle)) => {
+                format!("idle for {idle}, where the cache lasts {lifetime}")
+            }
+            (Miss::Expired, None) => "its entry had been written with a shorter TTL".to_owned(),
+            _ => return None,
+        };
+        Some(Finding::new(Cause::Expired, detail))
     }
 
     /// The first, with the causes of the others.

@@ -11,7 +11,7 @@ use super::blocks::{is_rest, layer_of};
 use super::context::ExplainContext;
 use super::{Cause, Miss};
 use crate::analysis::Selection;
-use crate::trace::{BlockId, Content, Digest, Layer, Name, Node, Trace};
+use crate::trace::{BlockId, Content, Digest, Layer, Name, Node, ThreadId, Trace};
 use crate::units::{Time, Tokens};
 
 const DIGITS: usize = 12;
@@ -111,7 +111,7 @@ pub(super) fn timeline(
 ) -> Vec<Step> {
     let (trace, mut misses) = (selection.trace, misses.iter().peekable());
     let mut known: HashMap<Node, Option<Arc<Fingerprints>>> = HashMap::default();
-    let mut latest: HashMap<u32, Arc<Fingerprints>> = HashMap::default();
+    let mut latest: HashMap<ThreadId, Arc<Fingerprints>> = HashMap::default();
     let steps = selection.requests().map(|(index, request)| {
         let (head, thread) = (request.prompt.head, trace.thread(request));
         let hash = || Fingerprints::of(head, trace).map(Arc::new);

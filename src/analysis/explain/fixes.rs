@@ -1,17 +1,18 @@
-//! What each fix is worth: a replay as recorded, less a replay with the fix.
+//! What each fix is worth, priced as every other change is.
 
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
 use super::{Cause, Group, Miss, apply_fix};
 use crate::analysis::Selection;
-use crate::analysis::ttl::Freedom;
+use crate::analysis::ttl::{ClientAdvice, advise_clients};
+use crate::analysis::what_if::WhatIf;
+use crate::client::Client;
 use crate::error::Result;
 use crate::replay::Replay;
-use crate::strategy::{KeepAlive, Outline, Strategy};
-use crate::trace::Thread;
-use crate::units::{Money, Ttl};
+use crate::trace::{RequestId, Thread, Trace};
+use crate::units::Money;
 
-/// What a client can simply stop doing.
+/// The changes to a prompt that a client can simply stop making.
 const CHANGES: [Cause; 8] = [
     Cause::Timestamp,
     Cause::ToolsChanged,
@@ -22,58 +23,72 @@ const CHANGES: [Cause; 8] = [
     Cause::HistoryRewritten,
     Cause::SettingsChanged,
 ];
-const PINGS: &str = "Ping the cache just before it expires, up to three times in a pause.";
 const NO_SETTING: &str = "No setting keeps this cache longer: compact before a long pause.";
 
 pub(super) struct Fixes<'a> {
     pub selection: &'a Selection<'a>,
     pub context: &'a ExplainContext<'a>,
-    pub diagnoses: &'a [(usize, Diagnosis)],
+    pub diagnoses: &'a [(RequestId, Diagnosis)],
     pub misses: &'a [Miss],
+    /// The TTL advice, where the caller has it already.
+    pub ttl: Option<&'a [ClientAdvice]>,
 }
 
 impl Fixes<'_> {
     pub fn price(&self, group: &mut Group) -> Result<()> {
-        let is_agents = |at| self.context.is_transcript(at) && *self.thread(at).client != *"table";
-        if self.requests_with(group.cause).all(is_agents) {
-            group.fix = group.cause.habit().unwrap_or(group.fix);
+        let cause = group.cause;
+        if self.threads_with(cause).all(|thread| Client::of(thread).is_agent()) {
+            group.is_possible = cause.habit().is_some();
+            group.fix = match cause.habit() {
+                Some(habit) => habit.to_owned(),
+                None => format!("Only the client's makers can do this: {}", cause.fix()),
+            };
         }
-        match group.cause {
+        match cause {
             Cause::Cold | Cause::Compaction | Cause::Unexplained => {}
             Cause::Expired => self.price_expiry(group)?,
-            cause => group.saving_usd = Some(self.mending(cause)?),
+            _ => group.saving_usd = Some(self.saving(&self.without(cause)?)),
         }
         Ok(())
     }
 
-    /// The better of the long TTL and pings, as far as the clients and providers allow them.
+    /// Takes, from the TTL advice for each client that had an expiry, the best option that keeps
+    /// entries longer.
     fn price_expiry(&self, group: &mut Group) -> Result<()> {
-        let expired = || self.requests_with(Cause::Expired);
-        let freedom = expired().map(|at| Freedom::of(self.thread(at))).max();
-        let has_long = expired().any(|at| self.context.rules(at).long.is_some());
-        let can_lengthen = has_long && freedom > Some(Freedom::Nothing);
-        let can_ping = freedom == Some(Freedom::Anything);
-        let replay = self.selection.replay();
-        let (long, pinged) = rayon::join(
-            || can_lengthen.then(|| self.saving(replay.ttl(Ttl::Long))).transpose(),
-            || can_ping.then(|| self.saving(replay.strategy(&Pings))).transpose(),
-        );
-        let (long, pinged) = (long?, pinged?);
-        group.saving_usd = long.max(pinged);
-        if pinged > long {
-            group.fix = PINGS;
-        } else if long.is_none() {
-            group.fix = NO_SETTING;
+        let (selection, baseline) = (self.selection, &self.context.baseline);
+        let advised = match self.ttl {
+            Some(known) => known,
+            None => &advise_clients(selection, selection.replay(), baseline, None)?,
+        };
+        let had_expiry = |advice: &&ClientAdvice| {
+            self.threads_with(Cause::Expired).any(|it| Some(&it.client) == advice.client.as_ref())
+        };
+        let best = advised.iter().filter(had_expiry).filter_map(|client| {
+            let longer = client.advice.options.iter().filter(|option| option.lengthens);
+            let settable = longer.filter_map(|option| Some((option, option.setting.as_ref()?)));
+            settable.min_by_key(|(option, _)| option.usd)
+        });
+        let mut best: Vec<_> = best.collect();
+        best.sort_by_key(|(option, _)| std::cmp::Reverse(option.saving_usd));
+        // A client that would lose by it is left as it is, unless all would.
+        best.truncate(best.partition_point(|(it, _)| it.saving_usd > Money::ZERO).max(1));
+        if best.is_empty() {
+            group.fix = NO_SETTING.to_owned();
+            return Ok(());
         }
+        let settings: Vec<String> = best.iter().map(|(_, it)| format!("Set {it}.")).collect();
+        group.fix = settings.join(" ");
+        group.saving_usd = Some(best.iter().map(|(option, _)| option.saving_usd).sum());
         Ok(())
     }
 
-    fn requests_with(&self, cause: Cause) -> impl Iterator<Item = usize> {
-        self.misses.iter().filter(move |miss| miss.finding.cause == cause).map(|miss| miss.request)
+    fn misses_with(&self, cause: Cause) -> impl Iterator<Item = &Miss> + Clone {
+        self.misses.iter().filter(move |miss| miss.finding.cause == cause)
     }
 
-    fn thread(&self, index: usize) -> &Thread {
-        self.context.trace.thread(self.context.request(index))
+    fn threads_with(&self, cause: Cause) -> impl Iterator<Item = &Thread> {
+        let context = self.context;
+        self.misses_with(cause).map(|miss| context.trace.thread(context.request(miss.request)))
     }
 
     /// What undoing every change to a prompt saves, where one kind of change hides another.
@@ -89,53 +104,37 @@ impl Fixes<'_> {
         }
         let mut trace = self.context.trace.clone();
         apply_fix::undo_changes(&CHANGES, self.diagnoses, &mut trace, self.context);
-        self.saving(Replay { trace: &trace, ..self.selection.replay() }).map(Some)
+        Ok(Some(self.saving(&self.replayed(&trace)?)))
     }
 
-    /// Where a bill was lower than its replay, as when calls outside the logs had warmed the cache,
-    /// a fix is not credited with the difference.
-    fn saving(&self, fixed: Replay<'_>) -> Result<Money> {
-        let (context, fixed) = (self.context, fixed.run()?);
-        let each = self.selection.indices.iter().map(|&index| {
-            let saved = context.recorded.rows[index].cost - fixed.rows[index].cost;
-            let unpaid = match context.bill(index) {
-                Some(bill) if saved > Money::ZERO && !context.is_transcript(index) => {
-                    context.cost(index, &context.simulated(index)) - context.cost(index, &bill)
-                }
-                _ => return saved,
-            };
-            saved - unpaid.clamp(Money::ZERO, saved)
-        });
-        Ok(each.sum())
+    fn saving(&self, what_if: &WhatIf) -> Money {
+        what_if.saving_usd(self.selection, &self.context.baseline)
     }
 
-    fn mending(&self, cause: Cause) -> Result<Money> {
-        let is_mended = |miss: &&Miss| {
-            let found = self.diagnoses.binary_search_by_key(&miss.request, |&(index, _)| index);
-            found.is_ok_and(|place| self.diagnoses[place].1.is_mended_by(cause))
+    fn replayed(&self, trace: &Trace) -> Result<WhatIf> {
+        Ok(WhatIf::of(&Replay { trace, ..self.selection.replay() }.run()?))
+    }
+
+    /// The traffic with the fix for one cause.
+    fn without(&self, cause: Cause) -> Result<WhatIf> {
+        let can_replay = |miss: &&Miss| match self
+            .diagnoses
+            .binary_search_by_key(&miss.request, |&(id, _)| id)
+        {
+            Ok(place) => self.diagnoses[place].1.is_fixed_by(cause),
+            Err(_) => cause == Cause::Unmarked,
         };
-        let own = self.misses.iter().filter(|miss| miss.finding.cause == cause);
-        let (fixed, others): (Vec<&Miss>, Vec<&Miss>) = own.partition(is_mended);
-        // With no prompt to mend, the fix makes hits of the misses that had nothing else in the way.
-        let sole = others.iter().filter(|miss| miss.finding.also.is_empty()).map(|it| it.usd).sum();
-        if fixed.is_empty() {
-            return Ok(sole);
+        let (replayed, others): (Vec<&Miss>, Vec<&Miss>) =
+            self.misses_with(cause).partition(can_replay);
+        let mut what_if = if replayed.is_empty() {
+            WhatIf::of(&self.context.baseline.ledger)
+        } else {
+            self.replayed(&apply_fix::with_fix(cause, self.diagnoses, &replayed, self.context))?
+        };
+        // With no prompt to change, the fix makes hits of the misses that had nothing else in the way.
+        for miss in others.into_iter().filter(|miss| miss.finding.also.is_empty()) {
+            what_if.spare(miss.request, miss.usd);
         }
-        let trace = &apply_fix::with_fix(cause, self.diagnoses, self.context);
-        Ok(sole + self.saving(Replay { trace, ..self.selection.replay() })?)
-    }
-}
-
-struct Pings;
-
-impl Strategy for Pings {
-    fn name(&self) -> &str {
-        "pings"
-    }
-
-    fn warm(&self, prompt: &Outline<'_>, _idle: bool) -> Option<KeepAlive> {
-        let ttl = prompt.recorded().last().map_or(Ttl::Short, |marker| marker.ttl);
-        let [_, _, three, ..] = KeepAlive::choices(prompt.rules().lifetime(ttl));
-        prompt.rules().short.map(|_| three)
+        Ok(what_if)
     }
 }

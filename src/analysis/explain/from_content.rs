@@ -4,7 +4,6 @@
 //! against the recent request that began most like it.
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use super::context::ExplainContext;
 use super::finding::Finding;
@@ -13,8 +12,10 @@ use super::history::{self, Rewrite};
 use super::recent_requests::RecentRequests;
 use super::{Cause, from_usage, unchanged_prefix};
 use crate::analysis::Selection;
-use crate::replay::Scope;
-use crate::trace::{Name, Node, Prefix};
+use crate::error::Result;
+use crate::provider::Miss;
+use crate::replay::{Scope, ScopeRun};
+use crate::trace::{Name, Node, Prefix, RequestId};
 use crate::units::{Tokens, Ttl};
 
 /// Sessions with so many blocks of history in common are a fork, and no coincidence.
@@ -39,40 +40,65 @@ pub(super) struct Diagnosis {
 pub(super) fn diagnose(
     selection: &Selection<'_>,
     context: &ExplainContext<'_>,
-) -> Vec<(usize, Diagnosis)> {
-    if (0..context.trace.len()).all(|index| context.is_transcript(index)) {
-        return Vec::new();
+) -> Result<Vec<(RequestId, Diagnosis)>> {
+    if context.trace.iter().all(|(index, _)| context.is_transcript(index)) {
+        return Ok(Vec::new());
     }
-    let relatives = relatives(selection, context);
-    let in_scope = |members: Vec<u32>| {
-        let members = members.into_iter().map(|index| index as usize);
-        let members: Vec<usize> = members.filter(|&index| !context.is_transcript(index)).collect();
+    let relatives = &relatives(selection, context);
+    selection.replay().observe(|members| {
+        let mut members = members.to_vec();
+        members.retain(|&index| !context.is_transcript(index));
         let mut earlier = RecentRequests::new(context.trace, &members);
-        let each = |index: usize| {
+        let mut senders: HashMap<Node, RequestId> = HashMap::default();
+        let each = move |index: RequestId, cache: &mut ScopeRun<'_>| {
+            if context.is_transcript(index) {
+                return None;
+            }
             let continued = relatives[index].and_then(|old| continued(old, index, context));
-            let diagnosis = match continued {
-                Some(comparison) => comparison.judge(&earlier, context),
-                None => opener(index, &earlier, context),
+            let mut diagnosis = match continued {
+                Some(comparison) => comparison.judge(&earlier, cache, context),
+                None => opener(index, &earlier, cache, context),
             };
             earlier.pass(index);
-            (index, diagnosis)
+            let instructions = context.request(index).head_with_instructions;
+            if let Some(sender) = instructions.and_then(|head| senders.insert(head, index)) {
+                diagnosis.note_repeated_instructions(index, sender, context);
+            }
+            Some(diagnosis)
         };
-        members.into_iter().map(each).collect::<Vec<_>>()
-    };
-    let scopes = selection.replay().scopes(&context.targets);
-    let mut all: Vec<_> = scopes.into_par_iter().flat_map_iter(in_scope).collect();
-    all.sort_unstable_by_key(|&(index, _)| index);
-    all
+        (!members.is_empty()).then_some(each)
+    })
+}
+
+impl Diagnosis {
+    /// Notes that a request paid in full for the instructions that `sender` had sent before it.
+    fn note_repeated_instructions(
+        &mut self,
+        index: RequestId,
+        sender: RequestId,
+        context: &ExplainContext<'_>,
+    ) {
+        let tokens = context.uncached_instructions(index);
+        let would_expire = Finding::expiry(Some(Miss::NotCached), index, sender, context).is_some();
+        if would_expire || !context.is_notable(index, context.paid(index).read + tokens) {
+            return;
+        }
+        let detail = "this model puts `instructions` after the input, where nothing is cached";
+        self.finding = Some(match self.finding.take() {
+            Some(other) if other.cause != Cause::Cold => other.and([Cause::InstructionsLast]),
+            _ => Finding::new(Cause::InstructionsLast, detail).losing(tokens),
+        });
+    }
 }
 
 /// For each request, its parent, or else the request of another thread that it is a fork of.
-fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Option<usize>> {
+fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Option<RequestId>> {
     let (trace, chains) = (context.trace, &context.trace.chains);
-    let mut by_opening: HashMap<Node, usize> = HashMap::default();
-    let relative = |index: usize| {
+    let mut by_opening: HashMap<Node, RequestId> = HashMap::default();
+    let relative = |index: RequestId| {
         let request = context.request(index);
         let (thread, history) = (trace.thread(request), request.prompt.history);
-        let is_fork = |&other: &usize| {
+        let is_fork = |&other: &RequestId| {
             let other = context.request(other);
             let shared = chains.depth(chains.common_node(history, other.prompt.history));
             let shares_cache = selection.scope == Scope::Workspace
@@ -84,9 +110,9 @@ fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Opt
             }
         };
         let alike = by_opening.insert(chains.first(history), index);
-        request.parent.map(|parent| parent as usize).or_else(|| alike.filter(is_fork))
+        request.parent.or_else(|| alike.filter(is_fork))
     };
-    (0..trace.len()).map(relative).collect()
+    trace.iter().map(|(index, _)| index).map(relative).collect()
 }
 
 struct Comparison {
@@ -98,7 +124,7 @@ struct Comparison {
 }
 
 /// `None` where `new` turns out to be about something else, like a call for a title.
-fn continued(old: usize, new: usize, context: &ExplainContext<'_>) -> Option<Comparison> {
+fn continued(old: RequestId, new: RequestId, context: &ExplainContext<'_>) -> Option<Comparison> {
     let (pair, chains) = (Pair { old, new, continues: true }, &context.trace.chains);
     let [before, after] = [old, new].map(|index| context.request(index));
     let (head, history) = (head::compare(pair, context), history::compare(pair, context));
@@ -116,12 +142,17 @@ fn continued(old: usize, new: usize, context: &ExplainContext<'_>) -> Option<Com
     Some(Comparison { pair, head, history, repeated })
 }
 
-fn opener(index: usize, earlier: &RecentRequests<'_>, context: &ExplainContext<'_>) -> Diagnosis {
+fn opener(
+    index: RequestId,
+    earlier: &RecentRequests<'_>,
+    cache: &mut ScopeRun<'_>,
+    context: &ExplainContext<'_>,
+) -> Diagnosis {
     let (request, chains) = (context.request(index), &context.trace.chains);
     // What no TTL could have kept is cold, not expired.
     let longest = context.rules(index).lifetime(Ttl::Long);
     let closest = earlier.closest(index, longest);
-    let compare = |old: usize| {
+    let compare = |old: RequestId| {
         let pair = Pair { old, new: index, continues: false };
         let head = head::compare(pair, context);
         let history = head.is_none().then(|| history::compare(pair, context)).flatten();
@@ -138,10 +169,10 @@ fn opener(index: usize, earlier: &RecentRequests<'_>, context: &ExplainContext<'
     let similar = earlier.similar(index, shared.unwrap_or_default().head, longest);
     let candidates = [similar, closest.filter(|&closest| Some(closest) != similar)];
     let near = candidates.into_iter().flatten().find_map(compare);
-    let mut diagnosis = near.map(|near| near.judge(earlier, context)).unwrap_or_default();
+    let mut diagnosis = near.map(|near| near.judge(earlier, cache, context)).unwrap_or_default();
 
     if let (None, Some(old)) = (&diagnosis.finding, closest) {
-        let exact = intact(Pair { old, new: index, continues: false }, context);
+        let exact = intact(Pair { old, new: index, continues: false }, cache, context);
         if diagnosis.pair.is_none() || exact.finding.is_some() {
             diagnosis = exact;
         }
@@ -153,13 +184,18 @@ fn opener(index: usize, earlier: &RecentRequests<'_>, context: &ExplainContext<'
     diagnosis
 }
 
-fn intact(pair: Pair, context: &ExplainContext<'_>) -> Diagnosis {
-    let (finding, unread) = unchanged_prefix::diagnose(pair.new, pair.old, context).unzip();
+fn intact(pair: Pair, cache: &mut ScopeRun<'_>, context: &ExplainContext<'_>) -> Diagnosis {
+    let (finding, unread) = unchanged_prefix::diagnose(pair.new, pair.old, cache, context).unzip();
     Diagnosis { finding, unread, pair: Some(pair), ..Diagnosis::default() }
 }
 
 impl Comparison {
-    fn judge(self, earlier: &RecentRequests<'_>, context: &ExplainContext<'_>) -> Diagnosis {
+    fn judge(
+        self,
+        earlier: &RecentRequests<'_>,
+        cache: &mut ScopeRun<'_>,
+        context: &ExplainContext<'_>,
+    ) -> Diagnosis {
         let pair = self.pair;
         let model = from_usage::model(pair.new, pair.old, context);
         let only_history = model.is_none() && self.head.is_none();
@@ -167,9 +203,10 @@ impl Comparison {
         let changes = [model, of_head, self.history.as_ref().map(|it| it.finding.clone())];
         let change = Finding::first_of(changes.into_iter().flatten());
         let diagnosis = match change.and_then(|change| self.loss(change, only_history, context)) {
-            None if only_history => intact(pair, context),
+            None if only_history => intact(pair, cache, context),
             change => {
-                let finding = change.map(|change| self.with_expiry(change, earlier, context));
+                let finding =
+                    change.map(|change| self.with_expiry(change, earlier, cache, context));
                 Diagnosis { finding, pair: Some(pair), ..Diagnosis::default() }
             }
         };
@@ -225,16 +262,21 @@ impl Comparison {
         &self,
         change: Finding,
         earlier: &RecentRequests<'_>,
+        cache: &mut ScopeRun<'_>,
         context: &ExplainContext<'_>,
     ) -> Finding {
         let (Pair { old, new, .. }, intact) = (self.pair, self.intact(context));
-        let expiry =
-            |used| Finding::expiry(new, used, context.request(used).markers.ttl(), context);
+        let mut expiry = |(used, prefix)| {
+            Finding::expiry(cache.why_missed(new, used, prefix), new, used, context)
+        };
         let is_missed = change.cause != Cause::ModelChanged
             && context.is_notable(new, context.readable(new, context.trace.chains.tokens(intact)));
-        match is_missed.then(|| earlier.latest_with(intact)).flatten().and_then(expiry) {
+        let latest = if is_missed { earlier.latest_with(intact) } else { None };
+        match latest.and_then(|used| expiry((used, intact))) {
             Some(expiry) => expiry.losing(change.lost_tokens).and([change.cause]).and(change.also),
-            None => change.and(expiry(old).map(|expiry| expiry.cause)),
+            None => {
+                change.and(expiry((old, context.request(old).prompt)).map(|expiry| expiry.cause))
+            }
         }
     }
 }

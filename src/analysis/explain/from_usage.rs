@@ -3,15 +3,15 @@
 use super::Cause;
 use super::context::ExplainContext;
 use super::finding::{Finding, HISTORY, SETTINGS, SYSTEM};
-use crate::trace::Layer;
-use crate::units::Ttl;
+use crate::provider::Miss;
+use crate::trace::{Layer, RequestId};
 
 /// A prompt that falls under this share of the one before it was compacted.
 pub(super) const COMPACTED: f64 = 0.7;
 
-pub(super) fn diagnose(index: usize, context: &ExplainContext<'_>) -> Option<Finding> {
+pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option<Finding> {
     let (request, bill) = (context.request(index), context.bill(index)?);
-    let Some(parent) = request.parent.map(|parent| parent as usize) else {
+    let Some(parent) = request.parent else {
         let found = labelled(index, context).unwrap_or_else(Finding::cold);
         return bill.read.is_zero().then(|| found.losing(context.cached(index)));
     };
@@ -26,13 +26,14 @@ pub(super) fn diagnose(index: usize, context: &ExplainContext<'_>) -> Option<Fin
         return is_unmarked.then(|| found().within(HISTORY).losing(repeated - bill.read));
     }
 
+    let miss = context.baseline.ledger.rows[index].miss;
     let shown = [
         model(index, parent, context),
         request.compacted.then(|| changed(Cause::Compaction, HISTORY, "the client compacted")),
         labelled(index, context),
-        expiry(index, parent, context),
+        Finding::expiry(miss, index, parent, context),
         version(index, parent, context),
-        settings(index, parent, context),
+        settings(miss, index, parent, context),
     ];
     let found = Finding::first_of(shown.into_iter().flatten())
         .or_else(|| shrunk(index, parent, context))
@@ -44,7 +45,11 @@ fn changed(cause: Cause, layer: &str, detail: impl Into<String>) -> Finding {
     Finding::new(cause, detail).within(layer)
 }
 
-pub(super) fn model(index: usize, parent: usize, context: &ExplainContext<'_>) -> Option<Finding> {
+pub(super) fn model(
+    index: RequestId,
+    parent: RequestId,
+    context: &ExplainContext<'_>,
+) -> Option<Finding> {
     let [old, new] = [parent, index].map(|index| context.trace.route(context.request(index)));
     let (from, to) = match old.model == new.model {
         true => (&old.provider, &new.provider),
@@ -54,7 +59,7 @@ pub(super) fn model(index: usize, parent: usize, context: &ExplainContext<'_>) -
 }
 
 /// The provider's own reason, where that names a change.
-fn labelled(index: usize, context: &ExplainContext<'_>) -> Option<Finding> {
+fn labelled(index: RequestId, context: &ExplainContext<'_>) -> Option<Finding> {
     let label = context.request(index).miss_label.as_deref()?;
     let detail = format!("the provider reports {label}");
     Some(match label {
@@ -67,7 +72,11 @@ fn labelled(index: usize, context: &ExplainContext<'_>) -> Option<Finding> {
 }
 
 /// Puts the provider's reason before a `finding` that saw no change.
-pub(super) fn with_label(finding: Finding, index: usize, context: &ExplainContext<'_>) -> Finding {
+pub(super) fn with_label(
+    finding: Finding,
+    index: RequestId,
+    context: &ExplainContext<'_>,
+) -> Finding {
     let is_silent = matches!(finding.cause, Cause::Expired | Cause::Unexplained);
     match labelled(index, context).filter(|label| is_silent && !finding.involves(label.cause)) {
         Some(label) => {
@@ -78,11 +87,7 @@ pub(super) fn with_label(finding: Finding, index: usize, context: &ExplainContex
     }
 }
 
-fn expiry(index: usize, parent: usize, context: &ExplainContext<'_>) -> Option<Finding> {
-    Finding::expiry(index, parent, context.request(parent).markers.ttl(), context)
-}
-
-fn version(index: usize, parent: usize, context: &ExplainContext<'_>) -> Option<Finding> {
+fn version(index: RequestId, parent: RequestId, context: &ExplainContext<'_>) -> Option<Finding> {
     let [old, new] = [parent, index].map(|index| context.request(index).version.as_ref());
     let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;
     Some(changed(Cause::LayerChanged, SYSTEM, format!("the client went from {old} to {new}")))
@@ -90,21 +95,27 @@ fn version(index: usize, parent: usize, context: &ExplainContext<'_>) -> Option<
 
 /// A change of speed or of TTL, which no prompt shows.
 pub(super) fn settings(
-    index: usize,
-    parent: usize,
+    miss: Option<Miss>,
+    index: RequestId,
+    parent: RequestId,
     context: &ExplainContext<'_>,
 ) -> Option<Finding> {
-    let (old, new) = (context.request(parent), context.request(index));
-    let detail = match (old.markers.ttl(), new.markers.ttl()) {
-        _ if old.tariff.fast != new.tariff.fast => "the speed changed",
-        (Ttl::Short, Ttl::Long) => "it asked for the long TTL over a short entry",
+    let detail = match miss {
+        _ if context.request(parent).tariff.fast != context.request(index).tariff.fast => {
+            "the speed changed"
+        }
+        Some(Miss::ShortTtl) => "it asked for the long TTL over a short entry",
         _ => return None,
     };
     Some(changed(Cause::SettingsChanged, SETTINGS, detail))
 }
 
 /// A prompt that is shorter than the one before cannot begin with it.
-pub(super) fn shrunk(index: usize, parent: usize, context: &ExplainContext<'_>) -> Option<Finding> {
+pub(super) fn shrunk(
+    index: RequestId,
+    parent: RequestId,
+    context: &ExplainContext<'_>,
+) -> Option<Finding> {
     let (old, new) = (context.cached(parent), context.request(index).size);
     let cause =
         if new < old.times(COMPACTED) { Cause::Compaction } else { Cause::HistoryRewritten };
@@ -113,7 +124,7 @@ pub(super) fn shrunk(index: usize, parent: usize, context: &ExplainContext<'_>) 
 }
 
 /// How deep a break lay.
-fn depth(index: usize, context: &ExplainContext<'_>) -> String {
+fn depth(index: RequestId, context: &ExplainContext<'_>) -> String {
     let read = context.paid(index).read;
     let place = match context.trace.chains.length(context.request(index).prompt.head) {
         _ if read.is_zero() => "nothing was read".to_owned(),

@@ -7,7 +7,7 @@ use super::blocks::{self, alike, layer_of, text_of};
 use super::context::ExplainContext;
 use super::finding::{Finding, SETTINGS};
 use super::text::{self, Edit, unmatched};
-use crate::trace::{BlockId, Changes, Kind, Layer, Name, Node, Trace};
+use crate::trace::{BlockId, Changes, Kind, Layer, Name, Node, RequestId, Trace};
 use crate::units::Tokens;
 
 /// Layers that are rewritten, however often that is, and never hold a mere value.
@@ -33,8 +33,8 @@ pub(super) struct HeadChange {
 /// The requests that are compared.
 #[derive(Clone, Copy)]
 pub(super) struct Pair {
-    pub old: usize,
-    pub new: usize,
+    pub old: RequestId,
+    pub new: RequestId,
     /// Whether the new one carries on the old one's conversation.
     pub continues: bool,
 }

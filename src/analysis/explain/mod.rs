@@ -32,8 +32,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Selection;
+use super::ttl::ClientAdvice;
+use super::what_if::Agreement;
 use crate::error::Result;
-use crate::trace::Name;
+use crate::strategy::Effect;
+use crate::trace::{Name, RequestId};
 use crate::units::{Money, Time, Tokens};
 use crate::warning::Warning;
 
@@ -49,6 +52,7 @@ pub struct Explanation {
     pub causes: Vec<Group>,
     /// What it saves to stop all changes to prompts at once. `None` unless one hides another.
     pub joint_saving_usd: Option<Money>,
+    pub agreement: Option<Agreement>,
     /// These three are in time order.
     pub ttl_drops: Vec<TtlDrop>,
     pub version_changes: Vec<VersionChange>,
@@ -61,9 +65,8 @@ pub struct Explanation {
 
 #[derive(Debug, Serialize)]
 pub struct Miss {
-    /// Index into the trace's requests.
     #[serde(skip)]
-    pub request: usize,
+    pub request: RequestId,
     pub id: Box<str>,
     pub session: Name,
     pub at: Option<Time>,
@@ -84,7 +87,11 @@ pub struct Group {
     pub layers: Vec<LayerLoss>,
     /// The other causes that lay behind it, which its fix would bring to light.
     pub also: BTreeSet<Cause>,
-    pub fix: &'static str,
+    pub fix: String,
+    pub effect: Effect,
+    /// Whether the client's user can make the fix.
+    #[serde(skip)]
+    pub is_possible: bool,
     /// A replay as recorded, less a replay with the fix: negative if the fix costs more than it
     /// saves, and `None` where there is no fix to replay.
     pub saving_usd: Option<Money>,
@@ -112,8 +119,17 @@ pub fn explain(selection: &Selection<'_>) -> Result<Explanation> {
 }
 
 pub fn explain_with(selection: &Selection<'_>, extras: Extras) -> Result<Explanation> {
+    explain_given(selection, extras, None)
+}
+
+/// `ttl` is the TTL advice for the same requests, where the caller has it already.
+pub(super) fn explain_given(
+    selection: &Selection<'_>,
+    extras: Extras,
+    ttl: Option<&[ClientAdvice]>,
+) -> Result<Explanation> {
     let context = ExplainContext::of(selection, extras.text)?;
-    let diagnoses = from_content::diagnose(selection, &context);
+    let diagnoses = from_content::diagnose(selection, &context)?;
     let misses = selection.requests().filter_map(|(index, request)| {
         let finding = match diagnoses.binary_search_by_key(&index, |&(index, _)| index) {
             Ok(place) => {
@@ -126,13 +142,13 @@ pub fn explain_with(selection: &Selection<'_>, extras: Extras) -> Result<Explana
             id: request.id.clone(),
             session: selection.trace.thread(request).session.clone(),
             at: request.billed_at,
-            usd: context.excess(index, finding.lost_tokens),
+            usd: context.excess(index, &finding),
             finding,
         })
     });
     let mut misses: Vec<Miss> = misses.collect();
     let mut causes = groups(&misses);
-    let fixes = Fixes { selection, context: &context, diagnoses: &diagnoses, misses: &misses };
+    let fixes = Fixes { selection, context: &context, diagnoses: &diagnoses, misses: &misses, ttl };
     causes.par_iter_mut().try_for_each(|group| fixes.price(group))?;
     Ok(Explanation {
         requests: selection.indices.len(),
@@ -145,11 +161,12 @@ pub fn explain_with(selection: &Selection<'_>, extras: Extras) -> Result<Explana
         lost_tokens: misses.iter().map(|miss| miss.finding.lost_tokens).sum(),
         causes,
         joint_saving_usd: fixes.together()?,
+        agreement: context.baseline.agreement(selection),
         ttl_drops: client_changes::ttl_drops(selection, &context, &mut misses),
         version_changes: client_changes::version_changes(selection),
         timeline: extras.timeline.then(|| fingerprints::timeline(selection, &context, &misses)),
         misses,
-        warnings: context.recorded.warnings.clone(),
+        warnings: context.baseline.ledger.warnings.clone(),
     })
 }
 
@@ -171,7 +188,18 @@ fn groups(misses: &[Miss]) -> Vec<Group> {
         let own = misses.iter().filter(|miss| miss.finding.cause == cause);
         let lost_tokens = own.clone().map(|miss| miss.finding.lost_tokens).sum();
         let also = own.flat_map(|miss| &miss.finding.also).copied().collect();
-        Group { cause, count, lost_tokens, usd, layers, also, fix: cause.fix(), saving_usd: None }
+        Group {
+            cause,
+            count,
+            lost_tokens,
+            usd,
+            layers,
+            also,
+            fix: cause.fix().to_owned(),
+            effect: cause.effect(),
+            is_possible: true,
+            saving_usd: None,
+        }
     });
     let mut groups: Vec<Group> = groups.collect();
     groups.sort_by_key(|group| Reverse((group.usd, group.lost_tokens)));

@@ -3,7 +3,9 @@
 use super::context::ExplainContext;
 use super::finding::{Finding, HISTORY};
 use super::{Cause, blocks, from_usage};
-use crate::trace::{Boundary, Kind, Marker, Prefix};
+use crate::provider::Miss;
+use crate::replay::ScopeRun;
+use crate::trace::{Boundary, Kind, Prefix, RequestId};
 use crate::units::Tokens;
 
 /// How far over the minimum an estimated size can be, and the true one still under it.
@@ -11,8 +13,9 @@ const NEAR_MINIMUM: f64 = 1.5;
 
 /// What kept a request from reading what it shares with `source`, and the prefix that is about.
 pub(super) fn diagnose(
-    index: usize,
-    source: usize,
+    index: RequestId,
+    source: RequestId,
+    cache: &mut ScopeRun<'_>,
     context: &ExplainContext<'_>,
 ) -> Option<(Finding, Prefix)> {
     let (chains, request) = (&context.trace.chains, context.request(index));
@@ -27,17 +30,24 @@ pub(super) fn diagnose(
         context.readable(index, tokens.min(context.cached(source)).min(context.cached(index)))
     };
     let is_short = |tokens: Tokens| tokens - read > context.slack(index, tokens);
-    let ttl = entry.map_or(context.request(source).markers.ttl(), |entry| entry.ttl);
-    let expiry = Finding::expiry(index, source, ttl, context);
+    let miss = cache.why_missed(index, source, shared);
+    let mut expiry = Finding::expiry(miss, index, source, context);
 
-    // The earlier requests of the source's conversation left entries too.
-    let is_gone = expiry.is_some() && context.request(source).parent.is_some();
+    // The earlier requests of the source's conversation left entries too. If its last one is gone, so
+    // are they.
+    let before = context.request(source);
+    let last_miss = cache.why_missed(index, source, before.prompt);
+    let last_expiry = Finding::expiry(last_miss, index, source, context);
+    let is_gone = before.parent.is_some() && last_expiry.is_some();
+    if is_gone {
+        expiry = last_expiry;
+    }
     let held = cacheable(if is_gone { repeated } else { marked });
     if is_short(held) {
         let at = entry.map_or(shared, |entry| entry.at);
         let is_unmarked =
             context.is_notable(index, read + (context.readable(index, repeated) - held));
-        let finding = expiry.unwrap_or_else(|| while_alive(index, source, at, held, context));
+        let finding = expiry.unwrap_or_else(|| while_alive(miss, index, source, at, held, context));
         return Some((finding.and(is_unmarked.then_some(Cause::Unmarked)).losing(held - read), at));
     }
 
@@ -99,8 +109,9 @@ pub(super) fn diagnose(
 
 /// Why an `entry` of `held` tokens, which had not expired, was missed.
 fn while_alive(
-    index: usize,
-    source: usize,
+    miss: Option<Miss>,
+    index: RequestId,
+    source: RequestId,
     entry: Prefix,
     held: Tokens,
     context: &ExplainContext<'_>,
@@ -119,29 +130,32 @@ fn while_alive(
     if held - context.simulated(index).read <= context.slack(index, held) {
         return unexplained();
     }
-    if context.readable_from(source) > request.start {
-        let lag = (request.start - context.request(source).start).millis();
-        let detail = format!("it began {lag} ms after the request that was writing its prefix");
-        return Finding::new(Cause::Concurrent, detail);
+    match miss {
+        Some(Miss::NotReadableYet) => {
+            let lag = (request.start - context.request(source).start).millis();
+            let detail = format!("it began {lag} ms after the request that was writing its prefix");
+            Finding::new(Cause::Concurrent, detail)
+        }
+        Some(Miss::OutOfReach) if let Some(distance) = blocks_to_marker(index, entry, context) => {
+            let detail = format!(
+                "its marker stands {distance} blocks after the cached prefix, and the provider looks at {}",
+                rules.lookback
+            );
+            Finding::new(Cause::Lookback, detail).within(HISTORY)
+        }
+        _ => from_usage::settings(miss, index, source, context).unwrap_or_else(unexplained),
     }
-    if rules.capacity.is_some() {
-        return Finding::new(Cause::Expired, "the cache was full, and evicted it");
-    }
-    let distance = blocks_to_marker(index, entry, context).filter(|&it| it >= rules.lookback);
-    let lookback = distance.map(|distance| {
-        let detail = format!(
-            "its marker stands {distance} blocks after the cached prefix, and the provider looks at {}",
-            rules.lookback
-        );
-        Finding::new(Cause::Lookback, detail).within(HISTORY)
-    });
-    lookback.or_else(|| from_usage::settings(index, source, context)).unwrap_or_else(unexplained)
 }
 
 /// How many content blocks lie between an entry and the first breakpoint that could find it.
-fn blocks_to_marker(index: usize, entry: Prefix, context: &ExplainContext<'_>) -> Option<usize> {
+fn blocks_to_marker(
+    index: RequestId,
+    entry: Prefix,
+    context: &ExplainContext<'_>,
+) -> Option<usize> {
     let chains = &context.trace.chains;
-    let places = context.breakpoints(index)?.map(|Marker { at, .. }| at);
+    let call = context.call(index);
+    let places = context.rules(index).breakpoints(&call).map(|point| point.marker.at);
     let next =
         places.filter(|&at| chains.contains(at, entry)).min_by_key(|&at| chains.order(at))?;
     let after = chains.prefixes(next).take_while(|&(prefix, _)| prefix != entry);

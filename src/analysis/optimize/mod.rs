@@ -8,12 +8,14 @@ use search::Search;
 use serde::Serialize;
 
 use super::Selection;
-use super::agreement::{Agreement, agreement};
 use super::interval::Estimate;
 use super::layers::layers;
+use super::what_if::{Agreement, WhatIf};
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::replay::{Replay, Totals};
-use crate::strategy::StrategyFile;
+use crate::strategy::{Effect, StrategyFile};
+use crate::trace::{Numbering, RequestId};
 use crate::units::{Money, Tokens, Ttl};
 use crate::warning::{Warning, WarningKind};
 
@@ -37,6 +39,7 @@ pub struct Optimum {
     pub changes: Vec<String>,
     /// What was found, where it lost more on the held-out sessions than it gained on the others.
     pub rejected: Vec<String>,
+    pub effect: Effect,
     pub rearranges: bool,
     pub removed_tokens: Tokens,
     /// The strategy file.
@@ -58,15 +61,22 @@ pub fn optimize(
     replay: Replay<'_>,
     may_rewrite: bool,
 ) -> Result<Optimum> {
-    let recorded = replay.run()?;
-    if selection.totals(&recorded).unpriced == selection.indices.len() {
+    let baseline = selection.as_recorded(replay)?;
+    let recorded = &baseline.ledger;
+    if selection.totals(recorded).unpriced == selection.indices.len() {
         return Err(Error::Invalid(
             "no request has a price to optimize; add one with --prices, or set --model".to_owned(),
         ));
     }
     let (chosen_on, held_out) = split(selection);
     let layers = layers(selection).layers;
-    let rules: Vec<_> = replay.targets()?.into_iter().map(|target| target.rules).collect();
+    let mut targets = replay.targets()?;
+    for (_, request) in selection.requests() {
+        if !targets[request.route].takes_long_ttl(request) {
+            targets[request.route].rules.long = None;
+        }
+    }
+    let rules: Vec<_> = targets.into_iter().map(|target| target.rules).collect();
     let with_choice = rules.iter().find(|rules| rules.long.is_some()).unwrap_or(&rules[0]);
     let lifetimes = [Ttl::Short, Ttl::Long].map(|ttl| with_choice.lifetime(ttl));
     let search = Search {
@@ -94,12 +104,12 @@ pub fn optimize(
     let mut found = write(&design)?;
     let fit = |(part, sessions): &(Selection<'_>, usize)| Fit {
         sessions: *sessions,
-        recorded_usd: part.totals(&recorded).usd,
+        recorded_usd: part.totals(recorded).usd,
         found_usd: part.totals(&found.2).usd,
     };
     let (chosen_on, held_out) = (fit(&chosen_on), held_out.as_ref().map(fit));
     let mut rejected = Vec::new();
-    if selection.totals(&found.2).usd > selection.totals(&recorded).usd {
+    if selection.totals(&found.2).usd > selection.totals(recorded).usd {
         rejected = std::mem::replace(&mut found, write(&search.unchanged())?).0;
     }
     let (changes, strategy, best) = found;
@@ -108,15 +118,26 @@ pub fn optimize(
         let message = "placement was not searched where the logs show no layers. Describe the system prompt with --profile to search it";
         warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
     }
+    let mut clients = selection.requests().map(|(_, it)| Client::of(selection.trace.thread(it)));
+    if let Some(agent) = clients.find(|client| client.is_agent())
+        && !changes.is_empty()
+    {
+        let message = format!(
+            "only the makers of {} can change its markers, pings or layout. `cachereplay ttl` prices what its users can set",
+            agent.title
+        );
+        warnings.push(Warning::new(WarningKind::NotASetting, message));
+    }
     Ok(Optimum {
         best: selection.totals(&best),
-        recorded: selection.totals(&recorded),
-        agreement: agreement(selection, &recorded).filter(|_| replay.stays()),
-        saving: Estimate::of(selection, |index| recorded.rows[index].cost - best.rows[index].cost),
+        recorded: selection.totals(recorded),
+        agreement: baseline.agreement(selection),
+        saving: WhatIf::of(&best).saving(selection, &baseline),
         chosen_on,
         held_out,
         rejected,
-        hindsight_usd: replay.hindsight().ok().map(|floor| selection.totals(&floor).usd),
+        effect: best.effects.effect,
+        hindsight_usd: selection.floor(replay).ok().map(|floor| selection.totals(&floor).usd),
         changes,
         rearranges: best.effects.rearranged,
         removed_tokens: selection.removed(&best),
@@ -130,10 +151,10 @@ fn split<'a>(
     selection: &Selection<'a>,
 ) -> ((Selection<'a>, usize), Option<(Selection<'a>, usize)>) {
     let of_thread = selection.trace.number_threads(|thread| &thread.session);
-    let mut order = crate::trace::Numbering::default();
-    let numbered: Vec<(usize, u32)> = selection
+    let mut order = Numbering::default();
+    let numbered: Vec<(RequestId, u32)> = selection
         .requests()
-        .map(|(index, request)| (index, order.of(of_thread[request.thread as usize])))
+        .map(|(index, request)| (index, order.of(of_thread[request.thread])))
         .collect();
     let sessions = order.into_values().len();
     if sessions < FEWEST_SESSIONS as usize {

@@ -7,7 +7,9 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::analysis::Selection;
-use crate::analysis::validate::{Score, Validation, validate};
+use crate::analysis::validate::{Score, Validation, scores};
+use crate::calibrate;
+use crate::error::Result;
 use crate::trace::Name;
 
 #[derive(Debug, Serialize)]
@@ -33,10 +35,11 @@ pub struct Assumptions {
     pub assumptions: Vec<String>,
 }
 
-pub(super) fn basis(selection: &Selection<'_>) -> Basis {
-    let Validation { score, reading, .. } = validate(selection);
-    let used: BTreeSet<u32> = selection.requests().map(|(_, request)| request.route).collect();
-    let routes = used.iter().map(|&route| &selection.trace.routes[route as usize]);
+pub(super) fn basis(selection: &Selection<'_>) -> Result<Basis> {
+    let predictions = calibrate::predictions(selection.replay())?;
+    let Validation { score, reading, .. } = scores(selection, &predictions);
+    let used: BTreeSet<_> = selection.requests().map(|(_, request)| request.route).collect();
+    let routes = used.iter().map(|&route| &selection.trace.routes[route]);
     let models = routes.clone().filter_map(|route| selection.catalog.prices.get(&route.model));
     let prices = models.map(|model| PriceList {
         source: Some(model.source.clone()),
@@ -50,10 +53,10 @@ pub(super) fn basis(selection: &Selection<'_>) -> Basis {
         checked: file.checked.map(|date| date.to_string()),
         assumptions: file.assumptions.clone(),
     });
-    Basis {
+    Ok(Basis {
         validation: score,
         reading,
         prices: prices.collect::<BTreeSet<_>>().into_iter().collect(),
         providers: providers.collect(),
-    }
+    })
 }

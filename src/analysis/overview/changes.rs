@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::Waste;
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::optimize::Optimum;
-use crate::analysis::ttl::{TtlReport, Verdict};
+use crate::analysis::ttl::{ClientAdvice, TtlReport};
+use crate::strategy::Effect;
 use crate::trace::Name;
 use crate::units::Money;
 
@@ -24,6 +25,7 @@ pub struct Change {
     /// What to set or do.
     pub setting: String,
     pub usd: Money,
+    pub effect: Effect,
     /// True where no fix could be priced, and `usd` is all that the misses cost.
     pub ceiling: bool,
 }
@@ -33,6 +35,9 @@ pub struct Change {
 pub enum Remedy {
     /// `sure` is false where the saving's interval reaches below zero, or there is none.
     Ttl {
+        client: Option<Name>,
+        #[serde(skip)]
+        title: &'static str,
         option: String,
         about: String,
         sure: bool,
@@ -54,7 +59,7 @@ pub(super) fn worth_most(
     optimum: Option<&Optimum>,
     bill: Money,
 ) -> Vec<Change> {
-    let ttls = ttl.verdicts().filter_map(of_ttl);
+    let ttls = ttl.weighed().filter_map(of_ttl);
     let mut changes: Vec<Change> = ttls.chain(waste.causes.iter().filter_map(of_cause)).collect();
     changes.retain(|change| change.usd > bill.times(WORTHWHILE));
     let single = changes.iter().map(|change| change.usd).max().unwrap_or_default();
@@ -65,13 +70,20 @@ pub(super) fn worth_most(
     changes
 }
 
-fn of_ttl(Verdict { advice, .. }: &Verdict) -> Option<Change> {
+fn of_ttl(ClientAdvice { advice, client, title, .. }: &ClientAdvice) -> Option<Change> {
     let best = advice.best()?;
     let sure = advice.saving.interval.is_some_and(|interval| interval.low >= Money::ZERO);
     Some(Change {
-        remedy: Remedy::Ttl { option: best.name.clone(), about: best.about.clone(), sure },
+        remedy: Remedy::Ttl {
+            client: client.clone(),
+            title,
+            option: best.name.clone(),
+            about: best.about.clone(),
+            sure,
+        },
         setting: advice.setting.clone()?,
         usd: advice.saving.usd,
+        effect: advice.effect,
         ceiling: false,
     })
 }
@@ -83,17 +95,20 @@ fn of_optimum(optimum: &Optimum) -> Change {
         remedy: Remedy::Strategy { rearranges: optimum.rearranges },
         setting: steps.map(str::trim_end).collect::<Vec<_>>().join(" "),
         usd: optimum.saving.usd,
+        effect: optimum.effect,
         ceiling: false,
     }
 }
 
 fn of_cause(group: &Group) -> Option<Change> {
     // The TTL advice has weighed the expiries, and the other two have no fix.
-    let is_open = !matches!(group.cause, Cause::Expired | Cause::Cold | Cause::Unexplained);
+    let is_open = group.is_possible
+        && !matches!(group.cause, Cause::Expired | Cause::Cold | Cause::Unexplained);
     let layer = group.layers.first().map(|loss| loss.layer.clone());
     is_open.then(|| Change {
         remedy: Remedy::Fix { cause: group.cause, misses: group.count, layer },
-        setting: group.fix.to_owned(),
+        setting: group.fix.clone(),
+        effect: group.effect,
         usd: group.saving_usd.unwrap_or(group.usd),
         ceiling: group.saving_usd.is_none(),
     })

@@ -17,13 +17,13 @@ pub use sessions::Session;
 
 use super::compare::{Comparison, Grid, compare};
 use super::cost::{self, Cost, cost};
-use super::explain::{self, Explanation, explain};
+use super::explain::{self, Explanation, Extras};
 use super::optimize::{Optimum, optimize};
 use super::ttl::{TtlReport, ttl};
 use super::{By, Selection};
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::strategy::{Candidate, PRESETS, StrategyFile};
-use crate::trace::Evidence;
 use crate::units::Money;
 use crate::warning::Warning;
 
@@ -50,7 +50,7 @@ pub struct Overview {
     pub layered: bool,
     pub strategies: Comparison,
     pub providers: Comparison,
-    /// Searched for only where every request has its body.
+    /// It is searched for only in an application's request log, since only its owner could follow it.
     pub optimum: Option<Optimum>,
     pub sessions: Vec<Session>,
     pub grounds: Basis,
@@ -89,18 +89,19 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         without_floor: true,
         ..Grid::default()
     };
-    let ((ttl, misses), (strategies, providers)) = rayon::join(
-        || {
-            rayon::join(
-                || ttl(selection, selection.replay(), &[By::Agent]),
-                || waste_and_sessions(selection),
-            )
-        },
-        || rayon::join(|| compare(selection, &strategies), || compare(selection, &providers)),
-    );
-    let (ttl, (waste, sessions), strategies, providers) = (ttl?, misses?, strategies?, providers?);
-    let has_bodies = trace.threads.iter().all(|thread| thread.evidence == Evidence::Content);
-    let optimum = (has_bodies && strategies.recorded.usd > Money::ZERO)
+    let advise = || {
+        let ttl = ttl(selection, selection.replay(), &[By::Agent])?;
+        let misses = waste_and_sessions(selection, &ttl)?;
+        Ok((ttl, misses))
+    };
+    let (advice, (strategies, providers)): (Result<_>, _) = rayon::join(advise, || {
+        rayon::join(|| compare(selection, &strategies), || compare(selection, &providers))
+    });
+    let (ttl, (waste, sessions)) = advice?;
+    let strategies = strategies?;
+    let providers = providers?;
+    let is_application = trace.threads.iter().all(|thread| Client::of(thread).writes_requests);
+    let optimum = (is_application && strategies.recorded.usd > Money::ZERO)
         .then(|| optimize(selection, selection.replay(), false))
         .transpose()?;
 
@@ -133,7 +134,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         agents: agents.groups,
         history,
         shift,
-        grounds,
+        grounds: grounds?,
         warnings: ttl.warnings.clone(),
         waste,
         ttl,
@@ -145,8 +146,9 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
     })
 }
 
-fn waste_and_sessions(selection: &Selection<'_>) -> Result<(Waste, Vec<Session>)> {
-    let Explanation { lost_usd, causes, misses, .. } = explain(selection)?;
+fn waste_and_sessions(selection: &Selection<'_>, ttl: &TtlReport) -> Result<(Waste, Vec<Session>)> {
+    let Explanation { lost_usd, causes, misses, .. } =
+        explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
     Ok((Waste { lost_usd, misses: misses.len(), causes }, sessions::dearest(selection, &misses)))
 }
 

@@ -10,7 +10,7 @@ use crate::analysis::cost::Group;
 use crate::analysis::explain::{Cause, Miss};
 use crate::analysis::{By, Selection};
 use crate::replay::Row;
-use crate::trace::Agent;
+use crate::trace::{Agent, RequestId};
 use crate::units::{Money, Usage};
 
 /// These two bound the size of a report, however many logs there are.
@@ -51,7 +51,7 @@ pub(super) fn dearest(selection: &Selection<'_>, misses: &[Miss]) -> Vec<Session
 
 fn session(key: String, selection: &Selection<'_>, misses: &[Miss]) -> Session {
     let own = misses.iter().filter(|miss| *miss.session == *key);
-    let causes: HashMap<usize, Cause> =
+    let causes: HashMap<RequestId, Cause> =
         own.map(|miss| (miss.request, miss.finding.cause)).collect();
     let steps = selection.requests().zip(1..).map(|((index, request), number)| {
         let row = Row::new(request.billed.unwrap_or_default(), selection.rates(request));

@@ -1,35 +1,38 @@
-//! Which TTL to set: each policy is replayed once, and each group of requests is advised from that.
+//! Which TTL to set. Each client is advised apart: every policy is replayed on its traffic alone.
 
 mod advice;
 mod policy;
+mod traffic;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
-pub use advice::{Advice, Priced};
-use advice::{Run, Runs};
-pub(super) use policy::Freedom;
-use policy::{Choice, Policy, Retimed};
+pub use advice::{Advice, TtlOption};
+use advice::{Adviser, PricedPolicy};
+use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
+use traffic::ClientTraffic;
 
-use super::agreement::{Agreement, agreement};
 use super::ceiling::{Ceiling, ceilings};
 use super::gaps::{self, Gaps};
+use super::what_if::{Agreement, AsRecorded, WhatIf};
 use super::{By, Selection};
 use crate::error::Result;
-use crate::replay::{Ledger, Replay};
-use crate::trace::{Evidence, Request};
-use crate::units::{Duration, Tokens};
+use crate::replay::{Ledger, Replay, Target};
+use crate::trace::{Name, RequestId};
+use crate::units::{Duration, Money, Tokens};
 use crate::warning::Warning;
 
 #[derive(Debug, Serialize)]
 pub struct TtlReport {
-    /// For the pair of TTLs that most dollars are under. Empty where no provider offers a choice.
+    /// That of `clients` which most dollars are under. Empty where no provider offers two TTLs.
     #[serde(flatten)]
-    pub main: Verdict,
-    /// For requests to providers with another pair.
-    pub other_providers: Vec<Verdict>,
+    pub main: ClientAdvice,
+    /// Those of `clients` whose providers offer another pair of TTLs than the main one's.
+    pub other_providers: Vec<ClientAdvice>,
+    /// Dearest first, but those without a choice last. A client that used providers with different
+    /// TTLs has an entry for each.
+    pub clients: Vec<ClientAdvice>,
     /// False where no request has a time. The gaps are then made up, and nothing is advised.
     pub timed: bool,
     pub gaps: Gaps,
@@ -38,8 +41,17 @@ pub struct TtlReport {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct Verdict {
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ClientAdvice {
+    /// As in the exported ledger.
+    pub client: Option<Name>,
+    /// The client's name in a sentence.
+    #[serde(skip)]
+    pub title: &'static str,
+    /// The client's setting for pings of its own, which is not among the options.
+    #[serde(skip)]
+    pub own_keep_alive: Option<&'static str>,
+    pub requests: usize,
     pub ttls: Option<[Duration; 2]>,
     #[serde(flatten)]
     pub advice: Advice,
@@ -49,7 +61,7 @@ pub struct Verdict {
     pub groups: Vec<Group>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Group {
     pub key: String,
     #[serde(flatten)]
@@ -57,128 +69,135 @@ pub struct Group {
 }
 
 impl TtlReport {
-    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
-        std::iter::once(&self.main).chain(&self.other_providers)
+    /// The clients for which there was more than one option to weigh.
+    pub fn weighed(&self) -> impl Iterator<Item = &ClientAdvice> + Clone {
+        self.clients.iter().filter(|client| client.advice.recommended.is_some())
     }
 }
 
 /// `replay` says which provider and model the requests go to.
 pub fn ttl(selection: &Selection<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlReport> {
-    let targets = replay.targets()?;
-    let choice_of = |request: &Request| {
-        let rules = &targets[request.route as usize].rules;
-        rules.short.zip(rules.long).map(|(short, long)| Choice { short, long })
-    };
-    let timed = selection.is_timed();
-    let choices: BTreeSet<Choice> = selection
-        .requests()
-        .filter_map(|(_, request)| choice_of(request))
-        .filter(|_| timed)
-        .collect();
-    let recorded = selection.recorded(replay)?;
-    let judge = |choice| {
-        let selection = selection.only(|request| choice_of(request) == Some(choice));
-        verdict(&selection, replay, &recorded, choice, by)
-    };
-    let (verdicts, mut gaps) = rayon::join(
-        || choices.into_iter().map(judge).collect::<Result<Vec<_>>>(),
+    let baseline = selection.as_recorded(replay)?;
+    let (clients, mut gaps) = rayon::join(
+        || advise_clients(selection, replay, &baseline, Some(by)),
         || gaps::gaps(selection),
     );
-    let mut verdicts = verdicts?;
-    verdicts.sort_by_key(|verdict| Reverse(verdict.advice.recorded_usd));
-    let mut verdicts = verdicts.into_iter();
+    let clients = clients?;
+    let mut with_choice = clients.iter().filter(|client| client.ttls.is_some());
+    let main = with_choice.next().cloned().unwrap_or_default();
     // The bills say nothing of how long another cache would have lasted.
-    let best_effort = if targets.iter().any(|target| target.moved) {
+    let best_effort = if replay.targets()?.iter().any(|target| target.other_cache) {
         gaps.buckets.iter_mut().for_each(|bucket| bucket.hit_rate = None);
         Vec::new()
     } else {
         ceilings(selection, &gaps)
     };
     Ok(TtlReport {
-        main: verdicts.next().unwrap_or_default(),
-        other_providers: verdicts.collect(),
+        other_providers: with_choice.filter(|other| other.ttls != main.ttls).cloned().collect(),
+        main,
+        clients,
         best_effort,
-        timed,
+        timed: selection.is_timed(),
         gaps,
-        warnings: recorded.warnings.clone(),
+        warnings: baseline.ledger.warnings.clone(),
     })
 }
 
-fn verdict(
+/// Without `groups_by`, only what each client can set is priced, which is all that a fix needs.
+pub(super) fn advise_clients(
     selection: &Selection<'_>,
     replay: Replay<'_>,
-    recorded: &Ledger,
-    choice: Choice,
-    by: &[By],
-) -> Result<Verdict> {
-    let (trace, targets, break_rate) = (selection.trace, replay.targets()?, break_rate(selection));
-    let adds_markers = selection.requests().all(|(_, request)| {
-        let target = &targets[request.route as usize];
-        target.rules.needs_markers() && !target.moved && request.markers.placed.is_empty()
-    });
-    let run = |policy: Policy| {
-        let ledger = replay.strategy(&Retimed { policy, adds_markers }).run()?;
-        // A read that the recorded TTL had let expire is taken on trust: a break may hide there.
-        let trusted = selection.requests().filter_map(|(index, request)| {
-            let gained = ledger.rows[index].usage.read - recorded.rows[index].usage.read;
-            if gained.is_zero() || trace.thread(request).evidence != Evidence::Usage {
-                return None;
-            }
-            let rates = targets[request.route as usize].rates(request)?;
-            let write = if ledger.rows[index].usage.write_long.is_zero() {
-                rates.write_short
-            } else {
-                rates.write_long
+    baseline: &AsRecorded,
+    groups_by: Option<&[By]>,
+) -> Result<Vec<ClientAdvice>> {
+    if !selection.is_timed() {
+        return Ok(Vec::new());
+    }
+    let targets = replay.targets()?;
+    let all = traffic::by_client(selection, &targets);
+    let has_choice = |traffic: &ClientTraffic<'_>| {
+        let settable = traffic.policies().into_iter().filter(|&policy| traffic.can_set(policy));
+        traffic.lifetimes.long.is_some() || settable.count() > 1
+    };
+    let wants_floor = groups_by.is_some() && all.iter().any(has_choice);
+    let floor = wants_floor.then(|| selection.floor(replay)).transpose()?;
+
+    let mut clients = Vec::new();
+    for traffic in &all {
+        let own = &traffic.selection;
+        let mut client = ClientAdvice {
+            client: Some(traffic.name.clone()),
+            title: &traffic.client.title,
+            own_keep_alive: traffic.client.own_keep_alive.as_deref(),
+            requests: own.indices.len(),
+            ttls: traffic.lifetimes.long.map(|long| [traffic.lifetimes.short, long]),
+            agreement: baseline.agreement(own),
+            ..ClientAdvice::default()
+        };
+        if has_choice(traffic) {
+            client.break_rate = break_rate(own, baseline);
+            let mut policies = traffic.policies();
+            policies.retain(|&policy| groups_by.is_some() || traffic.can_set(policy));
+            let price = |policy| {
+                let ledger = traffic.replay(policy, replay)?;
+                let rate = client.break_rate.unwrap_or(0.0);
+                let hidden_breaks = hidden_breaks(own, &ledger, baseline, &targets, rate);
+                Ok(PricedPolicy { policy, hidden_breaks, what_if: WhatIf::of(&ledger) })
             };
-            Some((index, (write * gained - rates.read * gained).times(break_rate?)))
-        });
-        Ok(Run { policy, hidden_breaks: trusted.collect(), costs: ledger.costs() })
-    };
-    let both_agents = selection.agents().len() > 1;
-    let (policies, hindsight) = rayon::join(
-        || Policy::all(choice, both_agents).into_par_iter().map(run).collect::<Result<_>>(),
-        || selection.floor(replay).map(|ledger| ledger.costs()),
-    );
-    let runs = Runs {
-        choice,
-        adds_markers,
-        needs_markers: selection
-            .requests()
-            .any(|(_, it)| targets[it.route as usize].rules.needs_markers()),
-        policies: policies?,
-        hindsight: hindsight?,
-        recorded: recorded.costs(),
-    };
-    let advise = |(key, group): (String, Selection<'_>)| Group { key, advice: runs.advise(&group) };
-    let ((advice, agreement), groups) = rayon::join(
-        || (runs.advise(selection), agreement(selection, recorded).filter(|_| replay.stays())),
-        || selection.groups(by).into_par_iter().map(advise).collect(),
-    );
-    Ok(Verdict { ttls: Some([choice.short, choice.long]), advice, agreement, break_rate, groups })
+            let policies = policies.into_par_iter().map(price).collect::<Result<_>>()?;
+            let adviser = Adviser { traffic, policies, baseline, hindsight: floor.as_deref() };
+            let groups = groups_by.map(|by| own.groups(by)).unwrap_or_default();
+            let advise = |(key, group)| Group { key, advice: adviser.advise(&group) };
+            (client.advice, client.groups) = rayon::join(
+                || adviser.advise(own),
+                || groups.into_par_iter().map(advise).collect(),
+            );
+        } else {
+            client.advice.recorded_usd = own.totals(&baseline.ledger).usd;
+        }
+        clients.push(client);
+    }
+    clients.sort_by_key(|it| Reverse((it.advice.recommended.is_some(), it.advice.recorded_usd)));
+    Ok(clients)
 }
 
-fn break_rate(selection: &Selection<'_>) -> Option<f64> {
-    let trace = selection.trace;
-    let rules: Vec<_> =
-        trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
-    let (mut lost, mut alive) = (Tokens::ZERO, Tokens::ZERO);
-    for (_, request) in
-        selection.requests().filter(|(_, request)| request.turn && !request.compacted)
-    {
-        let Some(parent) = trace.parent(request).filter(|parent| parent.route == request.route)
-        else {
-            continue;
-        };
-        let is_alive = request.start - parent.start
-            <= rules[request.route as usize].lifetime(parent.markers.ttl());
-        if let Some((before, bill)) =
-            parent.prompt_bill().zip(request.prompt_bill()).filter(|_| is_alive)
+/// In a transcript, a read that the recorded TTL had let expire is taken on trust, since a break may
+/// hide behind the expiry. This is what such reads would add if they broke at `rate`.
+fn hidden_breaks(
+    selection: &Selection<'_>,
+    ledger: &Ledger,
+    baseline: &AsRecorded,
+    targets: &[Target<'_>],
+    rate: f64,
+) -> HashMap<RequestId, Money> {
+    let trusted = selection.requests().filter_map(|(id, request)| {
+        let usage = ledger.rows[id].usage;
+        let gained = usage.read - baseline.ledger.rows[id].usage.read;
+        if gained.is_zero() || !selection.trace.is_transcript(request) {
+            return None;
+        }
+        let rates = targets[request.route].rates(request)?;
+        let write = if usage.write_long.is_zero() { rates.write_short } else { rates.write_long };
+        Some((id, (write * gained - rates.read * gained).times(rate)))
+    });
+    trusted.collect()
+}
+
+fn break_rate(selection: &Selection<'_>, baseline: &AsRecorded) -> Option<f64> {
+    let mut lost = Tokens::ZERO;
+    let mut alive = Tokens::ZERO;
+    for (id, request) in selection.requests() {
+        let was_alive = baseline.ledger.rows[id].miss.is_none();
+        let before = selection.trace.parent(request).and_then(|parent| parent.prompt_bill());
+        if let Some((before, bill)) = before.zip(request.prompt_bill())
+            && was_alive
+            && request.turn
+            // A prompt that was compacted or has shrunk shows its break with or without an expiry.
+            && !request.compacted
+            && bill.prompt() >= before.cached()
         {
-            // A prompt that has shrunk shows its break with or without an expiry.
-            if bill.prompt() >= before.cached() {
-                alive += before.cached();
-                lost += before.cached() - bill.read;
-            }
+            alive += before.cached();
+            lost += before.cached() - bill.read;
         }
     }
     lost.share_of(alive)

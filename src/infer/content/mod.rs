@@ -4,7 +4,6 @@ mod blocks;
 mod history;
 mod layers;
 mod naming;
-mod sizes;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -16,7 +15,6 @@ use history::{Histories, Start};
 pub(crate) use naming::LayerRules;
 
 use super::Context;
-use crate::error::Result;
 use crate::provider::Rules;
 use crate::read::{Body, ContentStore, List};
 use crate::text::plural;
@@ -38,14 +36,14 @@ pub(super) fn build(
     bodies: &mut [(usize, Box<Body>)],
     rules: &[Rules],
     context: &Context<'_>,
-) -> Result<()> {
+) {
     if bodies.is_empty() {
-        return Ok(());
+        return;
     }
     let store = context.store;
     let continues = threads::find(trace, bodies, store);
     if context.bills_only {
-        return Ok(());
+        return;
     }
     inherit_system(trace, bodies, store);
     let bodies = &*bodies;
@@ -57,31 +55,34 @@ pub(super) fn build(
     let mut refusals = Vec::new();
     for (index, body) in bodies {
         let (request, chains) = (&trace.requests[*index], &mut trace.chains);
-        let rules = &rules[request.route as usize];
+        let rules = &rules[request.route];
         let tools = heads
             .entry(body.tools)
             .or_insert_with(|| blocks.head(&layouts.take(body.tools, store), chains))
             .clone();
-        let system = heads
-            .entry(body.system)
-            .or_insert_with(|| blocks.head(&layouts.take(body.system, store), chains));
+        let mut system = |list| {
+            let build = || blocks.head(&layouts.take(list, store), chains);
+            heads.entry(list).or_insert_with(build).clone()
+        };
+        let whole_system = system(body.system);
+        let is_last = rules.instructions_last && body.has_instructions;
+        let cached_system = if is_last { system(body.kept_system) } else { whole_system.clone() };
         let [before_tools, before_system, before_messages] =
             body.settings.each_ref().map(|fragment| {
                 fragment.as_ref().map(|fragment| (blocks.settings(fragment, chains), None))
             });
-        let head = before_tools
-            .into_iter()
-            .chain(tools)
-            .chain(before_system)
-            .chain(system.iter().copied())
-            .chain(before_messages);
-
-        let mut placed = Vec::new();
-        let head = head.fold(Prefix::default(), |before, (block, marker)| {
-            let at = Prefix::in_head(chains.push(before.head, block));
-            placed.extend(marker.map(|ttl| Marker { at, ttl }));
-            at
-        });
+        let mut head_with = |system: Vec<Marked>| {
+            let all = before_tools.iter().chain(&tools).chain(&before_system).chain(&system);
+            let mut placed = Vec::new();
+            let mut at = Prefix::default();
+            for &(block, marker) in all.chain(&before_messages) {
+                at.head = chains.push(at.head, block);
+                placed.extend(marker.map(|ttl| Marker { at, ttl }));
+            }
+            (at, placed)
+        };
+        let head_with_instructions = is_last.then(|| head_with(whole_system).0.head);
+        let (head, mut placed) = head_with(cached_system);
         let node = match (body.messages, request.parent) {
             _ if (body.messages.is_none() || body.extends_parent)
                 && shrank(trace, request, head) =>
@@ -120,7 +121,11 @@ pub(super) fn build(
             }
         }
         let request = &mut trace.requests[*index];
-        (request.prompt, request.markers) = (prompt, Markers { placed, implicit: body.implicit });
+        request.prompt = prompt;
+        request.markers = Markers { placed, implicit: body.implicit };
+        request.explicit_cache = body.stored_system;
+        request.is_chat = body.is_chat;
+        request.head_with_instructions = head_with_instructions;
     }
     if !refusals.is_empty() {
         let (count, first) =
@@ -138,7 +143,14 @@ pub(super) fn build(
         );
         trace.warnings.push(Warning::new(WarningKind::ExplicitCache, message));
     }
-    sizes::fit(trace, bodies, context.catalog)
+    let unbilled = bodies.iter().filter(|(index, _)| trace.requests[*index].billed.is_none());
+    if let count @ 1.. = unbilled.count() {
+        let requests = plural(count, "request");
+        let message = format!(
+            "the sizes of {requests} are estimated, to about 20% where their text is logged, and as {UNLOGGED_MESSAGE} tokens a message where it is not. Log `response.usage` for exact ones"
+        );
+        trace.warnings.push(Warning::new(WarningKind::EstimatedSizes, message));
+    }
 }
 
 /// Gives a request that extends its parent the opening messages that the server kept.
@@ -146,7 +158,7 @@ fn inherit_system(trace: &Trace, bodies: &mut [(usize, Box<Body>)], store: &Cont
     let mut kept: HashMap<usize, List> = HashMap::default();
     for (index, body) in bodies {
         let parent = trace.requests[*index].parent.filter(|_| body.extends_parent);
-        if let Some(&inherited) = parent.and_then(|parent| kept.get(&(parent as usize))) {
+        if let Some(&inherited) = parent.and_then(|parent| kept.get(&parent.index())) {
             (body.system, body.kept_system) = (store.join(body.system, inherited), inherited);
         }
         kept.insert(*index, body.kept_system);

@@ -70,10 +70,13 @@ impl Survey {
         for (&(index, ref body), &continues) in bodies.iter().zip(continues) {
             let request = &trace.requests[index];
             let own = [body.tools, body.system].map(|list| survey.prompt(list, store));
+            if body.has_instructions {
+                survey.prompt(body.kept_system, store);
+            }
             let parent = request
                 .parent
                 .filter(|_| continues)
-                .and_then(|parent| prompts_of.get(&(parent as usize)));
+                .and_then(|parent| prompts_of.get(&parent.index()));
             survey.steps.extend(parent.map(|&[_, from]| Step {
                 from,
                 to: own[1],
@@ -170,7 +173,7 @@ impl Survey {
 
     fn count(&mut self, trace: &Trace, mut requests: Vec<(usize, [usize; 2])>) {
         let sessions = trace.number_threads(|thread| &thread.session);
-        let session = |index: usize| sessions[trace.requests[index].thread as usize];
+        let session = |index: usize| sessions[trace.requests[index].thread];
         requests.sort_by_key(|&(index, _)| session(index));
         let (mut users, mut versions) = (HashSet::default(), HashSet::default());
         let mut uses = vec![(0, None); self.passages.len()];

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::blocks::key_of;
 use crate::read::{Body, ContentStore, List};
-use crate::trace::{Agent, Boundary, Kind, Name, Numbering, Thread, Trace};
+use crate::trace::{Agent, Boundary, Kind, Name, Numbering, RequestId, Thread, ThreadId, Trace};
 
 #[derive(Clone, Copy)]
 struct EarlierRequest {
@@ -30,14 +30,14 @@ struct Place {
 #[derive(Default)]
 struct Conversations {
     places: Vec<Place>,
-    after: HashMap<(u32, Option<usize>, u128), usize>,
-    ends: HashMap<(u32, List), Option<usize>>,
+    after: HashMap<(ThreadId, Option<usize>, u128), usize>,
+    ends: HashMap<(ThreadId, List), Option<usize>>,
     /// The latest request to end in each two messages.
-    endings: HashMap<(u32, [u128; 2]), usize>,
+    endings: HashMap<(ThreadId, [u128; 2]), usize>,
 }
 
 impl Conversations {
-    fn end_of(&mut self, thread: u32, list: List, store: &ContentStore) -> Option<usize> {
+    fn end_of(&mut self, thread: ThreadId, list: List, store: &ContentStore) -> Option<usize> {
         let (known, items) =
             store.items_after(list, |list| self.ends.contains_key(&(thread, list)));
         let mut end = self.ends.get(&(thread, known)).copied().flatten();
@@ -84,7 +84,7 @@ impl Conversations {
 
     /// The requests whose last two messages these go on from, whatever became of the earlier ones:
     /// a window may have slid, or a summary taken their place.
-    fn overlapped(&self, thread: u32, end: Option<usize>) -> impl Iterator<Item = usize> {
+    fn overlapped(&self, thread: ThreadId, end: Option<usize>) -> impl Iterator<Item = usize> {
         self.pairs(end).skip(1).filter_map(move |pair| self.endings.get(&(thread, pair)).copied())
     }
 }
@@ -97,13 +97,13 @@ pub(super) fn find(
     store: &ContentStore,
 ) -> Vec<bool> {
     let mut conversations = Conversations::default();
-    let mut latest: HashMap<u32, usize> = HashMap::default();
-    let mut main_of: HashMap<Name, u32> = HashMap::default();
+    let mut latest: HashMap<ThreadId, usize> = HashMap::default();
+    let mut main_of: HashMap<Name, ThreadId> = HashMap::default();
     let mut openers: HashMap<Name, usize> = HashMap::default();
     let mut continues = Vec::with_capacity(bodies.len());
     for &(index, ref body) in bodies {
         let logged = trace.requests[index].thread;
-        let has_session = !trace.threads[logged as usize].session.is_empty();
+        let has_session = !trace.threads[logged].session.is_empty();
         let end = conversations.end_of(logged, body.messages.unwrap_or_default(), store);
         let (messages, turn) = end
             .map(|end| conversations.places[end])
@@ -124,7 +124,7 @@ pub(super) fn find(
             let ending = conversations.pairs(end).next();
             conversations.endings.extend(ending.map(|pair| ((logged, pair), index)));
         }
-        let linked = trace.requests[index].parent.map(|parent| parent as usize);
+        let linked = trace.requests[index].parent.map(RequestId::index);
         let continued = linked.or(same_conversation);
         let in_order = has_session || body.messages.is_none();
         let parent = continued.or(latest.get(&logged).copied().filter(|_| in_order));
@@ -140,11 +140,11 @@ pub(super) fn find(
                     1 => id,
                     number => format!("{id}#{number}").into(),
                 };
-                trace.threads.push(Thread { session, ..trace.threads[logged as usize].clone() });
-                trace.threads.len() as u32 - 1
+                trace.threads.push(Thread { session, ..trace.threads[logged].clone() });
+                ThreadId::new(trace.threads.len() - 1)
             }
         };
-        name_agent(&mut trace.threads[thread as usize], thread, &mut main_of);
+        name_agent(&mut trace.threads[thread], thread, &mut main_of);
         latest.insert(thread, index);
         if body.messages.is_none() {
             latest.insert(logged, index);
@@ -159,7 +159,7 @@ pub(super) fn find(
                 (parent.first_token.min(start), parent.end.min(start));
         }
         let request = &mut trace.requests[index];
-        (request.parent, request.thread) = (parent.map(|parent| parent as u32), thread);
+        (request.parent, request.thread) = (parent.map(RequestId::new), thread);
         request.turn = turn;
     }
     drop_unused_threads(trace);
@@ -167,7 +167,7 @@ pub(super) fn find(
 }
 
 /// An application may call its agents anything: the first of a session is its main one.
-fn name_agent(thread: &mut Thread, number: u32, main_of: &mut HashMap<Name, u32>) {
+fn name_agent(thread: &mut Thread, number: ThreadId, main_of: &mut HashMap<Name, ThreadId>) {
     let says_so = thread.branch.as_ref().is_some_and(|name| name.to_lowercase().starts_with("sub"));
     let is_first = !says_so && *main_of.entry(thread.session.clone()).or_insert(number) == number;
     if thread.branch.is_some() && !is_first {
@@ -178,8 +178,7 @@ fn name_agent(thread: &mut Thread, number: u32, main_of: &mut HashMap<Name, u32>
 fn drop_unused_threads(trace: &mut Trace) {
     let mut used = Numbering::default();
     for request in &mut trace.requests {
-        request.thread = used.of(request.thread);
+        request.thread = ThreadId(used.of(request.thread));
     }
-    trace.threads =
-        used.into_values().into_iter().map(|old| trace.threads[old as usize].clone()).collect();
+    trace.threads = used.into_values().into_iter().map(|old| trace.threads[old].clone()).collect();
 }

@@ -21,7 +21,12 @@ pub(super) fn prompt(raw: &RawBody<'_>, store: &ContentStore) -> Result<Body, Pa
     };
     let history =
         store.list(("messages", ttl), history, |raw, drafts| add(raw.parse()?, ttl, drafts))?;
-    Ok(Body { system, messages: raw.messages.is_some().then_some(history), ..Body::default() })
+    Ok(Body {
+        system,
+        is_chat: true,
+        messages: raw.messages.is_some().then_some(history),
+        ..Body::default()
+    })
 }
 
 /// A system prompt that has a key of its own.

@@ -21,6 +21,7 @@ pub(super) fn prompt(raw: &RawBody<'_>, store: &ContentStore) -> Result<Body, Pa
     Ok(Body {
         system: store.join(messages::system(raw.instructions.or(raw.system), store)?, opening),
         kept_system: opening,
+        has_instructions: raw.instructions.is_some(),
         messages: Some(history),
         ..Body::default()
     })

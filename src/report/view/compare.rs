@@ -1,8 +1,10 @@
 use crate::analysis::compare::{Cell, Comparison};
 use crate::replay::Totals;
-use crate::report::words::{LIST_PRICES, agreement, dollars, estimate, percent, signed};
+use crate::report::words::{
+    LIST_PRICES, agreement, caution, dollars, effect, estimate, percent, signed,
+};
 use crate::report::{Page, Table};
-use crate::strategy::HINDSIGHT;
+use crate::strategy::Effect;
 use crate::text::plural;
 use crate::units::Money;
 
@@ -18,10 +20,12 @@ pub fn compare(comparison: &Comparison) -> Page {
                     "{name} recording: {}",
                     plural(part.recorded.requests, "request")
                 ));
+                caution(part.agreement, &mut page);
                 ranking(part, &mut page);
             }
         }
         None => {
+            caution(comparison.agreement, &mut page);
             winner(comparison, &mut page);
             ranking(comparison, &mut page);
         }
@@ -33,7 +37,7 @@ pub fn compare(comparison: &Comparison) -> Page {
 }
 
 fn winner(comparison: &Comparison, page: &mut Page) {
-    let keeps_context = |cell: &&Cell| cell.strategy != HINDSIGHT && cell.removed_tokens.is_zero();
+    let keeps_context = |cell: &&Cell| !cell.is_floor && cell.effect <= Effect::Moves;
     let Some(best) = comparison.rows.iter().find(keeps_context) else { return };
     let (name, recorded) = (label(best, comparison), dollars(&comparison.recorded));
     match best.vs_recorded {
@@ -54,9 +58,9 @@ fn winner(comparison: &Comparison, page: &mut Page) {
             page.lead(format!(
                 "Cheapest with all context kept: {name}, {cost} against {recorded} as recorded"
             ));
-            change
-                .into_iter()
-                .for_each(|it| page.text(format!("The change is {}.", estimate(&it))));
+            if let Some(change) = change {
+                page.text(format!("The change is {}. {}", estimate(&change), effect(best.effect)));
+            }
         }
     }
 }
@@ -77,11 +81,7 @@ fn ranking(comparison: &Comparison, page: &mut Page) {
     let mut removed =
         Table::new(&["~ removes context, so an estimate", ">tokens removed", ">change"]);
     for cell in &comparison.rows {
-        let marks = [(cell.rearranges, "*"), (!cell.removed_tokens.is_zero(), "~")];
-        let name = marks
-            .iter()
-            .filter(|mark| mark.0)
-            .fold(label(cell, comparison), |name, mark| name + mark.1);
+        let name = format!("{}{}", label(cell, comparison), sign(cell.effect));
         let or_dash = |text: Option<String>| text.unwrap_or("-".to_owned());
         let difference = or_dash(cell.vs_recorded.map(|difference| signed(difference.usd)));
         let spread = cell
@@ -115,11 +115,21 @@ fn ranking(comparison: &Comparison, page: &mut Page) {
         "The change is from a replay as recorded. The floor is hindsight on the recorded prompts; a better layout can go below it."
             .to_owned(),
     ];
-    if comparison.rows.iter().any(|cell| cell.rearranges) {
-        notes.push(
-            "* Moves, freezes or adds a layer, which changes what the model sees.".to_owned(),
-        );
+    for seen in [Effect::Moves, Effect::Freezes] {
+        if comparison.rows.iter().any(|cell| cell.effect == seen) {
+            notes.push(format!("{} {}", sign(seen), effect(seen)));
+        }
     }
-    notes.extend(comparison.agreement.map(agreement));
+    notes.extend(comparison.agreement.filter(|it| !it.is_far()).map(agreement));
     page.note(notes.join("\n"));
+}
+
+/// What follows a row's name, to show its effect.
+fn sign(effect: Effect) -> &'static str {
+    match effect {
+        Effect::None => "",
+        Effect::Moves => "*",
+        Effect::Freezes => "^",
+        Effect::Removes => "~",
+    }
 }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use jiff::tz::TimeZone;
 
 use crate::analysis::explain::{Cause, Explanation, Group, Miss, Step, TtlDrop};
-use crate::report::words::{COSTS_MORE, LIST_PRICES, percent};
+use crate::report::words::{COSTS_MORE, LIST_PRICES, caution, percent};
 use crate::report::{Page, Table};
 use crate::text::plural;
 use crate::trace::{Layer, Name};
@@ -17,6 +17,9 @@ const DROPS_SHOWN: usize = 5;
 pub fn explain(explanation: &Explanation, shown: usize, zone: &TimeZone) -> Page {
     let mut page = Page::default();
     page.lead(lead(explanation));
+    if explanation.causes.iter().any(|group| group.saving_usd.is_some()) {
+        caution(explanation.agreement, &mut page);
+    }
     if !explanation.causes.is_empty() {
         page.table(causes(explanation));
     }

@@ -1,5 +1,5 @@
 use crate::analysis::optimize::Optimum;
-use crate::report::words::{LIST_PRICES, agreement, dollars, estimate, percent};
+use crate::report::words::{LIST_PRICES, agreement, caution, dollars, estimate, percent};
 use crate::report::{Page, Table};
 
 pub fn optimize(optimum: &Optimum) -> Page {
@@ -13,6 +13,7 @@ pub fn optimize(optimum: &Optimum) -> Page {
             .collect::<Vec<_>>()
             .join("\n")
     };
+    caution(optimum.agreement, &mut page);
     if optimum.changes.is_empty() {
         page.lead(format!("Nothing that was tried beats the recorded strategy, at {recorded}"));
     } else {
@@ -49,7 +50,9 @@ pub fn optimize(optimum: &Optimum) -> Page {
             optimum.removed_tokens
         ));
     }
-    optimum.agreement.into_iter().for_each(|checked| page.note(agreement(checked)));
+    if let Some(checked) = optimum.agreement.filter(|it| !it.is_far()) {
+        page.note(agreement(checked));
+    }
     let floor = optimum.hindsight_usd.map_or(String::new(), |floor| {
         format!("No markers, TTLs or pings could bring the recorded prompts under {floor}. ")
     });

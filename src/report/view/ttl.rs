@@ -1,8 +1,11 @@
 use super::ceiling::show_ceilings;
 use crate::analysis::gaps::{Gaps, Quantiles};
-use crate::analysis::ttl::{Advice, Priced, TtlReport, Verdict};
-use crate::report::words::{LIST_PRICES, agreement, estimate, percent, signed};
+use crate::analysis::ttl::{Advice, ClientAdvice, TtlOption, TtlReport};
+use crate::report::words::{
+    LIST_PRICES, agreement, capitalized, caution, estimate, percent, signed,
+};
 use crate::report::{Page, Table};
+use crate::text::plural;
 use crate::units::{Duration, Money, Tokens};
 
 const BAR: f64 = 12.0;
@@ -14,15 +17,23 @@ pub fn ttl(report: &TtlReport) -> Page {
         page.text("Log each request's `timestamp`, so that the gaps between them are known.");
         return page;
     }
-    if report.main.ttls.is_none() {
+    if report.weighed().next().is_none() {
         page.lead("No TTL to choose");
         let is_billed = report.gaps.buckets.iter().any(|bucket| bucket.hit_rate.is_some());
         let lasted =
             if is_billed { " The gaps below show how long the cache really lasted." } else { "" };
         page.text(format!("These models' providers offer one lifetime.{lasted}"));
     }
-    for verdict in report.verdicts() {
-        show_verdict(verdict, &mut page);
+    for client in &report.clients {
+        if report.clients.len() > 1 && report.weighed().next().is_some() {
+            page.heading(client_heading(client));
+            if client.advice.recommended.is_none() {
+                page.text(
+                    "Its providers offer one lifetime for these, so there is nothing to set.",
+                );
+            }
+        }
+        show_verdict(client, &mut page);
     }
     show_gaps(&report.gaps, report.main.ttls, &mut page);
     show_ceilings(&report.best_effort, &mut page);
@@ -30,7 +41,18 @@ pub fn ttl(report: &TtlReport) -> Page {
     page
 }
 
-fn show_verdict(verdict: &Verdict, page: &mut Page) {
+/// `Claude Code: 120 requests, under 5m or 1h`.
+pub fn client_heading(client: &ClientAdvice) -> String {
+    let name = client.client.as_deref().unwrap_or_default();
+    let title = match client.title.strip_prefix("the ") {
+        Some(_) => format!("{} ({name})", capitalized(client.title)),
+        None => client.title.to_owned(),
+    };
+    let ttls = client.ttls.map(|[short, long]| format!(", under {short} or {long}"));
+    format!("{title}: {}{}", plural(client.requests, "request"), ttls.unwrap_or_default())
+}
+
+fn show_verdict(verdict: &ClientAdvice, page: &mut Page) {
     let advice = &verdict.advice;
     let Some(best) = advice.best() else { return };
     if advice.recorded_usd == Money::ZERO {
@@ -40,7 +62,8 @@ fn show_verdict(verdict: &Verdict, page: &mut Page) {
         );
         return;
     }
-    recommend(advice, best, page);
+    caution(verdict.agreement, page);
+    recommend(verdict, best, page);
     page.table(options(advice));
 
     if verdict.groups.len() > 1 && advice.setting.is_some() {
@@ -70,9 +93,12 @@ fn show_verdict(verdict: &Verdict, page: &mut Page) {
     }
     let mut notes = Vec::new();
     if advice.options.iter().any(|option| !option.settable) {
-        notes.push("* Not a setting of this client.".to_owned());
+        notes.push(format!("* Not a setting of {} here.", verdict.title));
     }
-    notes.extend(verdict.agreement.map(agreement));
+    notes.extend(verdict.own_keep_alive.map(|setting| {
+        format!("Its own keep-alive, `{setting}`, is timed otherwise, and is not priced here.")
+    }));
+    notes.extend(verdict.agreement.filter(|it| !it.is_far()).map(agreement));
     if advice.adds_markers {
         notes.push("These requests have no marker. Each option adds one on the system prompt and one on the last message.".to_owned());
     }
@@ -86,9 +112,13 @@ fn show_verdict(verdict: &Verdict, page: &mut Page) {
     page.note(notes.join("\n"));
 }
 
-fn recommend(advice: &Advice, best: &Priced, page: &mut Page) {
+fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
+    let advice = &client.advice;
     let Some((runner_up, setting)) = advice.runner_up.as_ref().zip(advice.setting.as_ref()) else {
-        page.lead(format!("This client has no TTL setting: it asks for {}", best.name));
+        page.lead(format!(
+            "There is no TTL setting for {} here: it asks for {}",
+            client.title, best.name
+        ));
         return page.text("The table shows what the provider's other options would cost.");
     };
     if advice.adds_markers && advice.saving.usd <= Money::ZERO {
@@ -115,7 +145,7 @@ fn options(advice: &Advice) -> Table {
     let mut table = Table::new(&["option", "", ">cost", ">vs recorded"]);
     for option in &advice.options {
         let name = format!("{}{}", option.name, if option.settable { "" } else { "*" });
-        table.row(&[&name, &option.about, &option.usd, &signed(option.usd - advice.recorded_usd)]);
+        table.row(&[&name, &option.about, &option.usd, &signed(Money::ZERO - option.saving_usd)]);
     }
     table
 }

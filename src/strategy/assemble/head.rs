@@ -3,9 +3,7 @@
 use foldhash::HashMap;
 
 use crate::strategy::assembly::{At, Place, Refresh};
-use crate::trace::{
-    Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Marker, Node, Prefix, Request, Trace,
-};
+use crate::trace::{Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Node, Request, Trace};
 use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
 
@@ -35,6 +33,8 @@ pub(super) struct Placed {
     pub tail: Tokens,
     pub removed: Tokens,
     pub rearranged: bool,
+    /// Whether the model gets an older version of a layer than it did.
+    pub frozen: bool,
 }
 
 /// How a block is made of another, so that equal content stays equal.
@@ -115,7 +115,13 @@ impl<'a> Placer<'a> {
         let [mut placed_tools, mut top, mut middle, mut end, mut prefill] =
             [const { Vec::new() }; 5];
         for (number, (rule, blocks)) in self.rules.iter().zip(groups).enumerate() {
-            let blocks = self.refreshed(number, blocks, request.turn, snapshots, trace);
+            let frozen = snapshots.frozen.get(&number).filter(|_| rule.refresh.holds(request.turn));
+            let is_added = rule.add.is_some() && blocks.is_empty();
+            placed.frozen |= frozen.is_some_and(|frozen| *frozen != blocks && !is_added);
+            let blocks = match frozen {
+                Some(frozen) => frozen.clone(),
+                None => self.refreshed(number, blocks, snapshots, trace),
+            };
             let chains = &mut trace.chains;
             self.matched[number] |= !blocks.is_empty();
             let whole = size(&blocks, chains);
@@ -150,6 +156,9 @@ impl<'a> Placer<'a> {
                             blocks.iter().map(|&block| self.moved(block, Kind::Human, chains)),
                         );
                         snapshots.appended.insert(number, blocks);
+                    } else {
+                        // A change in the middle of a turn has to wait for the next one.
+                        placed.frozen |= last != Some(&blocks);
                     }
                 }
             }
@@ -171,15 +180,10 @@ impl<'a> Placer<'a> {
         &mut self,
         number: usize,
         mut blocks: Vec<BlockId>,
-        turn: bool,
         snapshots: &mut Snapshots,
         trace: &mut Trace,
     ) -> Vec<BlockId> {
         let rule = &self.rules[number];
-        let is_held = rule.refresh == Refresh::Session || (rule.refresh == Refresh::Turn && !turn);
-        if let Some(frozen) = snapshots.frozen.get(&number).filter(|_| is_held) {
-            return frozen.clone();
-        }
         let chains = &mut trace.chains;
         if let Some((tokens, name)) =
             rule.add.zip(rule.layers.first()).filter(|_| blocks.is_empty())
@@ -274,35 +278,4 @@ fn filled(places: Vec<Option<BlockId>>, blocks: Vec<BlockId>) -> Vec<BlockId> {
     }
     all.extend(blocks);
     all
-}
-
-/// A request's recorded markers, in a prompt with another head and history. One at the end of the
-/// tools or the system prompt stays at that end, and any other goes with its block.
-pub(crate) fn carry_markers(
-    request: &Request,
-    head: Node,
-    in_history: impl Fn(Node) -> Node,
-    chains: &Chains,
-) -> Vec<Marker> {
-    let last_of = |head: Node, kind: Kind| {
-        chains.ancestors(head).find(|&node| chains.block_at(node).kind == kind)
-    };
-    let carry = |at: Prefix| {
-        if !at.is_in_head() {
-            return Some(Prefix { head, history: in_history(at.history) });
-        }
-        let kind = chains.block_at(at.head).kind;
-        let node = match last_of(request.prompt.head, kind) == Some(at.head) {
-            true => last_of(head, kind),
-            false => {
-                chains.ancestors(head).find(|&node| chains.id_at(node) == chains.id_at(at.head))
-            }
-        };
-        node.map(Prefix::in_head)
-    };
-    let placed = request.markers.placed.iter().filter(|marker| marker.at != Prefix::default());
-    let mut markers: Vec<Marker> =
-        placed.filter_map(|marker| Some(Marker { at: carry(marker.at)?, ..*marker })).collect();
-    markers.sort_by_key(|marker| chains.order(marker.at));
-    markers
 }

@@ -37,7 +37,7 @@ impl History {
     /// Where a marker at `at` of the `recorded` history goes in the `new` one: on the same block if
     /// that is still there, and as far from the end if not.
     pub fn marker_place(&self, at: Node, recorded: Node, new: Node, chains: &Chains) -> Node {
-        let ancestor = |depth: u32| chains.longest(new, |node| chains.depth(node) <= depth);
+        let ancestor = |depth: u32| chains.at_depth(new, depth);
         let same =
             self.became.get(&at).copied().filter(|&node| ancestor(chains.depth(node)) == node);
         same.unwrap_or_else(|| {

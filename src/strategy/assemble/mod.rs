@@ -6,14 +6,13 @@ mod rewrite;
 
 use foldhash::HashMap;
 use head::Placer;
-pub(crate) use head::carry_markers;
 pub(crate) use history::History;
 pub(crate) use rewrite::Summary;
 
-use super::Assembly;
 use super::assembly::{Action, Subagents};
+use super::{Assembly, Effect};
 use crate::trace::{
-    Agent, BlockId, Chains, Kind, Marker, Name, Node, Prefix, Request, Residual, Trace,
+    Agent, BlockId, Chains, Kind, Name, Node, Prefix, Request, RequestId, ThreadId, Trace,
 };
 use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
@@ -21,12 +20,14 @@ use crate::warning::{Warning, WarningKind};
 /// What assembling did, beside making the trace.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Effects {
-    /// Whether a layer was moved, frozen or added, so that the model sees something else.
+    /// The strongest thing that was done to what the model sees.
+    pub effect: Effect,
+    /// Whether a layer was moved, frozen or added.
     pub rearranged: bool,
-    /// By request, the context that caps, omissions and rewriting took away.
-    pub removed: HashMap<usize, Tokens>,
-    /// By request, the calls that wrote its summaries.
-    pub summaries: Vec<(usize, Summary)>,
+    /// The context that caps, omissions and rewriting took out of each request.
+    pub removed: HashMap<RequestId, Tokens>,
+    /// The calls that wrote summaries, each with the request that follows it, in time order.
+    pub summaries: Vec<(RequestId, Summary)>,
 }
 
 /// `None` where every prompt stays as it is. `windows` gives the context window of each route.
@@ -48,7 +49,7 @@ pub(crate) fn assemble(
         warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
     }
     let may_rewrite = |request: &Request| {
-        let window = windows[request.route as usize];
+        let window = windows[request.route];
         assembly.rewrite.iter().any(|rule| {
             request.size > rule.over.at(window) && (request.turn || rule.action == Action::Compact)
         })
@@ -67,10 +68,8 @@ pub(crate) fn assemble(
         mains: HashMap::default(),
         effects: Effects::default(),
     };
-    for (index, (previous, next)) in trace.previous().into_iter().zip(trace.next()).enumerate() {
-        let request = &trace.requests[index];
-        let previous = previous.map(|previous| &trace.requests[previous as usize]);
-        assembler.request(index, previous, windows[request.route as usize], &mut new);
+    for ((id, request), next) in trace.iter().zip(trace.next()) {
+        assembler.request(id, windows[request.route], &mut new);
         if next.is_none() {
             assembler.threads.remove(&request.thread);
         }
@@ -99,20 +98,14 @@ struct Assembler<'a> {
     recorded: &'a Trace,
     assembly: &'a Assembly,
     placer: Placer<'a>,
-    threads: HashMap<u32, ThreadState>,
+    threads: HashMap<ThreadId, ThreadState>,
     /// The latest request of each session's main thread.
-    mains: HashMap<&'a Name, usize>,
+    mains: HashMap<&'a Name, RequestId>,
     effects: Effects,
 }
 
 impl<'a> Assembler<'a> {
-    fn request(
-        &mut self,
-        index: usize,
-        previous: Option<&Request>,
-        window: Tokens,
-        new: &mut Trace,
-    ) {
+    fn request(&mut self, index: RequestId, window: Tokens, new: &mut Trace) {
         let (recorded, request) = (self.recorded, &self.recorded.requests[index]);
         let (thread, is_layered) =
             (recorded.thread(request), has_layers(request, &recorded.chains));
@@ -127,7 +120,7 @@ impl<'a> Assembler<'a> {
         let chains = &mut new.chains;
         match (thread.agent, self.mains.get(&thread.session)) {
             (Agent::Main, _) => drop(self.mains.insert(&thread.session, index)),
-            (Agent::Subagent, Some(&main)) if previous.is_none() && is_layered => {
+            (Agent::Subagent, Some(&main)) if request.gap.is_none() && is_layered => {
                 let shared = recorded
                     .chains
                     .common_node(request.prompt.history, recorded.requests[main].prompt.history);
@@ -138,9 +131,13 @@ impl<'a> Assembler<'a> {
                         let instructions = own_blocks(placed.head, parent.head, chains);
                         state.history.set(Node::ROOT, chains.extend(parent.history, instructions));
                         self.effects.rearranged = true;
+                        self.effects.effect.raise_to(Effect::Moves);
                     }
                     Subagents::Fresh if shared != request.prompt.history => {
-                        state.history.set(shared, Node::ROOT)
+                        state.history.set(shared, Node::ROOT);
+                        if shared != Node::ROOT {
+                            self.effects.effect.raise_to(Effect::Removes);
+                        }
                     }
                     _ => {}
                 }
@@ -151,11 +148,13 @@ impl<'a> Assembler<'a> {
         let head = state.inherited.unwrap_or(placed.head);
         let followed = state.history.follow(request.prompt.history, chains);
         let mut history = chains.extend(followed, placed.with_turn);
-        let around = (request.size - recorded.chains.tokens(request.prompt)) + placed.tail;
-        let gap = previous.map(|previous| request.start - previous.start);
         for rule in &self.assembly.rewrite {
-            let moment =
-                rewrite::Moment { turn: request.turn, gap, head: chains.length(head), window };
+            let moment = rewrite::Moment {
+                turn: request.turn,
+                gap: request.gap,
+                head: chains.length(head),
+                window,
+            };
             let Some(done) =
                 rewrite::apply(rule, history, &moment, chains, &mut state.history.marks)
             else {
@@ -163,6 +162,7 @@ impl<'a> Assembler<'a> {
             };
             state.compacted |= rule.action == Action::Compact;
             history = done.history;
+            self.effects.effect.raise_to(Effect::Removes);
             self.effects.summaries.extend(done.summary.map(|summary| (index, summary)));
         }
         state.history.set(request.prompt.history, history);
@@ -174,19 +174,18 @@ impl<'a> Assembler<'a> {
             self.effects.removed.insert(index, removed);
         }
         self.effects.rearranged |= placed.rearranged;
-        if prompt == request.prompt && placed.tail.is_zero() {
-            return;
+        let done = [
+            (placed.rearranged, Effect::Moves),
+            (placed.frozen, Effect::Freezes),
+            (!removed.is_zero(), Effect::Removes),
+        ];
+        for (_, effect) in done.into_iter().filter(|&(is_done, _)| is_done) {
+            self.effects.effect.raise_to(effect);
         }
-        let in_history =
-            |at: Node| state.history.marker_place(at, request.prompt.history, history, chains);
-        let markers: Vec<Marker> = carry_markers(request, head, in_history, chains);
-        let changed = &mut new.requests[index];
-        (changed.prompt, changed.size, changed.markers.placed) =
-            (prompt, chains.tokens(prompt) + around, markers);
-        // What a bill showed of one prompt says nothing of another.
-        changed
-            .residual
-            .take_if(|residual| head != request.prompt.head || *residual != Residual::SharedWarm);
+        new.set_prompt(index, prompt, |at, chains| {
+            state.history.marker_place(at, request.prompt.history, history, chains)
+        });
+        new.requests[index].size += placed.tail;
     }
 }
 

@@ -77,7 +77,8 @@ impl Planner<'_> {
         }
         let Sketch { chains, layers, prompt, .. } = sketch;
         let (agent, rules) = (self.agent, self.rules);
-        let bare = Outline { chains, layers, prompt: *prompt, agent, recorded: &[], rules };
+        let bare =
+            Outline { chains, layers, prompt: *prompt, agent, recorded: &[], rules, request: None };
         let mut recorded = sketch.recorded.clone();
         recorded.extend(bare.end().zip(top_marker).map(|(at, ttl)| Marker::new(at, ttl)));
         let mut wanted = self.strategy.mark(&Outline { recorded: &recorded, ..bare });

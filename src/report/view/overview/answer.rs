@@ -3,7 +3,7 @@
 use super::has_prices;
 use crate::analysis::explain::Cause;
 use crate::analysis::overview::{Change, Overview, Remedy};
-use crate::report::words::{agreement, capitalized, days, dollars, percent};
+use crate::report::words::{capitalized, caution, days, dollars, effect, percent};
 use crate::report::{Item, Page, Stat};
 use crate::text::plural;
 use crate::units::Money;
@@ -11,8 +11,6 @@ use crate::warning::WarningKind;
 
 /// Less than this share of the bill is no headline.
 const HEADLINE: f64 = 0.02;
-/// A replay that is further from its bill than this is said to be, beside the savings.
-const FAR: f64 = 0.05;
 
 pub fn headline(overview: &Overview, page: &mut Page) {
     let is_demo = overview.warnings.iter().any(|warning| warning.kind == WarningKind::Demo);
@@ -23,6 +21,7 @@ pub fn headline(overview: &Overview, page: &mut Page) {
     );
     let about = overview.dates.map_or(counts.clone(), |dates| format!("{counts}, {}", days(dates)));
     page.items.push(Item::Title("Prompt cache report".to_owned(), about));
+    caution(overview.strategies.agreement, page);
     page.lead(verdict(overview));
     page.items.push(Item::Stats(stats(overview)));
 }
@@ -41,8 +40,7 @@ fn verdict(overview: &Overview) -> String {
         Some(_) if saved < 0.005 => "Caching made no difference to this bill.".to_owned(),
         Some(_) => format!("Caching cut this bill by {}.", whole(saved)),
     };
-    let checked = overview.strategies.agreement.filter(|checked| checked.whole);
-    let bill = checked.map_or(recorded.usd, |checked| checked.billed_usd);
+    let bill = recorded.usd;
     let lost = share(overview.waste.lost_usd, bill);
     let first_uses = overview.waste.causes.iter().find(|group| group.cause == Cause::Cold);
     let cold = first_uses.map_or(0.0, |group| share(group.usd, bill));
@@ -51,12 +49,7 @@ fn verdict(overview: &Overview) -> String {
         Some(Remedy::Strategy { .. }) => "A better strategy",
         _ => "One change",
     };
-    // A fix is priced against the bill, and the others against its replay.
-    let gain = |change: &Change| match change.remedy {
-        Remedy::Fix { .. } => share(change.usd, bill),
-        _ => share(change.usd, recorded.usd),
-    };
-    let ahead = match best.map(gain) {
+    let ahead = match best.map(|change| share(change.usd, bill)) {
         Some(gain) if gain >= HEADLINE && saved >= 0.005 => {
             format!("{what} would take {} off the rest.", whole(gain))
         }
@@ -76,6 +69,13 @@ fn stats(overview: &Overview) -> Vec<Stat> {
     let tokens = match totals.unpriced {
         some if some > 0 && has_prices(totals) => {
             format!("and more for {} without a price", plural(some, "request"))
+        }
+        _ if totals.requests < recorded.requests && has_prices(totals) => {
+            let unbilled = plural(recorded.requests - totals.requests, "request");
+            format!(
+                "or about {} as recorded, with {unbilled} that logged no bill",
+                dollars(recorded)
+            )
         }
         _ => format!("for {} tokens in and {} out", totals.tokens.prompt(), totals.tokens.output),
     };
@@ -109,18 +109,17 @@ pub fn changes(overview: &Overview, page: &mut Page) {
         page.items.push(Item::Steps(steps.collect()));
     }
     ttl_kept(overview).into_iter().for_each(|text| page.text(text));
-    if let Some(far) = overview.strategies.agreement.filter(|it| it.distance() > FAR) {
-        page.text(format!("Take the savings as rough. {}", agreement(far)));
-    }
 }
 
 fn ttl_kept(overview: &Overview) -> Option<String> {
-    let advice = &overview.ttl.main.advice;
+    let [only] = overview.ttl.weighed().collect::<Vec<_>>()[..] else { return None };
+    let advice = &only.advice;
     let is_kept = advice.recorded_usd > Money::ZERO && advice.saving.usd <= Money::ZERO;
     // A whole strategy names its TTLs itself.
     let is_fix = matches!(overview.changes.first()?.remedy, Remedy::Fix { .. });
-    let best = advice.best().filter(|_| is_kept && is_fix)?;
-    Some(format!("No TTL setting saves anything. The best is {}.", best.about))
+    let best = advice.best()?;
+    (is_kept && is_fix)
+        .then(|| format!("No TTL setting saves anything. The best is {}.", best.about))
 }
 
 fn step(change: &Change, layered: bool) -> Stat {
@@ -132,12 +131,15 @@ fn step(change: &Change, layered: bool) -> Stat {
             } else {
                 "Cache other parts of the prompt"
             };
-            let seen = if *rearranges { " The model will see the difference." } else { "" };
-            Stat::new(label, worth, format!("{}{seen}", change.setting))
+            Stat::new(label, worth, format!("{} {}", change.setting, effect(change.effect)))
         }
-        Remedy::Ttl { about, sure, .. } => {
+        Remedy::Ttl { about, sure, title, .. } => {
             let doubt = if *sure { "" } else { " The saving rests on few sessions." };
-            Stat::new(format!("Use {about}"), worth, format!("Set {}.{doubt}", change.setting))
+            Stat::new(
+                format!("In {title}, use {about}"),
+                worth,
+                format!("Set {}.{doubt}", change.setting),
+            )
         }
         Remedy::Fix { cause, misses, layer } => {
             let place = layer

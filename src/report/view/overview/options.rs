@@ -4,12 +4,13 @@ use super::{NO_PRICES, bar, has_prices};
 use crate::analysis::compare::{Cell, Comparison};
 use crate::analysis::gaps::{Bucket, Gaps, over};
 use crate::analysis::overview::Overview;
-use crate::analysis::ttl::{TtlReport, Verdict};
+use crate::analysis::ttl::{ClientAdvice, TtlReport};
 use crate::report::chart::{Bar, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::view::compare::label;
+use crate::report::view::ttl::client_heading;
 use crate::report::words::{dollars, estimate, percent};
 use crate::report::{Figure, Item, Page, Table};
-use crate::strategy::HINDSIGHT;
+use crate::strategy::{Effect, HINDSIGHT};
 use crate::text::plural;
 use crate::units::{Duration, Money};
 
@@ -18,8 +19,8 @@ const GAP_AXIS: [f64; 2] = [3.0, 48.0 * 3_600.0];
 const FLOOR: &str = "hindsight: the floor";
 const AS_RECORDED: &str = "as recorded";
 
-fn verdicts(report: &TtlReport) -> impl Iterator<Item = &Verdict> {
-    report.verdicts().filter(|verdict| verdict.advice.recorded_usd > Money::ZERO)
+fn verdicts(report: &TtlReport) -> impl Iterator<Item = &ClientAdvice> {
+    report.weighed().filter(|verdict| verdict.advice.recorded_usd > Money::ZERO)
 }
 
 pub fn ttl_figures(report: &TtlReport) -> Vec<Figure> {
@@ -48,17 +49,16 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
         }
         None => page.note("No conversation has two requests, so there are no gaps to show. Log each request's `session` and `timestamp`."),
     }
-    if report.main.ttls.is_none() {
+    if report.weighed().next().is_none() {
         page.note("These models offer no choice of TTL. `cachereplay ttl --model MODEL` weighs that of another.");
     } else if verdicts(report).next().is_none() {
         page.note(NO_PRICES);
     }
-    for verdict @ Verdict { advice, .. } in verdicts(report) {
-        let Some((best, [short, long])) = advice.best().zip(verdict.ttls) else { continue };
-        let scope = match advice.recorded_usd == overview.strategies.recorded.usd {
-            true => "The".to_owned(),
-            false => format!("For the models that offer {short} or {long}, the"),
-        };
+    for verdict @ ClientAdvice { advice, .. } in verdicts(report) {
+        let Some(best) = advice.best() else { continue };
+        if report.clients.len() > 1 {
+            page.items.push(Item::Subheading(client_heading(verdict)));
+        }
         let gain = match advice.saving.usd {
             _ if advice.setting.is_none() => "This client has no other".to_owned(),
             Money::ZERO => "That is what these requests cost already".to_owned(),
@@ -68,7 +68,10 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
         let close = advice.runner_up.as_ref().filter(|_| advice.too_close);
         let close = close
             .map_or(String::new(), |name| format!(" Its lead over {name} is too close to call."));
-        page.text(format!("{scope} cheapest setting is {}. {gain}.{close}", best.about));
+        page.text(format!("The cheapest setting is {}. {gain}.{close}", best.about));
+        if let Some(setting) = &advice.setting {
+            page.text(format!("Set {setting}."));
+        }
         page.figure(ttl_options(verdict));
         page.figure(keep_alive(verdict));
     }
@@ -106,7 +109,7 @@ fn gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>) -> Option<Figure> {
     (gaps.count > 0).then_some(Figure { title, chart: Chart::Plot(plot), table })
 }
 
-fn ttl_options(Verdict { advice, .. }: &Verdict) -> Figure {
+fn ttl_options(ClientAdvice { advice, .. }: &ClientAdvice) -> Figure {
     let mut table = Table::new(&["option", "meaning", ">cost"]);
     table.row(&[&AS_RECORDED, &"", &advice.recorded_usd]);
     let mut bars = vec![bar(AS_RECORDED, advice.recorded_usd, Color::Orange)];
@@ -124,7 +127,7 @@ fn ttl_options(Verdict { advice, .. }: &Verdict) -> Figure {
     Figure { title: format!("Cost under each TTL policy{note}"), chart: Chart::Bars(bars), table }
 }
 
-fn keep_alive(Verdict { advice, .. }: &Verdict) -> Figure {
+fn keep_alive(ClientAdvice { advice, ttls, .. }: &ClientAdvice) -> Figure {
     let mut table = Table::new(&["keep pinging for up to", ">cost"]);
     advice.keep_alive.iter().for_each(|limit| table.row(&[&limit.until, &limit.usd]));
     let labels = advice.keep_alive.iter().map(|limit| limit.until.to_string()).collect();
@@ -133,7 +136,11 @@ fn keep_alive(Verdict { advice, .. }: &Verdict) -> Figure {
         .iter()
         .zip(0..)
         .map(|(limit, column)| (f64::from(column) + 0.5, limit.usd.usd()));
-    let plain = advice.options.iter().zip([Color::Orange, Color::Red]);
+    let plain = advice
+        .options
+        .iter()
+        .take(if ttls.is_some() { 2 } else { 1 })
+        .zip([Color::Orange, Color::Red]);
     let plain = plain.map(|(option, color)| {
         Series::new(format!("{}, no pings", option.name), color, Shape::Level(option.usd.usd()))
     });
@@ -159,14 +166,18 @@ pub fn compare_figures(comparison: &Comparison) -> Vec<Figure> {
 fn ranking(title: &str, comparison: &Comparison, name: impl Fn(&Cell) -> String) -> Figure {
     let mut rows: Vec<_> = Vec::new();
     for cell in comparison.rows.iter().filter(|cell| has_prices(&cell.totals)) {
-        let is_yardstick =
-            [HINDSIGHT, "none"].contains(&&*cell.strategy) || cell.provider == "ideal";
+        let is_yardstick = cell.is_floor || cell.strategy == "none" || cell.provider == "ideal";
         let color = match cell.strategy == "recorded" && cell.totals == comparison.recorded {
             true => Color::Orange,
             false if is_yardstick => Color::Grey,
             false => Color::Blue,
         };
-        let cut = if cell.removed_tokens.is_zero() { "" } else { " (drops context)" };
+        let cut = match cell.effect {
+            Effect::None => "",
+            Effect::Moves => " (moves)",
+            Effect::Freezes => " (freezes)",
+            Effect::Removes => " (drops context)",
+        };
         rows.push((name(cell) + cut, &cell.totals, cell.ceiling, color));
     }
     if has_prices(&comparison.recorded) && rows.iter().all(|row| row.3 != Color::Orange) {

@@ -1,6 +1,7 @@
 //! The check against the bills, and what was assumed or skipped.
 
 use crate::analysis::overview::Overview;
+use crate::report::view::validate::blind_dollars;
 use crate::report::words::{LIST_PRICES, agreement, capitalized, share};
 use crate::report::{Item, Page, Stat};
 use crate::text::plural;
@@ -40,6 +41,9 @@ pub fn trust(overview: &Overview, page: &mut Page) {
                 of(reading.compared) + " that hit",
             ),
         ]));
+    }
+    if let Some(dollars) = blind_dollars(&all) {
+        page.text(dollars);
     }
     if let Some(checked) = replays.agreement {
         let fitted =

@@ -42,7 +42,7 @@ pub fn waste(overview: &Overview, page: &mut Page) {
             false => Bar { value: count, length: group.count as f64, ..bar },
         });
         let about = capitalized(group.cause.about());
-        let fix = if group.cause == Cause::Cold { "It needs no fix." } else { group.fix };
+        let fix = if group.cause == Cause::Cold { "It needs no fix." } else { &group.fix };
         let is_loss = group.saving_usd.is_some_and(|saving| saving < Money::ZERO);
         let caveat = if is_loss { COSTS_MORE } else { "" };
         fixes.push((name(group), format!("{about}. {fix}{caveat}")));

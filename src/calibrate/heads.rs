@@ -3,15 +3,19 @@
 //! Reads of equal size on one model are taken to be one prefix. A thread that never read one gets
 //! the likeliest of those seen near it, or else shares one with the threads that open much as it
 //! does, provided that no bill speaks against that.
+//!
+//! For example, thread A starts cold at 9:00, and B reads 14,000 tokens at 9:02. B shows a prefix of
+//! that size, and only A can have written it, so both get it. C starts cold at 9:03, when the prefix
+//! was warm, so C has another. D starts cold at 11:00; nothing speaks against it, so it gets theirs.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::Facts;
-use super::lineage::Era;
-use crate::trace::{Agent, Block, Boundary, Kind, Name, Node, Request, Trace};
+use super::lineage::Segment;
+use super::observed::Observed;
+use crate::trace::{Agent, Block, Boundary, Kind, Name, Node, Request, RouteId, Trace};
 use crate::units::{Time, Tokens};
 
 /// How many reads before and after a thread's start are candidates for its prefix.
@@ -22,11 +26,12 @@ const FIRST_MESSAGE: Tokens = Tokens(50);
 const ALIKE: f64 = 1.1;
 
 /// A prefix, by route and size.
-type Key = (u32, Tokens);
-/// When a prefix of some size was read, and by which era.
+type PrefixKey = (RouteId, Tokens);
+/// When a prefix of some size was read, and by which segment.
 type Sighting = (Time, Tokens, usize);
 
-/// When some requests kept a prefix warm, and when they found none.
+/// When some requests would have kept a prefix warm, and when they found none. It tests whether
+/// threads could share a prefix; asking the cache would take a replay for each such guess.
 #[derive(Default)]
 struct Timeline {
     /// Disjoint spans, by their start.
@@ -35,10 +40,10 @@ struct Timeline {
 }
 
 impl Timeline {
-    fn of(era: &Era, trace: &Trace, facts: &[Facts]) -> Timeline {
+    fn of(segment: &Segment, trace: &Trace, bills: &[Observed]) -> Timeline {
         let mut timeline = Timeline::default();
-        for &index in &era.requests {
-            let (request, own) = (&trace.requests[index], &facts[index]);
+        for &id in &segment.requests {
+            let (request, own) = (&trace.requests[id], &bills[id]);
             if !own.cached.is_zero() {
                 timeline.add_warm(request.first_token, request.start + own.lifetime);
                 timeline
@@ -80,7 +85,7 @@ impl Timeline {
 #[derive(Default)]
 struct Shared {
     /// A shorter prefix that some thread read too, such as the tools alone.
-    inner: Option<Key>,
+    inner: Option<PrefixKey>,
     project: Option<Option<Name>>,
     spans_projects: bool,
     timeline: Timeline,
@@ -89,40 +94,44 @@ struct Shared {
 
 struct Heads<'a> {
     trace: &'a Trace,
-    eras: &'a [Era],
-    facts: &'a [Facts],
-    shared: HashMap<Key, Shared>,
+    segments: &'a [Segment],
+    bills: &'a [Observed],
+    shared: HashMap<PrefixKey, Shared>,
     /// By route and kind of agent.
-    sightings: HashMap<(u32, Agent), Vec<Sighting>>,
+    sightings: HashMap<(RouteId, Agent), Vec<Sighting>>,
 }
 
-/// The head of each era.
-pub(super) fn assign(trace: &mut Trace, eras: &[Era], facts: &[Facts]) -> Vec<Node> {
+/// The head of each segment.
+pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]) -> Vec<Node> {
     let mut heads =
-        Heads { trace, eras, facts, shared: HashMap::default(), sightings: HashMap::default() };
-    let mut keys: Vec<Option<Key>> = (0..eras.len()).map(|era| heads.note_reveals(era)).collect();
+        Heads { trace, segments, bills, shared: HashMap::default(), sightings: HashMap::default() };
+    let mut keys: Vec<Option<PrefixKey>> =
+        (0..segments.len()).map(|segment| heads.note_system_reads(segment)).collect();
     heads.sightings.values_mut().for_each(|sightings| sightings.sort_unstable());
-    for era in 0..eras.len() {
-        if let Some(key) = keys[era] {
-            heads.join(key, &Timeline::of(&eras[era], trace, facts));
+    for segment in 0..segments.len() {
+        if let Some(key) = keys[segment] {
+            heads.join(key, &Timeline::of(&segments[segment], trace, bills));
         }
     }
-    for era in 0..eras.len() {
-        if keys[era].is_none() {
-            let inherited =
-                eras[era].after.filter(|&(_, same)| same).and_then(|(before, _)| keys[before]);
-            keys[era] = heads.guess(era, inherited);
+    for segment in 0..segments.len() {
+        if keys[segment].is_none() {
+            let inherited = segments[segment]
+                .after
+                .filter(|&(_, same)| same)
+                .and_then(|(before, _)| keys[before]);
+            keys[segment] = heads.guess(segment, inherited);
         }
     }
     heads.share_unrevealed(&mut keys);
-    let typical: Vec<Option<Tokens>> =
-        (0..eras.len()).map(|era| heads.nearby(era).first().map(|seen| seen.1)).collect();
+    let typical: Vec<Option<Tokens>> = (0..segments.len())
+        .map(|segment| heads.nearby(segment).first().map(|seen| seen.1))
+        .collect();
 
     let mut shared = heads.shared;
-    let mut nodes: Vec<Node> = Vec::with_capacity(eras.len());
-    for ((era, key), typical) in eras.iter().zip(keys).zip(typical) {
-        let before = era.after.map(|(before, same)| (nodes[before], same));
-        let room = opening(era, facts);
+    let mut nodes: Vec<Node> = Vec::with_capacity(segments.len());
+    for ((segment, key), typical) in segments.iter().zip(keys).zip(typical) {
+        let before = segment.after.map(|(before, same)| (nodes[before], same));
+        let room = opening(segment, bills);
         nodes.push(match (key, before) {
             (Some(key), _) => node(key, &mut shared, trace),
             (None, Some((head, true))) if trace.chains.length(head) <= room => head,
@@ -135,9 +144,9 @@ pub(super) fn assign(trace: &mut Trace, eras: &[Era], facts: &[Facts]) -> Vec<No
     nodes
 }
 
-/// The most that an era's head can hold.
-fn opening(era: &Era, facts: &[Facts]) -> Tokens {
-    let first = &facts[era.requests[0]];
+/// The most that a segment's head can hold.
+fn opening(segment: &Segment, bills: &[Observed]) -> Tokens {
+    let first = &bills[segment.requests[0]];
     let long_until = first.bill.read + first.bill.write_long;
     match first.cached {
         Tokens::ZERO => first.length,
@@ -146,9 +155,9 @@ fn opening(era: &Era, facts: &[Facts]) -> Tokens {
     }
 }
 
-fn node(key: Key, shared: &mut HashMap<Key, Shared>, trace: &mut Trace) -> Node {
-    let unbuilt = |key: &Key| shared[key].node.is_none();
-    let missing: Vec<Key> =
+fn node(key: PrefixKey, shared: &mut HashMap<PrefixKey, Shared>, trace: &mut Trace) -> Node {
+    let unbuilt = |key: &PrefixKey| shared[key].node.is_none();
+    let missing: Vec<PrefixKey> =
         std::iter::successors(Some(key), |key| shared[key].inner).take_while(unbuilt).collect();
     for key in missing.into_iter().rev() {
         let inner = shared[&key].inner.and_then(|inner| shared[&inner].node).unwrap_or(Node::ROOT);
@@ -169,15 +178,15 @@ fn append(inner: Node, size: Tokens, trace: &mut Trace) -> Node {
 }
 
 impl<'a> Heads<'a> {
-    fn first(&self, era: usize) -> &'a Request {
-        &self.trace.requests[self.eras[era].requests[0]]
+    fn first(&self, segment: usize) -> &'a Request {
+        &self.trace.requests[self.segments[segment].requests[0]]
     }
 
-    /// Returns the longest prefix that the era revealed.
-    fn note_reveals(&mut self, era: usize) -> Option<Key> {
-        let (first, reveals) = (self.first(era), &self.eras[era].reveals);
+    /// Returns the longest prefix that the segment revealed.
+    fn note_system_reads(&mut self, segment: usize) -> Option<PrefixKey> {
+        let (first, system_reads) = (self.first(segment), &self.segments[segment].system_reads);
         let thread = self.trace.thread(first);
-        let sizes: BTreeSet<Tokens> = reveals.iter().map(|&(_, size)| size).collect();
+        let sizes: BTreeSet<Tokens> = system_reads.iter().map(|&(_, size)| size).collect();
         let mut inner = None;
         for key in sizes.into_iter().map(|size| (first.route, size)) {
             let shared = self.shared.entry(key).or_default();
@@ -186,23 +195,23 @@ impl<'a> Heads<'a> {
                 *shared.project.get_or_insert(thread.project.clone()) != thread.project;
         }
         let sightings = self.sightings.entry((first.route, thread.agent)).or_default();
-        sightings.extend(reveals.iter().map(|&(at, size)| (at, size, era)));
+        sightings.extend(system_reads.iter().map(|&(at, size)| (at, size, segment)));
         inner
     }
 
-    fn chain(&self, key: Key) -> impl Iterator<Item = Key> {
+    fn chain(&self, key: PrefixKey) -> impl Iterator<Item = PrefixKey> {
         std::iter::successors(Some(key), |key| self.shared[key].inner).take(NEARBY)
     }
 
-    fn join(&mut self, key: Key, timeline: &Timeline) {
+    fn join(&mut self, key: PrefixKey, timeline: &Timeline) {
         for key in self.chain(key).collect::<Vec<_>>() {
             self.shared.entry(key).or_default().timeline.absorb(timeline);
         }
     }
 
-    /// Reads by the same kind of agent around an era's start, nearest first.
-    fn nearby(&self, era: usize) -> Vec<Sighting> {
-        let first = self.first(era);
+    /// Reads by the same kind of agent around a segment's start, nearest first.
+    fn nearby(&self, segment: usize) -> Vec<Sighting> {
+        let first = self.first(segment);
         let all = self
             .sightings
             .get(&(first.route, self.trace.thread(first).agent))
@@ -213,16 +222,16 @@ impl<'a> Heads<'a> {
         near
     }
 
-    fn guess(&mut self, era: usize, inherited: Option<Key>) -> Option<Key> {
+    fn guess(&mut self, segment: usize, inherited: Option<PrefixKey>) -> Option<PrefixKey> {
         let (first, timeline) =
-            (self.first(era), Timeline::of(&self.eras[era], self.trace, self.facts));
-        let room = opening(&self.eras[era], self.facts);
-        let fits = |&key: &Key| {
+            (self.first(segment), Timeline::of(&self.segments[segment], self.trace, self.bills));
+        let room = opening(&self.segments[segment], self.bills);
+        let fits = |&key: &PrefixKey| {
             key.1 <= room
                 && self.chain(key).all(|key| !self.shared[&key].timeline.contradicts(&timeline))
         };
         let mut candidates: Vec<_> = self
-            .nearby(era)
+            .nearby(segment)
             .into_iter()
             .filter_map(|(at, size, other)| {
                 let (key, other) = ((first.route, size), self.first(other));
@@ -245,21 +254,23 @@ impl<'a> Heads<'a> {
 
     /// Under a short TTL, threads that never overlap reveal nothing of the prefix that a long one
     /// would let them share.
-    fn share_unrevealed(&mut self, keys: &mut [Option<Key>]) {
+    fn share_unrevealed(&mut self, keys: &mut [Option<PrefixKey>]) {
         let across_projects = self.shared.values().any(|shared| shared.spans_projects);
-        let describe = |era: usize| {
-            let (first, thread) = (self.first(era), self.trace.thread(self.first(era)));
+        let describe = |segment: usize| {
+            let (first, thread) = (self.first(segment), self.trace.thread(self.first(segment)));
             let kind = (
                 first.route,
                 thread.agent,
                 &first.version,
                 thread.project.as_ref().filter(|_| !across_projects),
             );
-            (kind, opening(&self.eras[era], self.facts), era)
+            (kind, opening(&self.segments[segment], self.bills), segment)
         };
         // A bill that does not say what was cached could never speak against it.
-        let is_open = |&era: &usize| {
-            keys[era].is_none() && self.eras[era].after.is_none() && self.first(era).cache_counts
+        let is_open = |&segment: &usize| {
+            keys[segment].is_none()
+                && self.segments[segment].after.is_none()
+                && self.first(segment).cache_counts
         };
         let mut open: Vec<_> = (0..keys.len()).filter(is_open).map(describe).collect();
         open.sort_unstable();
@@ -272,15 +283,15 @@ impl<'a> Heads<'a> {
             );
             let key = (kind.0, smallest - FIRST_MESSAGE);
             let mut timeline = Timeline::default();
-            alike.iter().for_each(|&(.., era)| {
-                timeline.absorb(&Timeline::of(&self.eras[era], self.trace, self.facts))
+            alike.iter().for_each(|&(.., segment)| {
+                timeline.absorb(&Timeline::of(&self.segments[segment], self.trace, self.bills))
             });
             if alike.len() > 1
                 && !self.shared.contains_key(&key)
                 && !timeline.contradicts(&timeline)
             {
                 self.shared.insert(key, Shared { timeline, ..Shared::default() });
-                alike.iter().for_each(|&(.., era)| keys[era] = Some(key));
+                alike.iter().for_each(|&(.., segment)| keys[segment] = Some(key));
             }
         }
     }

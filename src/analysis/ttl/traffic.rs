@@ -1,0 +1,148 @@
+//! One client's traffic, and the policies that its user can set.
+
+use std::collections::BTreeMap;
+
+use super::policy::{Lifetimes, Policy, PolicyStrategy};
+use crate::analysis::Selection;
+use crate::client::{Client, TtlSetting};
+use crate::error::Result;
+use crate::replay::{Ledger, Replay, Target};
+use crate::strategy::KeepAlive;
+use crate::trace::{Agent, Name, Request, RequestId};
+use crate::units::{AskedTtl, Ttl};
+
+/// The requests of one client that one setting would govern.
+pub(super) struct ClientTraffic<'a> {
+    pub name: &'a Name,
+    pub client: &'static Client,
+    pub selection: Selection<'a>,
+    pub lifetimes: Lifetimes,
+    /// Whether the logs have no marker, so that each policy adds the usual ones.
+    pub adds_markers: bool,
+    setting: Option<&'static TtlSetting>,
+    /// Whether the API that the requests went to takes the long TTL.
+    takes_long: bool,
+    /// A best-effort cache promises no lifetime, so what a ping gains there cannot be known.
+    is_reliable: bool,
+    /// The provider's key for a TTL in a request.
+    key: String,
+}
+
+/// Splits a selection by client, and by what the client can set at the providers that it used.
+pub(super) fn by_client<'a>(
+    selection: &Selection<'a>,
+    targets: &[Target<'_>],
+) -> Vec<ClientTraffic<'a>> {
+    let trace = selection.trace;
+    let clients: Vec<&Client> = trace.threads.iter().map(Client::of).collect();
+    let setting_for = |request: &Request| {
+        let target = &targets[request.route];
+        let recorded = &*trace.route(request).provider;
+        let provider = if target.other_cache { target.provider.name() } else { recorded };
+        clients[request.thread].ttl_setting(provider)
+    };
+    let mut groups: BTreeMap<_, Vec<RequestId>> = BTreeMap::new();
+    for (id, request) in selection.requests() {
+        let rules = &targets[request.route].rules;
+        let Some(short) = rules.short else { continue };
+        let lifetimes = Lifetimes { short, long: rules.long };
+        let can_set = (clients[request.thread].writes_requests, setting_for(request).is_some());
+        let key = (&trace.thread(request).client, lifetimes, rules.best_effort, can_set);
+        groups.entry(key).or_default().push(id);
+    }
+    let groups = groups.into_iter().map(|((name, lifetimes, best_effort, _), ids)| {
+        let first = &trace.requests[ids[0]];
+        let client = clients[first.thread];
+        let selection = selection.of(ids);
+        let all = |holds: fn(&Request, &Target<'_>) -> bool| {
+            selection.requests().all(|(_, request)| holds(request, &targets[request.route]))
+        };
+        let is_unmarked = all(|request, target| {
+            let keeps_markers = target.rules.needs_markers() && !target.other_mechanism;
+            keeps_markers && request.markers.placed.is_empty()
+        });
+        ClientTraffic {
+            name,
+            client,
+            lifetimes,
+            adds_markers: is_unmarked && !client.is_agent(),
+            setting: setting_for(first),
+            takes_long: all(|request, target| target.takes_long_ttl(request)),
+            is_reliable: !best_effort,
+            key: targets[first.route].rules.ttl_key(),
+            selection,
+        }
+    });
+    groups.collect()
+}
+
+impl ClientTraffic<'_> {
+    /// The policies that the provider offers, simplest first, so that a tie goes to the simpler.
+    pub fn policies(&self) -> Vec<Policy> {
+        let mut policies = vec![Policy::All(Ttl::Short)];
+        if self.lifetimes.long.is_some() {
+            policies.push(Policy::All(Ttl::Long));
+            if self.selection.agents().len() > 1 {
+                policies.extend([Agent::Main, Agent::Subagent].map(Policy::LongFor));
+            }
+            policies.push(Policy::LongHead);
+        }
+        if self.is_reliable {
+            policies.extend(KeepAlive::choices(self.lifetimes.short).map(Policy::Warm));
+        }
+        policies
+    }
+
+    pub fn can_set(&self, policy: Policy) -> bool {
+        let is_free = self.client.writes_requests;
+        match policy {
+            Policy::All(Ttl::Short) => true,
+            Policy::Warm(_) => is_free,
+            _ if !self.takes_long => false,
+            Policy::All(Ttl::Long) => is_free || self.setting.is_some(),
+            Policy::LongFor(_) => is_free || self.setting.is_some_and(|it| it.subagents.is_some()),
+            Policy::LongHead => is_free,
+        }
+    }
+
+    /// A replay in which this client follows `policy`, and all others do as they did.
+    pub fn replay(&self, policy: Policy, replay: Replay<'_>) -> Result<Ledger> {
+        let ttl = match policy {
+            Policy::All(ttl) => Some(AskedTtl { ttl, length: None }),
+            _ => None,
+        };
+        let strategy = &PolicyStrategy { policy, adds_markers: self.adds_markers };
+        Replay { strategy, ttl, client: Some(self.name), ..replay }.run()
+    }
+
+    /// What to set for `policy`, so that it holds for these kinds of agent.
+    pub fn setting(&self, policy: Policy, agents: &[Agent]) -> String {
+        let key = &self.key;
+        let setting = match (self.setting, policy) {
+            (Some(setting), _) => {
+                let fill = |&agent: &Agent| {
+                    let own = setting.subagents.as_ref().filter(|_| agent == Agent::Subagent);
+                    let ttl = policy.ttl(agent, false);
+                    own.unwrap_or(&setting.set)
+                        .replace("{ttl}", &self.lifetimes.of(ttl).to_string())
+                        .replace("{length}", if ttl == Ttl::Long { "long" } else { "short" })
+                        .replace("{key}", key)
+                };
+                let mut lines: Vec<String> = agents.iter().map(fill).collect();
+                lines.dedup();
+                format!("{} {}", lines.join(", "), setting.place)
+            }
+            (None, Policy::Warm(KeepAlive { every, until })) => format!(
+                "{key} to {}, and a timer that resends the last request without output every {every}, for up to {until}",
+                self.lifetimes.short
+            ),
+            (None, _) => format!("{key} in each request: {}", policy.about(self.lifetimes)),
+        };
+        if self.adds_markers {
+            return format!(
+                "a marker on the system prompt and one on the last message, with {setting}"
+            );
+        }
+        setting
+    }
+}

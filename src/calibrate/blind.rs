@@ -1,0 +1,218 @@
+//! Predicting each read of a transcript before its bill is looked at.
+//!
+//! A transcript holds no prompts, so each is guessed from earlier bills and from the request's own
+//! size, time, model and TTL. The guess goes to the provider's real cache, and what that reads is
+//! the prediction. Only then is the bill used, to tell the cache what the prompt must have been.
+//!
+//! For example, a bill shows 10,000 tokens cached, and the next request has 12,000. It is guessed to
+//! be those 10,000 and 2,000 new ones, so the cache predicts a read of 10,000, or none if the entry
+//! has expired. If the bill then shows a read of 3,000, the guess was wrong: the cache is sent a
+//! system prefix of 3,000 tokens and 9,000 new ones, and later guesses build on that.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::observed::Observed;
+use crate::error::Result;
+use crate::provider::Call;
+use crate::replay::{Replay, Target};
+use crate::trace::{
+    Agent, Block, Chains, Kind, Marker, Name, Node, Prefix, Request, RequestId, Trace,
+};
+use crate::units::{Time, Tokens, Usage};
+
+/// After a switch of model, so many requests back are searched for one to the present model.
+const SWITCH_LOOKBACK: usize = 10;
+/// A prompt that keeps this share of the one before has lost something near its end, not its start.
+const TRIMMED: f64 = 0.99;
+
+/// Threads with the same agent, project and client version are taken to send one system prefix.
+type ThreadKind<'a> = (Agent, &'a Option<Name>, &'a Option<Name>);
+
+/// One request's prompts, each up to its last marker.
+#[derive(Clone, Copy)]
+struct Step {
+    id: RequestId,
+    /// The earlier step that it continues.
+    source: Option<u32>,
+    guessed: Prefix,
+    /// The prompt as its bill shows it.
+    learned: Prefix,
+    /// The size of its conversation's first prompt. A shorter read ends in the system prefix.
+    opening: Tokens,
+}
+
+/// For each request of a transcript: its predicted bill, and whether the entry that its parent left
+/// was there to be read.
+pub(super) fn predict(
+    replay: Replay<'_>,
+    bills: &[Observed],
+) -> Result<(Vec<Option<Usage>>, Vec<bool>)> {
+    let trace = replay.trace;
+    let targets = replay.targets()?;
+    let in_scope = |mut members: Vec<RequestId>| {
+        members.retain(|&id| trace.is_transcript(&trace.requests[id]));
+        let mut guesser = Guesser::new(trace, bills);
+        members.iter().for_each(|&id| guesser.add(id));
+        let target = members.first().map(|&id| &targets[trace.requests[id].route]);
+        target.map(|target| guesser.ask(target)).unwrap_or_default()
+    };
+    let answers: Vec<_> = replay.scopes(&targets).into_par_iter().map(in_scope).collect();
+    let mut predictions = vec![None; trace.len()];
+    let mut was_alive = vec![false; trace.len()];
+    for (id, predicted, is_alive) in answers.into_iter().flatten() {
+        predictions[id] = trace.requests[id].cache_counts.then_some(predicted);
+        was_alive[id] = is_alive;
+    }
+    Ok((predictions, was_alive))
+}
+
+/// Makes the steps of one cache. All are made before the cache is asked, since it needs a finished
+/// tree, but none uses a later bill than its own.
+struct Guesser<'a> {
+    trace: &'a Trace,
+    bills: &'a [Observed],
+    chains: Chains,
+    steps: Vec<Step>,
+    /// Reads of equal size are taken to be one system prefix.
+    heads_by_size: HashMap<Tokens, Node>,
+    latest_heads: HashMap<ThreadKind<'a>, Node>,
+}
+
+impl<'a> Guesser<'a> {
+    fn new(trace: &'a Trace, bills: &'a [Observed]) -> Guesser<'a> {
+        Guesser {
+            trace,
+            bills,
+            chains: Chains::default(),
+            steps: Vec::new(),
+            heads_by_size: HashMap::default(),
+            latest_heads: HashMap::default(),
+        }
+    }
+
+    fn add(&mut self, id: RequestId) {
+        let request = &self.trace.requests[id];
+        let thread = self.trace.thread(request);
+        let kind = (thread.agent, &thread.project, &request.version);
+        let ancestors = std::iter::successors(request.parent, |&it| self.trace.requests[it].parent);
+        let place = |ancestor| self.steps.binary_search_by_key(&ancestor, |step| step.id).ok();
+        let source = ancestors.take(SWITCH_LOOKBACK).find_map(place);
+        let before = source.map(|source| self.steps[source]);
+
+        let (kept, end) = self.guess(request, before, kind);
+        let guessed = self.extended(kept, end);
+
+        let Observed { bill, cached, .. } = self.bills[id];
+        let opening = before.map_or(cached, |before| before.opening);
+        let earlier = before.map(|before| before.learned).unwrap_or_default();
+        let is_hit = earlier != Prefix::default() && bill.read >= self.chains.tokens(earlier);
+        let shown = if is_hit {
+            earlier
+        } else if !bill.read.is_zero() && bill.read < opening {
+            let block = Block::opaque(Kind::System, bill.read);
+            let new = || self.chains.push_new(Node::ROOT, block);
+            let head = *self.heads_by_size.entry(bill.read).or_insert_with(new);
+            self.latest_heads.insert(kind, head);
+            Prefix::in_head(head)
+        } else {
+            Prefix::in_head(kept.head)
+        };
+        let learned =
+            if (shown, cached) == (kept, end) { guessed } else { self.extended(shown, cached) };
+        let source = source.map(|source| source as u32);
+        self.steps.push(Step { id, source, guessed, learned, opening });
+    }
+
+    /// The earlier prefix that a request likely begins with, and where its last marker likely is.
+    /// It must not look at the request's own bill.
+    fn guess(
+        &self,
+        request: &Request,
+        before: Option<Step>,
+        kind: ThreadKind<'a>,
+    ) -> (Prefix, Tokens) {
+        let usual_head = || self.latest_heads.get(&kind).copied().unwrap_or_default();
+        let Some(before) = before else { return (Prefix::in_head(usual_head()), request.size) };
+        let cached = self.bills[before.id].cached;
+        let size = self.bills[before.id].bill.prompt();
+        if cached.is_zero() {
+            // If the last prompt was long enough to be cached and was not, neither will this one be.
+            return (
+                Prefix::default(),
+                if request.size > size.times(2.0) { request.size } else { cached },
+            );
+        }
+        let end = request.size - (size - cached);
+        if !request.compacted && request.size >= cached.times(TRIMMED) {
+            let kept = self.chains.within(before.learned, request.size);
+            return (kept, end.max(self.chains.tokens(kept)));
+        }
+        let own_head = Some(before.learned.head).filter(|&head| head != Node::ROOT);
+        (Prefix::in_head(own_head.unwrap_or_else(usual_head)), end)
+    }
+
+    /// A prompt of `length` tokens that begins with `start`, if that fits.
+    fn extended(&mut self, start: Prefix, length: Tokens) -> Prefix {
+        let start = self.chains.within(start, length);
+        let more = length - self.chains.tokens(start);
+        if more.is_zero() {
+            return start;
+        }
+        let history = self.chains.push_new(start.history, Block::opaque(Kind::Human, more));
+        Prefix { history, ..start }
+    }
+
+    /// Sends the steps through a cache.
+    fn ask(&self, target: &Target<'_>) -> Vec<(RequestId, Usage, bool)> {
+        let requests = &self.trace.requests;
+        let mut cache = target.provider.open(&target.rules);
+        let renewals = self.steps.iter().filter_map(|it| requests[it.id].renewed.zip(it.source));
+        let mut renewals: Vec<(Time, u32)> = renewals.collect();
+        renewals.sort_unstable_by(|a, b| b.cmp(a));
+
+        let mut answers = Vec::with_capacity(self.steps.len());
+        for step in &self.steps {
+            let request = &requests[step.id];
+            while let Some((at, source)) = renewals.pop_if(|&mut (at, _)| at <= request.start) {
+                let source = self.steps[source as usize];
+                self.send(source.id, source.learned, target, |call| cache.renew(&call.at(at)));
+            }
+            let entry = step.source.map(|source| self.steps[source as usize].learned);
+            let (is_alive, mut outcome) = self.send(step.id, step.guessed, target, |call| {
+                let is_alive = entry.is_some_and(|entry| cache.why_missed(entry, call).is_none());
+                (is_alive, cache.serve(call))
+            });
+            if step.learned != step.guessed {
+                self.send(step.id, step.learned, target, |call| cache.serve(call));
+            }
+            if !target.bills_short_writes(request, self.trace) {
+                outcome.written_until = outcome.long_until;
+            }
+            answers.push((step.id, outcome.usage(request.size), is_alive));
+        }
+        answers
+    }
+
+    /// Hands on the call that a request makes with `prompt`, marked at its head and at its end.
+    fn send<T>(
+        &self,
+        id: RequestId,
+        prompt: Prefix,
+        target: &Target<'_>,
+        to_cache: impl FnOnce(&Call<'_>) -> T,
+    ) -> T {
+        let request = &self.trace.requests[id];
+        let ttl = target.rules.clamp(self.bills[id].ttl);
+        let markers = [Prefix::in_head(prompt.head), prompt].map(|at| Marker { at, ttl });
+        to_cache(&Call {
+            chains: &self.chains,
+            prompt,
+            markers: if self.bills[id].marked { &markers } else { &[] },
+            implicit: Some(ttl),
+            start: request.start,
+            readable: target.readable(request),
+            scale: None,
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! What each prompt of a transcript shares with an earlier one.
+//!
+//! A miss inside the TTL is a break. After an expiry the prompt is taken as intact, unless it has
+//! shrunk or the client says that it compacted.
+//!
+//! For example, a thread's first bill caches 20,000 tokens. The second reads all of them, so it
+//! shares them. The third, two hours later, reads 14,000: its history had expired, so it is taken to
+//! share the whole second prompt, and the read shows a system prefix of 14,000 that another thread
+//! kept warm. The fourth, a minute on, reads 14,000 again: that is a break, and begins a new segment.
+
+use foldhash::{HashMap, HashSet};
+
+use super::observed::Observed;
+use crate::trace::{Request, RequestId, RouteId, Trace};
+use crate::units::{Time, Tokens};
+
+/// A prompt's place in its segment, with the earlier request that it shares some tokens with.
+pub(super) struct Link {
+    pub segment: usize,
+    pub base: Option<(RequestId, Tokens)>,
+}
+
+/// Requests that grow from one first prompt, and so have one system prefix.
+pub(super) struct Segment {
+    /// In time order, and never empty.
+    pub requests: Vec<RequestId>,
+    /// Reads that ended inside the first prompt. Each shows the size of a system prefix.
+    pub system_reads: Vec<(Time, Tokens)>,
+    /// The segment that it broke off from, and whether the bill leaves open that both have one head.
+    pub after: Option<(usize, bool)>,
+}
+
+#[derive(Default)]
+struct Tracer {
+    segments: Vec<Segment>,
+    segment_of: Vec<Option<usize>>,
+    /// The latest request of a route to leave an entry of a given length.
+    by_end: HashMap<(RouteId, Tokens), RequestId>,
+    known_system_sizes: HashSet<(RouteId, Tokens)>,
+}
+
+/// A link for each of `ids`, and the segments in order of their start.
+pub(super) fn trace_links(
+    trace: &Trace,
+    ids: &[RequestId],
+    bills: &[Observed],
+    was_alive: &[bool],
+) -> (Vec<Link>, Vec<Segment>) {
+    let mut tracer = Tracer { segment_of: vec![None; trace.len()], ..Tracer::default() };
+    let links = ids.iter().map(|&id| tracer.link(id, was_alive[id], trace, bills)).collect();
+    (links, tracer.segments)
+}
+
+impl Tracer {
+    fn link(&mut self, id: RequestId, was_alive: bool, trace: &Trace, bills: &[Observed]) -> Link {
+        let (request, own) = (&trace.requests[id], &bills[id]);
+        let read = own.bill.read;
+        let parent = request.parent.and_then(|parent| Some((parent, self.segment_of[parent]?)));
+        let same_route =
+            parent.filter(|&(parent, _)| trace.requests[parent].route == request.route);
+        let fork = self
+            .fork(request, own, trace, bills)
+            .filter(|_| same_route.is_none_or(|(parent, _)| read > bills[parent].cached));
+
+        let mut base = fork.map(|(fork, segment)| (fork, segment, read));
+        // Only where both bills show their markers does a miss on a live entry prove a change.
+        let mut was_live = false;
+        if let Some((parent, segment)) = same_route.filter(|_| fork.is_none()) {
+            let before = &bills[parent];
+            was_live =
+                was_alive && before.marked && !before.cached.is_zero() && !own.cached.is_zero();
+            let is_hit = read >= before.cached && !before.cached.is_zero();
+            let has_grown = !request.compacted && own.length >= before.length;
+            let shared = match (is_hit, has_grown) {
+                (true, true) => before.length,
+                (true, false) => before.cached,
+                (false, true) if !was_live => before.length,
+                (false, _) => read,
+            };
+            let first = &bills[self.segments[segment].requests[0]];
+            let opening = if first.cached.is_zero() { first.length } else { first.cached };
+            if !read.is_zero() && read < opening {
+                self.note_system_read(segment, request, read);
+            }
+            base = (shared >= opening && !shared.is_zero()).then_some((parent, segment, shared));
+        }
+
+        let segment = base.map_or(self.segments.len(), |(_, segment, _)| segment);
+        if base.is_none() {
+            let after = parent.map(|(_, segment)| (segment, same_route.is_some() && !was_live));
+            self.segments.push(Segment { requests: Vec::new(), system_reads: Vec::new(), after });
+            if !read.is_zero() {
+                self.note_system_read(segment, request, read);
+            }
+        }
+        self.segments[segment].requests.push(id);
+        self.segment_of[id] = Some(segment);
+        if own.marked && !own.bill.written().is_zero() {
+            self.by_end.insert((request.route, own.cached), id);
+        }
+        Link { segment, base: base.map(|(base, _, shared)| (base, shared)) }
+    }
+
+    fn note_system_read(&mut self, segment: usize, request: &Request, read: Tokens) {
+        self.segments[segment].system_reads.push((request.start, read));
+        self.known_system_sizes.insert((request.route, read));
+    }
+
+    /// The request of the same session whose entry this one read, though no link says so: a fork, or
+    /// a reply that was asked for again.
+    fn fork(
+        &self,
+        request: &Request,
+        own: &Observed,
+        trace: &Trace,
+        bills: &[Observed],
+    ) -> Option<(RequestId, usize)> {
+        let key = (request.route, own.bill.read);
+        let &id = self.by_end.get(&key).filter(|_| !self.known_system_sizes.contains(&key))?;
+        let other = &trace.requests[id];
+        let is_near = request.start - other.start <= bills[id].lifetime
+            && (request.parent.is_none()
+                || trace.thread(other).session == trace.thread(request).session);
+        Some((id, self.segment_of[id].filter(|_| is_near)?))
+    }
+}

@@ -1,0 +1,53 @@
+//! Using the bills as evidence. This stage stands above `replay`, since it asks the caches what
+//! they would have done, and compares that with what was billed.
+//!
+//! | Step | Works out |
+//! |---|---|
+//! | [`sizes`] | The size of each block, where the logs hold prompts |
+//! | [`blind`] | Each read of a transcript, before its bill is looked at |
+//! | [`transcripts`] | The prompts that a transcript's bills imply |
+//! | [`corrections`] | What a replay of all that still gets wrong |
+
+mod blind;
+mod corrections;
+mod heads;
+mod lineage;
+mod observed;
+mod sizes;
+mod transcripts;
+
+use std::sync::Arc;
+
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::replay::{Replay, Scope};
+use crate::trace::{RequestId, Trace};
+use crate::units::Usage;
+
+/// Completes a trace that holds only what its logs say. The sizes of the prompts of the `bodies`
+/// are still estimates from their text.
+pub(crate) fn calibrate(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) -> Result<()> {
+    corrections::adopt_billed_ttls(trace);
+    sizes::fit(trace, bodies, catalog)?;
+    let bills = observed::bills(trace, catalog);
+    let replay = Replay::new(trace, catalog);
+    let (mut predictions, was_alive) = blind::predict(replay, &bills)?;
+    sizes::predict(replay, &mut predictions)?;
+    trace.calibration.predictions = predictions.into();
+    transcripts::build_prompts(trace, &bills, &was_alive);
+    drop(bills);
+    corrections::find(trace, catalog)
+}
+
+/// For each request, the bill of its prompt as the cache predicts it from earlier bills alone.
+pub(crate) fn predictions(replay: Replay<'_>) -> Result<Arc<[Option<Usage>]>> {
+    let calibration = &replay.trace.calibration;
+    // Calibrating has made them for the usual scope. A profile leaves no prompts to make others from.
+    if replay.scope == Scope::Workspace || calibration.profiled {
+        return Ok(calibration.predictions.clone());
+    }
+    let bills = observed::bills(replay.trace, replay.catalog);
+    let (mut predictions, _) = blind::predict(replay, &bills)?;
+    sizes::predict(replay, &mut predictions)?;
+    Ok(predictions.into())
+}

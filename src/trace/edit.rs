@@ -1,0 +1,68 @@
+//! Giving a request another prompt. Strategies, profiles and fixes all rewrite a trace this way.
+
+use super::{Chains, Correction, Kind, Marker, Node, Prefix, RequestId, Surprise, Trace};
+use crate::units::Tokens;
+
+impl Trace {
+    /// Replaces a request's prompt, and carries its markers and its size along. `in_history` says
+    /// where a place in the old history lies in the new one.
+    pub(crate) fn set_prompt(
+        &mut self,
+        id: RequestId,
+        prompt: Prefix,
+        in_history: impl Fn(Node, &Chains) -> Node,
+    ) {
+        let chains = &self.chains;
+        let request = &mut self.requests[id];
+        let old = std::mem::replace(&mut request.prompt, prompt);
+        if old == prompt {
+            return;
+        }
+        request.size = (request.size - chains.tokens(old)) + chains.tokens(prompt);
+        request.markers.placed.retain_mut(|Marker { at, .. }| {
+            let moved = if at.is_in_head() {
+                place_in_head(at.head, old.head, prompt.head, chains).map(Prefix::in_head)
+            } else {
+                Some(Prefix { head: prompt.head, history: in_history(at.history, chains) })
+            };
+            moved.inspect(|&moved| *at = moved).is_some()
+        });
+        request.markers.placed.sort_by_key(|marker| chains.order(marker.at));
+
+        // A bill says nothing of the part of a prompt that has changed.
+        if let Some(correction) = self.calibration.corrections.get_mut(id.index()) {
+            *correction = correction
+                .filter(|correction| !matches!(correction.reason, Surprise::Missed { .. }))
+                .map(|correction| Correction {
+                    read: correction.read.min(unchanged_tokens(old, prompt, chains)),
+                    ..correction
+                });
+        }
+    }
+}
+
+/// A marker at the end of the tools or of the system prompt stays at that end. Any other goes with
+/// its block, if the new head has that.
+fn place_in_head(at: Node, old: Node, new: Node, chains: &Chains) -> Option<Node> {
+    if at == Node::ROOT {
+        return None;
+    }
+    let last_of =
+        |head, kind: Kind| chains.ancestors(head).find(|&node| chains.block_at(node).kind == kind);
+    let kind = chains.block_at(at).kind;
+    if last_of(old, kind) == Some(at) {
+        return last_of(new, kind);
+    }
+    chains.ancestors(new).find(|&node| chains.id_at(node) == chains.id_at(at))
+}
+
+/// The length of the common prefix. [`Chains::common`] would number the whole tree again after each
+/// edit, so this climbs from both ends instead.
+fn unchanged_tokens(old: Prefix, new: Prefix, chains: &Chains) -> Tokens {
+    let common =
+        |a: Node, b: Node| chains.longest(a, |node| chains.at_depth(b, chains.depth(node)) == node);
+    if old.head != new.head {
+        return chains.length(common(old.head, new.head));
+    }
+    chains.length(old.head) + chains.length(common(old.history, new.history))
+}

@@ -1,0 +1,102 @@
+//! Chains for prompts of which only lengths are known: how many tokens each shares with an earlier one.
+//!
+//! Each prompt adds a branch of new tokens. Branches become blocks only once all are known, so that
+//! a block ends wherever any later prompt branches off.
+//!
+//! For example, prompt 1 has 900 tokens, prompt 2 shares all of them and has 1,200, and prompt 3
+//! shares 500 with prompt 2 and has 800. The first branch is cut into blocks of 500 and 400 tokens;
+//! prompt 2 adds 300 after both, and prompt 3 adds 300 after the first.
+
+use super::{Block, Boundary, Chains, Kind, Node};
+use crate::units::Tokens;
+
+struct Branch {
+    /// The branch that holds token number `from`, the last one shared.
+    base: Option<usize>,
+    from: Tokens,
+    /// Up to here the new tokens are the previous reply, and after it a message of kind `input`.
+    reply_end: Tokens,
+    input: Kind,
+}
+
+pub(crate) struct ChainBuilder {
+    branches: Vec<Branch>,
+    cuts: Vec<(usize, Tokens)>,
+    /// The node that ends at each cut.
+    nodes: Vec<Node>,
+}
+
+impl ChainBuilder {
+    pub fn with_capacity(prompts: usize) -> ChainBuilder {
+        let (branches, cuts) = (Vec::with_capacity(prompts), Vec::with_capacity(prompts * 4));
+        ChainBuilder { branches, cuts, nodes: Vec::new() }
+    }
+
+    /// Adds a history that shares the tokens before `new.start` with branch `with`; without one,
+    /// those tokens are its head. Its new tokens open with `reply` tokens of the model's own.
+    pub fn add(
+        &mut self,
+        with: Option<usize>,
+        new: std::ops::Range<Tokens>,
+        reply: Tokens,
+        input: Kind,
+    ) -> usize {
+        let base = with.and_then(|with| self.cut(with, new.start));
+        // A reply that is longer than the growth still parts two tool results, which would
+        // otherwise be one run that no lookback can end in.
+        let ends = [reply, reply.min(Tokens(1))].map(|reply| new.start + reply);
+        let reply_end = ends.into_iter().find(|&end| end < new.end).unwrap_or(new.start);
+        self.branches.push(Branch { base, from: new.start, reply_end, input });
+        let branch = self.branches.len() - 1;
+        self.cut(branch, reply_end);
+        self.cut(branch, new.end);
+        branch
+    }
+
+    /// Makes a block of a branch's history end at `offset`. Returns the branch that holds it.
+    pub fn cut(&mut self, branch: usize, offset: Tokens) -> Option<usize> {
+        let holder = self.holder(branch, offset)?;
+        if self.cuts.last() != Some(&(holder, offset)) {
+            self.cuts.push((holder, offset));
+        }
+        Some(holder)
+    }
+
+    fn holder(&self, branch: usize, offset: Tokens) -> Option<usize> {
+        std::iter::successors(Some(branch), |&branch| self.branches[branch].base)
+            .find(|&branch| self.branches[branch].from < offset)
+    }
+
+    pub fn build(&mut self, chains: &mut Chains) {
+        self.cuts.sort_unstable();
+        self.cuts.dedup();
+        chains.reserve(self.cuts.len());
+        self.nodes.reserve_exact(self.cuts.len());
+        let mut last = (usize::MAX, Tokens::ZERO, Node::ROOT);
+        for &(index, end) in &self.cuts {
+            let Branch { base, from, reply_end, input } = self.branches[index];
+            let (start, parent) = match last {
+                (same, start, parent) if same == index => (start, parent),
+                _ => (from, base.map_or(Node::ROOT, |base| self.node(base, from))),
+            };
+            let block = Block {
+                opens: if start == from || start == reply_end {
+                    Boundary::Message
+                } else {
+                    Boundary::Cut
+                },
+                ..Block::opaque(if end <= reply_end { Kind::Assistant } else { input }, end - start)
+            };
+            last = (index, end, chains.push_new(parent, block));
+            self.nodes.push(last.2);
+        }
+    }
+
+    /// The history of a branch up to a cut, once built.
+    pub fn node(&self, branch: usize, offset: Tokens) -> Node {
+        let cut = self
+            .holder(branch, offset)
+            .and_then(|holder| self.cuts.binary_search(&(holder, offset)).ok());
+        cut.map_or(Node::ROOT, |cut| self.nodes[cut])
+    }
+}
