@@ -9,6 +9,8 @@
 //! has expired. If the bill then shows a read of 3,000, the guess was wrong: the cache is sent a
 //! system prefix of 3,000 tokens and 9,000 new ones, and later guesses build on that.
 
+use std::cmp::Reverse;
+
 use foldhash::HashMap;
 use rayon::prelude::*;
 
@@ -35,6 +37,8 @@ struct Step {
     id: RequestId,
     /// The earlier step that it continues.
     source: Option<u32>,
+    /// What an unlogged call sent in between: the source's prompt and its reply.
+    unlogged: Option<Prefix>,
     guessed: Prefix,
     /// The prompt as its bill shows it.
     learned: Prefix,
@@ -100,7 +104,18 @@ impl<'a> Guesser<'a> {
         let source = ancestors.take(SWITCH_LOOKBACK).find_map(place);
         let before = source.map(|source| self.steps[source]);
 
-        let (kept, end) = self.guess(request, before, kind);
+        let (mut kept, end) = self.guess(request, before, kind);
+        let mut unlogged = None;
+        if let Some(before) = before
+            && request.renewed.is_some()
+        {
+            let with_reply = self.chains.tokens(before.learned) + self.bills[before.id].bill.output;
+            unlogged = Some(before.learned);
+            if kept == before.learned && with_reply < end {
+                kept = self.extended(kept, with_reply);
+                unlogged = Some(kept);
+            }
+        }
         let guessed = self.extended(kept, end);
 
         let Observed { bill, cached, .. } = self.bills[id];
@@ -121,7 +136,7 @@ impl<'a> Guesser<'a> {
         let learned =
             if (shown, cached) == (kept, end) { guessed } else { self.extended(shown, cached) };
         let source = source.map(|source| source as u32);
-        self.steps.push(Step { id, source, guessed, learned, opening });
+        self.steps.push(Step { id, source, unlogged, guessed, learned, opening });
     }
 
     /// The earlier prefix that a request likely begins with, and where its last marker likely is.
@@ -167,16 +182,23 @@ impl<'a> Guesser<'a> {
     fn ask(&self, target: &Target<'_>) -> Vec<(RequestId, Usage, bool)> {
         let requests = &self.trace.requests;
         let mut cache = target.provider.open(&target.rules);
-        let renewals = self.steps.iter().filter_map(|it| requests[it.id].renewed.zip(it.source));
-        let mut renewals: Vec<(Time, u32)> = renewals.collect();
-        renewals.sort_unstable_by(|a, b| b.cmp(a));
+        let unlogged =
+            |step: &Step| Some((requests[step.id].renewed?, step.source?, step.unlogged?));
+        let mut unlogged: Vec<(Time, u32, Prefix)> =
+            self.steps.iter().filter_map(unlogged).collect();
+        unlogged.sort_by_key(|&(at, ..)| Reverse(at));
 
         let mut answers = Vec::with_capacity(self.steps.len());
         for step in &self.steps {
             let request = &requests[step.id];
-            while let Some((at, source)) = renewals.pop_if(|&mut (at, _)| at <= request.start) {
+            while let Some((at, source, prompt)) = unlogged.pop_if(|next| next.0 <= request.start) {
                 let source = self.steps[source as usize];
-                self.send(source.id, source.learned, target, |call| cache.renew(&call.at(at)));
+                self.send(source.id, prompt, target, |call| {
+                    // As in a replay, a call that nobody was billed for brings no dead entry back.
+                    if cache.why_missed(source.learned, &call.at(at)).is_none() {
+                        cache.serve(&call.at(at));
+                    }
+                });
             }
             let entry = step.source.map(|source| self.steps[source as usize].learned);
             let (is_alive, mut outcome) = self.send(step.id, step.guessed, target, |call| {

@@ -18,7 +18,7 @@ use crate::load::Loader;
 use crate::provider::split_capacity;
 use crate::read::{self, Columns, Depth, Source, Tables};
 use crate::replay::Scope;
-use crate::strategy::{Candidate, Profile, StrategyFile};
+use crate::strategy::{Candidate, Profile};
 use crate::trace::Trace;
 use crate::units::Time;
 use crate::warning::{Warning, WarningKind};
@@ -271,7 +271,7 @@ pub fn provider_name(given: &str, catalog: &mut Catalog) -> Result<String> {
 /// A preset, or the strategy in a file.
 pub fn strategy(given: &str) -> Result<Candidate> {
     if is_file_name(given) {
-        return Ok(Candidate::File(StrategyFile::read(given)?));
+        return Ok(Candidate::read(Path::new(given))?);
     }
     Ok(Candidate::listed(given)?)
 }

@@ -57,6 +57,14 @@ impl Candidate {
         StrategyFile::listed(name).map(Candidate::File)
     }
 
+    /// A strategy file, whatever its name. A saved copy of the `hindsight` preset is the floor.
+    pub fn read(path: &Path) -> Result<Candidate> {
+        let file = StrategyFile::read(path)?;
+        let is_floor =
+            file.changes_nothing() && file.about == StrategyFile::listed(HINDSIGHT)?.about;
+        Ok(if is_floor { Candidate::Hindsight } else { Candidate::File(file) })
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Candidate::Hindsight => HINDSIGHT,

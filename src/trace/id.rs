@@ -10,9 +10,6 @@ macro_rules! id {
         pub(crate) struct $name(pub u32);
 
         impl $name {
-            pub fn new(index: usize) -> $name {
-                $name(index as u32)
-            }
 
             pub fn index(self) -> usize {
                 self.0 as usize
@@ -44,3 +41,15 @@ id!(
 );
 id!(ThreadId);
 id!(RouteId);
+
+impl RequestId {
+    pub fn new(index: usize) -> RequestId {
+        RequestId(index as u32)
+    }
+}
+
+impl ThreadId {
+    pub fn new(index: usize) -> ThreadId {
+        ThreadId(index as u32)
+    }
+}
