@@ -30,6 +30,7 @@ mod generate;
 mod infer;
 mod load;
 mod model_name;
+mod plan;
 mod price;
 mod provider;
 mod read;

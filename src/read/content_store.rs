@@ -33,7 +33,7 @@ pub(crate) struct Fragment {
     pub content: Arc<Content>,
 }
 
-/// A piece in its place in a request.
+/// A fragment, with the marker that a request put on it.
 #[derive(Clone, Debug)]
 pub(crate) struct MarkedFragment {
     pub fragment: Arc<Fragment>,
@@ -55,6 +55,18 @@ pub(crate) struct ParsedBlock {
     pub label: Option<Name>,
     pub marker: Option<Ttl>,
     pub holds: ContentFlags,
+    pub place: Place,
+}
+
+/// Where a block ends in the message, system prompt or list of tools that it was parsed from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    /// The content is a string, and the block is all of it.
+    Text,
+    /// The content is a list, and the block ends with the part at this index.
+    Part(usize),
+    /// The block is outside the content, as a chat's tool call is, or the message has none.
+    Message,
 }
 
 /// What a block or a list holds that bears on the request as a whole.
@@ -89,11 +101,32 @@ impl ParsedBlock {
             label: None,
             marker: None,
             holds: ContentFlags::default(),
+            place: Place::Message,
+        }
+    }
+
+    /// Hashes and sizes `text`, which is all or some of this block's.
+    pub fn fragment(&self, text: &str, opens: Boundary, keep_text: bool) -> Fragment {
+        let is_json = matches!(self.kind, Kind::Tool | Kind::ToolUse);
+        let per_token = if is_json { BYTES_PER_JSON_TOKEN } else { BYTES_PER_TEXT_TOKEN };
+        let by_length = Tokens((text.len() as f64 / per_token).ceil() as u64);
+        Fragment {
+            kind: self.kind,
+            opens,
+            carry: self.carry,
+            estimate: self.estimate.unwrap_or(by_length),
+            content: Arc::new(Content {
+                digest: Digest::of(text.as_bytes()),
+                bytes: text.len(),
+                label: self.label.clone(),
+                text: keep_text.then(|| text.into()),
+            }),
         }
     }
 }
 
-/// A list in the [`ContentStore`]. Its number depends on the order of reading, so it only ever points.
+/// A handle to a list in the [`ContentStore`]. Its number depends on the order in which threads read
+/// the logs, so no result may be sorted by it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct List(Option<u32>);
 
@@ -138,7 +171,7 @@ struct Link {
     last_marker: Option<Ttl>,
 }
 
-/// What an item's JSON stands for, wherever it is in a list.
+/// The parsed form of an item's JSON, which is the same wherever the item is in a list.
 #[derive(Clone)]
 struct Item {
     passages: Vec<Parts>,
@@ -149,7 +182,7 @@ struct Item {
 struct Stored {
     items: HashMap<u128, Item>,
     passages: HashMap<u128, Parts>,
-    pieces: HashMap<u128, Arc<Fragment>>,
+    fragments: HashMap<u128, Arc<Fragment>>,
     lists: HashMap<u128, List>,
     joined: HashMap<(List, List), List>,
     links: Vec<Link>,
@@ -183,7 +216,11 @@ impl ContentStore {
         items: &[Raw<'_>],
         parse: impl Fn(Raw<'_>, &mut Vec<ParsedBlock>) -> Result<(), ParseError>,
     ) -> Result<List, ParseError> {
-        let (seed, mut key) = (FixedState::default().hash_one(family), 0);
+        if items.is_empty() {
+            return Ok(List::default());
+        }
+        let seed = FixedState::default().hash_one(family);
+        let mut key = 0;
         let mut keys_of = |item: &Raw<'_>| {
             let own = xxh3_128_with_seed(item.0, seed);
             key = chained(key, own);
@@ -202,9 +239,9 @@ impl ContentStore {
             let Item { passages, holds } = match seen {
                 Some(item) => item,
                 None => {
-                    let mut drafts = Vec::new();
-                    parse(raw, &mut drafts)?;
-                    let item = self.item(drafts);
+                    let mut blocks = Vec::new();
+                    parse(raw, &mut blocks)?;
+                    let item = self.item(blocks);
                     self.stored().items.entry(own).or_insert(item).clone()
                 }
             };
@@ -257,9 +294,9 @@ impl ContentStore {
             .iter()
             .filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?)));
         let text: String = lines.collect();
-        let draft = ParsedBlock::new(Kind::Settings, Boundary::Cut, String::new());
-        let draft = ParsedBlock { estimate: Some(Tokens::ZERO), ..draft };
-        (!text.is_empty()).then(|| self.fragment(&draft, draft.opens, &text))
+        let block = ParsedBlock::new(Kind::Settings, Boundary::Cut, String::new());
+        let block = ParsedBlock { estimate: Some(Tokens::ZERO), ..block };
+        (!text.is_empty()).then(|| self.fragment(&block, block.opens, &text))
     }
 
     /// The parts of a list, in order.
@@ -267,13 +304,13 @@ impl ContentStore {
         self.passages(list).concat()
     }
 
-    /// The same in runs, which are shared with other lists.
+    /// The parts of a list, in the runs that it shares with other lists.
     pub fn passages(&self, list: List) -> Vec<Parts> {
         self.items_after(list, |_| false).1.into_iter().map(|(_, parts)| parts).collect()
     }
 
     /// The longest beginning of a list that is `known`, and the items after it, each with the list
-    /// that ends in it. Those who remember what they made of a list thus see each item once.
+    /// that ends in it. A caller that remembers the lists it has seen thus visits each item once.
     pub fn items_after(
         &self,
         mut list: List,
@@ -281,7 +318,9 @@ impl ContentStore {
     ) -> (List, Vec<(List, Parts)>) {
         let stored = self.stored();
         let mut items = Vec::new();
-        while let Some(link) = stored.link(list).filter(|_| !known(list)) {
+        while let Some(link) = stored.link(list)
+            && !known(list)
+        {
             items.push((list, link.parts.clone()));
             list = link.before;
         }
@@ -291,28 +330,29 @@ impl ContentStore {
 
     /// A message stays whole. A head is kept in passages, so that one with a clock in it adds only
     /// the lines around the clock.
-    fn item(&self, drafts: Vec<ParsedBlock>) -> Item {
+    fn item(&self, blocks: Vec<ParsedBlock>) -> Item {
         let holds =
-            drafts.iter().fold(ContentFlags::default(), |holds, draft| holds.and(draft.holds));
-        if drafts.first().is_some_and(|first| first.opens == Boundary::Message) {
-            let parts = drafts
+            blocks.iter().fold(ContentFlags::default(), |holds, block| holds.and(block.holds));
+        if blocks.first().is_some_and(|first| first.opens == Boundary::Message) {
+            let parts = blocks
                 .iter()
-                .flat_map(|draft| self.split(draft, &self.texts(draft), draft.opens, draft.marker));
+                .flat_map(|block| self.split(block, &self.texts(block), block.opens, block.marker));
             return Item { passages: vec![parts.collect()], holds };
         }
         let mut passages = Vec::new();
-        for draft in &drafts {
-            let (texts, mut start) = (self.texts(draft), 0);
+        for block in &blocks {
+            let texts = self.texts(block);
+            let mut start = 0;
             for texts in cuts::passages(&texts) {
                 let end = start + texts.iter().map(|text| text.len()).sum::<usize>();
-                let opens = if start == 0 { draft.opens } else { Boundary::Cut };
-                let marker = draft.marker.filter(|_| end == draft.text.len());
+                let opens = if start == 0 { block.opens } else { Boundary::Cut };
+                let marker = if end == block.text.len() { block.marker } else { None };
                 // A long line is cut where a short one is not, so the count is part of the key.
                 let place = FixedState::default().hash_one((marker, texts.len()));
-                let key = chained(key_of(draft, opens, &draft.text[start..end]), place.into());
+                let key = chained(key_of(block, opens, &block.text[start..end]), place.into());
                 let known = self.stored().passages.get(&key).cloned();
                 passages.push(known.unwrap_or_else(|| {
-                    let parts = self.split(draft, texts, opens, marker).into();
+                    let parts = self.split(block, texts, opens, marker).into();
                     self.stored().passages.entry(key).or_insert(parts).clone()
                 }));
                 start = end;
@@ -322,62 +362,46 @@ impl ContentStore {
     }
 
     /// The text of each of a block's pieces.
-    fn texts<'a>(&self, draft: &'a ParsedBlock) -> Vec<&'a str> {
+    fn texts<'a>(&self, block: &'a ParsedBlock) -> Vec<&'a str> {
         let by_line = self.depth != Depth::Bills
-            && draft.label.is_none()
-            && draft.estimate.is_none()
-            && (draft.kind == Kind::System
-                || (draft.kind == Kind::Human && draft.text.len() >= SCAFFOLD_BYTES));
-        if by_line { cuts::pieces(&draft.text) } else { vec![&draft.text] }
+            && block.label.is_none()
+            && block.estimate.is_none()
+            && (block.kind == Kind::System
+                || (block.kind == Kind::Human && block.text.len() >= SCAFFOLD_BYTES));
+        if by_line { cuts::pieces(&block.text) } else { vec![&block.text] }
     }
 
     fn split(
         &self,
-        draft: &ParsedBlock,
+        block: &ParsedBlock,
         texts: &[&str],
         opens: Boundary,
         marker: Option<Ttl>,
     ) -> Vec<MarkedFragment> {
         let part = |(text, count): (&&str, usize)| MarkedFragment {
-            fragment: self.fragment(draft, if count == 1 { opens } else { Boundary::Cut }, text),
-            marker: marker.filter(|_| count == texts.len()),
+            fragment: self.fragment(block, if count == 1 { opens } else { Boundary::Cut }, text),
+            marker: if count == texts.len() { marker } else { None },
         };
         texts.iter().zip(1..).map(part).collect()
     }
 
-    fn fragment(&self, draft: &ParsedBlock, opens: Boundary, text: &str) -> Arc<Fragment> {
-        let ParsedBlock { kind, carry, .. } = *draft;
-        let key = key_of(draft, opens, text);
-        if let Some(known) = self.stored().pieces.get(&key) {
+    fn fragment(&self, block: &ParsedBlock, opens: Boundary, text: &str) -> Arc<Fragment> {
+        let key = key_of(block, opens, text);
+        if let Some(known) = self.stored().fragments.get(&key) {
             return known.clone();
         }
-        let is_json = matches!(kind, Kind::Tool | Kind::ToolUse);
-        let per_token = if is_json { BYTES_PER_JSON_TOKEN } else { BYTES_PER_TEXT_TOKEN };
-        let keep = match self.depth {
+        let keep_text = match self.depth {
             Depth::Bills => false,
-            Depth::Prefixes => matches!(kind, Kind::Tool | Kind::Settings | Kind::System),
+            Depth::Prefixes => matches!(block.kind, Kind::Tool | Kind::Settings | Kind::System),
             Depth::Text => true,
         };
-        let fragment = Fragment {
-            kind,
-            opens,
-            carry,
-            estimate: draft
-                .estimate
-                .unwrap_or(Tokens((text.len() as f64 / per_token).ceil() as u64)),
-            content: Arc::new(Content {
-                digest: Digest::of(text.as_bytes()),
-                bytes: text.len(),
-                label: draft.label.clone(),
-                text: keep.then(|| text.into()),
-            }),
-        };
-        self.stored().pieces.entry(key).or_insert(Arc::new(fragment)).clone()
+        let fragment = block.fragment(text, opens, keep_text);
+        self.stored().fragments.entry(key).or_insert(Arc::new(fragment)).clone()
     }
 }
 
-fn key_of(draft: &ParsedBlock, opens: Boundary, text: &str) -> u128 {
-    let role = (&draft.label, draft.kind, opens, draft.carry, draft.estimate.map(|size| size.0));
+fn key_of(block: &ParsedBlock, opens: Boundary, text: &str) -> u128 {
+    let role = (&block.label, block.kind, opens, block.carry, block.estimate.map(|size| size.0));
     xxh3_128_with_seed(text.as_bytes(), FixedState::default().hash_one(role))
 }
 

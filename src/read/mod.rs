@@ -29,7 +29,8 @@ mod usage;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment};
+pub(crate) use body::{PlacedBlock, RawBody};
+pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment, Place};
 use json::Keys;
 use rayon::prelude::*;
 use record::{BadLines, Refusal};

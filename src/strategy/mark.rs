@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::Outline;
 use super::messages::{Message, Messages};
+use super::{Outline, StrategyFile};
 use crate::trace::{Agent, Changes, Kind, Marker, Name, Prefix};
 use crate::units::Ttl;
 
@@ -24,7 +24,7 @@ pub(super) struct Mark {
     scaffold: bool,
     /// Whether only messages with content of their own can carry a marker.
     #[serde(default)]
-    pub envelope: bool,
+    envelope: bool,
     agent: Option<Agent>,
     /// Applies only to requests with tools, or only to those without.
     tools: Option<bool>,
@@ -75,7 +75,8 @@ impl Mark {
             .filter(|message| self.takes(message))
             .filter(move |message| !envelope || (message.has_content && message.end.is_some()))
             .map(|message| message.scaffold.filter(|_| self.scaffold).or(message.end));
-        // An empty message uses up its turn, as in Hermes, but never the only one.
+        // As in Hermes, a message that can carry no marker still counts towards `take`. If all of
+        // the newest are such, the first older one that can carry a marker gets it.
         let count = self.take.unwrap_or(1).min(free);
         let first = places.by_ref().enumerate().find_map(|(passed, at)| Some((passed, at?)));
         let more = first.map_or(0, |(passed, _)| count.saturating_sub(passed + 1));
@@ -92,10 +93,26 @@ impl Mark {
     }
 }
 
+impl StrategyFile {
+    /// Whether any of the markers that a request came with may stay.
+    pub(crate) fn keeps_recorded_markers(&self) -> bool {
+        let rules = self.mark.as_deref();
+        rules.is_none_or(|rules| rules.iter().any(|rule| rule.at == Spot::Recorded))
+    }
+
+    /// Whether it is written for a route where a marker on a message itself has no effect.
+    pub(crate) fn marks_parts_only(&self) -> bool {
+        self.mark.iter().flatten().any(|rule| rule.envelope)
+    }
+}
+
 pub(super) fn place(rules: &[Mark], prompt: &Outline<'_>) -> Vec<Marker> {
     let mut markers: Vec<Marker> = Vec::new();
     for rule in rules.iter().filter(|rule| rule.applies(prompt)) {
-        let ttl = rule.subagent_ttl.filter(|_| prompt.agent() == Agent::Subagent).or(rule.ttl);
+        let ttl = match prompt.agent() {
+            Agent::Subagent => rule.subagent_ttl.or(rule.ttl),
+            Agent::Main => rule.ttl,
+        };
         let free = prompt.rules().slots.saturating_sub(markers.len());
         let mut add = |at: Prefix, usual: Ttl| {
             if markers.iter().all(|marker| marker.at != at) {

@@ -10,7 +10,7 @@ pub(super) struct Message {
     /// Its last block that can carry a marker.
     pub end: Option<Prefix>,
     pub scaffold: Option<Prefix>,
-    /// Whether it holds more than tool calls.
+    /// Whether it holds more than tool calls and thinking.
     pub has_content: bool,
     pub is_endpoint: bool,
     calls_tools: bool,
@@ -53,7 +53,8 @@ impl<'a> Messages<'a> {
             };
             message.end = message.end.or((block.carry != Markable::No).then_some(at));
             message.scaffold = message.scaffold.or(self.is_scaffold(block).then_some(at));
-            message.has_content |= block.kind != Kind::ToolUse && block.carry != Markable::Envelope;
+            message.has_content |= !matches!(block.kind, Kind::ToolUse | Kind::Thinking)
+                && block.carry != Markable::Envelope;
             message.calls_tools |= block.kind == Kind::ToolUse;
             if block.opens == Boundary::Message {
                 break;

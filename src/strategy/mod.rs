@@ -7,7 +7,6 @@ mod file;
 mod mark;
 mod messages;
 mod outline;
-pub(crate) mod plan;
 mod profile;
 
 pub use assembly::Assembly;

@@ -171,3 +171,38 @@ fn the_system_prompt_of_a_chat_is_all_its_opening_instructions() {
     assert_eq!(*marker, json!({"mode": "explicit", "ttl": "12h"}));
     assert!(!planned.to_string().contains("cache_control"));
 }
+
+#[test]
+fn a_plan_sees_the_prompt_that_a_replay_sees() {
+    let billing = text("x-anthropic-billing-header: cch=3f9a1;");
+    let summary = json!({"type": "compaction", "content": "So far."});
+    let body = json!({
+        "tools": [{"name": "read"}, {"name": "rare", "defer_loading": true}],
+        "system": [billing, text("Stable."), text("Today.")],
+        "messages": [{"role": "user", "content": "Old."}, {"role": "assistant", "content": [summary]}],
+    });
+    let scratch = Scratch::new();
+    let rules = "version = 1\nmark = [{at = 'tools'}, {at = 'stable'}, {at = 'message', take = 2}]";
+    let planned =
+        plan(&format!("--strategy {}", scratch.file("mine.toml", rules).display()), &body);
+
+    // The server leaves out the deferred tool, the billing line and all before the summary.
+    let mut expected = body;
+    for pointer in ["/tools/0", "/system/1", "/messages/1/content/0"] {
+        expected.pointer_mut(pointer).unwrap()["cache_control"] = json!({"type": "ephemeral"});
+    }
+    assert_eq!(planned, expected);
+}
+
+#[test]
+fn markers_are_taken_off_tool_calls_but_not_out_of_a_schema() {
+    let schema = json!({"properties": {"cache_control": {"type": "string"}}});
+    let call = json!({"id": "1", "cache_control": {"type": "ephemeral"}});
+    let body = json!({
+        "tools": [{"type": "function", "function": {"name": "set", "parameters": schema}}],
+        "messages": [{"role": "assistant", "tool_calls": [call]}],
+    });
+    let planned = plan("--strategy none", &body);
+    assert_eq!(planned["tools"], body["tools"]);
+    assert_eq!(planned["messages"][0]["tool_calls"], json!([{"id": "1"}]));
+}

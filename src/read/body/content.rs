@@ -2,14 +2,11 @@
 
 use serde_json::Value;
 
-use crate::read::content_store::{ContentFlags, ParsedBlock};
+use crate::read::content_store::{ContentFlags, ParsedBlock, Place};
 use crate::read::json::ParseError;
 use crate::trace::{Boundary, Kind, Markable};
 use crate::units::{Tokens, Ttl};
 
-/// Claude Code opens its system prompt with this block, which differs on every call and which the
-/// server takes out before it looks at the cache.
-const BILLING_HEADER: &str = "x-anthropic-billing-header:";
 /// About what a full-size image or a page costs.
 const MEDIA_TOKENS: u64 = 1_600;
 
@@ -47,55 +44,67 @@ pub(super) fn add(
     content: Value,
     role: Kind,
     ttl: Ttl,
-    drafts: &mut Vec<ParsedBlock>,
+    blocks: &mut Vec<ParsedBlock>,
 ) -> Result<(), ParseError> {
-    let blocks = match content {
-        Value::Array(blocks) => blocks,
+    let is_text = content.is_string();
+    let parts = match content {
+        Value::Array(parts) => parts,
         Value::Null => Vec::new(),
         Value::String(text) if text.is_empty() => Vec::new(),
         Value::String(_) => vec![content],
         _ => return Err("content must be text or a list of blocks".into()),
     };
-    for mut block in blocks {
-        let marker = take_marker(&mut block, ttl)?;
+    for (index, mut part) in parts.into_iter().enumerate() {
+        let marker = take_marker(&mut part, ttl)?;
         // Converse's marker is a block of its own, after the one that it marks.
-        if marker.is_some() && block.as_object().is_some_and(|keys| keys.is_empty()) {
-            mark_last(marker, role, drafts);
-        } else {
-            // A compaction without content failed, and the server passes over it.
-            let summary = block["type"] == "compaction" && !block["content"].is_null();
-            if summary {
-                drafts.clear();
-            }
-            let opens = if drafts.is_empty() { Boundary::Message } else { Boundary::Block };
-            let mut draft = draft(block, role, opens, ttl)?;
-            draft.holds.summary = summary;
-            drafts.push(ParsedBlock { marker: marker.or(draft.marker), ..draft });
+        if marker.is_some() && part.as_object().is_some_and(|keys| keys.is_empty()) {
+            mark_last(marker, role, blocks);
+            continue;
         }
+        // A compaction without content failed, and the server passes over it.
+        let is_summary = part["type"] == "compaction" && !part["content"].is_null();
+        if is_summary {
+            blocks.clear();
+        }
+        let mut block = block(part, role, next_boundary(blocks), ttl)?;
+        block.holds.summary = is_summary;
+        block.marker = marker.or(block.marker);
+        block.place = if is_text { Place::Text } else { Place::Part(index) };
+        blocks.push(block);
     }
     Ok(())
+}
+
+/// What the next block of a message opens, when `blocks` came before it.
+pub(super) fn next_boundary(blocks: &[ParsedBlock]) -> Boundary {
+    if blocks.is_empty() { Boundary::Message } else { Boundary::Block }
 }
 
 /// Adds the blocks of a system prompt.
 pub(super) fn add_system(
     content: Value,
     ttl: Ttl,
-    drafts: &mut Vec<ParsedBlock>,
+    blocks: &mut Vec<ParsedBlock>,
 ) -> Result<(), ParseError> {
-    add(content, Kind::System, ttl, drafts)?;
-    drafts.retain(|draft| {
-        !draft.text.starts_with(BILLING_HEADER)
-            && (!draft.text.is_empty() || draft.marker.is_some())
+    add(content, Kind::System, ttl, blocks)?;
+    blocks.retain(|block| {
+        !is_billing_header(&block.text) && (!block.text.is_empty() || block.marker.is_some())
     });
-    drafts.iter_mut().for_each(|draft| draft.opens = Boundary::Block);
+    blocks.iter_mut().for_each(|block| block.opens = Boundary::Block);
     Ok(())
 }
 
+/// Claude Code opens its system prompt with a block that differs on every call, and Anthropic takes
+/// that block out before it looks at the cache. Joined to other text by a proxy, the line stays.
+fn is_billing_header(text: &str) -> bool {
+    text.starts_with("x-anthropic-billing-header:") && !text.trim_end().contains('\n')
+}
+
 /// Ends a message with a marker, if any. A message without blocks becomes an empty one.
-pub(super) fn mark_last(marker: Option<Ttl>, role: Kind, drafts: &mut Vec<ParsedBlock>) {
-    match drafts.last_mut() {
+pub(super) fn mark_last(marker: Option<Ttl>, role: Kind, blocks: &mut Vec<ParsedBlock>) {
+    match blocks.last_mut() {
         Some(last) => last.marker = marker.or(last.marker),
-        None => drafts.push(ParsedBlock {
+        None => blocks.push(ParsedBlock {
             carry: Markable::Envelope,
             marker,
             ..ParsedBlock::new(role, Boundary::Message, String::new())
@@ -103,24 +112,29 @@ pub(super) fn mark_last(marker: Option<Ttl>, role: Kind, drafts: &mut Vec<Parsed
     }
 }
 
-/// A block whose own marker has been taken off; it gets that of any block inside it.
-pub(super) fn draft(
+/// Parses a block whose own marker has been taken off. It gets the marker of any block inside it.
+pub(super) fn block(
     mut block: Value,
     role: Kind,
     opens: Boundary,
     ttl: Ttl,
 ) -> Result<ParsedBlock, ParseError> {
-    let (kind, opens) = match () {
-        () if is(&block, TOOL_USE) => (Kind::ToolUse, opens),
+    let (kind, opens) = if is(&block, TOOL_USE) {
+        (Kind::ToolUse, opens)
+    } else if is(&block, TOOL_RESULT) {
         // To a harness each result is a message, though some APIs take them as one.
-        () if is(&block, TOOL_RESULT) => (Kind::ToolResult, Boundary::Message),
-        () if is(&block, THINKING) || block["thought"] == true => (Kind::Thinking, opens),
-        () => (role, opens),
+        (Kind::ToolResult, Boundary::Message)
+    } else if is(&block, THINKING) || block["thought"] == true {
+        (Kind::Thinking, opens)
+    } else {
+        (role, opens)
     };
     if let Some(text) = plain_text(&mut block) {
         return Ok(ParsedBlock::new(kind, opens, text));
     }
-    let (mut holds, mut media, mut marker) = (ContentFlags::default(), 0, None);
+    let mut holds = ContentFlags::default();
+    let mut media = 0;
+    let mut marker = None;
     let mut survey = |block: &Value| {
         holds.images |= is(block, IMAGE);
         holds.citations |= block["citations"]["enabled"] == true;
@@ -160,7 +174,8 @@ fn plain_text(block: &mut Value) -> Option<String> {
 /// OpenAI's tool call. Its arguments are text, which reaches the prompt as it is; where that is JSON
 /// it stays unquoted, so that reordered keys can be told from other changes.
 pub(super) fn tool_call(id: &Value, function: &Value, opens: Boundary) -> ParsedBlock {
-    let (name, arguments) = (&function["name"], &function["arguments"]);
+    let name = &function["name"];
+    let arguments = &function["arguments"];
     let is_object = |text: &&str| {
         text.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
     };

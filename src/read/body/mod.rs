@@ -6,6 +6,7 @@ mod gemini;
 mod messages;
 mod reply;
 mod responses;
+mod section;
 mod settings;
 mod tools;
 
@@ -13,10 +14,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 pub(crate) use reply::Reply;
+pub(crate) use section::PlacedBlock;
+use section::{Section, Sections};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::content_store::{Body, ContentStore};
+use super::content_store::{Body, ContentStore, List};
 use super::json::{ParseError, Text};
 use super::raw::Raw;
 use crate::units::Ttl;
@@ -120,33 +123,30 @@ impl<'de: 'a, 'a> Deserialize<'de> for Items<'a> {
     }
 }
 
-/// The prompt of a request to `model`. Its dialect shows in the key that holds the conversation.
+/// The prompt and caching options of a request to `model`.
 pub(crate) fn parse(
     raw: &RawBody<'_>,
     model: &str,
     store: &ContentStore,
 ) -> Result<Body, ParseError> {
-    let prompt = if let Some(contents) = &raw.contents {
-        gemini::prompt(raw, &contents.raw(), store)?
-    } else if raw.messages.is_none() && (raw.input.is_some() || raw.previous_response_id.is_some())
-    {
-        responses::prompt(raw, store)?
-    } else {
-        messages::prompt(raw, store)?
-    };
-    let tools =
-        raw.tools.or(raw.functions).or(raw.tool_config.as_ref().and_then(|config| config.tools));
-    let options = raw.prompt_cache_options.as_ref().unwrap_or(&Value::Null);
+    let Sections { tools, system, opening, history } = raw.read_sections(|section| {
+        let Section { syntax, items, .. } = section;
+        store.list(syntax, items, |item, blocks| syntax.parse(item, blocks))
+    })?;
+    let has_messages = raw.messages.is_some() || raw.contents.is_some() || raw.is_responses();
+    let is_explicit = raw.prompt_cache_options.as_ref().is_some_and(|it| it["mode"] == "explicit");
     let edits = raw.context_management.as_ref().and_then(|all| all["edits"].as_array());
-    let holds = prompt.messages.map(|list| store.holds(list)).unwrap_or_default();
     Ok(Body {
-        settings: settings::of(raw, model, holds, store),
-        tools: store.list("tools", tools.as_slice(), tools::parse)?,
-        top_marker: content::marker(raw.cache_control.as_ref(), Ttl::Short)?,
-        implicit: Some(raw.ttl()?).filter(|_| options["mode"] != "explicit"),
-        keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
+        settings: settings::of(raw, model, store.holds(history), store),
+        tools,
+        system: store.join(system, opening),
+        kept_system: if raw.is_responses() { opening } else { List::default() },
+        stored_system: raw.has_stored_system(),
+        messages: has_messages.then_some(history),
         extends_parent: raw.is_continued(),
-        ..prompt
+        top_marker: raw.top_marker()?,
+        implicit: if is_explicit { None } else { Some(raw.ttl()?) },
+        keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
     })
 }
 
@@ -172,6 +172,22 @@ impl RawBody<'_> {
     /// The stored conversation that the server puts before these messages.
     pub fn conversation(&self) -> Option<&str> {
         self.conversation.as_ref().and_then(|named| named.get("id").unwrap_or(named).as_str())
+    }
+
+    /// The marker on the request itself.
+    pub fn top_marker(&self) -> Result<Option<Ttl>, ParseError> {
+        content::marker(self.cache_control.as_ref(), Ttl::Short)
+    }
+
+    /// Whether this is a call to OpenAI's Responses API, or to one that is modelled on it.
+    fn is_responses(&self) -> bool {
+        let has_input = self.input.is_some() || self.previous_response_id.is_some();
+        has_input && self.messages.is_none() && self.contents.is_none()
+    }
+
+    /// Whether the request names one of Gemini's explicit caches.
+    fn has_stored_system(&self) -> bool {
+        self.contents.is_some() && self.cached_content.is_some()
     }
 
     fn is_continued(&self) -> bool {

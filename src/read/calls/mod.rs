@@ -191,9 +191,10 @@ fn read(
 /// Each value of a document, or each item of one that is a list.
 fn values<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), ParseError> {
     json::each(document, |value: &RawValue| {
-        match value.get().starts_with('[') {
-            true => found.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?),
-            false => found.push(value),
+        if value.get().starts_with('[') {
+            found.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?);
+        } else {
+            found.push(value);
         }
         Ok(())
     })
@@ -210,9 +211,12 @@ fn read_document(
         Ok(document) => document,
         Err(cause) => return Log::refused(Refusal::Unreadable(cause.to_string())),
     };
-    let (mut log, names, mut entries) = (Log::default(), &mut Names::default(), Vec::new());
+    let mut log = Log::default();
+    let names = &mut Names::default();
+    let mut entries = Vec::new();
     let outcome = split(&document, &mut entries);
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     for entry in entries.into_iter().map(|entry| entry.get().as_bytes()) {
         let start = entry.as_ptr().addr() - document.as_ptr().addr();
         line += memchr::memchr_iter(b'\n', &document[counted..start]).count() as u64;

@@ -3,7 +3,7 @@
 const MAX_ENTRIES: usize = 32;
 const MAX_CHARS: usize = 4 << 20;
 
-/// Oldest first.
+/// The declared openings, oldest first.
 #[derive(Default)]
 pub struct Scaffolds(Vec<String>);
 
@@ -21,7 +21,7 @@ impl Scaffolds {
         }
     }
 
-    /// The length in bytes of the longest one that `text` begins with and goes on after.
+    /// The length in bytes of the longest scaffold that `text` begins with and goes on after.
     pub fn opening(&self, text: &str) -> Option<usize> {
         self.0
             .iter()
