@@ -11,11 +11,10 @@ use prompt::Prompt;
 pub use scaffolds::Scaffolds;
 use serde_json::Value;
 
-use crate::provider::Rules;
+use crate::provider::{Rules, Spelling};
 use crate::strategy::{Outline, Strategy, StrategyFile};
 use crate::trace::{Agent, Marker};
 use crate::units::Ttl;
-pub use edit::Spelling;
 
 pub struct Planner<'a> {
     pub strategy: &'a StrategyFile,

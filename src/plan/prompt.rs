@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::Planner;
 use super::edit::{Target, is_marked};
-use super::{Planner, Spelling};
+use crate::provider::Spelling;
 use crate::read::json::ParseError;
 use crate::read::{Place, PlacedBlock, RawBody};
 use crate::trace::{

@@ -156,10 +156,14 @@ pub(crate) struct Body {
 impl Body {
     /// The TTL of its last breakpoint.
     pub fn ttl(&self, store: &ContentStore) -> Ttl {
+        self.last_marker(store).or(self.implicit).unwrap_or_default()
+    }
+
+    /// The TTL of the last marker that the client placed.
+    pub fn last_marker(&self, store: &ContentStore) -> Option<Ttl> {
         let stored = store.stored();
         let mut lists = self.messages.into_iter().chain([self.system, self.tools]);
-        let marked = self.top_marker.or(lists.find_map(|list| stored.link(list)?.last_marker));
-        marked.or(self.implicit).unwrap_or_default()
+        self.top_marker.or(lists.find_map(|list| stored.link(list)?.last_marker))
     }
 }
 
@@ -293,10 +297,29 @@ impl ContentStore {
         let lines = settings
             .iter()
             .filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?)));
-        let text: String = lines.collect();
+        self.settings_block(&lines.collect::<String>())
+    }
+
+    /// A block from [`ContentStore::settings`], less the setting `name` if that has this `value`.
+    pub fn without_setting(
+        &self,
+        settings: &Arc<Fragment>,
+        name: &str,
+        value: &str,
+    ) -> Option<Arc<Fragment>> {
+        let unwanted = format!("{name}={value:?}\n");
+        match settings.content.text.as_deref() {
+            Some(text) if text.contains(&unwanted) => {
+                self.settings_block(&text.replace(&unwanted, ""))
+            }
+            _ => Some(settings.clone()),
+        }
+    }
+
+    fn settings_block(&self, text: &str) -> Option<Arc<Fragment>> {
         let block = ParsedBlock::new(Kind::Settings, Boundary::Cut, String::new());
         let block = ParsedBlock { estimate: Some(Tokens::ZERO), ..block };
-        (!text.is_empty()).then(|| self.fragment(&block, block.opens, &text))
+        (!text.is_empty()).then(|| self.fragment(&block, block.opens, text))
     }
 
     /// The parts of a list, in order.

@@ -67,7 +67,11 @@ pub(super) fn build(
             .or_insert_with(|| blocks.head(&layouts.take(body.system, store), chains));
         let [before_tools, before_system, before_messages] =
             body.settings.each_ref().map(|fragment| {
-                fragment.as_ref().map(|fragment| (blocks.settings(fragment, chains), None))
+                let mut settings = fragment.clone()?;
+                if let Some(default) = &rules.default_effort {
+                    settings = store.without_setting(&settings, "effort", default)?;
+                }
+                Some((blocks.settings(&settings, chains), None))
             });
         let head = before_tools
             .into_iter()
