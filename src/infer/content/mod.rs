@@ -69,7 +69,11 @@ pub(super) fn build(
         let cached_system = if is_last { system(body.kept_system) } else { whole_system.clone() };
         let [before_tools, before_system, before_messages] =
             body.settings.each_ref().map(|fragment| {
-                fragment.as_ref().map(|fragment| (blocks.settings(fragment, chains), None))
+                let mut settings = fragment.clone()?;
+                if let Some(default) = &rules.default_effort {
+                    settings = store.without_setting(&settings, "effort", default)?;
+                }
+                Some((blocks.settings(&settings, chains), None))
             });
         let mut head_with = |system: Vec<Marked>| {
             let all = before_tools.iter().chain(&tools).chain(&before_system).chain(&system);

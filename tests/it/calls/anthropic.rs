@@ -276,3 +276,18 @@ fn an_unlogged_history_that_shrinks_begins_anew() {
     assert_eq!((second, fourth), (20_000, 5_000));
     assert!((3_000..5_000).contains(&third), "{third}");
 }
+
+#[test]
+fn naming_a_models_default_effort_is_the_same_as_naming_none() {
+    // Effort stands before the messages, so another one leaves the 4,000 tokens of the head.
+    for (model, effort, read) in [
+        ("claude-opus-5-5", "medium", 6_000),
+        ("claude-opus-5-5", "high", 4_000),
+        (CLAUDE, "medium", 4_000),
+        (CLAUDE, "high", 6_000),
+    ] {
+        let first = with(&three_levels(), json!({"model": model}));
+        let second = with(&first, json!({"output_config": {"effort": effort}}));
+        assert_eq!(reads(&replay([first, second])), [0, read], "{model} at {effort}");
+    }
+}
