@@ -36,14 +36,17 @@ extern crate self as cachereplay;
 
 mod analysis;
 mod api;
+mod calibrate;
 mod catalog;
 mod cli;
+mod client;
 mod config;
 mod error;
 mod generate;
 mod infer;
 mod load;
 mod model_name;
+mod plan;
 mod price;
 mod provider;
 mod read;
@@ -68,10 +71,12 @@ pub use generate::Sample;
 pub use load::Loader;
 #[cfg(feature = "polars")]
 pub use polars;
-pub use provider::{Cache, Call, Outcome, Provider, Rules, parse_capacity};
+pub use provider::{Cache, Call, Miss, Outcome, Provider, Rules, parse_capacity};
 pub use read::{Columns, LoggedCall};
 pub use replay::{Ledger, Replay, Scope, Totals};
-pub use strategy::{Assembly, Candidate, KeepAlive, Outline, Strategy, StrategyFile};
+pub use strategy::{
+    Assembly, Candidate, Effect, KeepAlive, Outline, Strategy, StrategyFile, ThreadStrategy,
+};
 pub use trace::{Agent, Depth, Marker, Prefix, Trace};
 pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;

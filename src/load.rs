@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::calibrate::calibrate;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::generate::Sample;
@@ -157,7 +158,11 @@ impl<'a> Loader<'a> {
         let bills_only = self.depth == Depth::Bills;
         let context =
             infer::Context { catalog: self.catalog, store, layers: &self.layers, bills_only };
-        let mut trace = infer::trace(logs, &context)?;
+        let (mut trace, bodies) = infer::trace(logs, &context)?;
+        if !bills_only {
+            calibrate(&mut trace, &bodies, self.catalog)?;
+        }
+        drop(bodies);
         trace.warnings.splice(0..0, warnings);
         if !bills_only && let Some(profile) = &self.profile {
             profile.apply(&mut trace);

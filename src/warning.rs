@@ -63,6 +63,7 @@ pub(crate) enum WarningKind {
     NoPrompts,
     NoSessions,
     NoTimes,
+    NotASetting,
     OddDates,
     OutsideWarmth,
     PlacementSkipped,

@@ -162,12 +162,13 @@ impl<'a> Analysis<'a> {
     pub fn ttl(&self, by: &[By]) -> Result<Answer<figures::TtlAdvice>> {
         let selection = self.with_recorded_strategy(Depth::Prefixes)?;
         let report = ttl::ttl(&selection, self.destination(&selection), by)?;
-        let advice = &report.main.advice;
-        let figures = figures::TtlAdvice {
-            recommended: advice.recommended.clone(),
-            setting: advice.setting.clone(),
-            saving_usd: advice.saving.usd,
-        };
+        let clients = report.clients.iter().map(|own| figures::ClientAdvice {
+            client: own.client.as_deref().unwrap_or_default().to_owned(),
+            recommended: own.advice.recommended.clone(),
+            setting: own.advice.setting.clone(),
+            saving_usd: own.advice.saving.usd,
+        });
+        let figures = figures::TtlAdvice { clients: clients.collect() };
         Ok(self.answer(figures, report.warnings.clone(), Detail::Ttl(report)))
     }
 
@@ -190,6 +191,7 @@ impl<'a> Analysis<'a> {
         let figures = figures::Optimum {
             strategy: optimum.strategy.clone(),
             best: optimum.best,
+            effect: optimum.effect,
             saving_usd: optimum.saving.usd,
         };
         Ok(self.answer(figures, optimum.warnings.clone(), Detail::Optimum(optimum)))
@@ -198,7 +200,7 @@ impl<'a> Analysis<'a> {
     /// How far can the simulation be trusted on these logs? To try another provider's rules, call
     /// [`Catalog::set_recorded_provider`] before reading them.
     pub fn validate(&self) -> Result<Answer<figures::Validation>> {
-        let validation = validate::validate(&self.as_recorded(Depth::Prefixes)?);
+        let validation = validate::validate(&self.as_recorded(Depth::Prefixes)?)?;
         let validate::Score { compared, exact, close, .. } = validation.score;
         let figures = figures::Validation { compared, exact, close };
         Ok(self.answer(figures, Vec::new(), Detail::Validation(validation)))
@@ -242,7 +244,11 @@ impl<'a> Analysis<'a> {
     /// What was spent, saved and wasted, and which changes are worth most?
     pub fn report(&self) -> Result<Answer<figures::Report>> {
         let mut overview = overview::overview(&self.as_recorded(Depth::Text)?)?;
-        let changes = overview.changes.iter().map(|change| (change.setting.clone(), change.usd));
+        let changes = overview.changes.iter().map(|change| figures::Change {
+            setting: change.setting.clone(),
+            usd: change.usd,
+            effect: change.effect,
+        });
         let figures = figures::Report {
             billed: overview.cost.totals,
             lost_usd: overview.waste.lost_usd,

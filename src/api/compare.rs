@@ -78,6 +78,7 @@ impl Analysis<'_> {
             model: cell.model.clone(),
             ttl: cell.ttl.clone(),
             totals: cell.totals,
+            effect: cell.effect,
         });
         let figures = figures::Comparison { recorded: comparison.recorded, rows: rows.collect() };
         let mut answer = self.answer(figures, warnings, Detail::Comparison(comparison));

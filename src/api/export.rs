@@ -50,7 +50,7 @@ impl Analysis<'_> {
         let rows = entries(&selection, &ledger).into_iter().map(|entry| LedgerRow {
             id: entry.request.id.to_string(),
             time: entry.request.billed_at,
-            gap: entry.gap,
+            gap: entry.request.gap,
             session: entry.thread.session.to_string(),
             model: entry.route.model.to_string(),
             billed: entry.request.billed,
@@ -95,7 +95,7 @@ impl Analysis<'_> {
         path: impl AsRef<Path>,
         label: Option<&str>,
     ) -> Result<Answer<figures::Export>> {
-        if self.trace.profiled {
+        if self.trace.calibration.profiled {
             let message = "a trace holds what was recorded, so export it without a profile";
             return Err(Error::Invalid(message.to_owned()));
         }

@@ -2,6 +2,7 @@
 
 use crate::analysis::explain::Cause;
 use crate::replay::Totals;
+use crate::strategy::Effect;
 use crate::units::{Money, Tokens};
 
 /// What was billed.
@@ -20,6 +21,16 @@ pub struct Cost {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TtlAdvice {
+    /// The advice for each client, priced on its own traffic.
+    pub clients: Vec<ClientAdvice>,
+}
+
+/// Which TTL one client should set.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientAdvice {
+    /// The client, as the exported ledger names it.
+    pub client: String,
     /// The cheapest option that the client can set, if there is a choice.
     pub recommended: Option<String>,
     /// How to set it, if the client has a setting.
@@ -70,6 +81,8 @@ pub struct ComparisonRow {
     pub model: String,
     /// The TTL of every marker, such as `1h`.
     pub ttl: String,
+    /// The strongest thing that it does to what the model sees.
+    pub effect: Effect,
     /// The simulated tokens and cost.
     pub totals: Totals,
 }
@@ -82,6 +95,8 @@ pub struct Optimum {
     pub strategy: String,
     /// A replay with it.
     pub best: Totals,
+    /// The strongest thing that it does to what the model sees.
+    pub effect: Effect,
     /// What it saves against the recorded strategy.
     pub saving_usd: Money,
 }
@@ -126,8 +141,20 @@ pub struct Report {
     pub billed: Totals,
     /// What all misses cost over hits.
     pub lost_usd: Money,
-    /// What to set or do, and the most that it saves, dearest first. The savings overlap.
-    pub changes: Vec<(String, Money)>,
+    /// The changes that are worth most. Their savings overlap, and so do not add up.
+    pub changes: Vec<Change>,
+}
+
+/// One thing to change.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Change {
+    /// What to set or do.
+    pub setting: String,
+    /// What it saves or, where no fix could be priced, all that the misses cost.
+    pub usd: Money,
+    /// The strongest thing that it does to what the model sees.
+    pub effect: Effect,
 }
 
 /// A file that was exported.

@@ -7,7 +7,7 @@ use crate::analysis::explain::Cause;
 use crate::config::is_file_name;
 use crate::error::{Error, Result};
 use crate::generate::Sample;
-use crate::strategy::{Candidate, StrategyFile};
+use crate::strategy::Candidate;
 
 /// Deriving these would put another crate's traits and errors into the public API.
 macro_rules! named_variants {
@@ -34,14 +34,14 @@ named_variants!(Sample: CodingAgent SupportBot SupportBotFixed LayeredAgent Webh
 named_variants!(
     Cause: Cold Expired Timestamp ToolsChanged Reordered Whitespace Formatting PerUser LayerChanged
     HistoryRewritten Compaction ModelChanged SettingsChanged Lookback BelowMinimum Unmarked
-    Concurrent Unexplained
+    Concurrent InstructionsLast Unexplained
 );
 
 impl FromStr for Candidate {
     type Err = Error;
     fn from_str(given: &str) -> Result<Candidate> {
         if is_file_name(given) {
-            return StrategyFile::read(given).map(Candidate::File);
+            return Candidate::read(given.as_ref());
         }
         Candidate::listed(given)
     }

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::plan::{self, Scaffolds};
 use crate::provider::Provider;
 use crate::read::json;
-use crate::strategy::plan::{self, Scaffolds};
 use crate::strategy::{Candidate, HINDSIGHT, StrategyFile};
 use crate::trace::Agent;
 use crate::units::AskedTtl;

@@ -31,7 +31,8 @@ mod usage;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment};
+pub(crate) use body::{PlacedBlock, RawBody};
+pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment, Place};
 use json::Keys;
 pub use logged_call::LoggedCall;
 pub(crate) use logged_call::log_of_calls;

@@ -8,8 +8,8 @@ use super::RawBody;
 use super::content::canonical;
 use crate::read::content_store::{ContentFlags, ContentStore, Fragment};
 
-/// What stands before the tools, the system prompt and the messages. That depends on whose model it
-/// is, not on the dialect: a gateway takes chat bodies for Claude.
+/// The settings that stand before the tools, the system prompt and the messages. Their places depend
+/// on the model's maker, not on the dialect: a gateway takes chat bodies for Claude.
 pub(super) fn of(
     raw: &RawBody<'_>,
     model: &str,
@@ -48,7 +48,7 @@ pub(super) fn of(
                         &[r#"{"type":"disabled"}"#],
                     ),
                 ),
-                ("effort", shown(effort, &[r#""high""#])),
+                ("effort", shown(effort, &[])),
                 ("format", shown(format, &[r#"{"type":"text"}"#])),
                 ("images", present(holds.images)),
             ]),
@@ -72,7 +72,8 @@ fn inside<'a>(object: &'a Option<Value>, key: &str) -> Option<&'a Value> {
     object.as_ref()?.get(key)
 }
 
-/// Naming a default is the same as leaving it out.
+/// A setting's value, unless it is one of the API's `defaults`: naming a default is the same as
+/// leaving it out. The default effort depends on the model, so `infer` takes that one out.
 fn shown(value: Option<&Value>, defaults: &[&str]) -> Option<String> {
     let text = canonical(value.filter(|value| !value.is_null())?.clone());
     (!defaults.contains(&&*text)).then_some(text)

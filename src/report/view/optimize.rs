@@ -1,5 +1,5 @@
 use crate::analysis::optimize::Optimum;
-use crate::report::words::{LIST_PRICES, agreement, dollars, estimate, percent};
+use crate::report::words::{LIST_PRICES, agreement, caution, dollars, estimate, percent};
 use crate::report::{Page, Table};
 
 pub fn optimize(optimum: &Optimum) -> Page {
@@ -8,6 +8,7 @@ pub fn optimize(optimum: &Optimum) -> Page {
     let numbered = |steps: &[String]| {
         steps.iter().zip(1..).map(|(step, number)| format!("{number}. {step}")).collect::<Vec<_>>()
     };
+    caution(optimum.agreement, &mut page);
     if optimum.changes.is_empty() {
         page.lead(format!("Nothing that was tried beats the recorded strategy, at {recorded}"));
     } else {
@@ -46,7 +47,9 @@ pub fn optimize(optimum: &Optimum) -> Page {
             optimum.removed_tokens
         ));
     }
-    optimum.agreement.into_iter().for_each(|checked| page.note(agreement(checked)));
+    if let Some(checked) = optimum.agreement.filter(|it| !it.is_far()) {
+        page.note(agreement(checked));
+    }
     let floor = optimum.hindsight_usd.map_or(String::new(), |floor| {
         format!("No markers, TTLs or pings could bring the recorded prompts under {floor}. ")
     });
