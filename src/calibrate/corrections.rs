@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::provider::{Miss, Rules};
 use crate::replay::{Replay, Row};
 use crate::text::plural;
-use crate::trace::{Correction, Request, Surprise, Trace};
+use crate::trace::{Correction, Evidence, Request, Surprise, Trace};
 use crate::units::{Tokens, Ttl};
 use crate::warning::{Warning, WarningKind};
 
@@ -68,10 +68,10 @@ fn surprise(
     }
     // Where prompts are logged, a what-if that changes them could not keep the provider's misses, and
     // would be credited with them. So only reads beyond the replay's are kept there.
-    let is_explained = if trace.is_transcript(request) {
-        read == expected
-    } else {
-        read <= expected + request.size.times(SIZE_ERROR)
+    let is_explained = match trace.thread(request).evidence {
+        Evidence::Usage => read == expected,
+        Evidence::Content => read <= expected + request.size.times(SIZE_ERROR),
+        Evidence::Structure => true,
     };
     let head = trace.chains.length(request.prompt.head);
     Some(match trace.parent(request) {

@@ -56,12 +56,7 @@ pub fn agreement(checked: Agreement) -> String {
         );
     }
     format!(
-        "Only {} a bill. Their replay is {distance:.2}% {} its {billed_usd}, and the others' cost is an estimate.",
-        if requests == 1 {
-            "1 request has".to_owned()
-        } else {
-            format!("{requests} requests have")
-        },
+        "Not every request has a bill. For the {requests} with one, the replay is {distance:.2}% {} the bill of {billed_usd}.",
         if replayed_usd > billed_usd { "over" } else { "under" },
     )
 }

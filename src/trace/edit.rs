@@ -29,14 +29,28 @@ impl Trace {
         });
         request.markers.placed.sort_by_key(|marker| chains.order(marker.at));
 
-        // A bill says nothing of the part of a prompt that has changed.
+        // The provider's miss of one prompt says nothing of another. Its unexplained hits stay, or
+        // every change would be charged for losing them; they move as the head grows or shrinks.
+        let [old_head, new_head] = [old, prompt].map(|prompt| chains.length(prompt.head));
+        let shift = |at: Tokens| if at >= old_head { at - old_head + new_head } else { at };
+        if let Some(slot) = self.calibration.corrections.get_mut(id.index()) {
+            *slot = slot.and_then(|Correction { read, reason }| {
+                let reason = match reason {
+                    Surprise::Missed { .. } => return None,
+                    Surprise::Extended { expected } => {
+                        Surprise::Extended { expected: shift(expected).min(expected) }
+                    }
+                    other => other,
+                };
+                Some(Correction { read: shift(read), reason })
+            });
+        }
+    }
+
+    /// Forgets what a request's bill showed, if its reason no longer holds.
+    pub(crate) fn drop_correction(&mut self, id: RequestId, is_void: impl Fn(Surprise) -> bool) {
         if let Some(correction) = self.calibration.corrections.get_mut(id.index()) {
-            *correction = correction
-                .filter(|correction| !matches!(correction.reason, Surprise::Missed { .. }))
-                .map(|correction| Correction {
-                    read: correction.read.min(unchanged_tokens(old, prompt, chains)),
-                    ..correction
-                });
+            correction.take_if(|correction| is_void(correction.reason));
         }
     }
 }
@@ -54,15 +68,4 @@ fn place_in_head(at: Node, old: Node, new: Node, chains: &Chains) -> Option<Node
         return last_of(new, kind);
     }
     chains.ancestors(new).find(|&node| chains.id_at(node) == chains.id_at(at))
-}
-
-/// The length of the common prefix. [`Chains::common`] would number the whole tree again after each
-/// edit, so this climbs from both ends instead.
-fn unchanged_tokens(old: Prefix, new: Prefix, chains: &Chains) -> Tokens {
-    let common =
-        |a: Node, b: Node| chains.longest(a, |node| chains.at_depth(b, chains.depth(node)) == node);
-    if old.head != new.head {
-        return chains.length(common(old.head, new.head));
-    }
-    chains.length(old.head) + chains.length(common(old.history, new.history))
 }

@@ -1,8 +1,10 @@
 //! The command and the library as users meet them. Tests marked `#[ignore]` need the real logs that
 //! `.ci/run` unpacks.
 
+mod architecture;
 mod calls;
 mod cost;
+mod engine;
 mod explain;
 mod export;
 mod inputs;

@@ -24,16 +24,20 @@ pub fn ttl(report: &TtlReport) -> Page {
             if is_billed { " The gaps below show how long the cache really lasted." } else { "" };
         page.text(format!("These models' providers offer one lifetime.{lasted}"));
     }
-    for client in &report.clients {
-        if report.clients.len() > 1 && report.weighed().next().is_some() {
+    for client in report.weighed() {
+        if report.clients.len() > 1 {
             page.heading(client_heading(client));
-            if client.advice.recommended.is_none() {
-                page.text(
-                    "Its providers offer one lifetime for these, so there is nothing to set.",
-                );
-            }
         }
         show_verdict(client, &mut page);
+    }
+    let fixed = report.clients.iter().filter(|client| client.advice.recommended.is_none());
+    if let count @ 1.. = fixed.map(|client| client.requests).sum()
+        && report.weighed().next().is_some()
+    {
+        let requests = plural(count, "other request");
+        page.text(format!(
+            "For {requests}, the provider offers one lifetime, so there is nothing to set."
+        ));
     }
     show_gaps(&report.gaps, report.main.ttls, &mut page);
     show_ceilings(&report.best_effort, &mut page);
@@ -136,8 +140,11 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         }
         _ => format!("saves {} on the recorded settings", estimate(&advice.saving)),
     };
-    let lead = estimate(&advice.lead);
-    page.text(format!("{} {against_recorded}. It beats {runner_up} by {lead}.", best.name));
+    let lead = match advice.lead.usd {
+        Money::ZERO => format!("It ties with {runner_up}"),
+        _ => format!("It beats {runner_up} by {}", estimate(&advice.lead)),
+    };
+    page.text(format!("{} {against_recorded}. {lead}.", best.name));
     page.text(format!("Set {setting}."));
 }
 

@@ -35,6 +35,8 @@ pub(super) struct Placed {
     pub rearranged: bool,
     /// Whether the model gets an older version of a layer than it did.
     pub frozen: bool,
+    /// Whether the head now has a layer that no other session shares.
+    pub is_unshared: bool,
 }
 
 /// How a block is made of another, so that equal content stays equal.
@@ -124,6 +126,10 @@ impl<'a> Placer<'a> {
             };
             let chains = &mut trace.chains;
             self.matched[number] |= !blocks.is_empty();
+            let is_made_anew =
+                rule.refresh == Refresh::Request || (is_added && rule.refresh != Refresh::Live);
+            placed.is_unshared |=
+                is_made_anew && !blocks.is_empty() && !matches!(rule.at, At::Turn | At::Tail);
             let whole = size(&blocks, chains);
             let mut blocks = match rule.cap {
                 _ if rule.omit_for_subagents && agent == Agent::Subagent => Vec::new(),

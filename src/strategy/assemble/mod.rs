@@ -12,7 +12,7 @@ pub(crate) use rewrite::Summary;
 use super::assembly::{Action, Subagents};
 use super::{Assembly, Effect};
 use crate::trace::{
-    Agent, BlockId, Chains, Kind, Name, Node, Prefix, Request, RequestId, ThreadId, Trace,
+    Agent, BlockId, Chains, Kind, Name, Node, Prefix, Request, RequestId, Surprise, ThreadId, Trace,
 };
 use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
@@ -186,6 +186,11 @@ impl<'a> Assembler<'a> {
             state.history.marker_place(at, request.prompt.history, history, chains)
         });
         new.requests[index].size += placed.tail;
+        // Nothing outside the logs can have cached what the strategy has just made up.
+        let is_rewritten = !state.history.marks.is_empty() || !removed.is_zero();
+        new.drop_correction(index, |reason| {
+            placed.is_unshared || (is_rewritten && reason != Surprise::WarmedOutside)
+        });
     }
 }
 

@@ -36,7 +36,7 @@ fn an_agents_user_is_told_only_of_fixes_that_the_agent_allows() {
     // Pings would be cheaper, but Claude Code cannot send them.
     let result = explain(after_two(reply(8, 0, (52_000, "5m"))));
     let expired = support::item(&result["causes"], "cause", "expired");
-    assert_says(&expired["fix"], "TTL");
+    assert_says(&expired["fix"], r#""promptCacheTtl": "1h""#);
     // At 1h, 52,000 tokens are written once at $6 a million, and 50,000 and 51,000 read at $0.30.
     // As billed, 103,000 were written at $3.75 and 50,000 read.
     let saved = 103_000.0 * 3.75 - 52_000.0 * 6.0 - 51_000.0 * 0.3;

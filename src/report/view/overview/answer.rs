@@ -72,10 +72,7 @@ fn stats(overview: &Overview) -> Vec<Stat> {
         }
         _ if totals.requests < recorded.requests && has_prices(totals) => {
             let unbilled = plural(recorded.requests - totals.requests, "request");
-            format!(
-                "or about {} as recorded, with {unbilled} that logged no bill",
-                dollars(recorded)
-            )
+            format!("and more for {unbilled} without a bill")
         }
         _ => format!("for {} tokens in and {} out", totals.tokens.prompt(), totals.tokens.output),
     };
