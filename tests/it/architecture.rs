@@ -8,7 +8,7 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// These hold no idea of the product's own, so any module may use them.
-const BASICS: [&str; 6] = ["units", "text", "error", "warning", "config", "model_name"];
+const BASICS: [&str; 7] = ["units", "text", "error", "warning", "config", "model_name", "zone"];
 
 /// Each module, with those that it may import beside the basics. All are earlier in the list.
 const LAYERS: [(&str, &[&str]); 17] = [
