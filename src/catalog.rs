@@ -35,9 +35,16 @@ impl Default for Catalog {
 }
 
 impl Catalog {
-    /// Adds the prices of a TOML file or of LiteLLM's JSON, in place of any for the same models.
+    /// Adds the prices of a TOML file, or of LiteLLM's or genai-prices' JSON, in place of any for
+    /// the same models.
     pub fn add_prices(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.prices.add_file(path.as_ref())
+    }
+
+    /// Adds `prices.json` and then `prices.toml`, if the user has them in `~/.config/cachereplay`.
+    /// `XDG_CONFIG_HOME`, or on Windows `APPDATA`, stands in for `~/.config`.
+    pub fn add_user_prices(&mut self) -> Result<()> {
+        config::user_folder().map_or(Ok(()), |folder| self.prices.add_user_files(&folder))
     }
 
     /// Adds a provider, in place of any of the same name.

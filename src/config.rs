@@ -1,15 +1,19 @@
 //! Reading the versioned TOML files that users write: strategies, profiles, layers, prices, providers.
 
+use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::Regex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::text::pattern;
 
 /// The newest version of each of these formats.
 pub const VERSION: u32 = 1;
@@ -18,6 +22,13 @@ const MAX_BYTES: u64 = 64 << 20;
 
 /// Parsed TOML takes some fifty times its size.
 const MAX_TOML_BYTES: usize = 4 << 20;
+
+/// Where a user keeps the settings that apply to every run.
+pub fn user_folder() -> Option<PathBuf> {
+    let variable = if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" };
+    let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(".config")))?.join("cachereplay"))
+}
 
 pub fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(Error::io(path))?;
@@ -30,7 +41,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// A TOML document, and where it came from.
+/// The text of a settings file, and where it came from.
 #[derive(Clone, Copy)]
 pub struct Document<'a> {
     pub origin: &'a str,
@@ -66,11 +77,53 @@ impl Document<'_> {
             .map_err(|error| self.error(error.span().unwrap_or(0..0), error.message()))
     }
 
-    /// An error that quotes the line holding `span`, and so shows the key.
-    pub fn error(self, span: Range<usize>, message: &str) -> Error {
-        let number = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        let line = self.text.lines().nth(number).unwrap_or_default().trim();
-        let quoted: String = line.chars().take(120).collect();
-        Error::Invalid(format!("{}:{}: {message}\n    {quoted}", self.origin, number + 1))
+    pub fn parse_json(self) -> Result<serde_json::Value> {
+        // Only the syntax can be wrong here, and serde_json quotes nothing when it says so.
+        serde_json::from_str(self.text).map_err(|error| {
+            Error::Invalid(format!("{}:{}: not valid JSON: {error}", self.origin, error.line()))
+        })
     }
+
+    /// An error that names the line and key at `span`. It shows no value, since a file that was
+    /// given by mistake may hold secrets.
+    pub fn error(self, span: Range<usize>, message: &str) -> Error {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(span.start));
+        let number = before.matches('\n').count() + 1;
+        let left = before.rsplit('\n').next().unwrap_or_default();
+        let line = format!("{left}{}", after.lines().next().unwrap_or_default());
+        let message = without_values(message);
+        let key = key_at(&line, left.len()).map(|key| format!("`{key}`"));
+        let key = key.filter(|key| !message.contains(key)).map(|key| format!("{key}: "));
+        Error::Invalid(format!("{}:{number}: {}{message}", self.origin, key.unwrap_or_default()))
+    }
+}
+
+/// The key of the value that holds `column`, or else the line's first key.
+fn key_at(line: &str, column: usize) -> Option<&str> {
+    // Strings and comments are matched so that nothing in them passes for a key. A key needs a
+    // value after it, since a secret in base64 can end in `=`.
+    static PART: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#""(?:[^"\\]|\\.)*"?|'[^']*'?|#.*|(?:^|[{,])\s*([\w.-]{1,40})\s*="#)
+    });
+    let keys = PART.captures_iter(line).filter_map(|part| {
+        let rest = line[part.get(0)?.end()..].trim();
+        if rest.is_empty() || rest.starts_with('=') { None } else { part.get(1) }
+    });
+    let key = keys.reduce(|last, key| if key.start() <= column { key } else { last });
+    key.map(|key| key.as_str())
+}
+
+/// A parser's message on one line, without the value that it quotes.
+pub fn without_values(message: &str) -> String {
+    static QUOTES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+        [
+            (r#"^(invalid (?:type|value): [a-z ]+) ["`].*(, expected )"#, "$1$2"),
+            (r"^(unknown (?:variant|provider|strategy)) `.*`(, expected |; )", "$1$2"),
+            (r"^`.*` is not ", "the value is not "),
+            (r"^regex parse error:.* error: ", "not a valid pattern: "),
+        ]
+        .map(|(quote, rest)| (pattern(quote), rest))
+    });
+    let line = message.replace(char::is_control, " ");
+    QUOTES.iter().fold(line, |line, (quote, rest)| quote.replace(&line, *rest).into_owned())
 }

@@ -4,8 +4,7 @@ use serde::Serialize;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::model_name;
-use crate::price::{Model, Period};
+use crate::price::{self, Model, Period};
 use crate::provider::{Provider, ProviderFile, Rules};
 
 #[derive(Debug, Serialize)]
@@ -31,6 +30,9 @@ pub struct ProviderEntry<'a> {
 #[derive(Debug, Serialize)]
 pub struct Models<'a> {
     pub models: Vec<ModelEntry<'a>>,
+    /// The name that was asked for, as it is priced. It is empty when all models were.
+    #[serde(skip)]
+    pub asked: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,6 +45,9 @@ pub struct ModelEntry<'a> {
     pub price: &'a Period,
     #[serde(flatten)]
     pub model: &'a Model,
+    /// Whether its price comes from one of the user's files.
+    #[serde(skip)]
+    pub is_added: bool,
 }
 
 /// The provider called `name`, or all of them.
@@ -68,23 +73,27 @@ fn entry(file: &ProviderFile) -> ProviderEntry<'_> {
 
 /// The models whose names hold `text`, in its own spelling or the plain one.
 pub fn models<'a>(catalog: &'a Catalog, text: &str) -> Result<Models<'a>> {
-    let spellings = [text.to_lowercase(), model_name::normalize(text)];
+    let resolved = catalog.prices.resolve(text);
+    let spellings = [text.to_lowercase(), resolved.clone()];
     let is_wanted = |name: &str| {
         name.contains(&spellings[0]) || (!spellings[1].is_empty() && name.contains(&spellings[1]))
     };
-    let wanted = catalog.prices.iter().filter(|(name, _)| is_wanted(name));
+    let wanted = catalog.prices.names().into_iter().filter(|name| is_wanted(name));
     let models: Vec<_> = wanted
-        .map(|(name, model)| {
+        .filter_map(|name| {
+            let model = catalog.prices.get(name)?;
             let provider = catalog.maker_of(name);
             let maker = provider.and_then(|provider| catalog.provider(provider).ok());
             let rules = maker.map(|maker| maker.rules(name));
-            ModelEntry { name, provider, rules, price: model.period(None), model }
+            let is_added = catalog.prices.is_added(name);
+            Some(ModelEntry { name, provider, rules, price: model.period(None), model, is_added })
         })
         .collect();
     if models.is_empty() {
         return Err(Error::Invalid(format!(
-            "no model's name holds `{text}`. `cachereplay models` lists them all, and --prices adds more"
+            "no model's name holds `{text}`. `cachereplay models` lists those that have a price. {}",
+            price::how_to_add(&resolved)
         )));
     }
-    Ok(Models { models })
+    Ok(Models { models, asked: resolved })
 }

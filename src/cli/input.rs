@@ -44,7 +44,7 @@ pub struct Input {
     /// Count only projects whose name holds this text
     #[arg(long, value_name = "TEXT")]
     project: Option<String>,
-    /// More prices, as TOML or as LiteLLM's JSON
+    /// More prices, as TOML or as LiteLLM's or genai-prices' JSON
     #[arg(long, value_name = "FILE")]
     prices: Vec<PathBuf>,
     /// Names for the parts of the system prompt
@@ -108,6 +108,7 @@ impl Input {
 
     pub fn catalog(&self) -> Result<Catalog> {
         let mut catalog = Catalog::default();
+        catalog.add_user_prices()?;
         self.prices.iter().try_for_each(|path| catalog.add_prices(path))?;
         Ok(catalog)
     }

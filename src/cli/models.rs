@@ -15,7 +15,7 @@ use crate::report::view;
 pub struct Args {
     /// Show only the models whose name holds this text
     text: Option<String>,
-    /// More prices, as TOML or as LiteLLM's JSON
+    /// More prices, as TOML or as LiteLLM's or genai-prices' JSON
     #[arg(long, value_name = "FILE")]
     prices: Vec<PathBuf>,
     #[command(flatten)]
@@ -25,6 +25,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut catalog = Catalog::default();
+        catalog.add_user_prices()?;
         self.prices.iter().try_for_each(|path| catalog.add_prices(path))?;
         let listed = listing::models(&catalog, &self.text.unwrap_or_default())?;
         self.output.show(&listed, &[], view::models)

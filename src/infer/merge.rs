@@ -8,7 +8,6 @@ use rayon::prelude::*;
 
 use super::{copies, hosts};
 use crate::catalog::Catalog;
-use crate::model_name;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use crate::text::plural;
 use crate::trace::{Markers, Numbering, Prefix, Request, Thread, Trace};
@@ -53,8 +52,8 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
             trace.threads.push(Thread::clone(&record.thread));
             trace.threads.len() as u32 - 1
         });
-        let (route, regional) = *route_of.entry(routes[index]).or_insert_with(|| {
-            (plain_routes.of(hosts::route(record, catalog)), model_name::is_regional(&record.model))
+        let (route, named) = *route_of.entry(routes[index]).or_insert_with(|| {
+            (plain_routes.of(hosts::route(record, catalog)), catalog.prices.tariff(&record.model))
         });
         let mut prompt = std::mem::replace(&mut record.prompt, Prompt::Unlogged);
         if let Prompt::Shares(Shares { with: Some(with), .. }) = &mut prompt {
@@ -65,7 +64,8 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
         }
         let mut request = request(record, thread, route);
         request.parent = parents[index].map(|parent| position[parent]).filter(|&at| at < place);
-        request.tariff.regional |= regional || record.regional;
+        request.tariff = request.tariff | named;
+        request.tariff.regional |= record.regional;
         trace.requests.push(request);
     }
     trace.routes = plain_routes.into_values();

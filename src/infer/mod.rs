@@ -13,6 +13,7 @@ pub(crate) use content::LayerRules;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::price;
 use crate::provider::Rules;
 use crate::read::{ContentStore, Log, Prompt};
 use crate::text::plural;
@@ -104,8 +105,9 @@ fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
         let requests = plural(count, "request");
         let message = match &*model {
             hosts::NO_MODEL => format!("{requests} name no model: tokens count, dollars do not. A replay can set one with --model"),
-            _ => format!("{model} has no price: the tokens of its {requests} count, the dollars do not. Add one with --prices"),
+            _ => format!("{model} has no price: the tokens of its {requests} count, the dollars do not. {}", price::how_to_add(&model)),
         };
         Warning::new(WarningKind::UnknownModel, message)
     }));
+    trace.warnings.extend(catalog.prices.caveats(trace));
 }

@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::value::Datetime;
 
 use super::off_peak::{OffPeak, Window};
-use super::{Model, Period, Rates, Tier, with_plain_names};
+use super::{Model, Period, Rates, Tier};
 use crate::config::Document;
 use crate::error::Result;
 use crate::trace::Name;
@@ -33,10 +33,15 @@ struct Price {
     long_context: Vec<LongContext>,
     off_peak: Option<Discount>,
     batch: Option<Amount>,
+    batch_read: Option<Amount>,
     fast: Option<Amount>,
+    ultrafast: Option<Amount>,
     regional: Option<Amount>,
     window: Option<Tokens>,
     tokenizer: Option<Amount>,
+    note: Option<Name>,
+    source: Option<Name>,
+    checked: Option<Day>,
 }
 
 #[derive(Deserialize)]
@@ -72,10 +77,11 @@ struct Amount(f64);
 impl TryFrom<f64> for Amount {
     type Error = &'static str;
     fn try_from(amount: f64) -> Result<Amount, Self::Error> {
-        (0.0..=1e6)
-            .contains(&amount)
-            .then_some(Amount(amount))
-            .ok_or("expected a number from 0 to 1,000,000")
+        if (0.0..=1e6).contains(&amount) {
+            Ok(Amount(amount))
+        } else {
+            Err("expected a number from 0 to 1,000,000")
+        }
     }
 }
 
@@ -115,8 +121,6 @@ impl Price {
             })
             .collect();
         long_context.sort_by_key(|tier| tier.over);
-        let [batch, fast, regional] =
-            [self.batch, self.fast, self.regional].map(|factor| Some(factor?.0));
         let off_peak = self.off_peak.as_ref().map(|Discount { factor, when }| OffPeak {
             prompt: factor.0,
             output: factor.0,
@@ -125,15 +129,19 @@ impl Price {
         let marked_read = read_marked
             .map(|marked| marked.0 / read.unwrap_or(input).0)
             .filter(|factor| factor.is_finite());
+        let factor = |amount: Option<Amount>| Some(amount?.0);
         Period {
             from: self.from.map(|day| day.0),
             usd,
             long_context,
             off_peak,
             marked_read,
-            batch,
-            fast,
-            regional,
+            batch: factor(self.batch),
+            batch_read: factor(self.batch_read),
+            fast: factor(self.fast),
+            ultrafast: factor(self.ultrafast),
+            regional: factor(self.regional),
+            note: self.note.clone(),
         }
     }
 }
@@ -149,18 +157,17 @@ pub(super) fn parse(document: Document<'_>) -> Result<BTreeMap<String, Model>> {
                 periods: Vec::new(),
                 window: price.window,
                 tokenizer: price.tokenizer.map(|factor| factor.0).filter(|&factor| factor > 0.0),
-                source: source.clone(),
-                checked: file.checked.map(|day| day.0),
+                source: price.source.as_ref().unwrap_or(&source).clone(),
+                checked: price.checked.or(file.checked).map(|day| day.0),
             });
             let period = price.period();
             if model.periods.iter().any(|other| other.from == period.from) {
-                let message =
-                    format!("{name} has a price already; give the later one a `from` date");
-                return Err(document.error(entry.span(), &message));
+                let message = "a model here has a price already; give the later one a `from` date";
+                return Err(document.error(entry.span(), message));
             }
             model.periods.push(period);
             model.periods.sort_by_key(|period| period.from);
         }
     }
-    Ok(with_plain_names(models))
+    Ok(models)
 }

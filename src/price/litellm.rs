@@ -1,12 +1,11 @@
 //! LiteLLM's `model_prices_and_context_window.json`: today's prices, in dollars per token.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value, json};
 
 use super::off_peak::OffPeak;
-use super::{Model, Period, Prices, Rates, Tier, with_plain_names};
-use crate::config::Document;
+use super::offers::Offer;
+use super::{Period, Rates, Tier};
+use crate::config::without_values;
 use crate::error::{Error, Result};
 use crate::units::{Rate, Tokens};
 
@@ -14,27 +13,13 @@ const INPUT: &str = "input_cost_per_token";
 const READ: &str = "cache_read_input_token_cost";
 const WRITE: &str = "cache_creation_input_token_cost";
 
-/// The values of `litellm_provider` that sell models of their own.
-const MAKERS: &[&str] = &[
-    "anthropic",
-    "openai",
-    "gemini",
-    "deepseek",
-    "moonshot",
-    "dashscope",
-    "xai",
-    "zai",
-    "minimax",
-];
-
-/// A reseller's price stands for a model's plain name only if neither its maker nor `known` has one.
-pub(super) fn parse(document: Document<'_>, known: &Prices) -> Result<BTreeMap<String, Model>> {
-    let origin = document.origin;
-    let entries: Map<String, Value> = serde_json::from_str(document.text).map_err(|error| {
-        Error::Invalid(format!("{origin}:{}: not valid JSON: {error}", error.line()))
-    })?;
-    let (mut models, mut resold) = (BTreeMap::new(), BTreeMap::new());
-    for (name, entry) in &entries {
+pub(super) fn offers(entries: &Map<String, Value>, origin: &str) -> Result<Vec<Offer>> {
+    let mut offers = Vec::new();
+    for (name, entry) in entries {
+        let invalid = |key: &str, cause: &str| {
+            let [key, name] = [key, name].map(str::escape_debug);
+            Error::Invalid(format!("{origin}: `{key}` of `{name}`: {cause}"))
+        };
         let is_bad = |(key, value): &(&String, &Value)| {
             key.contains("_token")
                 && key.contains("cost")
@@ -42,36 +27,25 @@ pub(super) fn parse(document: Document<'_>, known: &Prices) -> Result<BTreeMap<S
                 && !value.as_f64().is_some_and(|usd| usd >= 0.0)
         };
         if let Some((key, _)) = entry.as_object().and_then(|keys| keys.iter().find(is_bad)) {
-            return Err(Error::Invalid(format!(
-                "{origin}: `{key}` of `{name}` must be a number, 0 or more"
-            )));
+            return Err(invalid(key, "expected a number, 0 or more"));
         }
-        let window = entry["max_input_tokens"].as_u64().map(Tokens);
-        let off_peak = off_peak(entry).map_err(|error| {
-            Error::Invalid(format!("{origin}: `off_peak_pricing` of `{name}`: {error}"))
-        })?;
+        let off_peak = off_peak(entry)
+            .map_err(|error| invalid("off_peak_pricing", &without_values(&error.to_string())))?;
         if let Some(period) = period(entry, off_peak) {
-            let model = Model {
+            offers.push(Offer {
+                seller: entry["litellm_provider"].as_str().map(str::to_owned),
+                name: name.to_lowercase(),
                 periods: vec![period],
-                window,
-                tokenizer: None,
-                source: origin.into(),
-                checked: None,
-            };
-            let is_resold =
-                entry["litellm_provider"].as_str().is_some_and(|by| !MAKERS.contains(&by));
-            if is_resold { &mut resold } else { &mut models }.insert(name.to_lowercase(), model);
+                window: entry["max_input_tokens"].as_u64().map(Tokens),
+            });
         }
     }
-    if models.is_empty() && resold.is_empty() {
+    if offers.is_empty() {
         return Err(Error::Invalid(format!(
             "{origin}: no model has `{INPUT}` and `output_cost_per_token`, so this is not LiteLLM's price file"
         )));
     }
-    let mut prices = with_plain_names(resold.clone());
-    prices.retain(|name, _| known.get(name).is_none());
-    prices.extend(with_plain_names(models).into_iter().chain(resold));
-    Ok(prices)
+    Ok(offers)
 }
 
 fn off_peak(entry: &Value) -> serde_json::Result<Option<OffPeak>> {
@@ -124,8 +98,13 @@ fn period(entry: &Value, off_peak: Option<OffPeak>) -> Option<Period> {
         off_peak,
         marked_read: ratio(&format!("explicit_{READ}"), READ),
         batch: ratio(&format!("{INPUT}_batches"), INPUT),
+        batch_read: ratio(&format!("{READ}_batches"), READ),
+        ultrafast: ratio(&format!("{INPUT}_ultrafast"), INPUT),
+        note: None,
         fast: special("fast").or(ratio(&format!("{INPUT}_priority"), INPUT)),
-        regional: special("us").or(entry["regional_processing_uplift_multiplier_us"].as_f64()),
+        regional: special("us")
+            .or(entry["regional_processing_uplift_multiplier_us"].as_f64())
+            .or(entry["regional_endpoint_uplift_multiplier"].as_f64()),
     })
 }
 

@@ -1,169 +1,135 @@
 //! List prices by model and date. This is the one place where tokens become money.
 
+mod assumed;
+mod builtin;
+mod caveats;
 mod file;
+mod genai_prices;
 mod litellm;
+mod model;
 mod off_peak;
+mod offers;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use off_peak::OffPeak;
-use serde::Serialize;
+pub(crate) use caveats::how_to_add;
+use model::Tier;
+pub(crate) use model::{Model, Period, Rates};
 
 use crate::config::{self, Document};
 use crate::error::Result;
 use crate::model_name;
 use crate::trace::{Name, Tariff};
-use crate::units::{Money, Rate, Time, Tokens, Usage};
 
-const TABLES: &[&str] = &[
-    include_str!("tables/anthropic.toml"),
-    include_str!("tables/openai.toml"),
-    include_str!("tables/gemini.toml"),
-    include_str!("tables/deepseek.toml"),
-    include_str!("tables/kimi.toml"),
-    include_str!("tables/qwen.toml"),
-    include_str!("tables/other.toml"),
-];
-
-/// The price of a token of each kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub(crate) struct Rates {
-    pub input: Rate,
-    pub output: Rate,
-    pub read: Rate,
-    pub write_short: Rate,
-    pub write_long: Rate,
+/// The built-in prices, under those that files have added.
+#[derive(Clone, Debug)]
+pub(crate) struct Prices {
+    added: BTreeMap<String, Model>,
+    /// The models that a file in the configuration folder prices, each with that file's path.
+    from_user_folder: BTreeMap<String, Name>,
 }
-
-impl Rates {
-    pub fn cost(&self, usage: &Usage) -> Money {
-        self.input * usage.uncached
-            + self.read * usage.read
-            + self.write_short * usage.write_short
-            + self.write_long * usage.write_long
-            + self.output * usage.output
-    }
-
-    pub fn times(self, prompt: f64, output: f64) -> Rates {
-        Rates {
-            input: self.input.times(prompt),
-            output: self.output.times(output),
-            read: self.read.times(prompt),
-            write_short: self.write_short.times(prompt),
-            write_long: self.write_long.times(prompt),
-        }
-    }
-
-    /// The rates of a tier whose cache prices keep their proportion to its input price.
-    fn tier(self, input: Rate, output: Rate) -> Rates {
-        if self.input == Rate::ZERO {
-            return Rates { input, output, read: input, write_short: input, write_long: input };
-        }
-        let factor = input.usd_per_million() / self.input.usd_per_million();
-        Rates { input, output, ..self.times(factor, 1.0) }
-    }
-}
-
-/// The rates for the whole of a request whose prompt is `over` a size.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub(crate) struct Tier {
-    pub over: Tokens,
-    pub usd: Rates,
-}
-
-/// A model's price from some date on.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Period {
-    pub from: Option<Time>,
-    pub usd: Rates,
-    /// Smallest size first.
-    pub long_context: Vec<Tier>,
-    pub off_peak: Option<OffPeak>,
-    /// What multiplies the price of a read where markers make it cheaper.
-    pub marked_read: Option<f64>,
-    pub batch: Option<f64>,
-    pub fast: Option<f64>,
-    pub regional: Option<f64>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Model {
-    /// Earliest first, and never empty.
-    pub periods: Vec<Period>,
-    pub window: Option<Tokens>,
-    /// Tokens for a given text, relative to other models.
-    pub tokenizer: Option<f64>,
-    pub source: Name,
-    /// When the prices were looked up. It also dates requests that have no date.
-    pub checked: Option<Time>,
-}
-
-impl Model {
-    pub fn period(&self, at: Option<Time>) -> &Period {
-        let at = at.or(self.checked);
-        let begun = self.periods.iter().rfind(|period| at.is_none() || period.from <= at);
-        begun.unwrap_or(&self.periods[0])
-    }
-
-    pub fn rates(&self, at: Option<Time>, prompt: Tokens, tariff: Tariff) -> Rates {
-        let period = self.period(at);
-        let tier = period.long_context.iter().rfind(|tier| prompt > tier.over);
-        let rates = tier.map_or(period.usd, |tier| tier.usd);
-        let off_peak =
-            period.off_peak.as_ref().filter(|hours| at.is_some_and(|at| hours.covers(at)));
-        let rates = off_peak.map_or(rates, |factor| rates.times(factor.prompt, factor.output));
-        let factors = [
-            (tariff.batch, period.batch),
-            (tariff.fast, period.fast),
-            (tariff.regional, period.regional),
-        ];
-        let factor = factors.into_iter().filter_map(|(applies, factor)| factor.filter(|_| applies));
-        factor.reduce(|a, b| a * b).map_or(rates, |factor| rates.times(factor, factor))
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Prices(BTreeMap<String, Model>);
 
 impl Prices {
     pub fn builtin() -> Prices {
-        let tables =
-            TABLES.iter().map(|text| file::parse(Document { origin: "built-in prices", text }));
-        Prices(tables.flat_map(|table| table.expect("the built-in prices are valid")).collect())
+        Prices { added: BTreeMap::new(), from_user_folder: BTreeMap::new() }
     }
 
-    /// Puts the models of a TOML file or of LiteLLM's JSON in place of those with the same names.
+    /// Puts the models of a price file in place of those with the same names.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let (origin, text) = (path.display().to_string(), config::read_text(path)?);
-        let document = Document { origin: &origin, text: &text };
-        let is_json = text.trim_start().starts_with('{');
-        for (name, mut model) in
-            if is_json { litellm::parse(document, self) } else { file::parse(document) }?
-        {
-            if let Some(known) = self.0.get(&model_name::normalize(&name)) {
-                model.window = model.window.or(known.window);
-                model.tokenizer = model.tokenizer.or(known.tokenizer);
+        let models = self.read(path)?;
+        self.from_user_folder.retain(|name, _| !models.contains_key(name));
+        self.added.extend(models);
+        Ok(())
+    }
+
+    /// Adds the price files that a configuration folder has.
+    pub fn add_user_files(&mut self, folder: &Path) -> Result<()> {
+        for path in ["prices.json", "prices.toml"].map(|name| folder.join(name)) {
+            if path.exists() {
+                let models = self.read(&path)?;
+                let origin = Name::from(path.display().to_string());
+                let names = models.keys().map(|name| (name.clone(), origin.clone()));
+                self.from_user_folder.extend(names);
+                self.added.extend(models);
             }
-            self.0.insert(name, model);
         }
         Ok(())
     }
 
+    fn read(&self, path: &Path) -> Result<BTreeMap<String, Model>> {
+        let origin = path.display().to_string();
+        let document = Document { origin: &origin, text: &config::read_text(path)? };
+        let mut models = if is_json(document.text) {
+            offers::parse(document, self)?
+        } else {
+            with_plain_names(file::parse(document)?)
+        };
+        for (name, model) in &mut models {
+            if let Some(known) = self.get(&model_name::normalize(name)) {
+                model.window = model.window.or(known.window);
+                model.tokenizer = model.tokenizer.or(known.tokenizer);
+            }
+        }
+        Ok(models)
+    }
+
     /// The name under which a spelling is priced and shown.
     pub fn resolve(&self, spelling: &str) -> String {
-        let exact = spelling.to_lowercase();
-        if self.0.contains_key(&exact) { exact } else { model_name::normalize(spelling) }
+        match self.split_tier(spelling) {
+            Some((name, _)) => name,
+            None => self.closest_name(spelling),
+        }
+    }
+
+    /// The tier and region that a spelling names, as `:batch` and `us.openai.` do.
+    pub fn tariff(&self, spelling: &str) -> Tariff {
+        let tier = self.split_tier(spelling).map(|(_, tier)| tier).unwrap_or_default();
+        Tariff { regional: model_name::is_regional(spelling), ..tier }
+    }
+
+    /// The fullest form of a spelling that has a price, or else its plain form.
+    fn closest_name(&self, spelling: &str) -> String {
+        let forms = [spelling.to_lowercase(), model_name::without_path(spelling)];
+        let priced = forms.into_iter().find(|form| self.get(form).is_some());
+        priced.unwrap_or_else(|| model_name::normalize(spelling))
+    }
+
+    /// The model and tier of a gateway's name such as `gpt-5.5-fast`. The ending is a tier only if
+    /// the whole name has no price and the model has one for that tier.
+    fn split_tier(&self, spelling: &str) -> Option<(String, Tariff)> {
+        let (model, ending) = spelling.rsplit_once([':', '-'])?;
+        let tier = Tariff::of_tier(ending);
+        if tier == Tariff::default() || self.get(&self.closest_name(spelling)).is_some() {
+            return None;
+        }
+        let name = self.closest_name(model);
+        let is_priced = self.get(&name)?.period(None).unpriced_tier(tier).is_none();
+        is_priced.then_some((name, tier))
     }
 
     pub fn get(&self, name: &str) -> Option<&Model> {
-        self.0.get(name)
+        self.added.get(name).or_else(|| builtin::get(name))
     }
 
-    /// In order of name.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Model)> {
-        self.0.iter().map(|(name, model)| (&**name, model))
+    pub fn is_added(&self, name: &str) -> bool {
+        self.added.contains_key(name)
     }
+
+    /// Every name that has a price, in order.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.added.keys().map(String::as_str).collect();
+        names.extend(builtin::names());
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}
+
+/// genai-prices' JSON is a list of objects, while TOML can begin with a `[[table]]`.
+fn is_json(text: &str) -> bool {
+    let text = text.trim_start();
+    text.strip_prefix('[').unwrap_or(text).trim_start().starts_with('{')
 }
 
 /// Lets `models` be found under their plain names too, each taken from its shortest spelling.
@@ -175,63 +141,4 @@ fn with_plain_names(mut models: BTreeMap<String, Model>) -> BTreeMap<String, Mod
         models.entry(model_name::normalize(&spelling)).or_insert(model);
     }
     models
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn usd(model: &str, date: &str, usage: Usage, tariff: Tariff) -> f64 {
-        let prices = Prices::builtin();
-        let rates = prices.get(model).unwrap().rates(date.parse().ok(), usage.prompt(), tariff);
-        rates.cost(&usage).usd()
-    }
-
-    fn input(tokens: u64) -> Usage {
-        Usage { uncached: Tokens(tokens), ..Usage::default() }
-    }
-
-    #[test]
-    fn anthropics_worked_example_for_opus_5() {
-        // $0.05 of input, $0.02 of reads and $0.375 of output.
-        let usage = Usage { read: Tokens(40_000), output: Tokens(15_000), ..input(10_000) };
-        assert_eq!(usd("claude-opus-5", "2026-12-01", usage, Tariff::default()), 0.445);
-    }
-
-    #[test]
-    fn a_long_context_rate_covers_the_whole_request_until_it_ends() {
-        let sonnet =
-            |date, tokens| usd("claude-sonnet-4-5", date, input(tokens), Tariff::default());
-        assert_eq!(sonnet("2026-04-30", 200_000), 0.6); // at $3
-        assert_eq!(sonnet("2026-04-30", 250_000), 1.5); // at $6
-        assert_eq!(sonnet("2026-05-01", 250_000), 0.75); // at $3 again
-    }
-
-    #[test]
-    fn deepseek_costs_half_outside_its_weekday_peaks() {
-        let pro = |time| usd("deepseek-v4-pro", time, input(1_000_000), Tariff::default());
-        // 2026-12-25 is a Friday. The peaks are 01:00 to 04:00 and 06:00 to 10:00, at $1.32.
-        assert_eq!(pro("2026-12-25T00:59:59Z"), 0.66);
-        assert_eq!(pro("2026-12-25T01:00:00Z"), 1.32);
-        assert_eq!(pro("2026-12-25T04:00:00Z"), 0.66);
-        assert_eq!(pro("2026-12-25T09:59:59Z"), 1.32);
-        assert_eq!(pro("2026-12-25T23:00:00Z"), 0.66);
-        assert_eq!(pro("2026-12-26T02:00:00Z"), 0.66);
-        assert_eq!(pro("2026-08-14T02:00:00Z"), 0.435); // flat before 2026-08-17
-        assert_eq!(pro("no date"), 1.32); // the dearer reading
-    }
-
-    #[test]
-    fn an_announced_price_waits_for_its_date() {
-        let flash = |date| usd("gemini-3.8-flash", date, input(1_000_000), Tariff::default());
-        assert_eq!([flash("2026-12-31"), flash("2027-01-01"), flash("no date")], [0.75, 1.5, 0.75]);
-    }
-
-    #[test]
-    fn multipliers_multiply() {
-        let tariff = Tariff { fast: true, regional: true, ..Tariff::default() };
-        assert_eq!(usd("claude-opus-5", "2026-12-01", input(100_000), tariff), 1.1); // $0.50 x 2 x 1.1
-        let batch = Tariff { batch: true, ..Tariff::default() };
-        assert_eq!(usd("claude-opus-5", "2026-12-01", input(100_000), batch), 0.25);
-    }
 }

@@ -24,6 +24,12 @@ pub(crate) struct Window {
     hours: Vec<Hours>,
 }
 
+impl Window {
+    pub(super) fn daily(hours: Hours) -> Window {
+        Window { days: Vec::new(), hours: vec![hours] }
+    }
+}
+
 /// Monday is 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "i8")]
@@ -39,14 +45,33 @@ impl TryFrom<i8> for Weekday {
 /// From a time up to another, past midnight if that is no later.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-struct Hours(civil::Time, civil::Time);
+pub(super) struct Hours(pub civil::Time, pub civil::Time);
+
+impl Hours {
+    fn holds(self, time: civil::Time) -> bool {
+        let Hours(from, to) = self;
+        if from < to { from <= time && time < to } else { from <= time || time < to }
+    }
+
+    /// The hours of the day that none of `ranges` holds.
+    pub fn outside(ranges: &[Hours]) -> Vec<Hours> {
+        let mut ends: Vec<_> = ranges.iter().flat_map(|&Hours(from, to)| [from, to]).collect();
+        ends.sort();
+        ends.dedup();
+        let between = ends.iter().zip(ends.iter().cycle().skip(1));
+        between
+            .filter(|&(&from, _)| !ranges.iter().any(|range| range.holds(from)))
+            .map(|(&from, &to)| Hours(from, to))
+            .collect()
+    }
+}
 
 impl TryFrom<String> for Hours {
-    type Error = String;
-    fn try_from(text: String) -> Result<Hours, String> {
+    type Error = &'static str;
+    fn try_from(text: String) -> Result<Hours, Self::Error> {
         let ends = text.split_once('-');
         ends.and_then(|(from, to)| Some(Hours(from.parse().ok()?, to.parse().ok()?)))
-            .ok_or(format!("`{text}` is not a range of hours such as 16:30-00:30"))
+            .ok_or("expected a range of hours such as 16:30-00:30")
     }
 }
 
@@ -59,13 +84,10 @@ impl From<Hours> for String {
 impl OffPeak {
     pub fn covers(&self, at: Time) -> bool {
         let utc = at.local(&TimeZone::UTC);
-        let (day, time) = (Weekday(utc.weekday().to_monday_one_offset()), utc.time());
-        let holds = |&Hours(from, to): &Hours| {
-            if from < to { from <= time && time < to } else { from <= time || time < to }
-        };
+        let day = Weekday(utc.weekday().to_monday_one_offset());
         self.when.iter().any(|Window { days, hours }| {
             (days.is_empty() || days.contains(&day))
-                && (hours.is_empty() || hours.iter().any(holds))
+                && (hours.is_empty() || hours.iter().any(|hours| hours.holds(utc.time())))
         })
     }
 }

@@ -111,6 +111,7 @@ impl AnthropicUsage<'_> {
             batch: self.service_tier.as_deref() == Some("batch"),
             fast: self.speed.as_deref() == Some("fast"),
             regional: self.inference_geo.as_deref() == Some("us"),
+            ..Tariff::default()
         }
     }
 

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Replay;
 use crate::error::{Error, Result};
-use crate::model_name;
 use crate::price::{Model, Rates};
 use crate::provider::{Call, Provider, Readable, Rules, scaled};
 use crate::trace::{Evidence, Marker, Markers, Request, Route, Tariff, Trace};
@@ -27,8 +26,10 @@ pub(crate) struct Target<'a> {
     pub moved: bool,
     /// One maker's priority tier is no wish for another's fast mode.
     keeps_fast: bool,
-    /// Whether it is a regional endpoint. `None` leaves that as recorded.
-    regional: Option<bool>,
+    /// What the name of the model that was asked for adds, as `:batch` does.
+    named: Tariff,
+    /// Whether a request that went to a regional endpoint still does.
+    keeps_region: bool,
     /// Whether the replay has asked for a long TTL where there is none.
     clamped: AtomicBool,
 }
@@ -56,12 +57,9 @@ impl<'a> Target<'a> {
         Ok(Target {
             moved: !same || capacity.is_some() || kind(&rules) != kind(&recorded_rules),
             keeps_fast: catalog.maker_of(&model) == catalog.maker_of(&route.model),
-            regional: match replay.model {
-                Some(asked) if model_name::is_regional(asked) => Some(true),
-                // A cache without models of its own stands in for the recorded endpoint's.
-                _ if same || (provider.model_for("").is_empty() && replay.model.is_none()) => None,
-                _ => Some(false),
-            },
+            named: replay.model.map(|asked| catalog.prices.tariff(asked)).unwrap_or_default(),
+            // A cache without models of its own stands in for the recorded endpoint's.
+            keeps_region: same || (provider.model_for("").is_empty() && replay.model.is_none()),
             clamped: AtomicBool::new(replay.ttl.is_some_and(|asked| asked.ttl == Ttl::Long)),
             price: catalog.prices.get(&model),
             scale: scale.filter(|&scale| scale != 1.0),
@@ -79,10 +77,10 @@ impl<'a> Target<'a> {
     pub fn rates(&self, request: &Request) -> Option<Rates> {
         let tariff = Tariff {
             fast: request.tariff.fast && self.keeps_fast,
-            regional: self.regional.unwrap_or(request.tariff.regional),
+            regional: request.tariff.regional && self.keeps_region,
             ..request.tariff
         };
-        let rates = self.price?.rates(request.billed_at, self.size(request), tariff);
+        let rates = self.price?.rates(request.billed_at, self.size(request), tariff | self.named);
         let is_marked =
             self.rules.bills_writes() && (self.moved || !request.markers.placed.is_empty());
         let factor = self.price?.period(request.billed_at).marked_read.filter(|_| is_marked);

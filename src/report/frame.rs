@@ -73,7 +73,7 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
         text("version", |row| row.request.version.as_deref()),
         text("provider", |row| Some(&row.route.provider)),
         text("model", |row| Some(&row.route.model)),
-        text("service_tier", |row| row.request.tariff.batch.then_some("batch")),
+        text("service_tier", |row| row.request.tariff.service_tier()),
         text("speed", |row| row.request.tariff.fast.then_some("fast")),
         text("inference_geo", |row| row.request.tariff.regional.then_some("us")),
         Column::new("apart".into(), entries.iter().map(is_apart).collect::<Vec<_>>()),

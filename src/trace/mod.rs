@@ -5,6 +5,7 @@ mod chains;
 mod layer;
 mod request;
 pub(crate) mod stored;
+mod tariff;
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
 pub use request::{Agent, Marker};
-pub(crate) use request::{Evidence, Markers, Request, Residual, Route, Tariff, Thread};
+pub(crate) use request::{Evidence, Markers, Request, Residual, Route, Thread};
+pub(crate) use tariff::Tariff;
 
 use crate::warning::Warning;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Prefix};
+use super::{Name, Prefix, Tariff};
 use crate::units::{Duration, Time, Tokens, Ttl, Usage};
 
 /// Who holds a conversation.
@@ -75,25 +75,6 @@ pub(crate) struct Route {
     pub provider: Name,
     /// In its plain spelling, without date or gateway prefix.
     pub model: Name,
-}
-
-/// What multiplies a request's list price.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Tariff {
-    pub batch: bool,
-    pub fast: bool,
-    pub regional: bool,
-}
-
-impl Tariff {
-    /// That of a service tier, as OpenAI and Google name them.
-    pub fn of_tier(tier: &str) -> Tariff {
-        let tier = tier.to_lowercase();
-        let tier = tier.trim_start_matches("on_demand_");
-        let (batch, fast) = (matches!(tier, "batch" | "flex"), matches!(tier, "fast" | "priority"));
-        Tariff { batch, fast, regional: false }
-    }
 }
 
 /// A cache breakpoint.

@@ -75,7 +75,7 @@ impl Baseline {
         let malformed = |error: serde_json::Error| {
             invalid(&format!(
                 "{}. Write a baseline with --save-baseline",
-                ParseError::from(error).reason
+                config::without_values(&ParseError::from(error).reason)
             ))
         };
         match serde_json::from_str::<Versioned>(&text).map_err(malformed)?.version {

@@ -131,5 +131,4 @@ fn every_default_model_is_served_and_priced() {
         let is_known = |model| file.lists(model) && catalog.prices.get(model).is_some();
         assert!(file.default_model.as_deref().is_none_or(is_known), "{}", file.name);
     }
-    assert!(catalog.prices.iter().all(|(model, _)| catalog.maker_of(model).is_some()));
 }

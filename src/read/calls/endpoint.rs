@@ -21,12 +21,12 @@ pub(super) fn model(url: &str) -> Option<String> {
     Some(escapes.iter().fold(model.to_owned(), |model, (from, to)| model.replace(from, to)))
 }
 
-/// Whether it is Claude in one of Google's regions, or OpenAI with data residency. At Bedrock the
-/// model's id says so.
+/// Whether a call went to Claude or Gemini in one of Google's regions, or to OpenAI with data
+/// residency. At Bedrock the model's id says so instead.
 pub(super) fn is_regional(url: &str) -> bool {
     static REGIONAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"/locations/(?:us|eu|[a-z]+-[a-z]+\d+)/publishers/anthropic/|//[a-z]{2}\.api\.openai\.com/",
+            r"/locations/(?:us|eu|[a-z]+-[a-z]+\d+)/publishers/(?:anthropic|google)/|//[a-z]{2}\.api\.openai\.com/",
         )
     });
     REGIONAL.is_match(without_query(url))

@@ -69,6 +69,7 @@ pub(super) fn read(
             // Anthropic's priority tier is not its fast mode.
             fast: says(Field::Speed, "fast") || (tier.fast && !plain(&model).contains("claude")),
             regional: says(Field::Geo, "us"),
+            ..tier
         };
         let thread = thread(&table, path, line, row, &mut names);
         let thread = threads.get(&thread).cloned().unwrap_or_else(|| Arc::new(thread));

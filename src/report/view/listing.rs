@@ -18,9 +18,10 @@ pub fn providers(result: &Providers<'_>) -> Page {
         Table::new(&["provider", "cache", "lifetime", ">minimum", "for the model", "checked"]);
     for provider in &result.providers {
         let inherits = !provider.like.is_empty() && provider.default_model.is_none();
-        let [cache, lifetime, minimum] = match inherits {
-            true => ["the maker's", "", ""].map(str::to_owned),
-            false => summary(&provider.rules),
+        let [cache, lifetime, minimum] = if inherits {
+            ["the maker's", "", ""].map(str::to_owned)
+        } else {
+            summary(&provider.rules)
         };
         let model = provider.default_model.unwrap_or("as recorded");
         let checked = provider.checked.as_deref().unwrap_or("-");
@@ -57,29 +58,52 @@ fn summary(rules: &Rules) -> [String; 3] {
 
 pub fn models(result: &Models<'_>) -> Page {
     let mut page = Page::default();
-    if result.models.len() <= IN_FULL {
-        result.models.iter().for_each(|model| in_full(model, &mut page));
+    let all = result.models.iter();
+    if result.asked.is_empty() {
+        let (main, rest): (Vec<_>, Vec<_>) = all.partition(|entry| is_main(entry));
+        in_brief(&main, &mut page);
+        page.text(format!(
+            "{} more are aliases, have no cache, or are priced as at a host. \
+             `cachereplay models TEXT` finds them.",
+            rest.len()
+        ));
     } else {
-        let mut table = rate_table("model");
-        for model in &result.models {
-            let Period { long_context, off_peak, .. } = model.price;
-            let varies =
-                model.model.periods.len() > 1 || !long_context.is_empty() || off_peak.is_some();
-            rate_row(
-                &mut table,
-                format!("{}{}", model.name, if varies { "*" } else { "" }),
-                model.price.usd,
-            );
+        let is_few = result.models.len() <= IN_FULL;
+        let (full, brief): (Vec<_>, Vec<_>) =
+            all.partition(|entry| is_few || entry.name == result.asked);
+        full.iter().for_each(|entry| in_full(entry, &mut page));
+        if !full.is_empty() && !brief.is_empty() {
+            page.heading("Similar names");
         }
-        page.table(table);
-        page.text(
-            "* Its price varies by date, hour or prompt size: `cachereplay models NAME` shows how.",
-        );
-        let sources: BTreeSet<String> = result.models.iter().map(source).collect();
-        page.note(Vec::from_iter(sources).join("\n"));
+        if !brief.is_empty() {
+            in_brief(&brief, &mut page);
+        }
     }
     page.note("US dollars per million tokens. A dash: no price of its own.");
     page
+}
+
+/// Whether a model belongs in the list of all models, which would otherwise run to many screens.
+fn is_main(entry: &ModelEntry<'_>) -> bool {
+    let is_certain = entry.model.periods.iter().any(|period| period.note.is_none());
+    entry.is_added || (is_certain && entry.price.usd.read < entry.price.usd.input)
+}
+
+fn in_brief(entries: &[&ModelEntry<'_>], page: &mut Page) {
+    let mut table = rate_table("model");
+    for entry in entries {
+        let Period { usd, long_context, off_peak, note, .. } = entry.price;
+        let varies =
+            entry.model.periods.len() > 1 || !long_context.is_empty() || off_peak.is_some();
+        let mark = if varies || note.is_some() { "*" } else { "" };
+        rate_row(&mut table, format!("{}{mark}", entry.name), *usd);
+    }
+    page.table(table);
+    page.text(
+        "* Its price varies by date, hour, prompt size or host: `cachereplay models NAME` shows how.",
+    );
+    let sources: BTreeSet<String> = entries.iter().map(|entry| source(entry)).collect();
+    page.note(Vec::from_iter(sources).join("\n"));
 }
 
 fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
@@ -105,10 +129,12 @@ fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
         }
     }
     page.table(table);
-    let Period { batch, fast, regional, marked_read, .. } = *entry.price;
+    let Period { batch, batch_read, fast, ultrafast, regional, marked_read, .. } = *entry.price;
     let factors = [
         ("batch", batch),
+        ("batch reads", batch_read),
         ("fast", fast),
+        ("ultrafast", ultrafast),
         ("regional", regional),
         ("marked reads", marked_read),
         ("token counts", entry.model.tokenizer),
@@ -122,7 +148,9 @@ fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
         format!("At {provider}: {kind}; {lifetime}; from {minimum} tokens.")
     });
     let factors = (!factors.is_empty()).then(|| format!("Multipliers: {factors}."));
-    let lines: Vec<String> = cache.into_iter().chain(factors).chain([source(entry)]).collect();
+    let note = entry.price.note.as_ref().map(|note| format!("Note: {note}."));
+    let lines: Vec<String> =
+        [cache, factors, note, Some(source(entry))].into_iter().flatten().collect();
     page.text(lines.join("\n"));
 }
 
@@ -132,9 +160,8 @@ fn rate_table(first: &str) -> Table {
 
 fn rate_row(table: &mut Table, label: String, rates: Rates) {
     let [input, output] = [rates.input, rates.output].map(|rate| rounded(rate.usd_per_million()));
-    let own = |rate: Rate, usual: Rate| match rate == usual {
-        true => "-".to_owned(),
-        false => rounded(rate.usd_per_million()).to_string(),
+    let own = |rate: Rate, usual: Rate| {
+        if rate == usual { "-".to_owned() } else { rounded(rate.usd_per_million()).to_string() }
     };
     table.row(&[
         &label,
