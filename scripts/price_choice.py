@@ -50,7 +50,7 @@ HOSTS = {
 }
 # Tokens alone do not price these models, or the name is a variant that the product works out.
 LEFT_OUT = re.compile(
-    r"audio|image|tts|realtime|live|embed|ocr|transcribe|search|banana|experimental|beta|:|\.ft-"
+    r"audio|image|tts|realtime|live|embed|ocr|transcribe|search|banana|experimental|beta|:(?!batch$)|\.ft-"
     r"|^(claude|gpt|gemini|o\d).*-(fast|batch|low|medium|high)$"
 )
 
@@ -65,7 +65,7 @@ def plain_name(spelling: str) -> str:
     return re.sub(r"(?<=\d)p(?=\d)", ".", name)
 
 
-def choose(litellm: list[Offer], genai: list[Offer], today: date) -> Table:
+def choose(litellm: list[Offer], genai: list[Offer], aliases: list[str], today: date) -> Table:
     """Today's price is LiteLLM's, and genai-prices gives its history where the two agree."""
     current = listed_by_makers(litellm)
     dated = listed_by_makers(genai)
@@ -80,6 +80,8 @@ def choose(litellm: list[Offer], genai: list[Offer], today: date) -> Table:
         else:
             other = "genai-prices has ${input:g} in and ${output:g} out".format(**theirs["usd"])
             table[name] = [ours | {"note": other}]
+    named = {plain_name(offer.spelling) for offer in in_order(litellm + genai, list(HOSTS))}
+    add_aliases(table, [*named, *aliases], today)
     add_hosted(table, litellm + genai, today)
     add_regions(table, litellm)
     for name, history in table.items():
@@ -92,19 +94,26 @@ def choose(litellm: list[Offer], genai: list[Offer], today: date) -> Table:
 
 def listed_by_makers(offers: list[Offer]) -> Table:
     table: Table = {}
-    sellers = list(MAKERS)
-    by_makers = [offer for offer in offers if offer.seller in MAKERS]
-    # The shortest spelling is the undated, global one.
-    for offer in sorted(by_makers, key=lambda one: (sellers.index(one.seller), len(one.spelling))):
+    for offer in in_order(offers, list(MAKERS)):
         name = plain_name(offer.spelling)
         # A missing read price is a gap in the source, except at OpenAI, where it means no cache.
         is_whole = has_cache(offer) or offer.seller == "openai"
         if is_whole and re.match(MAKERS[offer.seller], name) and not LEFT_OUT.search(name):
-            undated = table.setdefault(name, offer.history)
+            plain = table.setdefault(name, offer.history)
             snapshot = re.search(rf"{re.escape(name)}-20[\d-]+$", offer.spelling)
-            if snapshot and undated[-1]["usd"]["input"] != offer.history[-1]["usd"]["input"]:
+            if snapshot and plain[-1]["usd"]["input"] != offer.history[-1]["usd"]["input"]:
                 table.setdefault(snapshot[0], offer.history)
     return table
+
+
+def in_order(offers: list[Offer], sellers: list[str]) -> list[Offer]:
+    """The sellers' offers outside Bedrock's regions. A model's shortest spelling is its undated one."""
+    chosen = [
+        offer
+        for offer in offers
+        if offer.seller in sellers and not re.match(r"(us|eu|apac)\.", offer.spelling)
+    ]
+    return sorted(chosen, key=lambda offer: (sellers.index(offer.seller), len(offer.spelling)))
 
 
 def has_cache(offer: Offer) -> bool:
@@ -113,7 +122,7 @@ def has_cache(offer: Offer) -> bool:
 
 def distinct(history: list[Entry]) -> list[Entry]:
     """Drops the dates on which only a price that we leave out changed, such as that of a search."""
-    changed = (new for old, new in pairwise(history) if old | {"from": 0} != new | {"from": 0})
+    changed = (new for old, new in pairwise(history) if undated(old) != undated(new))
     return [history[0], *changed]
 
 
@@ -126,22 +135,25 @@ def completed(entry: Entry, current: Entry) -> Entry:
 
 
 def add_hosted(table: Table, offers: list[Offer], today: date) -> None:
-    by_makers = dict(table)
-    hosts = list(HOSTS)
-    hosted = [offer for offer in offers if offer.seller in HOSTS and has_cache(offer)]
-    for offer in sorted(hosted, key=lambda one: (hosts.index(one.seller), len(one.spelling))):
+    for offer in filter(has_cache, in_order(offers, list(HOSTS))):
         name = plain_name(offer.spelling)
-        is_alias = name.endswith("-latest")
         # The product reads the hosts' many spellings of a Claude model as Anthropic's name.
-        if name in table or LEFT_OUT.search(name) or ("claude" in name and not is_alias):
-            continue
-        if is_alias and (target := newest(by_makers, name)):
-            # The sources are slow to move an alias on, so it follows the newest of its family.
-            entry = dict(in_force(by_makers[target], today))
-        else:
-            entry = in_force(offer.history, today) | {"note": f"the price at {HOSTS[offer.seller]}"}
-        entry.pop("from", None)
-        table[name] = [entry]
+        is_claude = "claude" in name and not name.endswith("-latest")
+        has_batch_factor = "batch" in table.get(name.removesuffix(":batch"), [{}])[-1]
+        if not (name in table or is_claude or has_batch_factor or LEFT_OUT.search(name)):
+            note = f"the price at {HOSTS[offer.seller]}"
+            table[name] = [undated(in_force(offer.history, today)) | {"note": note}]
+
+
+def add_aliases(table: Table, aliases: list[str], today: date) -> None:
+    """The sources are slow to move an alias on, so it follows the newest model of its family."""
+    for alias in aliases:
+        if alias not in table and (name := newest(table, alias)):
+            table[alias] = [undated(in_force(table[name], today))]
+
+
+def undated(entry: Entry) -> Entry:
+    return {key: value for key, value in entry.items() if key != "from"}
 
 
 def newest(table: Table, alias: str) -> str | None:

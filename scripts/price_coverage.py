@@ -2,7 +2,7 @@
 """Measures how many models of pi-ai's catalogue cachereplay prices, and how often the two agree.
 
 Each model with a list price and a cache is billed, under the catalogue's own spelling, for one
-synthetic request of each kind of token. docs/prices.md has the command and the result.
+synthetic request. docs/prices.md has the command and the result.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from math import isclose
 from pathlib import Path
 from typing import Any
@@ -20,45 +19,50 @@ from typing import Any
 TOKENS = 10_000
 # A Wednesday, at an hour that is not off peak anywhere.
 TIME = "2026-12-23T02:00:00Z"
-USAGE_KEYS = {
-    "input": "input_tokens",
-    "output": "output_tokens",
-    "cacheRead": "cache_read_input_tokens",
-}
+USAGE = {"input_tokens": TOKENS, "output_tokens": TOKENS, "cache_read_input_tokens": TOKENS}
+# pi-ai's names for the kinds of token, and ours.
+KINDS = {"input": "uncached", "output": "output", "cacheRead": "read"}
 
 
 def catalogue(package: Path) -> Iterator[dict[str, Any]]:
     with tarfile.open(package) as archive:
         for member in archive:
-            path = Path(member.name)
-            if path.match("dist/providers/data/[!.]*.json") and (file := archive.extractfile(member)):
+            is_provider = Path(member.name).match("dist/providers/data/[!.]*.json")
+            if is_provider and (file := archive.extractfile(member)):
                 for models in json.load(file).values():
-                    for model in models.values():
-                        is_chat = model.get("type", "chat") == "chat"
-                        if is_chat and model["cost"]["input"] > 0 and model["cost"]["cacheRead"] > 0:
-                            yield model
+                    yield from filter(has_price_and_cache, models.values())
 
 
-def our_rates(command: Path, spelling: str) -> dict[str, float] | None:
-    """Dollars per million tokens of each kind, or None if the model has no price."""
+def has_price_and_cache(model: dict[str, Any]) -> bool:
+    cost = model["cost"]
+    return bool(model.get("type", "chat") == "chat" and cost["input"] > 0 and cost["cacheRead"] > 0)
+
+
+def our_rates(command: Path, spellings: set[str]) -> dict[str, dict[str, float]]:
+    """Dollars per million tokens of each kind, for the spellings that have a price."""
+    calls = [
+        {
+            "timestamp": TIME,
+            "session": spelling,
+            "request": {"model": spelling, "messages": [{"role": "user", "content": "Hi"}]},
+            "response": {"usage": USAGE},
+        }
+        for spelling in spellings
+    ]
+    # An empty home keeps the user's own price file out of the measurement.
     with tempfile.TemporaryDirectory() as home:
         log = Path(home, "calls.jsonl")
-        calls = [
-            {
-                "timestamp": TIME,
-                "session": kind,
-                "request": {"model": spelling, "messages": [{"role": "user", "content": kind}]},
-                "response": {"id": kind, "usage": {"input_tokens": 0, key: TOKENS}},
-            }
-            for kind, key in USAGE_KEYS.items()
-        ]
         log.write_text("".join(f"{json.dumps(call)}\n" for call in calls))
-        # An empty home keeps the user's own price file out of the measurement.
         words = [str(command.resolve()), "cost", str(log), "--by", "session", "--json"]
-        result = json.loads(subprocess.check_output(words, env={"HOME": home}))
-    if result["totals"]["unpriced"]:
-        return None
-    return {row["key"]: row["usd"] * 1e6 / TOKENS for row in result["rows"]}
+        run = subprocess.run(words, env={"HOME": home}, capture_output=True, check=True)
+    return {
+        group["key"]: {
+            kind: round(group["usd_by_kind"][ours] * 1e6 / TOKENS, 6)
+            for kind, ours in KINDS.items()
+        }
+        for group in json.loads(run.stdout)["groups"]
+        if not group["unpriced"]
+    }
 
 
 def main() -> None:
@@ -68,23 +72,19 @@ def main() -> None:
     args = parser.parse_args()
 
     models = list(catalogue(args.package))
-    spellings = sorted({model["id"] for model in models})
-    with ThreadPoolExecutor(2) as pool:
-        rates = dict(zip(spellings, pool.map(lambda one: our_rates(args.command, one), spellings)))
+    rates = our_rates(args.command, {model["id"] for model in models})
     counts: dict[str, Counter[str]] = {}
     for model in models:
-        ours = rates[model["id"]]
-        agrees = ours is not None and all(
-            isclose(ours[kind], model["cost"][kind], rel_tol=0.01) for kind in USAGE_KEYS
-        )
+        ours = rates.get(model["id"], {})
+        theirs = {kind: model["cost"][kind] for kind in KINDS}
+        agrees = all(isclose(ours.get(kind, -1), theirs[kind], rel_tol=0.01) for kind in theirs)
         if not agrees:
-            theirs = {kind: model["cost"][kind] for kind in USAGE_KEYS}
-            print(f"{model['provider']} {model['id']}: ours {ours}, pi-ai's {theirs}")
+            print(f"{model['provider']} {model['id']}: ours {ours or None}, pi-ai's {theirs}")
         for group in (model["provider"], "all"):
             count = counts.setdefault(group, Counter())
-            count.update(models=1, priced=int(ours is not None), agree=int(agrees))
+            count.update(models=1, priced=int(bool(ours)), agree=int(agrees))
     for group, count in sorted(counts.items(), key=lambda item: item[1]["models"]):
-        print(f"{group:24} {count['models']:5} models {count['priced']:5} priced {count['agree']:5} agree")
+        print(f"{group:24}", *(f"{number:5} {what}" for what, number in count.items()))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from price_choice import Table, choose
+from price_choice import Table, choose, undated
 from price_sources import Entry, Json, begun_by, genai_offers, in_force, litellm_offers
 
 SCRIPTS = Path(__file__).resolve().parent
@@ -41,7 +41,8 @@ def refresh(
 ) -> tuple[Table, list[str]]:
     """The new table, and the lines that say what changed and what needs a look."""
     before = by_model(old["price"])
-    offered = choose(list(litellm_offers(litellm)), list(genai_offers(genai)), today)
+    aliases = corrections.get("aliases", [])
+    offered = choose(list(litellm_offers(litellm)), list(genai_offers(genai)), aliases, today)
     table = {
         name: extended(before.get(name, []), history, today) for name, history in offered.items()
     }
@@ -71,6 +72,9 @@ def correct(table: Table, offered: Table, corrections: Json, today: date) -> Ite
             if any(ours.get(kind) != rate for kind, rate in theirs.items()):
                 yield f"{name}: our correction has {ours}, the sources {theirs}"
         table[name] = history
+    for name, listed in corrections.get("same", {}).items():
+        if name not in offered:
+            table[name] = table[listed]
     for pattern, changes in by_model(corrections.get("set", [])).items():
         names = [name for name in table if fnmatchcase(name, pattern)]
         if not names:
@@ -89,7 +93,7 @@ def extended(known: list[Entry], offered: list[Entry], today: date) -> list[Entr
     *earlier, last = past
     if len(offered_past) > len(past) and any(is_same(last, entry) for entry in offered_past):
         return offered
-    current = {key: value for key, value in offered_past[-1].items() if key != "from"}
+    current = undated(offered_past[-1])
     if is_same(last, current) or last.get("from") == today:
         # A source forgets the tiers of an old model, but old logs still have them.
         current = only(last, "from", "batch", "fast", "ultrafast", "regional") | current

@@ -90,9 +90,14 @@ impl Prices {
 
     /// The fullest form of a spelling that has a price, or else its plain form.
     fn closest_name(&self, spelling: &str) -> String {
+        let plain = model_name::normalize(spelling);
         let forms = [spelling.to_lowercase(), model_name::without_path(spelling)];
-        let priced = forms.into_iter().find(|form| self.get(form).is_some());
-        priced.unwrap_or_else(|| model_name::normalize(spelling))
+        // A user's price for `x` covers `x-latest` too, although the built-in table has the alias.
+        let is_users_alias = forms[1].ends_with("-latest") && self.is_added(&plain);
+        let is_priced = |form: &String| {
+            self.is_added(form) || (!is_users_alias && builtin::get(form).is_some())
+        };
+        forms.into_iter().find(is_priced).unwrap_or(plain)
     }
 
     /// The model and tier of a gateway's name such as `gpt-5.5-fast`. The ending is a tier only if
@@ -138,6 +143,10 @@ fn with_plain_names(mut models: BTreeMap<String, Model>) -> BTreeMap<String, Mod
     spellings.sort_by_key(String::len);
     for spelling in spellings {
         let model = models[&spelling].clone();
+        // `mistral-large-latest` has moved on from the model that is called `mistral-large`.
+        if spelling.ends_with("-latest") {
+            models.entry(model_name::without_path(&spelling)).or_insert(model.clone());
+        }
         models.entry(model_name::normalize(&spelling)).or_insert(model);
     }
     models

@@ -70,7 +70,7 @@ pub(super) fn parse(document: Document<'_>, known: &Prices) -> Result<BTreeMap<S
         });
     }
     let mut prices = with_plain_names(resold.clone());
-    prices.retain(|name, _| known.get(name).is_none());
+    prices.retain(|name, _| known.get(&known.resolve(name)).is_none());
     prices.extend(with_plain_names(first_hand).into_iter().chain(resold));
     Ok(prices)
 }

@@ -47,7 +47,7 @@ fn a_bad_provider_file_is_refused_with_its_line_and_cause() {
         ("[cache]\nslots = 4\nshort = 'soon'", ["own.toml:5", "not a length of time"]),
         ("[cache]\nmechanism = 'magic'", ["own.toml:4", "`automatic`"]),
         ("[cache]\nshort = '5m'", ["own.toml:3", "needs `slots`"]),
-        ("like = ['openia']", ["own.toml:3", "unknown provider `openia`"]),
+        ("like = ['openia']", ["own.toml:3", "`like`: unknown provider;"]),
         ("like = ['gemini']\n[[model]]\nnames = ['x']\nlong = '1h'", ["own.toml:4", "`long`"]),
         ("like = ['anthropic']\n[cache]\nshort = '2h'", ["own.toml:4", "shorter"]),
         ("", ["own.toml:1", "[cache]"]),

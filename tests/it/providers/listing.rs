@@ -26,7 +26,7 @@ fn a_model_is_found_by_any_spelling_and_shown_with_its_price_and_rules() {
         (&"anthropic".into(), &2_048.into())
     );
     let shown = run("models", "deepseek-v4-pro").stdout;
-    for part in ["before 2026-08-17", "off peak", "0.66", "checked 2026-12-25"] {
+    for part in ["before 2026-08-17", "off peak", "0.66", "Source, checked 20"] {
         assert!(shown.contains(part), "{part} is not in {shown}");
     }
 }
@@ -43,5 +43,5 @@ fn listings_fit_80_columns() {
 #[test]
 fn an_unknown_name_says_what_to_try() {
     assert!(refusal("providers", "antropic").contains("choose from anthropic, openai"));
-    assert!(refusal("models", "claude-opus-5-6").contains("--prices"));
+    assert!(refusal("models", "claude-opus-9").contains("--prices"));
 }

@@ -3,6 +3,7 @@
 mod files;
 mod listing;
 mod moves;
+mod prices;
 
 use serde_json::{Value, json};
 

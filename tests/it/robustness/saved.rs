@@ -53,10 +53,8 @@ fn logs_give_the_clean_totals() {
 #[test]
 fn strategy_and_price_files_give_the_clean_result() {
     let scratch = Scratch::new();
-    let files = [
-        ("--strategy", "src/strategy/presets/hermes.toml"),
-        ("--prices", "src/price/tables/anthropic.toml"),
-    ];
+    let files =
+        [("--strategy", "src/strategy/presets/hermes.toml"), ("--prices", "src/price/table.toml")];
     for (flag, clean) in files {
         let totals =
             |file: &Path| json(&format!("replay --demo support-bot {flag}"), file)["totals"].take();
