@@ -32,8 +32,8 @@ MAKERS = {
     "github_copilot": "mai",
 }
 # A model that its maker does not list takes its price from the first of these hosts that does.
+# OpenRouter comes late, because it lists the cheapest of its many routes.
 HOSTS = {
-    "openrouter": "OpenRouter",
     "fireworks_ai": "Fireworks",
     "fireworks": "Fireworks",
     "together_ai": "Together",
@@ -43,14 +43,16 @@ HOSTS = {
     "mistral": "Mistral",
     "bedrock_converse": "Bedrock",
     "cursor": "Cursor",
+    "openrouter": "OpenRouter",
     "opencode_go": "OpenCode",
     "vercel_ai_gateway": "Vercel",
     "deepinfra": "DeepInfra",
     "novita": "Novita",
 }
-# Tokens alone do not price these models, or the name is a variant that the product works out.
+# Tokens alone do not price these models, or they are trials, or the product works out the variant.
 LEFT_OUT = re.compile(
-    r"audio|image|tts|realtime|live|embed|ocr|transcribe|search|banana|experimental|beta|:(?!batch$)|\.ft-"
+    r"audio|image|tts|realtime|live|embed|ocr|transcribe|search|banana"
+    r"|experimental|beta|:(?!batch$)|\.ft-"
     r"|^(claude|gpt|gemini|o\d).*-(fast|batch|low|medium|high)$"
 )
 
@@ -107,7 +109,7 @@ def listed_by_makers(offers: list[Offer]) -> Table:
 
 
 def in_order(offers: list[Offer], sellers: list[str]) -> list[Offer]:
-    """The sellers' offers outside Bedrock's regions. A model's shortest spelling is its undated one."""
+    """The sellers' offers outside Bedrock's regions, with short and so undated spellings first."""
     chosen = [
         offer
         for offer in offers

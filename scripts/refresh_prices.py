@@ -166,7 +166,7 @@ def main() -> None:
     # Importing LiteLLM would fetch a newer table from the network, so only its file is read.
     package = importlib.metadata.distribution("litellm")
     path = package.locate_file("litellm/model_prices_and_context_window_backup.json")
-    litellm = json.loads(path.read_text(encoding="utf-8"))
+    litellm = json.loads(Path(str(path)).read_bytes())
     genai = as_json(importlib.import_module("genai_prices.data").providers)
     genai_version = importlib.metadata.version("genai-prices")
     source = f"LiteLLM {package.version} and genai-prices {genai_version}"

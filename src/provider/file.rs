@@ -98,7 +98,7 @@ impl ProviderFile {
         let own = file.cache.iter().map(|cache| (cache.span(), cache.get_ref()));
         let exceptions = file.exceptions.iter().map(|one| (one.span(), &one.get_ref().changes));
         for (span, changes) in own.chain(exceptions) {
-            // A key at a time, so that an error can quote its line.
+            // A key at a time, so that an error can name its line.
             for (key, value) in changes {
                 changed(&Rules::default(), &Table::from_iter([(key.clone(), value.clone())]))
                     .map_err(|error| document.error(line_of(key, span.start, document), &error))?;

@@ -266,11 +266,7 @@ fn a_wrong_file_gets_its_line_key_and_choices() {
         refusal(&format!("replay --{flag} {}", scratch.file("bad.toml", text).display()), &logs)
     };
     for (flag, text, parts) in [
-        (
-            "strategy",
-            "version = 1\n[[mark]]\nat = 'sytem'",
-            ["bad.toml:3:", "at = 'sytem'", "`endpoint`"],
-        ),
+        ("strategy", "version = 1\n[[mark]]\nat = 'sytem'", ["bad.toml:3:", "`at`", "`endpoint`"]),
         (
             "strategy",
             "version = 1\n[[place]]\nlayer = ['a']",

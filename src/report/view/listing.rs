@@ -132,7 +132,7 @@ fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
     let Period { batch, batch_read, fast, ultrafast, regional, marked_read, .. } = *entry.price;
     let factors = [
         ("batch", batch),
-        ("batch reads", batch_read),
+        ("batch reads", batch_read.filter(|&read| Some(read) != batch)),
         ("fast", fast),
         ("ultrafast", ultrafast),
         ("regional", regional),
