@@ -23,7 +23,7 @@ impl Prices {
         let mut notes = BTreeSet::new();
         let mut tiers = BTreeSet::new();
         for request in &trace.requests {
-            let Some(model) = models[request.route as usize] else { continue };
+            let Some(model) = models[request.route.index()] else { continue };
             let name = &*trace.route(request).model;
             let period = model.period(request.billed_at);
             notes.extend(period.note.as_deref().map(|note| (name, note)));
