@@ -78,9 +78,10 @@ fn possible_value(choice: &impl ToString) -> PossibleValue {
     PossibleValue::new(&*choice.to_string().leak())
 }
 
-/// The built-in providers and prices, and the prices in these files.
+/// The built-in providers and prices, the user's own, and the prices in these files.
 pub fn catalog(prices: &[PathBuf]) -> Result<Catalog> {
     let mut catalog = Catalog::default();
+    catalog.add_user_prices()?;
     prices.iter().try_for_each(|path| catalog.add_prices(path))?;
     Ok(catalog)
 }

@@ -10,6 +10,7 @@ mod layer;
 mod length_chains;
 mod request;
 pub(crate) mod stored;
+mod tariff;
 
 use std::sync::Arc;
 
@@ -22,7 +23,8 @@ pub(crate) use id::{RequestId, RouteId, ThreadId};
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
 pub(crate) use length_chains::ChainBuilder;
 pub use request::{Agent, Marker};
-pub(crate) use request::{Evidence, Markers, Request, Route, Tariff, Thread};
+pub(crate) use request::{Evidence, Markers, Request, Route, Thread};
+pub(crate) use tariff::Tariff;
 
 use crate::warning::Warning;
 
