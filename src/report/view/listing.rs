@@ -103,7 +103,7 @@ fn in_brief(entries: &[&ModelEntry<'_>], page: &mut Page) {
         "* Its price varies by date, hour, prompt size or host: `cachereplay models NAME` shows how.",
     );
     let sources: BTreeSet<String> = entries.iter().map(|entry| source(entry)).collect();
-    page.note(Vec::from_iter(sources).join("\n"));
+    page.note_lines(sources);
 }
 
 fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
