@@ -3,6 +3,7 @@
 //! A request log resends the whole prompt on every line. Lists of tools and messages are therefore
 //! stored as links keyed by a quick hash of their raw JSON, and only an unseen tail is parsed.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -56,6 +57,8 @@ pub(crate) struct ParsedBlock {
     pub marker: Option<Ttl>,
     pub holds: ContentFlags,
     pub place: Place,
+    /// The `type` of an item that no parser knows.
+    pub unknown_type: Option<Name>,
 }
 
 /// Where a block ends in the message, system prompt or list of tools that it was parsed from.
@@ -102,6 +105,7 @@ impl ParsedBlock {
             marker: None,
             holds: ContentFlags::default(),
             place: Place::Message,
+            unknown_type: None,
         }
     }
 
@@ -137,14 +141,18 @@ pub(crate) struct Body {
     pub settings: [Option<Arc<Fragment>>; 3],
     pub tools: List,
     pub system: List,
-    /// The part of `system` that the server keeps for requests that extend this one.
-    pub kept_system: List,
+    pub kept: KeptHead,
     /// Whether `system` only names content that the client had the server store beforehand.
     pub stored_system: bool,
     /// `None` where the log leaves the messages out.
     pub messages: Option<List>,
     /// Whether `messages` come after the parent's prompt and reply, which the server has kept.
     pub extends_parent: bool,
+    /// For such a call, the tools and instructions that its messages open with, and the rest. The
+    /// former are part of the head if it turns out that no message came before them.
+    pub opening: Option<(KeptHead, List)>,
+    /// Whether the call asks for no reply.
+    pub is_prewarm: bool,
     /// A marker on the request itself, for the last block that can carry one.
     pub top_marker: Option<Ttl>,
     /// The TTL of the breakpoint that some providers add themselves; `None` turns it off.
@@ -153,7 +161,52 @@ pub(crate) struct Body {
     pub keeps_thinking: bool,
 }
 
+/// What a server keeps of a call's head, for the calls that continue it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct KeptHead {
+    pub tools: List,
+    pub system: List,
+    /// In an Anthropic thread, whether its messages hold images or citations, which are settings too.
+    pub holds: ContentFlags,
+}
+
 impl Body {
+    /// Adds what the server kept of the parent's head, except where this call sent its own.
+    pub fn inherit(&mut self, parent: KeptHead, store: &ContentStore) {
+        for (whole, kept, inherited) in [
+            (&mut self.tools, &mut self.kept.tools, parent.tools),
+            (&mut self.system, &mut self.kept.system, parent.system),
+        ] {
+            if *kept == List::default() {
+                *whole = store.join(*whole, inherited);
+                *kept = inherited;
+            }
+        }
+        let own = self.kept.holds;
+        self.kept.holds = own.and(parent.holds);
+        for (level, line, is_missing) in [
+            (1, "citations=true\n", parent.holds.citations && !own.citations),
+            (2, "images=true\n", parent.holds.images && !own.images),
+        ] {
+            if is_missing {
+                let text = self.settings[level].as_ref().and_then(|it| it.content.text.as_deref());
+                self.settings[level] =
+                    store.settings_block(&[text.unwrap_or_default(), line].concat());
+            }
+        }
+    }
+
+    /// Makes a whole call of one that continues a prewarm without messages.
+    pub fn open_after(&mut self, prewarm: KeptHead, store: &ContentStore) {
+        let (own, messages) = self.opening.take().unzip();
+        let own = own.unwrap_or_default();
+        let tools = store.join(prewarm.tools, own.tools);
+        let system = store.join(prewarm.system, own.system);
+        self.inherit(KeptHead { tools, system, ..prewarm }, store);
+        self.messages = messages.or(self.messages);
+        self.extends_parent = false;
+    }
+
     /// The TTL of its last breakpoint.
     pub fn ttl(&self, store: &ContentStore) -> Ttl {
         self.last_marker(store).or(self.implicit).unwrap_or_default()
@@ -190,6 +243,7 @@ struct Stored {
     lists: HashMap<u128, List>,
     joined: HashMap<(List, List), List>,
     links: Vec<Link>,
+    unknown_types: BTreeSet<Name>,
 }
 
 impl Stored {
@@ -288,6 +342,26 @@ impl ContentStore {
         })
     }
 
+    /// A list with its markers taken off.
+    pub fn without_markers(&self, list: List) -> List {
+        let mut unmarked = list;
+        while let Some(link) = self.stored().link(unmarked)
+            && link.last_marker.is_some()
+        {
+            unmarked = link.before;
+        }
+        let (_, items) = self.items_after(list, |list| list == unmarked);
+        items.into_iter().fold(unmarked, |before, (list, parts)| {
+            let parts = parts.iter().map(|part| MarkedFragment { marker: None, ..part.clone() });
+            self.append(before, parts.collect(), self.holds(list))
+        })
+    }
+
+    /// The types of the items that no parser knew, in order of name.
+    pub fn unknown_types(&self) -> Vec<Name> {
+        self.stored().unknown_types.iter().cloned().collect()
+    }
+
     pub fn holds(&self, list: List) -> ContentFlags {
         self.stored().link(list).map(|link| link.holds).unwrap_or_default()
     }
@@ -356,6 +430,9 @@ impl ContentStore {
     fn item(&self, blocks: Vec<ParsedBlock>) -> Item {
         let holds =
             blocks.iter().fold(ContentFlags::default(), |holds, block| holds.and(block.holds));
+        for name in blocks.iter().filter_map(|block| block.unknown_type.clone()) {
+            self.stored().unknown_types.insert(name);
+        }
         if blocks.first().is_some_and(|first| first.opens == Boundary::Message) {
             let parts = blocks
                 .iter()

@@ -30,7 +30,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 pub(crate) use body::{PlacedBlock, RawBody};
-pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragment, Place};
+pub(crate) use content_store::{
+    Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, Place,
+};
 use json::Keys;
 use rayon::prelude::*;
 use record::{BadLines, Refusal};

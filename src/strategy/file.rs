@@ -34,6 +34,7 @@ pub(crate) const PRESETS: &[(&str, &str)] = presets![
     "hermes-direct",
     "hermes-micro",
     "claude-code",
+    "codex",
     "opencode",
     "openclaw",
     "pi",

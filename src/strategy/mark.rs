@@ -22,6 +22,9 @@ pub(super) struct Mark {
     /// Whether a message that opens with a scaffold is marked at the end of that instead.
     #[serde(default)]
     scaffold: bool,
+    /// Whether a message with text and tool calls is marked at the end of its text.
+    #[serde(default)]
+    before_calls: bool,
     /// Whether only messages with content of their own can carry a marker.
     #[serde(default)]
     envelope: bool,
@@ -54,9 +57,11 @@ impl Mark {
             Some("`at = \"layer\"` and the key `layer` go together")
         } else if self.changes.is_some() && self.at != Spot::Stable {
             Some("`changes` goes with `at = \"stable\"`")
-        } else if !in_messages && (self.take.is_some() || self.scaffold || self.envelope) {
+        } else if !in_messages
+            && (self.take.is_some() || self.scaffold || self.before_calls || self.envelope)
+        {
             Some(
-                "`take`, `scaffold` and `envelope` go with `at` = message, human, result or endpoint",
+                "`take`, `scaffold`, `before_calls` and `envelope` go with `at` = message, human, result or endpoint",
             )
         } else {
             None
@@ -74,13 +79,19 @@ impl Mark {
             .take_while(|message| self.at != Spot::Result || message.kind != Kind::Human)
             .filter(|message| self.takes(message))
             .filter(move |message| !envelope || (message.has_content && message.end.is_some()))
-            .map(|message| message.scaffold.filter(|_| self.scaffold).or(message.end));
+            .map(|message| self.place_in(&message));
         // As in Hermes, a message that can carry no marker still counts towards `take`. If all of
         // the newest are such, the first older one that can carry a marker gets it.
         let count = self.take.unwrap_or(1).min(free);
         let first = places.by_ref().enumerate().find_map(|(passed, at)| Some((passed, at?)));
         let more = first.map_or(0, |(passed, _)| count.saturating_sub(passed + 1));
         first.map(|(_, at)| at).into_iter().chain(places.take(more).flatten()).take(count)
+    }
+
+    fn place_in(&self, message: &Message) -> Option<Prefix> {
+        let scaffold = if self.scaffold { message.scaffold } else { None };
+        let text_end = if self.before_calls { message.text_end } else { None };
+        scaffold.or(text_end).or(message.end)
     }
 
     fn takes(&self, message: &Message) -> bool {

@@ -9,6 +9,8 @@ pub(super) struct Message {
     pub kind: Kind,
     /// Its last block that can carry a marker.
     pub end: Option<Prefix>,
+    /// Its last such block that is no tool call.
+    pub text_end: Option<Prefix>,
     pub scaffold: Option<Prefix>,
     /// Whether it holds more than tool calls and thinking.
     pub has_content: bool,
@@ -40,6 +42,7 @@ impl<'a> Messages<'a> {
             let message = found.get_or_insert(Message {
                 kind: block.kind,
                 end: None,
+                text_end: None,
                 scaffold: None,
                 has_content: false,
                 is_endpoint: false,
@@ -51,7 +54,10 @@ impl<'a> Messages<'a> {
             } else {
                 block.kind
             };
-            message.end = message.end.or((block.carry != Markable::No).then_some(at));
+            if block.carry != Markable::No {
+                message.end.get_or_insert(at);
+                message.text_end = message.text_end.or((block.kind != Kind::ToolUse).then_some(at));
+            }
             message.scaffold = message.scaffold.or(self.is_scaffold(block).then_some(at));
             message.has_content |= !matches!(block.kind, Kind::ToolUse | Kind::Thinking)
                 && block.carry != Markable::Envelope;

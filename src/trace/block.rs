@@ -78,7 +78,7 @@ impl Block {
 pub(crate) struct Content {
     pub digest: Digest,
     pub bytes: usize,
-    /// A tool's name, or the name that a layered log gave.
+    /// A tool's name, the name that a layered log gave, or [`Content::COMPACTION`].
     pub label: Option<Name>,
     /// Kept for tools, settings and the system prompt, and for the history only when asked.
     pub text: Option<Box<str>>,
@@ -87,6 +87,9 @@ pub(crate) struct Content {
 impl Content {
     /// What the text of a layer begins with when a log gives only its hash.
     pub const GIVEN_HASH: &str = "sha:";
+
+    /// The label of an item that stands for a compacted history.
+    pub const COMPACTION: &str = "compaction";
 
     /// The hash that a log gave in place of the text.
     pub fn given_hash(&self) -> Option<&str> {

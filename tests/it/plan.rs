@@ -206,3 +206,19 @@ fn markers_are_taken_off_tool_calls_but_not_out_of_a_schema() {
     assert_eq!(planned["tools"], body["tools"]);
     assert_eq!(planned["messages"][0]["tool_calls"], json!([{"id": "1"}]));
 }
+
+#[test]
+fn hermes_marks_the_text_before_a_call_and_openclaw_passes_over_its_own_context() {
+    let body = json!({"max_tokens": 9, "messages": [
+        {"role": "user", "content": [text("Go.")]},
+        {"role": "assistant", "content": [text("Reading."), {"type": "tool_use", "id": "1"}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1"}]},
+        {"role": "user", "content": [text("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>")]},
+    ]});
+    let is_marked = |strategy: &str, message: usize| {
+        let planned = plan(&format!("--strategy {strategy}"), &body);
+        planned["messages"][message]["content"][0]["cache_control"].is_object()
+    };
+    assert!(is_marked("hermes", 1));
+    assert_eq!([0, 1, 2, 3].map(|at| is_marked("openclaw", at)), [true, false, true, false]);
+}

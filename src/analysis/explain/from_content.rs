@@ -164,7 +164,11 @@ impl Comparison {
         let model = from_usage::model(pair.new, pair.old, context);
         let only_history = model.is_none() && self.head.is_none();
         let of_head = self.head.as_ref().map(|head| head.finding.clone());
-        let changes = [model, of_head, self.history.as_ref().map(|it| it.finding.clone())];
+        let mut changes = [model, of_head, self.history.as_ref().map(|it| it.finding.clone())];
+        // A client that compacts rebuilds its head too, so the compaction comes first.
+        if context.request(pair.new).compacted {
+            changes.swap(1, 2);
+        }
         let change = Finding::first_of(changes.into_iter().flatten());
         let diagnosis = match change.and_then(|change| self.loss(change, only_history, context)) {
             None if only_history => intact(pair, context),

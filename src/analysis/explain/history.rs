@@ -35,6 +35,13 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
     }
     let is_shorter = chains.length(tip) < chains.length(old_tip).times(COMPACTED);
     let found = |cause, detail: &str| Finding::new(cause, detail).within(HISTORY);
+    if pair.continues
+        && context.request(pair.new).compacted
+        && chains.block_at(tip).content.is_some()
+    {
+        let finding = found(Cause::Compaction, "the client compacted");
+        return Some(Rewrite { finding, ends: None, rejoins: true });
+    }
     if chains.block_at(tip).content.is_none() && chains.block_at(old_tip).content.is_none() {
         let finding = match context.request(pair.new).compacted || is_shorter {
             true => found(Cause::Compaction, "the history was replaced by a shorter one"),

@@ -15,7 +15,7 @@ use crate::trace::{
 const SCAFFOLD_BYTES: usize = 1_024;
 
 /// A hash of a run of pieces, and of how they stand in their message.
-fn extend_key(key: u128, fragment: &Fragment) -> u128 {
+pub(super) fn extend_key(key: u128, fragment: &Fragment) -> u128 {
     let digest = u128::from_le_bytes(std::array::from_fn(|index| fragment.content.digest.0[index]));
     let role =
         (fragment.kind as u128) << 8 | (fragment.opens as u128) << 4 | fragment.carry as u128;

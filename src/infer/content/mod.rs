@@ -1,6 +1,7 @@
 //! Prefixes for logs that hold request bodies. They are exact; only their sizes need the bills.
 
 mod blocks;
+mod continued;
 mod history;
 mod layers;
 mod naming;
@@ -18,7 +19,7 @@ pub(crate) use naming::LayerRules;
 use super::Context;
 use crate::error::Result;
 use crate::provider::Rules;
-use crate::read::{Body, ContentStore, List};
+use crate::read::{Body, ContentStore};
 use crate::text::plural;
 use crate::trace::{
     Block, BlockId, Chains, Kind, Markable, Marker, Markers, Node, Prefix, Request, Trace,
@@ -43,11 +44,13 @@ pub(super) fn build(
         return Ok(());
     }
     let store = context.store;
+    continued::complete(trace, bodies, store);
     let continues = threads::find(trace, bodies, store);
     if context.bills_only {
         return Ok(());
     }
-    inherit_system(trace, bodies, store);
+    continued::inherit_heads(trace, bodies, store);
+    trace.warnings.extend(unknown_items(store));
     let bodies = &*bodies;
     let mut blocks = Blocks::new(bodies.iter().filter_map(|(_, body)| body.messages), store);
     let mut layouts = layers::discover(trace, bodies, &continues, store, context.layers);
@@ -145,16 +148,18 @@ pub(super) fn build(
     sizes::fit(trace, bodies, context.catalog)
 }
 
-/// Gives a request that extends its parent the opening messages that the server kept.
-fn inherit_system(trace: &Trace, bodies: &mut [(usize, Box<Body>)], store: &ContentStore) {
-    let mut kept: HashMap<usize, List> = HashMap::default();
-    for (index, body) in bodies {
-        let parent = trace.requests[*index].parent.filter(|_| body.extends_parent);
-        if let Some(&inherited) = parent.and_then(|parent| kept.get(&(parent as usize))) {
-            (body.system, body.kept_system) = (store.join(body.system, inherited), inherited);
-        }
-        kept.insert(*index, body.kept_system);
-    }
+/// Names the kinds of item that no parser knew. A name that is no plain word could be any text.
+fn unknown_items(store: &ContentStore) -> Option<Warning> {
+    let is_word = |name: &str| {
+        name.len() <= 40 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+    };
+    let unknown = store.unknown_types();
+    let words = unknown.iter().filter(|name| is_word(name)).take(3);
+    let names: String = words.map(|name| format!(" `{name}`")).collect();
+    let message = format!(
+        "some prompts hold items of an unknown type{names}. They count as the model's text, so replays may be off; bills are not"
+    );
+    (!unknown.is_empty()).then(|| Warning::new(WarningKind::FormatDrift, message))
 }
 
 /// Whether a history that the log leaves out has lost half its size, and so cannot be the parent's

@@ -1,11 +1,11 @@
 //! Which request each body continues, judged by its messages alone: a changed system prompt or tool
 //! list breaks the cache, not the conversation.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::blocks::key_of;
 use crate::read::{Body, ContentStore, List};
-use crate::trace::{Agent, Boundary, Kind, Name, Numbering, Thread, Trace};
+use crate::trace::{Agent, Boundary, Content, Kind, Name, Numbering, Thread, Trace};
 
 #[derive(Clone, Copy)]
 struct EarlierRequest {
@@ -22,8 +22,20 @@ struct Place {
     messages: usize,
     /// Whether a person has the last word, system messages aside.
     turn: bool,
+    /// A hash of the last message that a person wrote.
+    human: Option<u128>,
+    compaction: Option<Compaction>,
     /// The latest request whose messages began in this way.
     latest: Option<EarlierRequest>,
+}
+
+/// An item that stands for a compacted history.
+#[derive(Clone, Copy)]
+struct Compaction {
+    key: u128,
+    /// Clients keep the person's messages before the item, and the last of them shows which
+    /// conversation was compacted.
+    after_human: Option<u128>,
 }
 
 /// The messages of all requests, as a tree for each thread that the log names.
@@ -34,6 +46,9 @@ struct Conversations {
     ends: HashMap<(u32, List), Option<usize>>,
     /// The latest request to end in each two messages.
     endings: HashMap<(u32, [u128; 2]), usize>,
+    /// The latest request in which each message was the last that a person wrote.
+    answering: HashMap<(u32, u128), usize>,
+    compactions: HashSet<(u32, u128)>,
 }
 
 impl Conversations {
@@ -49,9 +64,24 @@ impl Conversations {
                     kind => kind == Kind::Human,
                 };
                 let key = key_of(message);
+                let mut human = before.and_then(|before| before.human);
+                let mut compaction = before.and_then(|before| before.compaction);
+                if message[0].fragment.content.label.as_deref() == Some(Content::COMPACTION) {
+                    compaction = Some(Compaction { key, after_human: human });
+                } else if message[0].fragment.kind == Kind::Human {
+                    human = Some(key);
+                }
                 end = Some(*self.after.entry((thread, end, key)).or_insert_with(|| {
                     let messages = before.map_or(0, |before| before.messages) + 1;
-                    self.places.push(Place { before: end, key, messages, turn, latest: None });
+                    self.places.push(Place {
+                        before: end,
+                        key,
+                        messages,
+                        turn,
+                        human,
+                        compaction,
+                        latest: None,
+                    });
                     self.places.len() - 1
                 }));
             }
@@ -73,6 +103,17 @@ impl Conversations {
             at = place.before;
         }
         found
+    }
+
+    /// Notes a request. If it is the first to hold some compaction item, returns the request whose
+    /// history the item replaced.
+    fn compacted(&mut self, thread: u32, end: Option<usize>, index: usize) -> Option<usize> {
+        let Place { human, compaction, .. } = self.places[end?];
+        let new = compaction.filter(|item| self.compactions.insert((thread, item.key)));
+        let replaced =
+            new.and_then(|item| self.answering.get(&(thread, item.after_human?)).copied());
+        self.answering.extend(human.map(|key| ((thread, key), index)));
+        replaced
     }
 
     /// Each message with the one before it, from `end` back.
@@ -109,8 +150,8 @@ pub(super) fn find(
             .map(|end| conversations.places[end])
             .map_or((0, true), |end| (end.messages, end.turn));
         // What follows a stored conversation, such as "yes", says nothing of which one that is.
-        let found = conversations
-            .visit(end.filter(|_| !body.extends_parent), EarlierRequest { index, messages });
+        let whole_end = if body.extends_parent { None } else { end };
+        let found = conversations.visit(whole_end, EarlierRequest { index, messages });
         let is_latest = |&other: &usize| latest.get(&trace.requests[other].thread) == Some(&other);
         let same_conversation = found.filter(|&(shared, earlier)| {
             // Longer, but with something changed on the way: an edit, not another conversation.
@@ -125,10 +166,13 @@ pub(super) fn find(
             conversations.endings.extend(ending.map(|pair| ((logged, pair), index)));
         }
         let linked = trace.requests[index].parent.map(|parent| parent as usize);
-        let continued = linked.or(same_conversation);
+        let compacted = conversations.compacted(logged, end, index);
+        let continued = linked.or(compacted).or(same_conversation);
         let in_order = has_session || body.messages.is_none();
-        let parent = continued.or(latest.get(&logged).copied().filter(|_| in_order));
-        continues.push(continued.is_some() || body.messages.is_none());
+        let previous = if in_order { latest.get(&logged).copied() } else { None };
+        let parent = continued.or(previous);
+        // A client may rebuild its system prompt when it compacts, as at the start of a session.
+        continues.push((continued.is_some() && compacted.is_none()) || body.messages.is_none());
 
         let thread = match parent {
             _ if has_session => logged,
@@ -152,14 +196,18 @@ pub(super) fn find(
 
         let is_repeat = found.is_some_and(|(shared, _)| shared == messages);
         let start = trace.requests[index].start;
-        if let Some(parent) = continued.filter(|_| !is_repeat) {
-            // It holds its parent's reply, so that reply had come.
+        if let Some(parent) = continued
+            && !is_repeat
+        {
+            // The request holds its parent's reply, so that reply had come by its start.
             let parent = &mut trace.requests[parent];
-            (parent.first_token, parent.end) =
-                (parent.first_token.min(start), parent.end.min(start));
+            parent.first_token = parent.first_token.min(start);
+            parent.end = parent.end.min(start);
         }
         let request = &mut trace.requests[index];
-        (request.parent, request.thread) = (parent.map(|parent| parent as u32), thread);
+        request.parent = parent.map(|parent| parent as u32);
+        request.thread = thread;
+        request.compacted |= compacted.is_some();
         request.turn = turn;
     }
     drop_unused_threads(trace);

@@ -11,6 +11,10 @@ use crate::read::json::ParseError;
 use crate::trace::{Boundary, Kind, Markable};
 use crate::units::Ttl;
 
+/// OpenClaw ends each request with a message that opens thus. It has the user's role, but no person
+/// wrote it, and the next request drops it.
+const OPENCLAW_CONTEXT: &str = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT";
+
 /// Adds a system or developer message that is part of the system prompt.
 pub(super) fn add_instruction(
     mut message: Value,
@@ -78,6 +82,14 @@ pub(super) fn add(
     if let Some(function) = message.get("function_call").filter(|call| call.is_object()) {
         blocks.push(content::tool_call(&Value::Null, function, next_boundary(blocks)));
     }
-    content::mark_last(marker, role, blocks);
+    // A system message without content only changes a setting, such as the effort.
+    if role != Kind::System || marker.is_some() {
+        content::mark_last(marker, role, blocks);
+    }
+    if let [only] = &mut blocks[..]
+        && only.text.starts_with(OPENCLAW_CONTEXT)
+    {
+        only.kind = Kind::Other;
+    }
     Ok(())
 }

@@ -19,8 +19,8 @@ use section::{Section, Sections};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::content_store::{Body, ContentStore, List};
-use super::json::{ParseError, Text};
+use super::content_store::{Body, ContentStore, KeptHead, List};
+use super::json::{Keys, ParseError, Text};
 use super::raw::Raw;
 use crate::units::Ttl;
 
@@ -49,6 +49,10 @@ pub(crate) struct RawBody<'a> {
     conversation: Option<Value>,
     #[serde(rename = "cachedContent", alias = "cached_content")]
     cached_content: Option<Raw<'a>>,
+    /// `false` where a call only prepares a WebSocket for the next.
+    generate: Option<Value>,
+    /// Where Codex names its session and thread.
+    client_metadata: Option<Raw<'a>>,
 
     cache_control: Option<Value>,
     prompt_cache_key: Option<Value>,
@@ -129,21 +133,38 @@ pub(crate) fn parse(
     model: &str,
     store: &ContentStore,
 ) -> Result<Body, ParseError> {
-    let Sections { tools, system, opening, history } = raw.read_sections(|section| {
-        let Section { syntax, items, .. } = section;
-        store.list(syntax, items, |item, blocks| syntax.parse(item, blocks))
-    })?;
+    let lists = |left_out| {
+        raw.read_sections(left_out, |Section { syntax, items, .. }| {
+            store.list(syntax, items, |item, blocks| syntax.parse(item, blocks))
+        })
+    };
+    let input_head = |sections: &Sections<List>| KeptHead {
+        tools: sections.tool_items,
+        system: sections.opening,
+        ..KeptHead::default()
+    };
+    let sections = lists(raw.is_continued())?;
+    let whole = KeptHead {
+        tools: store.join(sections.tools, sections.tool_items),
+        system: store.join(sections.system, sections.opening),
+        holds: store.holds(sections.history),
+    };
+    let as_first_call =
+        if raw.is_continued() && raw.is_responses() { Some(lists(false)?) } else { None };
     let has_messages = raw.messages.is_some() || raw.contents.is_some() || raw.is_responses();
     let is_explicit = raw.prompt_cache_options.as_ref().is_some_and(|it| it["mode"] == "explicit");
     let edits = raw.context_management.as_ref().and_then(|all| all["edits"].as_array());
     Ok(Body {
-        settings: settings::of(raw, model, store.holds(history), store),
-        tools,
-        system: store.join(system, opening),
-        kept_system: if raw.is_responses() { opening } else { List::default() },
+        settings: settings::of(raw, model, whole.holds, store),
+        tools: whole.tools,
+        system: whole.system,
+        // An Anthropic thread keeps the whole head. OpenAI keeps the input items and nothing else.
+        kept: if raw.thread.is_some() { whole } else { input_head(&sections) },
         stored_system: raw.has_stored_system(),
-        messages: has_messages.then_some(history),
+        messages: has_messages.then_some(sections.history),
         extends_parent: raw.is_continued(),
+        opening: as_first_call.map(|sections| (input_head(&sections), sections.history)),
+        is_prewarm: raw.is_prewarm(),
         top_marker: raw.top_marker()?,
         implicit: if is_explicit { None } else { Some(raw.ttl()?) },
         keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
@@ -170,8 +191,23 @@ impl RawBody<'_> {
     }
 
     /// The stored conversation that the server puts before these messages.
-    pub fn conversation(&self) -> Option<&str> {
+    fn conversation(&self) -> Option<&str> {
         self.conversation.as_ref().and_then(|named| named.get("id").unwrap_or(named).as_str())
+    }
+
+    /// The session that the body names, and its thread if that is not the main one.
+    pub fn session(&self) -> (Option<Text<'_>>, Option<Text<'_>>) {
+        let metadata = self.client_metadata.map(|raw| Keys::of(raw.0)).unwrap_or_default();
+        let session = metadata.text("session_id");
+        let thread = metadata
+            .text("thread_id")
+            .filter(|id| session.as_deref().is_some_and(|main| main != &**id));
+        (self.conversation().map(|id| Text(id.into())).or(session), thread)
+    }
+
+    fn is_prewarm(&self) -> bool {
+        self.generate == Some(Value::Bool(false))
+            || self.prompt_cache_options.as_ref().is_some_and(|options| options["prewarm"] == true)
     }
 
     /// The marker on the request itself.

@@ -7,12 +7,15 @@ use super::{Items, RawBody, content, gemini, messages, responses, tools};
 use crate::read::content_store::{ParsedBlock, Place};
 use crate::read::json::{Keys, ParseError};
 use crate::read::raw::Raw;
+use crate::trace::Kind;
 use crate::units::Ttl;
 
 /// How an item of a section is written. A `Ttl` is that of a breakpoint which names none.
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Syntax {
     Tools,
+    /// An item that opens the input with tools.
+    ToolsItem,
     System,
     /// A system or developer message that opens the conversation.
     Instruction(Ttl),
@@ -28,6 +31,7 @@ impl Syntax {
         let item: Value = item.parse()?;
         match self {
             Syntax::Tools => tools::add(item, blocks),
+            Syntax::ToolsItem => responses::add_tools(item, blocks),
             Syntax::System => content::add_system(item, Ttl::Short, blocks),
             Syntax::Instruction(ttl) => messages::add_instruction(item, ttl, blocks),
             Syntax::Message(ttl) => messages::add(item, ttl, blocks),
@@ -58,6 +62,7 @@ impl<'a> Section<'a> {
 /// What was made of each section of a body, in prompt order.
 pub(super) struct Sections<T> {
     pub tools: T,
+    pub tool_items: T,
     /// The system prompt that has a key of its own.
     pub system: T,
     /// The system and developer messages that the conversation opens with.
@@ -77,13 +82,16 @@ pub(crate) struct PlacedBlock {
 impl RawBody<'_> {
     /// Every block of the head, and every block of the history.
     pub fn placed_blocks(&self) -> Result<(Vec<PlacedBlock>, Vec<PlacedBlock>), ParseError> {
-        let Sections { tools, system, opening, history } = self.read_sections(placed_blocks)?;
-        Ok(([tools, system, opening].into_iter().flatten().collect(), history))
+        let Sections { tools, tool_items, system, opening, history } =
+            self.read_sections(self.is_continued(), placed_blocks)?;
+        Ok(([tools, tool_items, system, opening].into_iter().flatten().collect(), history))
     }
 
-    /// Runs `read` on each section. The dialect shows in the key that holds the conversation.
+    /// Runs `read` on each section. The dialect shows in the key that holds the conversation. If
+    /// earlier messages are `left_out`, all of those here are history.
     pub(super) fn read_sections<T>(
         &self,
+        left_out: bool,
         read: impl Fn(Section<'_>) -> Result<T, ParseError>,
     ) -> Result<Sections<T>, ParseError> {
         let ttl = self.ttl()?;
@@ -95,21 +103,26 @@ impl RawBody<'_> {
             ("/messages", &self.messages, Syntax::Message(ttl))
         };
         let items = conversation.as_ref().map(Items::raw).unwrap_or_default();
-        let may_open_with_instructions = match syntax {
-            Syntax::Message(_) => self.system.is_none(),
-            Syntax::ResponsesItem(_) => !self.is_continued(),
-            _ => false,
-        };
-        let instructions =
-            items.iter().take_while(|item| may_open_with_instructions && is_instruction(item));
-        let (opening, history) = items.split_at(instructions.count());
+        let may_open_with_head = !left_out
+            && match syntax {
+                Syntax::Message(_) => self.system.is_none(),
+                Syntax::ResponsesItem(_) => true,
+                _ => false,
+            };
+        let parts = items.iter().map_while(|item| may_open_with_head.then(|| head_part(item))?);
+        let parts: Vec<Kind> = parts.collect();
+        let tools = parts.iter().take_while(|&&kind| kind == Kind::Tool).count();
+        let instructions = parts[tools..].iter().take_while(|&&kind| kind == Kind::System).count();
+        let (tool_items, rest) = items.split_at(tools);
+        let (opening, history) = rest.split_at(instructions);
         let messages =
             |syntax, items, first| Section { syntax, items, key, first_message: Some(first) };
         Ok(Sections {
             tools: read(self.tools_section())?,
+            tool_items: read(messages(Syntax::ToolsItem, tool_items, 0))?,
             system: read(self.system_section())?,
-            opening: read(messages(Syntax::Instruction(ttl), opening, 0))?,
-            history: read(messages(syntax, history, opening.len()))?,
+            opening: read(messages(Syntax::Instruction(ttl), opening, tool_items.len()))?,
+            history: read(messages(syntax, history, items.len() - history.len()))?,
         })
     }
 
@@ -135,8 +148,13 @@ impl RawBody<'_> {
     }
 }
 
-fn is_instruction(item: &Raw<'_>) -> bool {
-    matches!(Keys::of(item.0).text("role").as_deref(), Some("system" | "developer"))
+/// Which part of the head an item is, if it comes before all other messages.
+fn head_part(item: &Raw<'_>) -> Option<Kind> {
+    let keys = Keys::of(item.0);
+    if keys.text("type").as_deref() == Some(responses::TOOLS_ITEM) {
+        return Some(Kind::Tool);
+    }
+    matches!(keys.text("role").as_deref(), Some("system" | "developer")).then_some(Kind::System)
 }
 
 fn placed_blocks(section: Section<'_>) -> Result<Vec<PlacedBlock>, ParseError> {
@@ -149,7 +167,8 @@ fn placed_blocks(section: Section<'_>) -> Result<Vec<PlacedBlock>, ParseError> {
             placed.clear();
         }
         let message = section.first_message.map(|first| format!("{key}/{}", first + index));
-        let content = message.as_ref().map_or(key.to_owned(), |at| format!("{at}/content"));
+        let inside = if matches!(section.syntax, Syntax::ToolsItem) { "tools" } else { "content" };
+        let content = message.as_ref().map_or(key.to_owned(), |at| format!("{at}/{inside}"));
         for block in blocks {
             let pointer = match block.place {
                 Place::Message => message.clone().unwrap_or(key.to_owned()),

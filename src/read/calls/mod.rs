@@ -10,6 +10,7 @@ mod request_log;
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -17,7 +18,8 @@ use super::body::{self, RawBody, Reply};
 use super::json::{self, ParseError};
 use super::record::{Names, Refusal};
 use super::{
-    Body, ContentStore, Context, Format, Input, Log, Parent, Prompt, Record, documents, lines,
+    Body, ContentStore, Context, Format, Input, KeptHead, List, Log, Parent, Prompt, Record,
+    documents, lines,
 };
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::{Time, Ttl};
@@ -59,15 +61,37 @@ struct Calls<'a> {
 enum Event {
     Call(Box<Record>),
     Failure,
+    /// The id of a call that sent nothing and was billed nothing.
+    EmptyPrewarm(Box<str>),
 }
 
-impl Event {
-    fn add_to(self, log: &mut Log, line: u64) {
+/// Gathers a file's events, in the order of its lines.
+struct LogBuilder<'a> {
+    store: &'a ContentStore,
+    log: Log,
+    empty_prewarms: HashSet<Box<str>>,
+}
+
+impl<'a> LogBuilder<'a> {
+    fn new(store: &'a ContentStore) -> LogBuilder<'a> {
+        LogBuilder { store, log: Log::default(), empty_prewarms: HashSet::default() }
+    }
+
+    fn add(&mut self, event: Event, line: u64) {
         const FAILED: &str =
             "calls that failed are left out, since they are neither billed nor cached";
-        match self {
-            Event::Call(record) => log.records.push(Record { line, ..*record }),
-            Event::Failure => log.warn(Warning::new(WarningKind::FailedCalls, FAILED)),
+        match event {
+            Event::Call(mut record) => {
+                if let (Parent::Id(id), Prompt::Body(body)) = (&record.parent, &mut record.prompt)
+                    && self.empty_prewarms.contains(id)
+                {
+                    body.open_after(KeptHead::default(), self.store);
+                    record.parent = Parent::Previous;
+                }
+                self.log.records.push(Record { line, ..*record });
+            }
+            Event::Failure => self.log.warn(Warning::new(WarningKind::FailedCalls, FAILED)),
+            Event::EmptyPrewarm(id) => drop(self.empty_prewarms.insert(id)),
         }
     }
 }
@@ -127,7 +151,9 @@ impl<'c> Calls<'c> {
             return self.add_failure();
         }
         if thread.session.is_empty() {
-            thread.session = self.names.optional(request.conversation()).unwrap_or_default();
+            let (session, branch) = request.session();
+            thread.session = self.names.optional(session).unwrap_or_default();
+            thread.branch = thread.branch.or(self.names.optional(branch));
         }
         let in_url = url.and_then(endpoint::model);
         let spellings =
@@ -137,6 +163,14 @@ impl<'c> Calls<'c> {
         let body = amend(body::parse(&request, &model, self.store).map_err(within("request"))?)?;
         let ttl = body.as_ref().map_or(Ttl::Short, |body| body.ttl(self.store));
         let bills = reply.bills(ttl).map_err(within("usage"))?;
+        let sent_nothing = |body: &Body| {
+            let lists = [body.kept.tools, body.kept.system, body.messages.unwrap_or_default()];
+            body.is_prewarm && !body.extends_parent && lists == [List::default(); 3]
+        };
+        if bills.own.is_none() && body.as_ref().is_some_and(sent_nothing) {
+            self.events.extend(reply.id.map(Event::EmptyPrewarm));
+            return Ok(());
+        }
         let fell_back = bills.fallback.is_some();
         let model = bills.fallback.unwrap_or(model);
         let record = Record {
@@ -182,10 +216,9 @@ fn read(
         calls.events.into_iter().for_each(|event| sink.push(event));
         outcome
     };
-    let mut log = Log::default();
-    log.bad_lines =
-        lines::each_event(input, parse_line, |line, event| event.add_to(&mut log, line));
-    log
+    let mut builder = LogBuilder::new(context.store);
+    let bad_lines = lines::each_event(input, parse_line, |line, event| builder.add(event, line));
+    Log { bad_lines, ..builder.log }
 }
 
 /// Each value of a document, or each item of one that is a list.
@@ -211,7 +244,7 @@ fn read_document(
         Ok(document) => document,
         Err(cause) => return Log::refused(Refusal::Unreadable(cause.to_string())),
     };
-    let mut log = Log::default();
+    let mut builder = LogBuilder::new(context.store);
     let names = &mut Names::default();
     let mut entries = Vec::new();
     let outcome = split(&document, &mut entries);
@@ -223,12 +256,12 @@ fn read_document(
         counted = start;
         let mut calls = Calls::new(context, names);
         if let Err(bad) = parse(entry, &mut calls) {
-            log.bad_lines.add(line, bad.unplaced().reason);
+            builder.log.bad_lines.add(line, bad.unplaced().reason);
         }
-        calls.events.into_iter().for_each(|event| event.add_to(&mut log, line));
+        calls.events.into_iter().for_each(|event| builder.add(event, line));
     }
     if let Err(bad) = outcome {
-        log.bad_lines.stopped = Some((line, bad.reason));
+        builder.log.bad_lines.stopped = Some((line, bad.reason));
     }
-    log
+    builder.log
 }

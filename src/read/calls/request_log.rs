@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Call, Calls, claude_trace};
 use crate::read::body::{RawBody, Reply};
 use crate::read::content_store::{
-    Body, ContentFlags, ContentStore, List, MarkedFragment, ParsedBlock,
+    Body, ContentFlags, ContentStore, KeptHead, List, MarkedFragment, ParsedBlock,
 };
 use crate::read::json::{ParseError, Text};
 use crate::read::raw::Raw;
@@ -74,7 +74,8 @@ fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let Some(layers) = line.layers else { return calls.add(call) };
     calls.add_with(call, |body| {
         let system = in_place_of(body.system, store.list("layers", &layers, layer)?, store);
-        Ok(Some(Body { system, kept_system: List::default(), ..body }))
+        let kept = KeptHead { system: List::default(), ..body.kept };
+        Ok(Some(Body { system, kept, ..body }))
     })
 }
 

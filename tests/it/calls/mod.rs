@@ -3,7 +3,9 @@
 mod advice;
 mod anthropic;
 mod captures;
+mod clients;
 mod containers;
+mod continued;
 mod dialects;
 
 use serde_json::{Value, json};
