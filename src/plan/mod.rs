@@ -54,6 +54,7 @@ impl Planner<'_> {
             return Vec::new();
         }
         let unmarked = Outline {
+            request: None,
             chains: &prompt.chains,
             layers: &prompt.layers,
             prompt: prompt.end,

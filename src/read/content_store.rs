@@ -142,6 +142,10 @@ pub(crate) struct Body {
     pub tools: List,
     pub system: List,
     pub kept: KeptHead,
+    /// Whether `system` opens with top-level `instructions`, which come before the kept part.
+    pub has_instructions: bool,
+    /// Whether it has `messages`, as a request to Chat Completions or to Anthropic does.
+    pub is_chat: bool,
     /// Whether `system` only names content that the client had the server store beforehand.
     pub stored_system: bool,
     /// `None` where the log leaves the messages out.

@@ -25,7 +25,7 @@ pub(super) fn complete(trace: &Trace, bodies: &mut [(usize, Box<Body>)], store: 
         return;
     }
     let sessions = trace.number_threads(|thread| &thread.session);
-    let session = |index: usize| sessions[trace.requests[index].thread as usize];
+    let session = |index: usize| sessions[trace.requests[index].thread.index()];
     let mut replies = Replies::default();
     for (index, body) in bodies.iter().filter(|(_, body)| !body.extends_parent) {
         replies.inputs_of(session(*index), body.messages.unwrap_or_default(), store);
@@ -33,8 +33,7 @@ pub(super) fn complete(trace: &Trace, bodies: &mut [(usize, Box<Body>)], store: 
     for at in 0..bodies.len() {
         let (earlier, [(index, body), ..]) = bodies.split_at_mut(at) else { continue };
         let Some(parent) = trace.requests[*index].parent else { continue };
-        let Ok(parent) = earlier.binary_search_by_key(&(parent as usize), |(index, _)| *index)
-        else {
+        let Ok(parent) = earlier.binary_search_by_key(&parent.index(), |(index, _)| *index) else {
             continue;
         };
         let parent = &earlier[parent].1;
@@ -69,7 +68,7 @@ pub(super) fn inherit_heads(
     for (index, body) in bodies {
         if body.extends_parent
             && let Some(parent) = trace.requests[*index].parent
-            && let Some(&inherited) = kept.get(&(parent as usize))
+            && let Some(&inherited) = kept.get(&parent.index())
         {
             body.inherit(inherited, store);
         }

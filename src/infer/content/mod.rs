@@ -5,7 +5,6 @@ mod continued;
 mod history;
 mod layers;
 mod naming;
-mod sizes;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -17,7 +16,6 @@ use history::{Histories, Start};
 pub(crate) use naming::LayerRules;
 
 use super::Context;
-use crate::error::Result;
 use crate::provider::Rules;
 use crate::read::{Body, ContentStore};
 use crate::text::plural;
@@ -39,15 +37,15 @@ pub(super) fn build(
     bodies: &mut [(usize, Box<Body>)],
     rules: &[Rules],
     context: &Context<'_>,
-) -> Result<()> {
+) {
     if bodies.is_empty() {
-        return Ok(());
+        return;
     }
     let store = context.store;
     continued::complete(trace, bodies, store);
     let continues = threads::find(trace, bodies, store);
     if context.bills_only {
-        return Ok(());
+        return;
     }
     continued::inherit_heads(trace, bodies, store);
     trace.warnings.extend(unknown_items(store));
@@ -60,14 +58,18 @@ pub(super) fn build(
     let mut refusals = Vec::new();
     for (index, body) in bodies {
         let (request, chains) = (&trace.requests[*index], &mut trace.chains);
-        let rules = &rules[request.route as usize];
+        let rules = &rules[request.route];
         let tools = heads
             .entry(body.tools)
             .or_insert_with(|| blocks.head(&layouts.take(body.tools, store), chains))
             .clone();
-        let system = heads
-            .entry(body.system)
-            .or_insert_with(|| blocks.head(&layouts.take(body.system, store), chains));
+        let mut system = |list| {
+            let build = || blocks.head(&layouts.take(list, store), chains);
+            heads.entry(list).or_insert_with(build).clone()
+        };
+        let whole_system = system(body.system);
+        let is_last = rules.instructions_last && body.has_instructions;
+        let cached_system = if is_last { system(body.kept.system) } else { whole_system.clone() };
         let [before_tools, before_system, before_messages] =
             body.settings.each_ref().map(|fragment| {
                 let mut settings = fragment.clone()?;
@@ -76,19 +78,18 @@ pub(super) fn build(
                 }
                 Some((blocks.settings(&settings, chains), None))
             });
-        let head = before_tools
-            .into_iter()
-            .chain(tools)
-            .chain(before_system)
-            .chain(system.iter().copied())
-            .chain(before_messages);
-
-        let mut placed = Vec::new();
-        let head = head.fold(Prefix::default(), |before, (block, marker)| {
-            let at = Prefix::in_head(chains.push(before.head, block));
-            placed.extend(marker.map(|ttl| Marker { at, ttl }));
-            at
-        });
+        let mut head_with = |system: Vec<Marked>| {
+            let all = before_tools.iter().chain(&tools).chain(&before_system).chain(&system);
+            let mut placed = Vec::new();
+            let mut at = Prefix::default();
+            for &(block, marker) in all.chain(&before_messages) {
+                at.head = chains.push(at.head, block);
+                placed.extend(marker.map(|ttl| Marker { at, ttl }));
+            }
+            (at, placed)
+        };
+        let head_with_instructions = is_last.then(|| head_with(whole_system).0.head);
+        let (head, mut placed) = head_with(cached_system);
         let node = match (body.messages, request.parent) {
             _ if (body.messages.is_none() || body.extends_parent)
                 && shrank(trace, request, head) =>
@@ -127,7 +128,11 @@ pub(super) fn build(
             }
         }
         let request = &mut trace.requests[*index];
-        (request.prompt, request.markers) = (prompt, Markers { placed, implicit: body.implicit });
+        request.prompt = prompt;
+        request.markers = Markers { placed, implicit: body.implicit };
+        request.explicit_cache = body.stored_system;
+        request.is_chat = body.is_chat;
+        request.head_with_instructions = head_with_instructions;
     }
     if !refusals.is_empty() {
         let (count, first) =
@@ -145,7 +150,14 @@ pub(super) fn build(
         );
         trace.warnings.push(Warning::new(WarningKind::ExplicitCache, message));
     }
-    sizes::fit(trace, bodies, context.catalog)
+    let unbilled = bodies.iter().filter(|(index, _)| trace.requests[*index].billed.is_none());
+    if let count @ 1.. = unbilled.count() {
+        let requests = plural(count, "request");
+        let message = format!(
+            "the sizes of {requests} are estimated, to about 20% where their text is logged, and as {UNLOGGED_MESSAGE} tokens a message where it is not. Log `response.usage` for exact ones"
+        );
+        trace.warnings.push(Warning::new(WarningKind::EstimatedSizes, message));
+    }
 }
 
 /// Names the kinds of item that no parser knew. A name that is no plain word could be any text.

@@ -160,6 +160,8 @@ pub(crate) fn parse(
         system: whole.system,
         // An Anthropic thread keeps the whole head. OpenAI keeps the input items and nothing else.
         kept: if raw.thread.is_some() { whole } else { input_head(&sections) },
+        has_instructions: raw.is_responses() && raw.instructions.is_some(),
+        is_chat: raw.messages.is_some(),
         stored_system: raw.has_stored_system(),
         messages: has_messages.then_some(sections.history),
         extends_parent: raw.is_continued(),
