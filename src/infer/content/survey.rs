@@ -71,7 +71,7 @@ impl Survey {
             let request = &trace.requests[index];
             let own = [body.tools, body.system].map(|list| survey.prompt(list, store));
             if body.has_instructions {
-                survey.prompt(body.kept_system, store);
+                survey.prompt(body.kept.system, store);
             }
             let parent = request
                 .parent
