@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{copies, hosts};
+use super::{copies, hosts, stated_cost};
 use crate::catalog::Catalog;
 use crate::model_name;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
@@ -46,6 +46,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
     let (mut thread_of, mut route_of) = (HashMap::default(), HashMap::default());
     let mut plain_routes = Numbering::default();
     let mut prompts = Vec::new();
+    let mut stated = Vec::new();
     trace.requests.reserve_exact(order.len());
     for (index, place) in order.into_iter().zip(0..) {
         let record = &mut *records[index];
@@ -63,6 +64,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
         if !matches!(prompt, Prompt::Unlogged) {
             prompts.push((place as usize, prompt));
         }
+        stated.extend(record.stated_usd.map(|usd| (place as usize, usd)));
         let mut request = request(record, thread, route);
         request.parent = parents[index].map(|parent| position[parent]).filter(|&at| at < place);
         request.tariff.regional |= regional || record.regional;
@@ -70,6 +72,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
     }
     trace.routes = plain_routes.into_values();
     trace.warnings.extend(copies::doubts(&logs, &original));
+    trace.warnings.extend(stated_cost::compare(&trace, &stated, catalog));
     rayon::spawn(|| drop(logs));
     (trace, prompts)
 }

@@ -6,6 +6,7 @@ mod copies;
 mod hosts;
 mod length_chains;
 mod merge;
+mod stated_cost;
 mod stored;
 mod usage;
 

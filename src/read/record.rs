@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{Body, StoredPrompt};
 use crate::trace::{Evidence, Name, Tariff, Thread};
-use crate::units::{Time, Tokens, Usage};
+use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::Warning;
 
 /// The limit on a count that sums many calls.
@@ -44,6 +44,8 @@ pub(crate) struct Record {
     pub renewed: Option<Time>,
 
     pub bill: Option<Bill>,
+    /// What the log itself says that the call cost. It only checks our prices, and zero says nothing.
+    pub stated_usd: Option<Money>,
     pub miss_label: Option<Name>,
 
     pub parent: Parent,
@@ -74,6 +76,7 @@ impl Record {
             end: None,
             renewed: None,
             bill: None,
+            stated_usd: None,
             miss_label: None,
             parent: Parent::Previous,
             turn: false,
