@@ -159,7 +159,7 @@ impl<'a> Selection<'a> {
         for (_, request) in self.requests() {
             let Some(usage) = request.billed else { continue };
             totals.add(&Row::new(usage, self.rates(request)));
-            if !request.cache_counts {
+            if !request.adds_to_cache_totals() {
                 totals.uncounted += usage;
             }
         }
@@ -168,7 +168,7 @@ impl<'a> Selection<'a> {
 
     /// The requests whose bills can be set beside a replay, if there are any.
     pub fn with_bills(&self) -> Option<Selection<'a>> {
-        let billed = self.only(|request| request.prompt_bill().is_some());
+        let billed = self.only(|request| request.adds_to_cache_totals());
         (!billed.indices.is_empty() && !self.trace.profiled).then_some(billed)
     }
 

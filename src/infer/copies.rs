@@ -45,9 +45,10 @@ pub(super) fn originals(records: &[&mut Record]) -> Vec<usize> {
 pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
     for (copy, &kept) in original.iter().enumerate() {
         let Ok([copy, kept]) = records.get_disjoint_mut([copy, kept]) else { continue };
-        let output = |record: &Record| record.bill.as_ref().map(|bill| bill.usage.output);
+        let output = |record: &Record| Some((record.output, record.bill.as_ref()?.usage.output));
         if output(copy) > output(kept) {
             kept.bill = copy.bill.take();
+            kept.output = copy.output;
         }
         kept.time = kept.time.into_iter().chain(copy.time).min();
     }

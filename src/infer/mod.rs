@@ -15,7 +15,7 @@ pub(crate) use content::LayerRules;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::provider::Rules;
-use crate::read::{ContentStore, Log, Prompt};
+use crate::read::{ContentStore, Log, Prompt, UnloggedCalls};
 use crate::text::plural;
 use crate::trace::{Evidence, Trace};
 use crate::warning::{Warning, WarningKind};
@@ -29,10 +29,11 @@ pub(crate) struct Context<'a> {
 }
 
 pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
-    let unlogged_calls = logs.iter().map(|log| log.unlogged_calls).sum();
+    let mut unlogged = UnloggedCalls::default();
+    logs.iter().for_each(|log| unlogged.merge(&log.unlogged));
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
     let (mut trace, prompts) = merge::merge(logs, context.catalog);
-    trace.unlogged_calls = unlogged_calls;
+    trace.unlogged_calls = unlogged.count();
     trace.warnings.extend(aggregated);
     let unlisted = hosts::choose_stand_ins(&mut trace, &prompts, context.store);
     if !context.bills_only {
@@ -59,7 +60,7 @@ pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
         let transcript: Vec<usize> = (0..trace.len()).filter(is_transcript).collect();
         usage::infer(&mut trace, &transcript, &rules, context.catalog)?;
     }
-    warn_of_missing_dollars(&mut trace, context.catalog);
+    warn_of_missing_dollars(&mut trace, &unlogged, context.catalog);
     Ok(trace)
 }
 
@@ -84,15 +85,15 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     Ok(Some(Warning::new(WarningKind::AggregatedRows, message)))
 }
 
-fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
-    let unlogged = trace.unlogged_calls;
-    let unbilled =
-        unlogged + trace.requests.iter().filter(|request| request.billed.is_none()).count();
+fn warn_of_missing_dollars(trace: &mut Trace, unlogged: &UnloggedCalls, catalog: &Catalog) {
+    let mut missing: Vec<String> = unlogged.kinds().collect();
+    let unbilled = trace.requests.iter().filter(|request| request.billed.is_none()).count();
     if unbilled > 0 {
-        let calls = plural(unbilled, "call");
-        let kinds = if unlogged > 0 { " (such as compactions and away summaries)" } else { "" };
-        let message =
-            format!("{calls} logged no usage{kinds}, so the billed total is a lower bound");
+        missing.push(plural(unbilled, "logged request"));
+    }
+    if !missing.is_empty() {
+        let calls = missing.join(", ");
+        let message = format!("the billed total is a lower bound: there is no usage for {calls}");
         trace.warnings.push(Warning::new(WarningKind::LowerBound, message));
     }
     let mut counts = std::collections::BTreeMap::new();

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::documents::{self, Found};
 use super::json::{self, Keys, ParseError, Text};
 use super::usage::{Count, Stated, inclusive};
-use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record};
+use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, drift};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Time, Usage};
 
@@ -39,6 +39,8 @@ struct Entry<'a> {
     messages: Option<Vec<&'a RawValue>>,
     #[serde(rename = "$set")]
     set: Option<Changes<'a>>,
+    #[serde(rename = "$patch")]
+    patch: Option<Patch>,
     #[serde(rename = "$rewindTo")]
     rewind_to: Option<Text<'a>>,
 
@@ -55,6 +57,12 @@ struct Entry<'a> {
 struct Changes<'a> {
     #[serde(borrow)]
     messages: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Patch {
+    remove_ids: Option<Vec<Name>>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +96,9 @@ enum Event {
         ids: Vec<Name>,
         has_summary: bool,
     },
+    /// These messages left the history, which is how later versions log the same.
+    Removal(Vec<Name>),
+    UnreadUsage,
 }
 
 struct Message {
@@ -101,7 +112,7 @@ struct Message {
     tools_done: Option<Time>,
 }
 
-fn add<'a>(entry: Entry<'a>, found: &mut Found<'a, Event>) -> Result<(), ParseError> {
+fn add<'a>(entry: Entry<'a>, text: &[u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
     if let Some(session) = &entry.session_id {
         found.push(Event::Header {
             session: Name::from(&**session),
@@ -113,6 +124,14 @@ fn add<'a>(entry: Entry<'a>, found: &mut Found<'a, Event>) -> Result<(), ParseEr
         found.push(Event::Rewind(Name::from(&**id)));
     }
     add_message(&entry, found)?;
+    let is_change = entry.session_id.is_some() || entry.set.is_some() || entry.patch.is_some();
+    let is_message = matches!(entry.r#type.as_deref(), Some("user" | "gemini"));
+    if !is_change && !is_message && entry.tokens.is_none() && drift::holds_usage(text) {
+        found.push(Event::UnreadUsage);
+    }
+    if let Some(ids) = entry.patch.and_then(|patch| patch.remove_ids) {
+        found.push(Event::Removal(ids));
+    }
     for message in entry.messages.unwrap_or_default() {
         found.item(message, |message, found| add_message(&message, found));
     }
@@ -132,7 +151,12 @@ fn add<'a>(entry: Entry<'a>, found: &mut Found<'a, Event>) -> Result<(), ParseEr
 }
 
 fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), ParseError> {
-    let Some(kind @ ("user" | "gemini")) = entry.r#type.as_deref() else { return Ok(()) };
+    let Some(kind @ ("user" | "gemini")) = entry.r#type.as_deref() else {
+        if entry.tokens.is_some() {
+            found.push(Event::UnreadUsage);
+        }
+        return Ok(());
+    };
     let usage = entry.tokens.as_ref().map(|counts| {
         let output = counts.output.0 + counts.thoughts.0;
         let known = Usage { read: counts.cached.0, output, ..Usage::default() };
@@ -153,13 +177,14 @@ fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Pa
 }
 
 fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
-    json::each(text, |entry| add(entry, found))
+    json::each(text, |entry| add(entry, text, found))
         .map_err(|bad| if Keys::of(text).has("messages") { documents::lost(bad) } else { bad })
 }
 
 /// Keeps each message once, where it first stood and as it was last written.
 fn without_rewrites(events: Vec<(u64, Event)>) -> Vec<(u64, Event)> {
-    let (mut kept, mut places) = (Vec::new(), HashMap::default());
+    let mut kept = Vec::new();
+    let mut places = HashMap::default();
     for (line, event) in events {
         let place = match &event {
             Event::Message(message) => {
@@ -178,79 +203,143 @@ fn without_rewrites(events: Vec<(u64, Event)>) -> Vec<(u64, Event)> {
 }
 
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
-    let mut log = Log::default();
-    let mut thread = Arc::new(Thread::new(FORMAT.name, Evidence::Usage, input.stem()));
-    let (folder_project, spawner) = folders(&input.name);
-    let events = documents::events(input, &mut log.bad_lines, parse);
+    let (project, spawner) = folders(&input.name);
+    let thread = Thread { project, ..Thread::new(FORMAT.name, Evidence::Usage, input.stem()) };
+    let mut chat = Chat {
+        log: Log::default(),
+        thread: Arc::new(thread),
+        spawner,
+        history: History::default(),
+    };
+    let events = documents::events(input, &mut chat.log.bad_lines, parse);
+    without_rewrites(events).into_iter().for_each(|(line, event)| chat.add(line, event));
+    if !chat.log.records.is_empty() {
+        chat.log.unlogged.add_uncounted("Gemini CLI's helper calls such as routing");
+    }
+    chat.log
+}
 
-    let (mut last, mut trigger, mut turn, mut tools_ran) = (None, None, false, false);
-    let (mut request_before, mut request_of) = (HashMap::default(), HashMap::default());
-    let mut compacted = false;
-    for (line, event) in without_rewrites(events) {
-        let message = match event {
+struct Chat {
+    log: Log,
+    thread: Arc<Thread>,
+    /// The session that the file's folder names as the parent.
+    spawner: Option<Name>,
+    history: History,
+}
+
+/// What the next request will continue. Requests are indices of the log's records.
+#[derive(Default)]
+struct History {
+    last_request: Option<usize>,
+    last_message: Option<Name>,
+    /// For each message, the last request before it.
+    request_before: HashMap<Name, Option<usize>>,
+    /// For each reply that was not removed, the request that it answered.
+    request_of: HashMap<Name, usize>,
+    /// When the message or tool result came that sets off the next request.
+    trigger: Option<Time>,
+    tools_ran: bool,
+    turn: bool,
+    compacted: bool,
+}
+
+impl Chat {
+    fn add(&mut self, line: u64, event: Event) {
+        let history = &mut self.history;
+        match event {
             Event::Header { session, project, is_subagent } => {
-                thread = Arc::new(Thread {
+                let spawner = if is_subagent { self.spawner.clone() } else { None };
+                self.thread = Arc::new(Thread {
                     agent: if is_subagent { Agent::Subagent } else { Agent::Main },
                     branch: is_subagent.then(|| session.clone()),
-                    project: folder_project.clone().or(project),
-                    session: spawner.clone().filter(|_| is_subagent).unwrap_or(session),
-                    ..Thread::clone(&thread)
+                    project: self.thread.project.clone().or(project),
+                    session: spawner.unwrap_or(session),
+                    ..Thread::clone(&self.thread)
                 });
-                continue;
             }
             // What was rewound stays billed.
             Event::Rewind(id) => {
-                (last, tools_ran) = (request_before.get(&id).copied().unwrap_or(last), false);
-                continue;
+                if let Some(&before) = history.request_before.get(&id) {
+                    history.last_request = before;
+                }
+                history.tools_ran = false;
             }
             Event::History { ids, has_summary } => {
-                let kept = ids.iter().rev().find_map(|id| request_of.get(id).copied());
-                if kept.is_none() && has_summary && !compacted {
-                    compacted = true;
-                    log.unlogged_calls += 1;
+                match ids.iter().rev().find_map(|id| history.request_of.get(id)) {
+                    Some(&kept) => history.last_request = Some(kept),
+                    None if has_summary => self.add_compression(),
+                    None => {}
                 }
-                last = kept.or(last);
-                continue;
             }
-            Event::Message(message) => *message,
-        };
-        request_before.extend(message.id.clone().map(|id| (id, last)));
+            Event::Removal(ids) => self.remove(&ids),
+            Event::Message(message) => self.add_message(line, *message),
+            Event::UnreadUsage => self.log.drift.add_unread_line(line),
+        }
+    }
+
+    /// A compression logs its summary, and then removes the oldest messages. Any other removal takes
+    /// back the newest ones.
+    fn remove(&mut self, ids: &[Name]) {
+        let history = &mut self.history;
+        let oldest = history.request_of.values().min().copied();
+        let removed: Vec<usize> =
+            ids.iter().filter_map(|id| history.request_of.remove(id)).collect();
+        let keeps_newest = history.last_message.as_ref().is_some_and(|id| !ids.contains(id));
+        if keeps_newest && oldest.is_some_and(|oldest| removed.contains(&oldest)) {
+            self.add_compression();
+        } else if history.last_request.is_some_and(|last| removed.contains(&last)) {
+            history.last_request = history.request_of.values().max().copied();
+        }
+    }
+
+    fn add_compression(&mut self) {
+        if !std::mem::replace(&mut self.history.compacted, true) {
+            self.log.unlogged.add("Gemini CLI's compressions", 1);
+        }
+    }
+
+    fn add_message(&mut self, line: u64, message: Message) {
+        let history = &mut self.history;
+        history.request_before.extend(message.id.clone().map(|id| (id, history.last_request)));
+        history.last_message = message.id.clone();
         if message.is_user {
             // Later versions log the results of tools as a user's message.
-            turn |= !std::mem::take(&mut tools_ran);
-            trigger = message.time;
-            continue;
+            history.turn |= !std::mem::take(&mut history.tools_ran);
+            history.trigger = message.time;
+            return;
         }
         let is_billed = message.usage.is_some_and(|usage| !usage.prompt().is_zero());
-        log.unlogged_calls += usize::from(message.model.is_some() && !is_billed);
+        if message.model.is_some() && !is_billed {
+            self.log.unlogged.add("some of Gemini CLI's replies", 1);
+        }
         if let Some(usage) = message.usage {
             let first_token = message.first_thought.or(message.time);
             let record = Record {
                 id: message.id.as_deref().map(Box::from),
                 time: message.time,
-                start: trigger.filter(|&start| Some(start) <= first_token).or(first_token),
+                start: history.trigger.filter(|&start| Some(start) <= first_token).or(first_token),
                 first_token,
                 end: message.time,
-                ..Record::new(line, thread.clone(), message.model.unwrap_or_default())
+                ..Record::new(line, self.thread.clone(), message.model.unwrap_or_default())
             };
             if is_billed {
-                log.records.push(Record {
+                let index = self.log.records.len();
+                self.log.records.push(Record {
                     bill: Some(Bill::of(usage)),
-                    parent: last.map_or(Parent::None, Parent::Index),
-                    turn: std::mem::take(&mut turn),
-                    compacted: std::mem::take(&mut compacted),
+                    parent: history.last_request.replace(index).map_or(Parent::None, Parent::Index),
+                    turn: std::mem::take(&mut history.turn),
+                    compacted: std::mem::take(&mut history.compacted),
                     ..record
                 });
-                last = Some(log.records.len() - 1);
-                request_of.extend(message.id.zip(last));
+                history.request_of.extend(message.id.map(|id| (id, index)));
             } else {
                 // An answer without an input count is a request, but shows nothing of its prompt.
-                log.records.push(record.standalone(Bill::of(usage)));
+                self.log.records.push(record.standalone(Bill::of(usage)));
             }
         }
-        (trigger, tools_ran) = (message.tools_done, message.tools_done.is_some());
+        history.trigger = message.tools_done;
+        history.tools_ran = message.tools_done.is_some();
     }
-    log
 }
 
 /// The project and the parent session that a path `<project>/chats/[<parent>/]<file>` names.

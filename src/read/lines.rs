@@ -13,10 +13,10 @@ use super::source::{Failed, Input};
 /// Real lines reach 16 MB.
 pub(crate) const MAX_LINE_BYTES: usize = 128 << 20;
 
-/// A file with more is no log, and saying what is wrong with each takes long.
+/// A file with more bad lines than this is no log, and saying what is wrong with each takes long.
 const MAX_BAD_LINES: usize = 1_000_000;
 
-/// One wave is parsed while the events of the one before are taken.
+/// Chunks are parsed in waves, each while the events of the wave before it are taken.
 const CHUNKS_IN_WAVE: usize = 64;
 
 /// Where a line's parser puts what it finds.
@@ -40,7 +40,9 @@ pub(crate) fn each_event<E: Send>(
     parse: impl Fn(&[u8], &mut Sink<E>) -> Result<(), ParseError> + Sync,
     mut take: impl FnMut(u64, E) + Send,
 ) -> BadLines {
-    let (mut bad_lines, mut before) = (BadLines::default(), 0);
+    let mut bad_lines = BadLines::default();
+    // The number of lines in the chunks that were taken so far.
+    let mut before = 0;
     let mut drain = |sink: Sink<E>, bad_lines: &mut BadLines| {
         if let Some((line, reason)) = sink.bad_lines.stopped {
             bad_lines.stopped = Some((before + line, reason));

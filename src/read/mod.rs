@@ -9,6 +9,7 @@ mod codex;
 mod content_store;
 mod cuts;
 mod documents;
+mod drift;
 mod gemini_cli;
 mod hashes;
 mod hermes;
@@ -22,8 +23,10 @@ mod record;
 mod skim;
 mod source;
 mod sqlite;
+mod stated;
 mod stored;
 mod table;
+mod unlogged;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -38,6 +41,7 @@ use source::Input;
 pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
 pub(crate) use table::{Columns, Tables};
+pub(crate) use unlogged::UnloggedCalls;
 
 use crate::error::{Error, Result};
 use crate::text::plural;
@@ -242,6 +246,7 @@ pub(crate) fn read_all(
         return Err(Error::Invalid(first.clone()));
     }
     warnings.extend(unreadable(unread));
+    warnings.extend(drift::warnings(&logs));
     if !skipped.is_empty() {
         let surprises = any_named || logs.iter().all(|log| log.records.is_empty());
         warnings.push(Warning::new(WarningKind::SkippedFiles, unknown_format(&skipped, surprises)));

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{Body, StoredPrompt};
+use super::drift::Drift;
+use super::{Body, StoredPrompt, UnloggedCalls};
 use crate::trace::{Evidence, Name, Tariff, Thread};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::Warning;
@@ -46,6 +47,7 @@ pub(crate) struct Record {
     pub bill: Option<Bill>,
     /// What the log itself says that the call cost. It only checks our prices, and zero says nothing.
     pub stated_usd: Option<Money>,
+    pub output: Output,
     pub miss_label: Option<Name>,
 
     pub parent: Parent,
@@ -77,6 +79,7 @@ impl Record {
             renewed: None,
             bill: None,
             stated_usd: None,
+            output: Output::Final,
             miss_label: None,
             parent: Parent::Previous,
             turn: false,
@@ -118,7 +121,8 @@ impl Record {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Bill {
     pub usage: Usage,
-    /// Whether the log says what was cached; if not, all of the prompt stands as uncached.
+    /// Whether the log says what this one call cached. If it does not, all of the prompt stands as
+    /// uncached, or else the counts are only a share of a sum.
     pub cache_counts: bool,
     /// The part of `usage` that is not one prompt's: inner calls, or all of an aggregated row.
     pub extra_usage: Option<Box<Usage>>,
@@ -129,6 +133,16 @@ impl Bill {
     pub fn of(usage: Usage) -> Bill {
         Bill { usage, cache_counts: true, ..Bill::default() }
     }
+}
+
+/// How far a bill's output count can be trusted, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Output {
+    /// The count at the start of the reply.
+    StandIn,
+    /// An even share of the output of several calls.
+    Share,
+    Final,
 }
 
 /// How a record's copies are known.
@@ -181,7 +195,8 @@ pub(crate) struct Log {
     pub records: Vec<Record>,
     pub bad_lines: BadLines,
     /// Calls that the log shows to have happened, without their usage.
-    pub unlogged_calls: usize,
+    pub unlogged: UnloggedCalls,
+    pub drift: Drift,
     /// How many of its records are sums of many calls.
     pub aggregated_rows: usize,
     /// What its reader assumed or left out.

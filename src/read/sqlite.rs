@@ -13,7 +13,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
 use super::record::Refusal;
-use super::{Context, Detector, Format, Input, Log, hermes, opencode, pi};
+use super::{Context, Detector, Format, Input, Log, drift, hermes, opencode, pi};
 use crate::trace::Name;
 
 pub(super) const FORMAT: Format = Format {
@@ -28,14 +28,31 @@ pub(super) const FORMAT: Format = Format {
     ],
 };
 
-const SCHEMAS: [Schema; 3] = [hermes::SCHEMA, pi::openclaw::SCHEMA, opencode::database::SCHEMA];
+const SCHEMAS: [Schema; 4] = [
+    hermes::SCHEMA,
+    pi::openclaw::SCHEMA,
+    opencode::database::SCHEMA_V2,
+    opencode::database::SCHEMA_V1,
+];
 
 /// One agent's database.
 pub(super) struct Schema {
     /// The tables and columns that it is recognised by.
     pub columns: &'static [(&'static str, &'static str)],
+    /// The tables whose usage is read, or repeats what is read. Usage in any other gets a warning.
+    pub known_tables: &'static [&'static str],
     pub read: fn(&Connection) -> rusqlite::Result<Log>,
 }
+
+impl Schema {
+    pub fn fits(&self, database: &Connection) -> rusqlite::Result<bool> {
+        let found = self.columns.iter().map(|&(table, column)| has(database, table, column));
+        Ok(!found.collect::<Result<Vec<_>, _>>()?.contains(&false))
+    }
+}
+
+/// How many rows of an unknown table are searched for usage.
+const ROWS_SEARCHED: usize = 50;
 
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 /// Where the header says 2 for a database in WAL mode.
@@ -44,14 +61,52 @@ const WRITE_VERSION: usize = 18;
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let log = with_database(input, |database| {
         for schema in SCHEMAS {
-            let found = schema.columns.iter().map(|&(table, column)| has(database, table, column));
-            if !found.collect::<Result<Vec<_>, _>>()?.contains(&false) {
-                return (schema.read)(database);
+            if schema.fits(database)? {
+                let mut log = (schema.read)(database)?;
+                note_unread_tables(database, &schema, &mut log)?;
+                return Ok(log);
             }
         }
         Ok(Log::refused(Refusal::Unrelated))
     });
     log.unwrap_or_else(|cause| Log::refused(Refusal::Unreadable(cause.to_string())))
+}
+
+fn note_unread_tables(
+    database: &Connection,
+    schema: &Schema,
+    log: &mut Log,
+) -> rusqlite::Result<()> {
+    // Search indexes are left out by their type, since they hold only the text of messages.
+    let mut query = database
+        .prepare("SELECT name FROM pragma_table_list WHERE type = 'table' ORDER BY name")?;
+    for table in query.query_map([], |row| row.get::<_, String>(0))? {
+        let table = table?;
+        // A table that cannot be searched is no reason to give up the ones that were read.
+        if !schema.known_tables.contains(&&*table) && holds_usage(database, &table) == Ok(true) {
+            log.drift.add_unread_table(&table);
+        }
+    }
+    Ok(())
+}
+
+/// Whether one of a table's first rows has a count of tokens, in a column of its own or in JSON.
+fn holds_usage(database: &Connection, table: &str) -> rusqlite::Result<bool> {
+    let quoted = table.replace('"', "\"\"");
+    let mut query =
+        database.prepare(&format!("SELECT * FROM \"{quoted}\" LIMIT {ROWS_SEARCHED}"))?;
+    let columns: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
+    let mut rows = query.query([])?;
+    while let Some(row) = rows.next()? {
+        let is_usage = |column: &String| match get::<i64>(row, column) {
+            Some(count) => drift::holds_usage(format!("\"{column}\":{count}").as_bytes()),
+            None => bytes(row, column).starts_with(b"{") && drift::holds_usage(bytes(row, column)),
+        };
+        if columns.iter().any(is_usage) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub(super) fn has(database: &Connection, table: &str, column: &str) -> rusqlite::Result<bool> {
@@ -79,7 +134,8 @@ fn with_database<T>(
 ) -> Result<T, Box<dyn Error>> {
     let file = input.file.as_deref().map(fs::canonicalize).transpose()?;
     let existing = |suffix| file.as_deref().map(|file| beside(file, suffix)).filter(|p| p.exists());
-    let (log, index) = (existing("-wal"), existing("-shm"));
+    let log = existing("-wal");
+    let index = existing("-shm");
     let is_wal = input.head.get(WRITE_VERSION) == Some(&2);
     let scratch;
     let uri = match (&file, &log, &index) {

@@ -111,7 +111,7 @@ impl Reader {
     fn open(&mut self, header: Header) {
         self.numbers = Numbers::default();
         self.promised = self.promised.saturating_add(header.calls);
-        self.log.unlogged_calls += header.unlogged_calls as usize;
+        self.log.unlogged.add("calls that an exported trace notes", header.unlogged_calls as usize);
         for (code, message) in header.warnings {
             let kind = code.parse().ok().filter(|kind: &WarningKind| kind.is_exported());
             self.log.warn(Warning::new(kind.unwrap_or(WarningKind::Exported), message));

@@ -78,7 +78,12 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
         text("inference_geo", |row| row.request.tariff.regional.then_some("us")),
         Column::new("apart".into(), entries.iter().map(is_apart).collect::<Vec<_>>()),
     ];
-    columns.extend(counts(entries, "", |row| row.request.billed, |row| row.request.cache_counts));
+    columns.extend(counts(
+        entries,
+        "",
+        |row| row.request.billed,
+        |row| row.request.adds_to_cache_totals(),
+    ));
     columns.push(number("usd", &|row| row.billed_usd.map(Money::usd)));
     columns.extend(counts(entries, "simulated_", |row| Some(row.simulated), |_| true));
     columns.push(number("simulated_usd", &|row| row.simulated_usd.map(Money::usd)));

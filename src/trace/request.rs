@@ -158,7 +158,8 @@ pub(crate) struct Request {
     pub renewed: Option<Time>,
 
     pub billed: Option<Usage>,
-    /// Whether the bill says what was cached; if not, all of its prompt stands as uncached.
+    /// Whether the bill says what this one request cached. If it does not, all of its prompt stands
+    /// as uncached, or else the counts are only a share of a sum.
     pub cache_counts: bool,
     /// The part of the bill that is not this prompt's, such as a server's inner calls. Replays add it as it is.
     pub extra_usage: Option<Box<Usage>>,
@@ -185,6 +186,11 @@ impl Request {
     pub fn prompt_bill(&self) -> Option<Usage> {
         let billed = self.billed.filter(|_| self.cache_counts)?;
         Some(self.extra_usage.as_deref().map_or(billed, |&extra_usage| billed - extra_usage))
+    }
+
+    /// Whether its bill can go into a total of cache use, as a share of a sum can too.
+    pub fn adds_to_cache_totals(&self) -> bool {
+        self.billed.is_some_and(|billed| self.cache_counts || !billed.cached().is_zero())
     }
 
     pub fn output(&self) -> Tokens {

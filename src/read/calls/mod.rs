@@ -6,6 +6,7 @@ mod fingerprints;
 mod har;
 mod hermes;
 mod litellm;
+mod openclaw;
 mod request_log;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub(super) const FORMATS: &[Format] = &[
     hermes::FORMAT,
     litellm::FORMAT,
     har::FORMAT,
+    openclaw::FORMAT,
     fingerprints::FORMAT,
     request_log::FORMAT,
 ];

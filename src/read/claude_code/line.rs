@@ -7,27 +7,37 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Deserializer, de};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::stream::Sums;
+use crate::read::drift;
 use crate::read::json::{self, Keys, ParseError, Text};
 use crate::read::lines::Sink;
+use crate::read::raw::Raw;
 use crate::read::record::{Bill, Names};
 use crate::read::usage::AnthropicUsage;
 use crate::trace::Name;
-use crate::units::Time;
+use crate::units::{Time, Usage};
 
 pub(super) struct Event {
     pub uuid: Option<u64>,
     pub parent: Option<u64>,
     pub time: Option<Time>,
-    /// Set where a progress record wraps a subagent's message, which then has no links of its own.
-    pub nested_in: Option<Name>,
+    /// Names the sequence that a message belongs to, if it has no links of its own: a subagent's
+    /// messages in progress records, or an agent's in the output of `claude -p`.
+    pub sequence: Option<Name>,
     pub what: What,
 }
 
 pub(super) enum What {
     Reply(Box<Reply>),
     HumanMessage,
-    Compaction { calls_model: bool },
+    Compaction {
+        calls_model: bool,
+    },
     AwaySummary,
+    /// The final counts of the latest reply in a stream.
+    Delta(Box<Usage>),
+    Sums(Box<Sums>),
+    UnreadUsage,
     Other,
 }
 
@@ -42,6 +52,8 @@ pub(super) struct Reply {
     pub sidechain: bool,
     pub project: Option<Name>,
     pub version: Option<Name>,
+    /// Whether it comes from the output of `claude -p`, where its output count is a stand-in.
+    pub is_streamed: bool,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +76,28 @@ struct Line<'a> {
     version: Option<Text<'a>>,
     message: Option<Message<'a>>,
     data: Option<Progress<'a>>,
+
+    // The rest are in the output of `claude -p` only.
+    #[serde(rename = "parent_tool_use_id")]
+    spawned_by: Option<Text<'a>>,
+    event: Option<Raw<'a>>,
+    usage: Option<Raw<'a>>,
+    model_usage: Option<Raw<'a>>,
+}
+
+impl Line<'_> {
+    /// The session of a line that `claude -p` printed.
+    fn stream(&self) -> Option<&str> {
+        if self.session_id.is_some() { None } else { self.streamed_session_id.as_deref() }
+    }
+}
+
+/// An event of the API's own stream.
+#[derive(Deserialize)]
+struct StreamEvent<'a> {
+    #[serde(borrow)]
+    message: Option<Message<'a>>,
+    usage: Option<AnthropicUsage<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -122,7 +156,8 @@ impl<'de> Deserialize<'de> for HasToolResult {
     }
 }
 
-static USAGE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"usage\""));
+/// Finds the key `usage`, and any that a later version may end with that word.
+static USAGE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("usage\""));
 static SUBTYPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"subtype\""));
 
 /// Whether a line can be passed over when only bills are wanted. Four fifths of the bytes can.
@@ -133,14 +168,15 @@ pub(super) fn bills_nothing(line: &[u8]) -> bool {
 }
 
 pub(super) fn parse(line: &[u8], strict: bool, sink: &mut Sink<Event>) -> Result<(), ParseError> {
-    let parsed = json::each_skimmed(line, strict, |record: Line<'_>| push(&record, sink));
+    let parsed = json::each_skimmed(line, strict, |record: Line<'_>| push(&record, line, sink));
     let valid = || json::looks_whole(line) && json::each(line, |_: de::IgnoredAny| Ok(())).is_ok();
-    if parsed.is_err() && USAGE.find(line).is_none() && valid() {
+    if parsed.is_err() && memchr::memmem::find(line, b"\"usage\"").is_none() && valid() {
         // A kind of record that gives one of our keys another shape. Only its links matter.
         let keys = Keys::of(line);
         let time = keys.text("timestamp").and_then(|text| text.parse().ok());
-        let (uuid, parent) = (hash(&keys.text("uuid")), hash(&keys.text("parentUuid")));
-        sink.push(Event { uuid, parent, time, nested_in: None, what: What::Other });
+        let uuid = hash(&keys.text("uuid"));
+        let parent = hash(&keys.text("parentUuid"));
+        sink.push(Event { uuid, parent, time, sequence: None, what: What::Other });
         return Ok(());
     }
     parsed
@@ -150,67 +186,94 @@ fn hash(uuid: &Option<Text<'_>>) -> Option<u64> {
     uuid.as_ref().map(|uuid| xxh3_64(uuid.as_bytes()))
 }
 
-fn push(line: &Line<'_>, sink: &mut Sink<Event>) -> Result<(), ParseError> {
+fn push(line: &Line<'_>, text: &[u8], sink: &mut Sink<Event>) -> Result<(), ParseError> {
     if let Some(Progress { agent_id, message: Some(inner) }) = &line.data {
         let agent = sink.names.get(agent_id.as_deref().unwrap_or("subagent"));
         let what = what(inner, line, Some(&agent), &mut sink.names)?;
         let time = inner.timestamp.or(line.timestamp);
-        sink.push(Event { uuid: None, parent: None, time, nested_in: Some(agent), what });
+        sink.push(Event { uuid: None, parent: None, time, sequence: Some(agent), what });
     }
-    let what = what(line, line, None, &mut sink.names)?;
+    let agent = sink.names.optional(line.spawned_by.as_ref());
+    let mut what = what(line, line, agent.as_ref(), &mut sink.names)?;
+    if matches!(what, What::Other) && has_unread_usage(line, text) {
+        what = What::UnreadUsage;
+    }
     if line.uuid.is_some() || !matches!(what, What::Other) {
+        let sequence = agent.or_else(|| sink.names.optional(line.stream()));
         let parent = hash(&line.parent_uuid).or(hash(&line.logical_parent_uuid));
-        sink.push(Event {
-            uuid: hash(&line.uuid),
-            parent,
-            time: line.timestamp,
-            nested_in: None,
-            what,
-        });
+        sink.push(Event { uuid: hash(&line.uuid), parent, time: line.timestamp, sequence, what });
     }
     Ok(())
 }
 
+fn has_unread_usage(line: &Line<'_>, text: &[u8]) -> bool {
+    // These kinds repeat the usage of a subagent's calls, which count where they are logged.
+    let repeats = matches!(line.r#type.as_deref(), Some("user" | "progress" | "attachment"));
+    let was_read = line.message.as_ref().is_some_and(|message| message.usage.is_some());
+    !repeats && !was_read && USAGE.find(text).is_some() && drift::holds_usage(text)
+}
+
+/// What a line says. `outer` is the progress record that wraps it, or else the line itself, and
+/// `agent` is the subagent that such a record or a stream names.
 fn what(
     line: &Line<'_>,
     outer: &Line<'_>,
-    nested_in: Option<&Name>,
+    agent: Option<&Name>,
     names: &mut Names,
 ) -> Result<What, ParseError> {
     Ok(match (line.r#type.as_deref(), line.subtype.as_deref(), &line.message) {
-        (_, _, Some(message @ Message { usage: Some(usage), .. })) => {
-            let bill = usage.bill();
-            let model = names.get(message.model.as_deref().unwrap_or_default());
-            // The client writes API errors and notices as replies of a model that does not exist.
-            if &*model == "<synthetic>" || (bill.usage.prompt() + bill.usage.output).is_zero() {
-                return Ok(What::Other);
-            }
-            usage.check_whole()?;
-            let extras = usage
-                .extra_bills()
-                .map(|(own, bill)| (own.map_or(model.clone(), Name::from), bill));
-            let reason =
-                message.diagnostics.as_ref().and_then(|found| found.cache_miss_reason.as_ref());
-            What::Reply(Box::new(Reply {
-                id: message.id.as_deref().map(Box::from),
-                extras: extras.collect(),
-                model,
-                bill,
-                miss_label: names.optional(reason.and_then(|reason| reason.r#type.as_ref())),
-                session: names
-                    .optional(outer.session_id.as_ref().or(outer.streamed_session_id.as_ref())),
-                agent: nested_in.cloned().or_else(|| names.optional(outer.agent_id.as_ref())),
-                sidechain: nested_in.is_some() || outer.is_sidechain == Some(true),
-                project: names.optional(outer.cwd.as_ref()),
-                version: names.optional(outer.version.as_ref()),
-            }))
+        (_, _, Some(message @ Message { usage: Some(_), .. })) => {
+            reply(message, outer, agent, names)?
         }
         (Some("user"), _, Some(Message { content: Some(HasToolResult(false)), .. })) => {
             What::HumanMessage
+        }
+        (Some("stream_event"), ..) if let Some(Raw(event)) = line.event => {
+            match serde_json::from_slice(event).map_err(|bad| ParseError::from(bad).unplaced())? {
+                StreamEvent { message: Some(message), .. } => reply(&message, outer, agent, names)?,
+                StreamEvent { usage: Some(usage), .. } => What::Delta(Box::new(usage.bill().usage)),
+                _ => What::Other,
+            }
+        }
+        (Some("result"), ..) if let Some((session, turn)) = line.stream().zip(line.usage) => {
+            let sums = Sums::parse(names.get(session), turn, line.model_usage);
+            What::Sums(Box::new(sums.map_err(ParseError::unplaced)?))
         }
         (_, Some("compact_boundary"), _) => What::Compaction { calls_model: true },
         (_, Some("microcompact_boundary"), _) => What::Compaction { calls_model: false },
         (_, Some("away_summary"), _) => What::AwaySummary,
         _ => What::Other,
     })
+}
+
+fn reply(
+    message: &Message<'_>,
+    outer: &Line<'_>,
+    agent: Option<&Name>,
+    names: &mut Names,
+) -> Result<What, ParseError> {
+    let Some(usage) = &message.usage else { return Ok(What::Other) };
+    let bill = usage.bill();
+    let model = names.get(message.model.as_deref().unwrap_or_default());
+    // The client writes API errors and notices as replies of a model that does not exist.
+    if &*model == "<synthetic>" || (bill.usage.prompt() + bill.usage.output).is_zero() {
+        return Ok(What::Other);
+    }
+    usage.check_whole()?;
+    let extras =
+        usage.extra_bills().map(|(own, bill)| (own.map_or(model.clone(), Name::from), bill));
+    let reason = message.diagnostics.as_ref().and_then(|found| found.cache_miss_reason.as_ref());
+    Ok(What::Reply(Box::new(Reply {
+        id: message.id.as_deref().map(Box::from),
+        extras: extras.collect(),
+        model,
+        bill,
+        miss_label: names.optional(reason.and_then(|reason| reason.r#type.as_ref())),
+        session: names.optional(outer.session_id.as_deref().or(outer.stream())),
+        agent: agent.cloned().or_else(|| names.optional(outer.agent_id.as_ref())),
+        sidechain: agent.is_some() || outer.is_sidechain == Some(true),
+        project: names.optional(outer.cwd.as_ref()),
+        version: names.optional(outer.version.as_ref()),
+        is_streamed: outer.stream().is_some(),
+    })))
 }

@@ -1,14 +1,18 @@
 //! Claude Code transcripts: a tree of records linked by `parentUuid`, with a line for each content
-//! block of a reply.
+//! block of a reply. The output of `claude -p` has the same messages, without the links.
 
 mod line;
+mod stream;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use line::{Event, Reply, What};
+use stream::Streams;
 
+use super::drift::Tested;
 use super::json::Keys;
+use super::record::Output;
 use super::{Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Duration, Time, Tokens};
@@ -31,6 +35,8 @@ pub(super) const FORMAT: Format = Format {
     ],
 };
 
+const TESTED: Tested = Tested { name: "Claude Code", version: "2.1.218", far: &[1, 2, 400] };
+
 /// A reply this long after the record before it was not sent then: the client was asleep or waiting.
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
 
@@ -40,15 +46,25 @@ fn recognises(keys: &Keys<'_>) -> bool {
         || kind.as_deref() == Some("file-history-snapshot")
         || (kind.is_some() && keys.has("sessionId"))
         || (kind.as_deref() == Some("assistant") && keys.has("message"))
+        || (matches!(kind.as_deref(), Some("system" | "stream_event"))
+            && keys.has("session_id")
+            && keys.has("uuid"))
 }
 
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut tree = Tree { file: input.stem(), ..Tree::default() };
-    let parse = |line: &[u8], sink: &mut _| match context.bills_only && line::bills_nothing(line) {
-        true => Ok(()),
-        false => line::parse(line, context.strict, sink),
+    let parse = |line: &[u8], sink: &mut _| {
+        if context.bills_only && line::bills_nothing(line) {
+            return Ok(());
+        }
+        line::parse(line, context.strict, sink)
     };
     tree.log.bad_lines = lines::each_event(input, parse, |number, event| tree.add(number, event));
+    tree.streams.finish(&mut tree.log);
+    // A session that was resumed spans several versions, and ends with the newest.
+    if let Some(version) = tree.log.records.last().and_then(|record| record.version.as_ref()) {
+        tree.log.drift.check_version(&TESTED, version);
+    }
     tree.log
 }
 
@@ -72,19 +88,21 @@ struct Tree {
     log: Log,
     paths: HashMap<u64, Path>,
     latest: Path,
-    nested: HashMap<Name, Path>,
-    /// By id and prompt size, since some gateways give every reply one id.
+    /// The path to the latest message of each sequence that has no links.
+    sequences: HashMap<Name, Path>,
+    streams: Streams,
+    /// The record of each reply, by id and prompt size, since some gateways give every reply one id.
     replies: HashMap<(Box<str>, Tokens), usize>,
     threads: HashMap<(Name, Option<Name>), Arc<Thread>>,
-    /// By session.
+    /// The project of each session.
     projects: HashMap<Name, Option<Name>>,
 }
 
 impl Tree {
     fn add(&mut self, number: u64, event: Event) {
         let root = Path { root: number as u32, ..Path::default() };
-        let mut path = match (&event.nested_in, event.parent) {
-            (Some(agent), _) => self.nested.get(agent).copied().unwrap_or(root),
+        let mut path = match (&event.sequence, event.parent) {
+            (Some(sequence), _) => self.sequences.get(sequence).copied().unwrap_or(root),
             (None, Some(parent)) => self.paths.get(&parent).copied().unwrap_or(self.latest),
             (None, None) => root,
         };
@@ -99,16 +117,26 @@ impl Tree {
             What::HumanMessage => path.turn = true,
             What::Compaction { calls_model } => {
                 path.compacted = true;
-                self.log.unlogged_calls += usize::from(calls_model);
+                self.log.unlogged.add("Claude Code's compactions", usize::from(calls_model));
             }
             What::AwaySummary => {
                 path.renewed = event.time;
-                self.log.unlogged_calls += 1;
+                self.log.unlogged.add("Claude Code's away summaries", 1);
             }
+            What::Delta(counts) => {
+                if let Some(request) = path.request {
+                    stream::complete(&mut self.log.records[request as usize], *counts);
+                }
+            }
+            What::Sums(sums) => {
+                self.streams.end_turn(*sums, &mut self.log);
+                path.turn = true;
+            }
+            What::UnreadUsage => self.log.drift.add_unread_line(number),
             What::Other => {}
         }
-        match event.nested_in {
-            Some(agent) => drop(self.nested.insert(agent, path)),
+        match event.sequence {
+            Some(sequence) => drop(self.sequences.insert(sequence, path)),
             None => {
                 self.paths.extend(event.uuid.map(|uuid| (uuid, path)));
                 self.latest = path;
@@ -129,12 +157,18 @@ impl Tree {
             {
                 record.bill = Some(reply.bill);
             }
+            // A stream's `message_start` has no time.
+            record.time = record.time.or(time);
+            record.first_token = record.first_token.or(time);
             record.end = record.end.max(time);
             record.miss_label = record.miss_label.take().or(reply.miss_label);
             index
         } else {
             let index = self.log.records.len();
             self.replies.extend(key.map(|key| (key, index)));
+            if reply.is_streamed {
+                self.streams.add_call(thread.session.clone(), index);
+            }
             let waited = |start: &Time| {
                 time.is_none_or(|time| *start <= time && time - *start <= LONGEST_WAIT)
             };
@@ -148,6 +182,7 @@ impl Tree {
                 end: time,
                 renewed: path.renewed,
                 bill: Some(reply.bill),
+                output: if reply.is_streamed { Output::StandIn } else { Output::Final },
                 miss_label: reply.miss_label,
                 parent: path.request.map_or(Parent::Previous, |at| Parent::Index(at as usize)),
                 turn: path.turn,

@@ -11,7 +11,7 @@ pub(super) struct Message {
     pub role: Role,
     pub time: Option<Time>,
     pub bytes: u64,
-    /// Of its role, content and tool calls.
+    /// A hash of its role, content and tool calls.
     pub digest: u64,
     pub active: bool,
     pub compacted: bool,
@@ -46,20 +46,29 @@ struct History {
 /// A call for each reply. Compaction marks all rows so far and inserts the survivors again, and
 /// those copies are no calls. Rewound replies are, but later prompts do not hold them.
 pub(super) fn find(messages: &[Message]) -> Vec<Call> {
-    let (mut calls, mut history, mut before_rewind) = (Vec::new(), History::default(), None);
-    let (mut era, mut archived) = (0, HashSet::default());
-    let (mut turn, mut compacted) = (false, false);
+    let mut calls = Vec::new();
+    let mut history = History::default();
+    let mut before_rewind = None;
+    // The index of the first message since the latest compaction, and the digests of all before it.
+    let mut segment_start = 0;
+    let mut archived = HashSet::default();
+    let mut turn = false;
+    let mut compacted = false;
     for (index, message) in messages.iter().enumerate() {
         let previous = index.checked_sub(1).map(|index| &messages[index]);
         // The opening message survives a compaction, which shows where an earlier one happened.
-        let reopens = message.active || message.digest == messages[era].digest;
+        let reopens = message.active || message.digest == messages[segment_start].digest;
         if reopens && previous.is_some_and(|previous| previous.compacted) {
-            archived.extend(messages[era..index].iter().map(|message| message.digest));
-            (era, history, compacted) = (index, History::default(), true);
+            archived.extend(messages[segment_start..index].iter().map(|message| message.digest));
+            segment_start = index;
+            history = History::default();
+            compacted = true;
         }
         if !message.active && !message.compacted {
             before_rewind.get_or_insert(history);
-        } else if let Some(kept) = before_rewind.take().filter(|_| era != index) {
+        } else if let Some(kept) = before_rewind.take()
+            && segment_start != index
+        {
             history = kept;
         }
         let is_copy = compacted && archived.contains(&message.digest);
@@ -90,8 +99,13 @@ fn share(whole: Tokens, part: u64, of: u64) -> Tokens {
 /// The part of `total` that `some` of `all` calls stand for.
 pub(super) fn portion(total: Usage, some: u64, all: u64) -> Usage {
     let of = |count| share(count, some, all);
-    let (uncached, read, output) = (of(total.uncached), of(total.read), of(total.output));
-    Usage { uncached, read, write_short: of(total.write_short), output, ..Usage::default() }
+    Usage {
+        uncached: of(total.uncached),
+        read: of(total.read),
+        write_short: of(total.write_short),
+        output: of(total.output),
+        ..Usage::default()
+    }
 }
 
 /// Shares out `total` to the last token. Prompts grow by their messages, on top of a prefix that

@@ -1,7 +1,7 @@
 //! Hermes Agent's `state.db`: messages with their times, and token totals by session and model.
 //!
 //! The totals are the bill. How they split into calls is estimated, so it is no evidence of what the
-//! cache did: prefixes come from the messages, and `validate` has nothing to score.
+//! cache did: prefixes come from the messages, and no call has a cache bill of its own.
 
 mod calls;
 
@@ -13,15 +13,17 @@ use rusqlite::{Connection, Row};
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::drift::Tested;
 use super::record::MAX_TOTAL_TOKENS;
 use super::sqlite::{Schema, bytes, get, has, name};
-use super::{Bill, DefaultLocation, Log, Prompt, Record, Shares};
+use super::{Bill, DefaultLocation, Log, Prompt, Record, Shares, stated};
 use crate::trace::{Agent, Evidence, Name, Thread};
-use crate::units::{Time, Tokens, Usage};
+use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::{Warning, WarningKind};
 
 pub(super) const SCHEMA: Schema = Schema {
     columns: &[("sessions", "input_tokens"), ("sessions", "source"), ("messages", "role")],
+    known_tables: &["sessions", "session_model_usage", "messages"],
     read,
 };
 
@@ -32,6 +34,9 @@ pub(super) const HOME: DefaultLocation = DefaultLocation {
 };
 pub(super) const PROFILES: DefaultLocation =
     DefaultLocation { inside: "profiles/*/state.db", ..HOME };
+
+/// Hermes Agent 0.19.0 writes this version. The database does not name the release.
+const TESTED: Tested = Tested { name: "Hermes's database schema", version: "22", far: &[15] };
 
 const CLIENT: &str = "hermes";
 const ESTIMATED: &str = "Hermes stores totals for each session, so its tokens are exact by session and model. \
@@ -48,6 +53,7 @@ struct Totals {
     time: Option<Time>,
     calls: u64,
     usage: Usage,
+    usd: Option<Money>,
 }
 
 impl Totals {
@@ -58,7 +64,9 @@ impl Totals {
             Ok(Some(count)) if (0..=MAX_TOTAL_TOKENS as i64).contains(&count) => Ok(count as u64),
             _ => Err(format!("`{column}` is not a count")),
         };
+        let cost = |column| get(row, column).filter(|&usd| usd > 0.0).and_then(stated::dollars);
         Ok(Totals {
+            usd: cost("actual_cost_usd").or(cost("estimated_cost_usd")),
             model: name(row, "model").unwrap_or_default(),
             provider: name(row, "billing_provider"),
             task: name(row, "task"),
@@ -77,6 +85,10 @@ impl Totals {
 
 fn read(database: &Connection) -> rusqlite::Result<Log> {
     let mut log = Log::default();
+    let version = "SELECT CAST(max(version) AS TEXT) FROM schema_version";
+    if let Ok(version) = database.query_row(version, [], |row| row.get::<_, String>(0)) {
+        log.drift.check_version(&TESTED, &version);
+    }
     let mut by_model: HashMap<Name, Vec<Result<Totals, String>>> = HashMap::default();
     if has(database, "session_model_usage", "first_seen")? {
         let mut query =
@@ -92,7 +104,8 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
     let mut messages =
         database.prepare("SELECT * FROM messages WHERE session_id = ? ORDER BY id")?;
     let mut query = database.prepare("SELECT * FROM sessions ORDER BY started_at, id")?;
-    let (mut rows, mut number) = (query.query([])?, 0);
+    let mut rows = query.query([])?;
+    let mut number = 0;
     while let Some(row) = rows.next()? {
         number += 1;
         let id = name(row, "id").unwrap_or_default();
@@ -156,9 +169,14 @@ fn reconcile(session: Totals, mut parts: Vec<Totals>) -> Vec<Totals> {
     } else if let Some(part) =
         parts.iter_mut().find(|part| part.task.is_none() && part.model == session.model)
     {
-        (part.usage, part.calls) = (part.usage + rest, part.calls + calls);
+        part.usage += rest;
+        part.calls += calls;
+        if rest != Usage::default() {
+            part.usd = None;
+        }
     } else {
-        parts.insert(0, Totals { usage: rest, calls, ..session });
+        let usd = if rest == session.usage { session.usd } else { None };
+        parts.insert(0, Totals { usage: rest, calls, usd, ..session });
     }
     parts.retain(|part| part.usage != Usage::default());
     parts
@@ -193,7 +211,7 @@ impl Session {
     fn add(&self, parts: Vec<Totals>, mut calls: &[Call], log: &mut Log) {
         let own = || parts.iter().filter(|part| part.task.is_none());
         if own().next().is_none() {
-            log.unlogged_calls += calls.len();
+            log.unlogged.add("some of Hermes's replies", calls.len());
         } else if own().all(|part| part.calls > 0) {
             // A branch opens with copies of its parent's replies, which it does not count.
             let counted: u64 = own().map(|part| part.calls).sum();
@@ -208,15 +226,19 @@ impl Session {
             self.add_calls(&part, taken, spread, log);
             if spread != part.usage {
                 let id = Some(format!("{}#{place}", self.id).into());
-                let record = Record { id, time: part.time, ..self.record(&part) };
-                log.records.push(record.standalone(Bill::of(part.usage - spread)));
+                let rest = part.usage - spread;
+                let record = Record { id, time: part.time, ..self.record(&part, rest) };
+                log.records.push(record.standalone(Bill::of(rest)));
                 log.aggregated_rows += 1;
             }
         }
     }
 
     fn add_calls(&self, part: &Totals, calls: &[Call], total: Usage, log: &mut Log) {
-        let (first, bills) = (log.records.len(), calls::apportion(total, calls, self.system_bytes));
+        let first = log.records.len();
+        let bills = calls::apportion(total, calls, self.system_bytes);
+        // A share of a sum says what its call cached only if no call cached anything.
+        let cache_counts = part.usage.cached().is_zero();
         for (call, &usage) in calls.iter().zip(&bills) {
             let place = |id| calls.binary_search_by_key(&id, |call| call.message).ok();
             let extended = call.extends.and_then(place);
@@ -230,17 +252,23 @@ impl Session {
                 id: Some(format!("{}:{}", self.id, call.message).into()),
                 time: call.start.or(part.time),
                 end: call.end,
-                bill: Some(Bill::of(usage)),
+                bill: Some(Bill { cache_counts, ..Bill::of(usage) }),
                 turn: call.turn,
                 compacted: call.compacted,
                 prompt: Prompt::Shares(shares),
-                ..self.record(part)
+                ..self.record(part, usage)
             });
         }
     }
 
-    fn record(&self, part: &Totals) -> Record {
-        let record = Record::new(self.number, self.thread.clone(), part.model.clone());
-        Record { provider: part.provider.clone(), ..record }
+    /// A record for a `share` of some totals, which has as much of their stated cost as of their tokens.
+    fn record(&self, part: &Totals, share: Usage) -> Record {
+        let tokens = |usage: Usage| usage.prompt() + usage.output;
+        let fraction = tokens(share).share_of(tokens(part.usage));
+        Record {
+            provider: part.provider.clone(),
+            stated_usd: part.usd.zip(fraction).map(|(usd, fraction)| usd.times(fraction)),
+            ..Record::new(self.number, self.thread.clone(), part.model.clone())
+        }
     }
 }

@@ -1,6 +1,8 @@
-//! What `opencode export` writes: a session's `info`, and its messages with their parts.
+//! OpenCode's sessions, as `opencode export` prints them: a session's `info`, and its messages.
 
 pub(super) mod database;
+mod v1;
+mod v2;
 
 use std::sync::Arc;
 
@@ -8,11 +10,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::documents::{self, Found};
-use super::json::{self, ParseError, Text};
+use super::drift::Tested;
+use super::json::{self, Keys, ParseError, Text};
 use super::usage::{Count, Stated};
 use super::{Bill, Context, Detector, Format, Input, Log, Record};
 use crate::trace::{Agent, Evidence, Name, Thread};
-use crate::units::{Time, Usage};
+use crate::units::{Money, Time, Usage};
 use crate::warning::{Warning, WarningKind};
 
 pub(super) const FORMAT: Format = Format {
@@ -21,6 +24,12 @@ pub(super) const FORMAT: Format = Format {
     read,
     default_locations: &[],
 };
+
+const TESTED: Tested = Tested { name: "OpenCode", version: "2.2.5", far: &[1, 15] };
+
+const TITLES: &str = "OpenCode's title calls";
+const COMPACTIONS: &str = "OpenCode's compactions";
+const UNCOUNTED_REPLIES: &str = "some of OpenCode's replies";
 
 #[derive(Deserialize)]
 #[serde(expecting = "an exported session")]
@@ -37,53 +46,28 @@ struct Session<'a> {
     #[serde(rename = "parentID")]
     parent: Option<Text<'a>>,
     directory: Option<Text<'a>>,
+    /// An export of version 2 has the directory in here.
+    location: Option<Location<'a>>,
     version: Option<Text<'a>>,
     time: Option<Times>,
 }
 
+#[derive(Deserialize)]
+struct Location<'a> {
+    #[serde(borrow)]
+    directory: Option<Text<'a>>,
+}
+
+/// The times of a session, a message or a part.
 #[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Times {
     created: Option<Time>,
     start: Option<Time>,
     end: Option<Time>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a message")]
-struct Message<'a> {
-    #[serde(borrow)]
-    info: Info<'a>,
-    parts: Option<Vec<Part<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Info<'a> {
-    #[serde(borrow)]
-    role: Text<'a>,
-    id: Option<Text<'a>>,
-    time: Option<Times>,
-    #[serde(rename = "modelID")]
-    model: Option<Text<'a>>,
-    #[serde(rename = "providerID")]
-    provider: Option<Text<'a>>,
-    tokens: Option<Counts>,
-    finish: Option<Text<'a>>,
-    /// `true` on the reply that replaces the history.
-    summary: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Part<'a> {
-    #[serde(borrow)]
-    r#type: Text<'a>,
-    time: Option<Times>,
-    tokens: Option<Counts>,
-    state: Option<ToolState>,
-}
-
-#[derive(Deserialize)]
-struct ToolState {
-    time: Option<Times>,
+    first_token: Option<Time>,
+    /// When the response ended, before its tools did.
+    streamed: Option<Time>,
 }
 
 /// `input` leaves out the cache.
@@ -106,51 +90,73 @@ struct Cache {
 }
 
 impl Counts {
-    /// Reasoning moved out of `output` by version 1.4. The total shows where it is, if there is one.
-    fn usage(self, version: Option<&str>) -> Usage {
-        let (output, reasoning) = (self.output.0, self.reasoning.0);
-        let Cache { read, write } = self.cache;
-        let usage = Usage {
+    /// The counts themselves may show whether `output` leaves out reasoning. If they do not, the
+    /// client's version decides, through `reasoning_is_apart`.
+    fn usage(self, reasoning_is_apart: bool) -> Usage {
+        let mut usage = Usage {
             uncached: self.input.0,
-            read: read.0,
-            write_short: write.0,
+            read: self.cache.read.0,
+            write_short: self.cache.write.0,
+            output: self.output.0,
             ..Usage::default()
         };
-        let numbers =
-            version.unwrap_or_default().split('.').map_while(|part| part.parse::<u32>().ok());
-        let is_beside = match self.total.map(|total| total.0 - usage.prompt()) {
-            Some(generated) if generated == output => false,
-            Some(generated) if generated == output + reasoning => true,
-            _ => reasoning > output || numbers.ge([1, 4]),
+        let reasoning = self.reasoning.0;
+        let is_apart = match self.total.map(|total| total.0 - usage.prompt()) {
+            Some(generated) if generated == usage.output => false,
+            Some(generated) if generated == usage.output + reasoning => true,
+            _ => reasoning_is_apart || reasoning > usage.output,
         };
-        Usage { output: if is_beside { output + reasoning } else { output }, ..usage }
+        if is_apart {
+            usage.output += reasoning;
+        }
+        usage
     }
+}
+
+/// One call to a model.
+#[derive(Default)]
+struct Step {
+    start: Option<Time>,
+    first_token: Option<Time>,
+    end: Option<Time>,
+    counts: Counts,
+    usd: Option<Money>,
 }
 
 enum Event {
     Call(Box<Record>),
-    Unbilled,
+    Unlogged(&'static str),
     Copied,
+    UnreadUsage,
 }
 
 impl Event {
     fn add_to(self, log: &mut Log, line: u64) {
         match self {
-            Event::Call(record) => log.records.push(Record { line, ..*record }),
-            Event::Unbilled => log.unlogged_calls += 1,
+            Event::Call(record) => {
+                log.drift.check_version(&TESTED, record.version.as_deref().unwrap_or_default());
+                log.records.push(Record { line, ..*record });
+            }
+            Event::Unlogged(kind) => log.unlogged.add(kind, 1),
             Event::Copied => log.warn(Warning::new(
                 WarningKind::Fork,
                 "replies that an OpenCode fork copied count only in the session that it came from",
             )),
+            Event::UnreadUsage => log.drift.add_unread_line(line),
         }
     }
 }
 
-/// One session's messages, in order.
+/// Takes one session's messages, in order.
 struct Reader {
     thread: Arc<Thread>,
     version: Option<Name>,
     opened: Option<Time>,
+    model: Name,
+    provider: Option<Name>,
+    /// OpenCode asks a small model for a title at the first reply, unless the session is a subagent's
+    /// or a fork.
+    needs_title: bool,
     turn: bool,
     compacted: bool,
 }
@@ -158,93 +164,88 @@ struct Reader {
 impl Reader {
     fn new(session: &Session<'_>) -> Reader {
         let name = Name::from(&**session.parent.as_ref().unwrap_or(&session.id));
+        let located = session.location.as_ref().and_then(|location| location.directory.as_deref());
         let thread = Thread {
             agent: if session.parent.is_some() { Agent::Subagent } else { Agent::Main },
             branch: session.parent.as_ref().map(|_| Name::from(&*session.id)),
-            project: session.directory.as_deref().map(Name::from),
+            project: session.directory.as_deref().or(located).map(Name::from),
             ..Thread::new(FORMAT.name, Evidence::Usage, name)
         };
         Reader {
             thread: Arc::new(thread),
             version: session.version.as_deref().map(Name::from),
             opened: session.time.and_then(|time| time.created),
+            model: Name::default(),
+            provider: None,
+            needs_title: session.parent.is_none(),
             turn: false,
             compacted: false,
         }
     }
 
-    fn add(&mut self, Message { info, parts }: Message<'_>, mut take: impl FnMut(Event)) {
-        if &*info.role != "assistant" {
-            self.turn = true;
-            return;
-        }
-        let created = info.time.and_then(|time| time.created);
-        // A fork copies its parent's messages under new ids, but with their times.
-        if created.is_some_and(|created| Some(created) < self.opened) {
-            return take(Event::Copied);
-        }
-        for (step, number) in steps(&info, &parts.unwrap_or_default()).into_iter().zip(0..) {
-            let usage = step.counts.usage(self.version.as_deref());
-            if usage == Usage::default() {
-                if info.finish.is_some() {
-                    take(Event::Unbilled);
-                }
-                continue;
-            }
-            let id =
-                |id: &str| if number == 0 { id.into() } else { format!("{id}#{number}").into() };
-            let model = info.model.as_deref().unwrap_or_default().into();
-            take(Event::Call(Box::new(Record {
-                id: info.id.as_deref().map(id),
-                provider: info.provider.as_deref().map(Into::into),
-                version: self.version.clone(),
-                time: step.start.or(created),
-                first_token: step.first_token,
-                bill: Some(Bill::of(usage)),
-                turn: std::mem::take(&mut self.turn),
-                compacted: std::mem::take(&mut self.compacted),
-                ..Record::new(0, self.thread.clone(), model)
-            })));
-        }
-        self.compacted |= info.summary.is_some_and(|summary| summary.get() == "true");
+    fn use_model(&mut self, model: &str, provider: Option<&str>) {
+        self.model = model.into();
+        self.provider = provider.map(Name::from);
     }
-}
 
-#[derive(Default)]
-struct Step {
-    start: Option<Time>,
-    first_token: Option<Time>,
-    counts: Counts,
-}
-
-/// A message's calls. There is one as a rule; with several, its own counts are only the last one's.
-fn steps(info: &Info<'_>, parts: &[Part<'_>]) -> Vec<Step> {
-    let (mut steps, mut step, mut tools_done) = (Vec::new(), Step::default(), None);
-    for part in parts {
-        let tool = part.state.as_ref().and_then(|state| state.time);
-        let time = part.time.or(tool).unwrap_or_default();
-        step.first_token = step.first_token.or(time.start);
-        tools_done = tools_done.max(time.end);
-        if let Some(counts) = part.tokens.filter(|_| &*part.r#type == "step-finish") {
-            steps.push(Step { counts, ..step });
-            step = Step { start: tools_done, ..Step::default() };
+    /// Returns whether a reply is the session's own. A fork copies its parent's messages under new
+    /// ids, but with their times.
+    fn begin_reply(&mut self, created: Option<Time>, take: &mut impl FnMut(Event)) -> bool {
+        let needs_title = std::mem::take(&mut self.needs_title);
+        if created.is_some() && created < self.opened {
+            take(Event::Copied);
+            return false;
         }
+        if needs_title {
+            take(Event::Unlogged(TITLES));
+        }
+        true
     }
-    if steps.len() > 1 {
-        return steps;
+
+    /// The call that a step stands for, unless it has no counts.
+    fn call(
+        &mut self,
+        id: Option<Box<str>>,
+        step: Step,
+        reasoning_is_apart: bool,
+    ) -> Option<Event> {
+        let usage = step.counts.usage(reasoning_is_apart);
+        if usage == Usage::default() {
+            return None;
+        }
+        Some(Event::Call(Box::new(Record {
+            id,
+            provider: self.provider.clone(),
+            version: self.version.clone(),
+            time: step.start,
+            first_token: step.first_token,
+            end: step.end,
+            bill: Some(Bill::of(usage)),
+            stated_usd: step.usd,
+            turn: std::mem::take(&mut self.turn),
+            compacted: std::mem::take(&mut self.compacted),
+            ..Record::new(0, self.thread.clone(), self.model.clone())
+        })))
     }
-    let only = steps.pop().unwrap_or(step);
-    vec![Step { counts: info.tokens.unwrap_or(only.counts), ..only }]
 }
 
 fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
     let add_session = |export: Export<'a>| {
         let mut reader = Reader::new(&export.info);
+        let has_type = |message: &&RawValue| Keys::of(message.get().as_bytes()).has("type");
+        let is_v2 = export.messages.first().is_some_and(has_type);
         for message in export.messages {
-            found.item(message, |message, found| {
-                reader.add(message, |event| found.push(event));
-                Ok(())
-            });
+            if is_v2 {
+                found.item(message, |message, found| {
+                    reader.add_v2(message, |event| found.push(event));
+                    Ok(())
+                });
+            } else {
+                found.item(message, |message, found| {
+                    reader.add_v1(message, |event| found.push(event));
+                    Ok(())
+                });
+            }
         }
         Ok(())
     };

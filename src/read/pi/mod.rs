@@ -7,12 +7,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Deserialize;
 
+use super::drift::{self, Tested};
 use super::json::{self, Keys, Text};
+use super::raw::Raw;
 use super::record::Names;
 use super::usage::{Count, Stated};
-use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
+use super::{
+    Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines, stated,
+};
 use crate::trace::{Evidence, Name, Thread};
-use crate::units::{Time, Usage};
+use crate::units::{Money, Time, Usage};
 
 pub(super) const FORMAT: Format = Format {
     name: "pi",
@@ -37,6 +41,9 @@ pub(super) const FORMAT: Format = Format {
     ],
 };
 
+/// A session names only the version of its format: pi 1.10.0 writes 3, and OpenClaw 2026.9.6 writes 4.
+const TESTED: Tested = Tested { name: "pi's session format", version: "4", far: &[1] };
+
 fn recognises(keys: &Keys<'_>) -> bool {
     match keys.text("type").as_deref() {
         Some("session") => keys.has("id") && keys.has("timestamp"),
@@ -56,9 +63,10 @@ struct Entry<'a> {
     /// On OpenClaw's `reset`, if some history survives it.
     first_kept_entry_id: Option<Text<'a>>,
     cwd: Option<Text<'a>>,
+    version: Option<Raw<'a>>,
     message: Option<Message<'a>>,
     /// These three are on the entries of calls outside the conversation.
-    usage: Option<Counts>,
+    usage: Option<Counts<'a>>,
     model: Option<Text<'a>>,
     kind: Option<Text<'a>>,
 }
@@ -74,7 +82,7 @@ struct Message<'a> {
     response_model: Option<Text<'a>>,
     response_id: Option<Text<'a>>,
     stop_reason: Option<Text<'a>>,
-    usage: Option<Counts>,
+    usage: Option<Counts<'a>>,
     /// When the request started; the entry's own time is its end.
     timestamp: Option<Time>,
 }
@@ -82,7 +90,7 @@ struct Message<'a> {
 /// `input` leaves out the cache, whatever the provider, and `output` includes reasoning.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Counts {
+pub(super) struct Counts<'a> {
     input: Stated,
     output: Stated,
     #[serde(default)]
@@ -91,10 +99,24 @@ struct Counts {
     cache_write: Count,
     #[serde(default)]
     cache_write_1h: Count,
+    #[serde(borrow)]
+    cost: Option<Raw<'a>>,
 }
 
-impl Counts {
-    fn usage(self) -> Option<Usage> {
+#[derive(Deserialize)]
+struct Cost {
+    total: f64,
+}
+
+/// A call's tokens, and what the client reckoned that they cost.
+pub(super) struct Billed {
+    pub usage: Usage,
+    pub usd: Option<Money>,
+}
+
+impl Counts<'_> {
+    /// The call's bill, unless all its counts are zero.
+    pub(super) fn billed(self) -> Option<Billed> {
         let usage = Usage {
             uncached: self.input.0,
             read: self.cache_read.0,
@@ -102,7 +124,8 @@ impl Counts {
             write_long: self.cache_write_1h.0,
             output: self.output.0,
         };
-        (usage != Usage::default()).then_some(usage)
+        let usd = self.cost.and_then(|cost| stated::dollars(cost.parse::<Cost>().ok()?.total));
+        (usage != Usage::default()).then_some(Billed { usage, usd })
     }
 }
 
@@ -112,12 +135,13 @@ struct Event {
     time: Option<Time>,
     what: What,
     /// A call outside the conversation. Without a model, it went to the conversation's.
-    aside: Option<(Option<Name>, Box<Usage>)>,
+    aside: Option<(Option<Name>, Box<Billed>)>,
 }
 
 enum What {
     Header {
         project: Option<Name>,
+        version: Option<u32>,
     },
     Reply(Box<Reply>),
     HumanMessage,
@@ -128,6 +152,7 @@ enum What {
     Ping,
     /// A reply that ended well, from a provider that reports no usage.
     Unbilled,
+    UnreadUsage,
     Other,
 }
 
@@ -136,19 +161,25 @@ struct Reply {
     model: Name,
     provider: Option<Name>,
     start: Option<Time>,
-    usage: Usage,
+    billed: Billed,
 }
 
-fn parse(entry: Entry<'_>, names: &mut Names) -> Event {
+fn parse(entry: Entry<'_>, text: &[u8], names: &mut Names) -> Event {
     let message = entry.message.unwrap_or_default();
     let mut aside = entry.usage.map(|counts| (names.optional(entry.model), counts));
     let what = match (&*entry.r#type, message.role.as_deref()) {
-        ("session", _) => What::Header { project: names.optional(entry.cwd) },
+        ("session", _) => What::Header {
+            project: names.optional(entry.cwd),
+            version: entry.version.and_then(|version| version.parse().ok()),
+        },
         ("compaction", _) => What::Compaction,
         ("reset", _) => What::Reset { keeps_some: entry.first_kept_entry_id.is_some() },
         ("usage", _) if entry.kind.as_deref() == Some("cache_warm") => What::Ping,
         ("message", Some("user")) => What::HumanMessage,
         ("message", Some("assistant")) => reply(message, names),
+        (kind, _) if kind != "message" && aside.is_none() && drift::holds_usage(text) => {
+            What::UnreadUsage
+        }
         _ => {
             // A tool does not say which model it called.
             aside = aside.or(message.usage.map(|counts| (Some(Name::default()), counts)));
@@ -160,12 +191,12 @@ fn parse(entry: Entry<'_>, names: &mut Names) -> Event {
         parent: entry.parent_id.as_deref().map(Name::from),
         time: entry.timestamp,
         what,
-        aside: aside.and_then(|(model, counts)| Some((model, Box::new(counts.usage()?)))),
+        aside: aside.and_then(|(model, counts)| Some((model, Box::new(counts.billed()?)))),
     }
 }
 
 fn reply(message: Message<'_>, names: &mut Names) -> What {
-    let Some(usage) = message.usage.and_then(Counts::usage) else {
+    let Some(billed) = message.usage.and_then(Counts::billed) else {
         let failed = matches!(message.stop_reason.as_deref(), Some("aborted" | "error"));
         // OpenClaw logs what it delivers to a chat as a reply of its own.
         let is_local = message.provider.as_deref() == Some("openclaw");
@@ -178,7 +209,7 @@ fn reply(message: Message<'_>, names: &mut Names) -> What {
         model,
         provider: message.provider.as_deref().map(Into::into),
         start: message.timestamp,
-        usage,
+        billed,
     }))
 }
 
@@ -207,8 +238,12 @@ struct Session {
 
 impl Session {
     fn new(thread: Thread) -> Session {
-        let (paths, path, model) = Default::default();
-        Session { thread: Arc::new(thread), paths, path, model }
+        Session {
+            thread: Arc::new(thread),
+            paths: HashMap::default(),
+            path: Path::default(),
+            model: Name::default(),
+        }
     }
 
     fn add(&mut self, line: u64, Event { id, parent, time, what, aside }: Event, log: &mut Log) {
@@ -218,7 +253,8 @@ impl Session {
             None => self.path,
         };
         match what {
-            What::Header { project } => {
+            What::Header { project, version } => {
+                log.drift.check_version(&TESTED, &version.unwrap_or(1).to_string());
                 let session = id.clone().unwrap_or_else(|| self.thread.session.clone());
                 self.thread = Arc::new(Thread { session, project, ..Thread::clone(&self.thread) });
                 path = Path::default();
@@ -231,7 +267,8 @@ impl Session {
                     time: reply.start.or(time),
                     end: time,
                     renewed: path.renewed,
-                    bill: Some(Bill::of(reply.usage)),
+                    bill: Some(Bill::of(reply.billed.usage)),
+                    stated_usd: reply.billed.usd,
                     parent: path.request.map_or(Parent::None, Parent::Index),
                     turn: path.turn,
                     compacted: path.compacted,
@@ -242,19 +279,23 @@ impl Session {
             What::HumanMessage => path.turn = true,
             What::Compaction => {
                 path.compacted = true;
-                log.unlogged_calls += usize::from(aside.is_none());
+                if aside.is_none() {
+                    log.unlogged.add("compactions in pi or OpenClaw", 1);
+                }
             }
             What::Reset { keeps_some: true } => path.compacted = true,
             What::Reset { keeps_some: false } => path = Path::default(),
             What::Ping => path.renewed = time,
-            What::Unbilled => log.unlogged_calls += 1,
+            What::Unbilled => log.unlogged.add("some replies in pi or OpenClaw", 1),
+            What::UnreadUsage => log.drift.add_unread_line(line),
             What::Other => {}
         }
-        if let Some((own, usage)) = aside {
+        if let Some((own, billed)) = aside {
             let model = own.unwrap_or_else(|| self.model.clone());
             let record = Record::new(line, self.thread.clone(), model);
-            let record = Record { id: stamp(&record.model, time), time, ..record };
-            log.records.push(record.standalone(Bill::of(*usage)));
+            let record =
+                Record { id: stamp(&record.model, time), time, stated_usd: billed.usd, ..record };
+            log.records.push(record.standalone(Bill::of(billed.usage)));
         }
         self.paths.extend(id.map(|id| (id, path)));
         self.path = path;
@@ -263,12 +304,13 @@ impl Session {
 
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut log = Log::default();
-    let mut session = Session::new(Thread::new(FORMAT.name, Evidence::Usage, input.stem()));
+    let client = if openclaw::wrote(&input) { openclaw::CLIENT } else { FORMAT.name };
+    let mut session = Session::new(Thread::new(client, Evidence::Usage, input.stem()));
     log.bad_lines = lines::each_event(
         input,
         |line, sink| {
             json::each_skimmed(line, context.strict, |entry| {
-                let event = parse(entry, &mut sink.names);
+                let event = parse(entry, line, &mut sink.names);
                 sink.push(event);
                 Ok(())
             })
