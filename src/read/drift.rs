@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
+use serde::de::IgnoredAny;
 
 use super::Log;
 use crate::text::plural;
@@ -32,15 +33,16 @@ pub(super) fn version_numbers(version: &str) -> impl Iterator<Item = u32> {
     version.split(['.', '-']).map_while(|number| number.parse().ok())
 }
 
-/// Whether some JSON has a count of tokens under a key that a provider or an agent uses for one.
-/// JSON that is quoted in a string does not match, since its quotes are escaped.
+/// Whether a JSON value has a count of tokens under a key that a provider or an agent uses for one.
+/// JSON that is quoted in a string does not match, since its quotes are escaped. Nor do records that
+/// are glued into one line, since the count may belong to one that was read.
 pub(super) fn holds_usage(json: &[u8]) -> bool {
     static COUNT: LazyLock<Regex> = LazyLock::new(|| {
         let named = r#""((input|output|prompt|completion)_?token(s|count)|tokens_(in|out)put)""#;
         let nested = r#"(usage|tokens)"\s*:\s*\{[^{}]*"(input|output)""#;
         Regex::new(&format!(r"(?i-u)({named}|{nested})\s*:\s*[1-9]")).expect("the pattern is valid")
     });
-    COUNT.is_match(json)
+    COUNT.is_match(json) && serde_json::from_slice::<IgnoredAny>(json).is_ok()
 }
 
 /// The signs of a changed format in one log.

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+use serde_json::json;
 
 use super::record::Refusal;
 use super::{Context, Detector, Format, Input, Log, drift, hermes, opencode, pi};
@@ -99,7 +100,7 @@ fn holds_usage(database: &Connection, table: &str) -> rusqlite::Result<bool> {
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let is_usage = |column: &String| match get::<i64>(row, column) {
-            Some(count) => drift::holds_usage(format!("\"{column}\":{count}").as_bytes()),
+            Some(count) => drift::holds_usage(json!({column: count}).to_string().as_bytes()),
             None => bytes(row, column).starts_with(b"{") && drift::holds_usage(bytes(row, column)),
         };
         if columns.iter().any(is_usage) {

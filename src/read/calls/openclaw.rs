@@ -8,12 +8,13 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Calls, Event};
+use super::{Call, Calls};
 use crate::read::body::Reply;
 use crate::read::json::{ParseError, Text};
 use crate::read::raw::Raw;
+use crate::read::record::Names;
 use crate::read::{Bill, Context, Detector, Format, Input, Log, json, lines, pi};
-use crate::trace::{Evidence, Name};
+use crate::trace::{Agent, Evidence, Name};
 use crate::units::Time;
 use crate::warning::{Warning, WarningKind};
 
@@ -29,6 +30,10 @@ pub(super) const FORMAT: Format = Format {
 
 const TRUNCATED: &str = "[Truncated]";
 const REPEATED: &str = "[Circular]";
+const BYTES_PER_TEXT_TOKEN: u64 = 4;
+const BYTES_PER_TOOL_TOKEN: u64 = 3;
+/// No tools and system prompt are larger, whatever a damaged count says.
+const MAX_HIDDEN_TOKENS: u64 = 200_000;
 const ROUGH: &str = "OpenClaw's payload log leaves out long text and most tools, so sizes are rough \
     and a change there does not show. For costs, read OpenClaw's sessions instead of this log";
 
@@ -49,81 +54,143 @@ struct Line<'a> {
 }
 
 enum Stage {
-    Request(Event),
-    Usage(Box<pi::Billed>),
+    Request(Box<Request>),
+    Usage(pi::Billed),
+}
+
+struct Request {
+    start: Option<Time>,
+    session: Option<Name>,
+    agent: Agent,
+    project: Option<Name>,
+    provider: Option<Name>,
+    model: Option<Name>,
+    prompt: Option<LoggedPrompt>,
+    billed: Option<pi::Billed>,
+}
+
+struct LoggedPrompt {
+    /// The body as JSON, which takes far less memory than its parsed form.
+    body: String,
+    /// Whether the tools were cut, in which case `body` has none.
+    lacks_tools: bool,
 }
 
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut log = Log::default();
-    let parse = |text: &[u8], sink: &mut lines::Sink<(Option<Name>, Stage)>| {
+    let stages = lines::events(input, &mut log.bad_lines, |text, sink| {
         json::each(text, |line: Line<'_>| {
             let run = sink.names.optional(line.run_id.as_ref().or(line.session_id.as_ref()));
-            if &*line.stage == "request" {
-                let mut calls = Calls::new(context, &mut sink.names);
-                add_request(line, &mut calls)?;
-                let requests = calls.events.into_iter().map(Stage::Request);
-                requests.for_each(|request| sink.push((run.clone(), request)));
-            } else if let Some(billed) = line.usage.and_then(pi::Counts::billed) {
-                sink.push((run, Stage::Usage(Box::new(billed))));
+            if let Some(stage) = stage(line, &mut sink.names)? {
+                sink.push((run, stage));
             }
             Ok(())
         })
-    };
+    });
+    let mut requests: Vec<(u64, Request)> = Vec::new();
     let mut last_of_run = HashMap::default();
-    for (line, (run, stage)) in lines::events(input, &mut log.bad_lines, parse) {
+    for (line, (run, stage)) in stages {
         match stage {
-            Stage::Request(event) => {
-                last_of_run.insert(run, log.records.len());
-                event.add_to(&mut log, line);
+            Stage::Request(request) => {
+                last_of_run.insert(run, requests.len());
+                requests.push((line, *request));
             }
-            Stage::Usage(billed) => {
-                match last_of_run.remove(&run).and_then(|index| log.records.get_mut(index)) {
-                    Some(record) => {
-                        record.bill = Some(Bill::of(billed.usage));
-                        record.stated_usd = billed.usd;
-                    }
-                    None => log.bad_lines.add(line, "the usage follows no request of its run"),
-                }
-            }
+            Stage::Usage(billed) => match last_of_run.remove(&run) {
+                Some(index) => requests[index].1.billed = Some(billed),
+                None => log.bad_lines.add(line, "the usage follows no request of its run"),
+            },
+        }
+    }
+
+    // A later prompt may hide long messages too, so the least that is hidden is closest to the head.
+    let hidden = requests.iter().filter_map(|(_, request)| request.hidden_tokens()).min();
+    let filler = "x".repeat((hidden.unwrap_or(0) * BYTES_PER_TOOL_TOKEN) as usize);
+    let stand_in = json!([{"name": "unlogged", "description": filler}]);
+    let mut names = Names::default();
+    for (line, request) in requests {
+        let mut calls = Calls::new(context, &mut names);
+        if let Err(bad) = request.add_to(&mut calls, &stand_in) {
+            log.bad_lines.add(line, bad.reason);
+        }
+        for event in calls.events {
+            event.add_to(&mut log, line);
+        }
+        if let Some(billed) = request.billed
+            && let Some(record) = log.records.last_mut().filter(|record| record.line == line)
+        {
+            record.bill = Some(Bill::of(billed.usage));
+            record.stated_usd = billed.usd;
         }
     }
     log.warn(Warning::new(WarningKind::EstimatedSizes, ROUGH));
     log
 }
 
-fn add_request(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
+fn stage(line: Line<'_>, names: &mut Names) -> Result<Option<Stage>, ParseError> {
+    if &*line.stage != "request" {
+        return Ok(line.usage.and_then(pi::Counts::billed).map(Stage::Usage));
+    }
     let payload = line.payload.ok_or("the request has no `payload`")?;
-    let body = usable_body(payload.parse().map_err(ParseError::unplaced)?);
-    let has_prompt = body.is_some();
-    let body = body.unwrap_or(json!({})).to_string();
-    calls.each(body.as_bytes(), |body, calls| {
-        let mut call = Call::new(pi::openclaw::CLIENT, body, Reply::default());
-        call.thread.session = calls.names.optional(line.session_id.as_ref()).unwrap_or_default();
-        call.thread.project = calls.names.optional(line.workspace_dir.as_ref());
-        call.thread.agent = pi::openclaw::agent(line.session_key.as_deref());
-        if !has_prompt {
-            call.thread.evidence = Evidence::Usage;
-        }
-        let provider = calls.names.optional(line.provider.as_ref());
-        let call = Call { model: line.model_id.as_deref(), provider, start: line.ts, ..call };
-        calls.add_with(call, |body| Ok(has_prompt.then_some(body)))
-    })
+    Ok(Some(Stage::Request(Box::new(Request {
+        start: line.ts,
+        session: names.optional(line.session_id),
+        agent: pi::openclaw::agent(line.session_key.as_deref()),
+        project: names.optional(line.workspace_dir),
+        provider: names.optional(line.provider),
+        model: names.optional(line.model_id),
+        prompt: LoggedPrompt::of(payload.parse().map_err(ParseError::unplaced)?),
+        billed: None,
+    }))))
 }
 
-/// A body without the placeholders that would pass for changes of the prompt. It is `None` if the
-/// budget ran out before the messages and the system prompt were written.
-fn usable_body(mut body: Value) -> Option<Value> {
-    let fields = body.as_object_mut()?;
-    if ["messages", "system"].iter().any(|key| fields.get(*key).is_some_and(is_truncated)) {
-        return None;
+impl Request {
+    /// About how many of its billed tokens the log does not show.
+    fn hidden_tokens(&self) -> Option<u64> {
+        let prompt = self.prompt.as_ref().filter(|prompt| prompt.lacks_tools)?;
+        let shown = prompt.body.len() as u64 / BYTES_PER_TEXT_TOKEN;
+        Some(self.billed.as_ref()?.usage.prompt().0.saturating_sub(shown).min(MAX_HIDDEN_TOKENS))
     }
-    fields.retain(|key, value| key == "tools" || !is_truncated(value));
-    // The tools are cut at another place in each request. One stand-in takes their share of the size.
-    if let Some(tools) = fields.get_mut("tools").filter(|tools| is_truncated(tools)) {
-        *tools = json!([{"name": "unlogged", "description": "", "input_schema": {}}]);
+
+    /// Adds the call, with `stand_in` for tools that were cut. They are cut at another place in each
+    /// request, which would pass for a change of the prompt.
+    fn add_to(&self, calls: &mut Calls<'_>, stand_in: &Value) -> Result<(), ParseError> {
+        let mut body = json!({});
+        if let Some(prompt) = &self.prompt {
+            body = serde_json::from_str(&prompt.body)?;
+            if prompt.lacks_tools {
+                body["tools"] = stand_in.clone();
+            }
+        }
+        calls.each(body.to_string().as_bytes(), |body, calls| {
+            let mut call = Call::new(pi::openclaw::CLIENT, body, Reply::default());
+            call.thread.session = self.session.clone().unwrap_or_default();
+            call.thread.project = self.project.clone();
+            call.thread.agent = self.agent;
+            call.model = self.model.as_deref();
+            call.provider = self.provider.clone();
+            call.start = self.start;
+            if self.prompt.is_some() {
+                return calls.add(call);
+            }
+            call.thread.evidence = Evidence::Usage;
+            calls.add_with(call, |_| Ok(None))
+        })
     }
-    restore_markers(&mut body, &mut None);
-    Some(body)
+}
+
+impl LoggedPrompt {
+    /// A body without the fields that were cut, unless the messages or the system prompt were.
+    fn of(mut body: Value) -> Option<LoggedPrompt> {
+        let fields = body.as_object_mut()?;
+        let is_cut = |key: &str| fields.get(key).is_some_and(is_truncated);
+        if is_cut("messages") || is_cut("system") {
+            return None;
+        }
+        let lacks_tools = is_cut("tools");
+        fields.retain(|_, value| !is_truncated(value));
+        restore_markers(&mut body, &mut None);
+        Some(LoggedPrompt { body: body.to_string(), lacks_tools })
+    }
 }
 
 fn is_truncated(value: &Value) -> bool {

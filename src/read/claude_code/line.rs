@@ -52,8 +52,9 @@ pub(super) struct Reply {
     pub sidechain: bool,
     pub project: Option<Name>,
     pub version: Option<Name>,
-    /// Whether it comes from the output of `claude -p`, where its output count is a stand-in.
+    /// Whether it comes from the output of `claude -p`.
     pub is_streamed: bool,
+    pub has_stopped: bool,
 }
 
 #[derive(Deserialize)]
@@ -106,6 +107,7 @@ struct Message<'a> {
     id: Option<Text<'a>>,
     model: Option<Text<'a>>,
     content: Option<HasToolResult>,
+    stop_reason: Option<de::IgnoredAny>,
     usage: Option<AnthropicUsage<'a>>,
     diagnostics: Option<Diagnostics<'a>>,
 }
@@ -275,5 +277,6 @@ fn reply(
         project: names.optional(outer.cwd.as_ref()),
         version: names.optional(outer.version.as_ref()),
         is_streamed: outer.stream().is_some(),
+        has_stopped: message.stop_reason.is_some(),
     })))
 }

@@ -150,6 +150,8 @@ impl Tree {
         let key = reply.id.clone().map(|id| (id, reply.bill.usage.prompt()));
         let known = key.as_ref().and_then(|key| self.replies.get(key).copied());
         let extras = std::mem::take(&mut reply.extras);
+        let is_unfinished = reply.is_streamed && !reply.has_stopped;
+        let output = if is_unfinished { Output::StandIn } else { Output::Final };
         let index = if let Some(index) = known {
             let record = &mut self.log.records[index];
             // Earlier lines hold the output count of the stream's start.
@@ -157,6 +159,7 @@ impl Tree {
             {
                 record.bill = Some(reply.bill);
             }
+            record.output = record.output.max(output);
             // A stream's `message_start` has no time.
             record.time = record.time.or(time);
             record.first_token = record.first_token.or(time);
@@ -182,7 +185,7 @@ impl Tree {
                 end: time,
                 renewed: path.renewed,
                 bill: Some(reply.bill),
-                output: if reply.is_streamed { Output::StandIn } else { Output::Final },
+                output,
                 miss_label: reply.miss_label,
                 parent: path.request.map_or(Parent::Previous, |at| Parent::Index(at as usize)),
                 turn: path.turn,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use line::{Event, Meta, UsageRecord};
 
-use super::drift::Tested;
+use super::drift::{Tested, version_numbers};
 use super::json::Keys;
 use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Evidence, Name, Tariff, Thread};
@@ -34,6 +34,9 @@ const TESTED: Tested = Tested { name: "Codex", version: "0.177.3", far: &[1, 40]
 const COPY_WINDOW: Duration = Duration::from_secs(2);
 const COPY_PACE: Duration = Duration::from_millis(100);
 
+/// The first version that is known to write usage records.
+const RECORDS_SINCE: [u32; 2] = [0, 154];
+
 fn recognises(keys: &Keys<'_>) -> bool {
     let kinds =
         ["session_meta", "turn_context", "event_msg", "response_item", "token_usage_record"];
@@ -48,7 +51,11 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
         }
         line::parse(text, context.strict, sink)
     });
-    events.for_each(|(line, (time, event))| rollout.add(line, time, event));
+    let events: Vec<_> = events.collect();
+    rollout.has_records = events.iter().any(|(_, (_, event))| matches!(event, Event::Record(_)));
+    for (line, (time, event)) in events {
+        rollout.add(line, time, event);
+    }
     rollout.log
 }
 
@@ -68,6 +75,7 @@ struct Rollout {
     /// The thread's own id, or the file's name until a `session_meta` gives it.
     id: Name,
     has_meta: bool,
+    has_records: bool,
     opened: Option<Time>,
     forked_from: Option<Name>,
     spawned_by: Option<Name>,
@@ -93,6 +101,7 @@ impl Rollout {
             thread: Arc::new(Thread::new(FORMAT.name, Evidence::Usage, file.clone())),
             id: file,
             has_meta: false,
+            has_records: false,
             opened: None,
             forked_from: None,
             spawned_by: None,
@@ -165,11 +174,18 @@ impl Rollout {
         request.turn |= human;
     }
 
-    /// Whether an event that names no thread was copied from the parent. A copy keeps its first
-    /// time, which is older than this file, or else is stamped as a fork opens.
+    /// Whether an event that names no thread was copied from the parent. Copies come before the
+    /// thread's own first call. In a thread without usage records only their times give them away: a
+    /// copy keeps its first time, which is older than the file, or is stamped as a fork opens.
     fn is_copy(&self, time: Option<Time>) -> bool {
-        if !self.log.records.is_empty() {
+        let has_parent = self.forked_from.is_some() || self.spawned_by.is_some();
+        if !has_parent || !self.log.records.is_empty() {
             return false;
+        }
+        // An older version may have begun the thread, and then its first calls have no records.
+        let version = version_numbers(self.version.as_deref().unwrap_or_default());
+        if self.has_records && version.ge(RECORDS_SINCE) {
+            return true;
         }
         let within = |since: Option<Time>, limit| {
             time.zip(since).is_some_and(|(time, since)| time - since <= limit)
@@ -177,7 +193,7 @@ impl Rollout {
         if self.forked_from.is_some() {
             return within(self.opened, COPY_WINDOW) || within(self.last_copy, COPY_PACE);
         }
-        self.spawned_by.is_some() && time.is_some() && time < self.opened
+        time.is_some() && time < self.opened
     }
 
     fn add_record(&mut self, line: u64, time: Option<Time>, record: UsageRecord) {

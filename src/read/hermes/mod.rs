@@ -23,7 +23,14 @@ use crate::warning::{Warning, WarningKind};
 
 pub(super) const SCHEMA: Schema = Schema {
     columns: &[("sessions", "input_tokens"), ("sessions", "source"), ("messages", "role")],
-    known_tables: &["sessions", "session_model_usage", "messages"],
+    // The last two repeat the totals of subagents' and gateways' sessions.
+    known_tables: &[
+        "sessions",
+        "session_model_usage",
+        "messages",
+        "async_delegations",
+        "gateway_routing",
+    ],
     read,
 };
 

@@ -57,6 +57,29 @@ fn the_copies_that_a_hermes_compaction_makes_are_no_calls() {
 }
 
 #[test]
+fn a_share_of_a_hermes_total_is_no_evidence_of_a_miss() {
+    // Each share has its session's mix of reads and writes, which would make the hit at 60 s a miss.
+    let explained = json("explain", HERMES);
+    assert!(list(&explained["causes"]).iter().all(|cause| cause["cause"] != "unexplained"));
+    let replay = json("replay", HERMES);
+    assert_eq!(replay["requests"][1]["billed"], Value::Null);
+    // The shares still add up to the bill, and to its hit rate.
+    assert_eq!(counts(&replay["billed"]), HERMES_TOTALS);
+    let [uncached, read, written, ..] = HERMES_TOTALS.1.map(|count| count as f64);
+    let hit_rate = number(&json("cost", HERMES)["totals"]["hit_rate"]);
+    assert_near(hit_rate, read / (uncached + read + written), 1e-9);
+}
+
+#[test]
+fn the_cost_that_hermes_states_is_held_against_ours() {
+    let scratch = Scratch::new();
+    let database = scratch.file("state.db", hermes());
+    let state = "UPDATE session_model_usage SET estimated_cost_usd = 2 WHERE session_id = 'search'";
+    Connection::open(&database).unwrap().execute_batch(state).unwrap();
+    assert!(warning(&json("cost", database), "stated_cost").contains("$2.00"));
+}
+
+#[test]
 fn a_running_hermes_shows_what_it_has_committed() {
     let scratch = Scratch::new();
     let database = scratch.file("live/state.db", hermes());
@@ -134,6 +157,41 @@ fn opencodes_database_reads_as_its_exports_do() {
     let path = scratch.path().join("opencode.db");
     let database = Connection::open(&path).unwrap();
     let export = opencode::session();
+    add_opencode_1(&database, &export);
+    assert_eq!(billed(&path), opencode::TOTALS);
+    scratch.lines("export.json", [export]);
+    assert_eq!(billed(scratch.path()), opencode::TOTALS);
+}
+
+#[test]
+fn opencode_2_reads_fresh_and_upgraded() {
+    let scratch = Scratch::new();
+    let path = scratch.path().join("opencode.db");
+    let database = Connection::open(&path).unwrap();
+    for table in [
+        "session_v2 AS SELECT ?1 ->> '$.info.id' id, '2.2.5' version",
+        "session_message AS SELECT value ->> 'id' id, ?1 ->> '$.info.id' session_id, key seq,
+            value ->> 'type' type, json_remove(value, '$.id', '$.type') data
+            FROM json_each(?1, '$.messages')",
+    ] {
+        let export = opencode::session_v2().to_string();
+        database.execute(&format!("CREATE TABLE {table}"), [export]).unwrap();
+    }
+    assert_eq!(billed(&path), opencode::V2_TOTALS);
+
+    // An upgrade copies a session of version 1 into the new tables, and leaves the old ones.
+    add_opencode_1(&database, &opencode::session());
+    let copy = "INSERT INTO session_v2 SELECT id, version FROM session;
+        INSERT INTO session_message SELECT id, session_id, rowid, data ->> 'role', data FROM message";
+    database.execute_batch(copy).unwrap();
+    let result = json("cost --by session", &path);
+    assert_eq!(counts(item(&result["groups"], "key", "ses_1")), opencode::TOTALS);
+    assert_eq!(counts(item(&result["groups"], "key", "ses_9")), opencode::V2_TOTALS);
+    assert_eq!(codes(&result), ["lower_bound"]);
+    assert!(warning(&result, "lower_bound").ends_with("OpenCode's title calls (2)"));
+}
+
+fn add_opencode_1(database: &Connection, export: &Value) {
     for table in [
         "session AS SELECT ?1 ->> '$.info.id' id, ?1 ->> '$.info.directory' directory,
             ?1 ->> '$.info.version' version, ?1 ->> '$.info.time.created' time_created",
@@ -145,7 +203,4 @@ fn opencodes_database_reads_as_its_exports_do() {
     ] {
         database.execute(&format!("CREATE TABLE {table}"), [export.to_string()]).unwrap();
     }
-    assert_eq!(billed(&path), opencode::TOTALS);
-    scratch.lines("export.json", [export]);
-    assert_eq!(billed(scratch.path()), opencode::TOTALS);
 }

@@ -8,7 +8,7 @@ use super::*;
 
 type Totals = (u64, [u64; 5]);
 
-fn samples() -> [(String, Totals); 5] {
+fn samples() -> [(String, Totals); 9] {
     let lines = |values: &[Value]| values.iter().map(|value| format!("{value}\n")).collect();
     [
         (lines(&pi::session()), pi::TOTALS),
@@ -16,6 +16,10 @@ fn samples() -> [(String, Totals); 5] {
         (format!("{:#}\n", gemini_cli::chat()), gemini_cli::TOTALS),
         (lines(&traces::mooncake()), traces::MOONCAKE_TOTALS),
         (lines(&[traces::session("a")]), traces::SESSION_TOTALS),
+        (lines(&codex::compacted_thread()), codex::TOTALS),
+        (lines(&headless::run(true)), headless::TOTALS),
+        (format!("{:#}\n", opencode::session_v2()), opencode::V2_TOTALS),
+        (lines(&openclaw::payloads()), openclaw::TOTALS),
     ]
 }
 
@@ -61,7 +65,7 @@ fn a_folder_may_mix_formats_and_hold_other_files() {
     let mut expected = databases::HERMES_TOTALS;
     scratch.file("hermes/state.db", databases::hermes());
     for (place, (text, (requests, tokens))) in samples().into_iter().enumerate() {
-        scratch.file(&format!("{place}/log.txt"), &savings(&text)[place].1);
+        scratch.file(&format!("{place}/log.txt"), &savings(&text)[place % 6].1);
         expected =
             (expected.0 + requests, std::array::from_fn(|kind| expected.1[kind] + tokens[kind]));
     }
@@ -75,7 +79,8 @@ fn a_folder_may_mix_formats_and_hold_other_files() {
     let result = json("cost", scratch.path());
     assert_eq!(counts(&result["totals"]), expected);
     assert!(warning(&result, "skipped_files").starts_with("skipped 5 files "));
-    assert_eq!(json("replay", scratch.path())["totals"]["requests"], expected.0);
+    // One request of OpenClaw's payload log has no bill.
+    assert_eq!(json("replay", scratch.path())["totals"]["requests"], expected.0 + 1);
 }
 
 #[test]

@@ -41,14 +41,16 @@ fn a_chat_and_its_later_copy_as_lines_count_once() {
     assert_eq!(billed(scratch.lines("shop/chats/s.jsonl", lines)), TOTALS);
     let both = json("cost --by project", scratch.path());
     assert_eq!(counts(item(&both["groups"], "key", "shop")), TOTALS);
-    assert_eq!(both["warnings"], json!([]));
+    assert_eq!(codes(&both), ["lower_bound"]);
+    assert!(warning(&both, "lower_bound").ends_with("Gemini CLI's helper calls such as routing"));
 }
 
 #[test]
 fn what_was_taken_back_stays_billed_but_leaves_the_prompt() {
     let [q1, r1, ..] = messages();
     let scratch = Scratch::new();
-    for undo in [json!({"$rewindTo": "q2"}), json!({"$set": {"messages": [q1, r1]}})] {
+    let removal = json!({"$patch": {"removeIds": ["q2", "r2"]}});
+    for undo in [json!({"$rewindTo": "q2"}), removal, json!({"$set": {"messages": [q1, r1]}})] {
         let later = [undo, question("q3", 90), reply("r3", 95, 7_000, 0)];
         let log =
             scratch.lines("s.jsonl", [header("s1")].into_iter().chain(messages()).chain(later));
@@ -66,7 +68,22 @@ fn a_compression_is_a_call_without_usage() {
     let log = scratch.lines("s.jsonl", [header("s1")].into_iter().chain(messages()).chain(later));
     let result = json("cost", log);
     assert_eq!(counts(&result["totals"]), (3, [9_000, 4_000, 0, 0, 420]));
-    assert!(warning(&result, "lower_bound").starts_with("1 call "));
+    assert!(warning(&result, "lower_bound").contains("Gemini CLI's compressions (1)"));
+}
+
+#[test]
+fn a_summary_and_the_removal_of_the_oldest_messages_is_a_compression() {
+    let thanks = json!({"id": "ack", "type": "gemini", "timestamp": at(80), "content": "Got it."});
+    let scratch = Scratch::new();
+    for removed in [&["q1", "r1"][..], &["q1", "r1", "q2", "r2"]] {
+        let removal = json!({"$patch": {"removeIds": removed}});
+        // The prompt hardly shrinks, so only the removal shows what happened.
+        let later = [question("c", 80), thanks.clone(), removal, reply("r3", 95, 5_900, 0)];
+        let lines = [header("s1")].into_iter().chain(messages()).chain(later);
+        let result = json("explain", scratch.lines("s.jsonl", lines));
+        assert_eq!(item(&result["causes"], "cause", "compaction")["count"], 1);
+        assert!(warning(&result, "lower_bound").contains("compressions (1)"));
+    }
 }
 
 #[test]

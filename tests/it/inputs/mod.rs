@@ -1,10 +1,14 @@
 //! Agents' own stores, usage tables and block-hash traces. All fixtures are synthetic.
 
+mod codex;
 mod databases;
+mod drift;
 mod folders;
 mod gemini_cli;
+mod headless;
 #[cfg(feature = "polars")]
 mod ledger;
+mod openclaw;
 mod opencode;
 mod pi;
 #[cfg(feature = "polars")]
@@ -35,6 +39,17 @@ fn billed(path: impl AsRef<OsStr>) -> (u64, [u64; 5]) {
     counts(&json("cost", path)["totals"])
 }
 
+/// The result of `cost`, which must not depend on how thoroughly the lines are read.
+fn cost_either_way(path: impl AsRef<OsStr>) -> Value {
+    let quick = json("cost", &path);
+    assert_eq!(quick, json("cost --strict", &path));
+    quick
+}
+
+fn codes(result: &Value) -> Vec<&str> {
+    list(&result["warnings"]).iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
+
 /// What each request of a replay read, in time order.
 fn reads(replay: &Value) -> Vec<u64> {
     list(&replay["requests"]).iter().map(|row| row["simulated"]["read"].as_u64().unwrap()).collect()
@@ -50,5 +65,30 @@ fn real_logs_give_their_known_totals_on_every_path() {
         assert_eq!(counts(&json("cost --strict", real(logs))["totals"]), expected, "{logs}");
         assert_eq!(counts(&replay["billed"]), expected, "{logs}");
         assert_eq!(counts(&replay["totals"]), expected, "{logs}");
+    }
+}
+
+#[test]
+#[ignore = "needs the real data"]
+fn real_clients_own_logs_give_their_true_bills() {
+    for run in [
+        "codex/sse",
+        "codex/websocket",
+        "hermes/no-misses",
+        "openclaw/sonnet-4-6",
+        "pi/gpt-6.2-sol",
+        "pi/opus-5-5-threads",
+        "pi/ping-and-expiry",
+        "pi/plain",
+    ] {
+        let result = cost_either_way(real(&format!("clients/{run}/home")));
+        let truth = read_json(&real(&format!("clients/{run}/truth.json")));
+        assert_eq!(result["totals"]["tokens"], truth["tokens"], "{run}");
+        assert!(!codes(&result).contains(&"lower_bound"), "{run}");
+    }
+    // These made title, routing or compression calls that their own logs lack.
+    for run in ["opencode/plain", "opencode/sonnet-4-6", "gemini/auto"] {
+        let result = cost_either_way(real(&format!("clients/{run}/home")));
+        assert!(codes(&result).contains(&"lower_bound"), "{run}");
     }
 }

@@ -31,6 +31,50 @@ pub fn session() -> Value {
 
 pub const TOTALS: (u64, [u64; 5]) = (2, [20, 0, 10_200, 0, 240]);
 
+/// A session of OpenCode 2: a reply, a compaction, and a reply after it.
+pub fn session_v2() -> Value {
+    let message = |id: &str, kind: &str, seconds, tokens: Value| {
+        json!({"id": id, "type": kind, "time": {"created": at(seconds)}, "status": "completed",
+            "model": {"id": SONNET, "providerID": "anthropic"}, "tokens": tokens})
+    };
+    let messages = [
+        json!({"id": "msg_90", "type": "user", "time": {"created": at(0)}, "text": "Hi"}),
+        message("msg_91", "assistant", 0, tokens([3, 0, 9_000, 100], 40)),
+        message("msg_92", "compaction", 30, tokens([3, 9_000, 200, 500], 0)),
+        message("msg_93", "assistant", 60, tokens([3, 0, 8_900, 100], 0)),
+        json!({"id": "msg_94", "type": "idle", "time": {"created": at(70)}}),
+    ];
+    let info =
+        json!({"id": "ses_9", "location": {"directory": "/shop"}, "time": {"created": at(0)}});
+    json!({"info": info, "messages": messages})
+}
+
+/// Reasoning is beside the output.
+pub const V2_TOTALS: (u64, [u64; 5]) = (3, [9, 9_000, 18_100, 0, 740]);
+
+#[test]
+fn an_export_of_version_2_bills_its_compaction_and_lacks_its_title_call() {
+    let scratch = Scratch::new();
+    let export = scratch.lines("s.json", [session_v2()]);
+    let result = json("cost --by project", &export);
+    assert_eq!(counts(item(&result["groups"], "key", "/shop")), V2_TOTALS);
+    assert!(warning(&result, "lower_bound").ends_with("OpenCode's title calls (1)"));
+    assert_eq!(item(&json("explain", export)["causes"], "cause", "compaction")["count"], 1);
+}
+
+#[test]
+fn a_stated_cost_is_held_against_ours() {
+    let scratch = Scratch::new();
+    // 10 x $3 + 5,000 x $3.75 + 140 x $15 a million.
+    for (usd, differs) in [(json!(0.02088), false), (json!(0.03), true), (json!("n/a"), false)] {
+        let mut export = session();
+        export["messages"][1]["info"]["cost"] = usd;
+        let result = json("cost", scratch.lines("s.json", [export]));
+        assert_eq!(counts(&result["totals"]), TOTALS);
+        assert_eq!(codes(&result).contains(&"stated_cost"), differs);
+    }
+}
+
 #[test]
 fn an_export_counts_each_step_once() {
     let scratch = Scratch::new();

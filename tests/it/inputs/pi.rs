@@ -119,6 +119,18 @@ fn pings_summaries_and_long_writes_are_billed_but_an_aborted_call_is_not() {
 }
 
 #[test]
+fn a_stated_cost_is_held_against_ours() {
+    let scratch = Scratch::new();
+    // 10 x $3 + 5,000 x $3.75 + 100 x $15 a million.
+    for (usd, differs) in [(0.02028, false), (0.03, true), (0.0, false)] {
+        let mut entries = session();
+        entries[2]["message"]["usage"]["cost"] = json!({"total": usd});
+        let result = cost_either_way(scratch.lines("s.jsonl", entries));
+        assert_eq!(codes(&result).contains(&"stated_cost"), differs);
+    }
+}
+
+#[test]
 fn a_bad_count_costs_only_its_line() {
     let mut entries = session();
     entries[4]["message"]["usage"]["input"] = json!(-10);
