@@ -34,7 +34,7 @@ pub(super) fn compare(
     // Clients write a cost of zero under a subscription, or where they know no price.
     for &(index, usd) in stated.iter().filter(|&&(_, usd)| usd > Money::ZERO) {
         let request = &trace.requests[index];
-        let route = request.route as usize;
+        let route = request.route.index();
         let Some((model, usage)) = prices[route].zip(request.billed) else { continue };
         let costs = &mut by_route[route];
         costs.calls += 1;

@@ -89,7 +89,8 @@ impl Streams {
     pub fn finish(self, log: &mut Log) {
         for session in self.0.into_values() {
             let mut unsummed = session.calls;
-            for (name, sum) in session.models {
+            // In reverse, `claude-opus-5-5` takes its calls before `claude-opus-5` could.
+            for (name, sum) in session.models.into_iter().rev() {
                 // A model is named as the user set it, which may end in a window such as `[1m]`.
                 let model = name.split('[').next().unwrap_or_default();
                 let is_its = |index: &mut usize| log.records[*index].model.contains(model);

@@ -22,7 +22,15 @@ pub(in crate::read) const SCHEMA_V1: Schema = Schema {
 
 pub(in crate::read) const SCHEMA_V2: Schema = Schema {
     columns: &[("session_v2", "id"), ("session_message", "data")],
-    known_tables: &["session", "message", "part", "event", "session_v2", "session_message"],
+    known_tables: &[
+        "session",
+        "message",
+        "part",
+        "event",
+        "session_v2",
+        "session_message",
+        "session_part",
+    ],
     read,
 };
 
