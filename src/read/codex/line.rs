@@ -157,6 +157,9 @@ pub(super) fn bills_nothing(line: &[u8]) -> bool {
     } else if let Some(event) = opening.strip_prefix(br#""type":"event_msg","payload":{"type":"#) {
         let is_wanted = |kind: &&str| event.trim_ascii_start().starts_with(kind.as_bytes());
         !WANTED[..2].iter().any(is_wanted) && PAYLOAD.find(event).is_none() && !may_hold_usage(line)
+    } else if opening.starts_with(br#""type":""#) {
+        // The other kinds are few, and nearly all are wanted.
+        false
     } else {
         KINDS.iter().all(|kind| kind.find(line).is_none()) && !may_hold_usage(line)
     }
