@@ -6,6 +6,7 @@ mod copies;
 mod hashed;
 mod hosts;
 mod merge;
+mod stated_cost;
 mod stored;
 
 pub(crate) use content::LayerRules;
@@ -14,7 +15,7 @@ use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::price;
 use crate::provider::Rules;
-use crate::read::{ContentStore, Log, Prompt};
+use crate::read::{ContentStore, Log, Prompt, UnloggedCalls};
 use crate::text::plural;
 use crate::trace::{RequestId, Trace};
 use crate::warning::{Warning, WarningKind};
@@ -29,10 +30,11 @@ pub(crate) struct Context<'a> {
 
 /// The trace, and those of its requests that came with a body.
 pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace, Vec<RequestId>)> {
-    let unlogged_calls = logs.iter().map(|log| log.unlogged_calls).sum();
+    let mut unlogged = UnloggedCalls::default();
+    logs.iter().for_each(|log| unlogged.merge(&log.unlogged));
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
     let (mut trace, prompts) = merge::merge(logs, context.catalog);
-    trace.unlogged_calls = unlogged_calls;
+    trace.unlogged_calls = unlogged.count();
     trace.warnings.extend(aggregated);
     let unlisted = hosts::choose_stand_ins(&mut trace, &prompts, context.store);
     if !context.bills_only {
@@ -56,7 +58,7 @@ pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace, Vec
         hashed::build(&mut trace, &hashed, &rules);
         set_times(&mut trace);
     }
-    warn_of_missing_dollars(&mut trace, context.catalog);
+    warn_of_missing_dollars(&mut trace, &unlogged, context.catalog);
     Ok((trace, bodies.into_iter().map(|(index, _)| RequestId::new(index)).collect()))
 }
 
@@ -97,15 +99,15 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     Ok(Some(Warning::new(WarningKind::AggregatedRows, message)))
 }
 
-fn warn_of_missing_dollars(trace: &mut Trace, catalog: &Catalog) {
-    let unlogged = trace.unlogged_calls;
-    let unbilled =
-        unlogged + trace.requests.iter().filter(|request| request.billed.is_none()).count();
+fn warn_of_missing_dollars(trace: &mut Trace, unlogged: &UnloggedCalls, catalog: &Catalog) {
+    let mut missing: Vec<String> = unlogged.kinds().collect();
+    let unbilled = trace.requests.iter().filter(|request| request.billed.is_none()).count();
     if unbilled > 0 {
-        let calls = plural(unbilled, "call");
-        let kinds = if unlogged > 0 { " (such as compactions and away summaries)" } else { "" };
-        let message =
-            format!("{calls} logged no usage{kinds}, so the billed total is a lower bound");
+        missing.push(plural(unbilled, "logged request"));
+    }
+    if !missing.is_empty() {
+        let calls = missing.join(", ");
+        let message = format!("the billed total is a lower bound: there is no usage for {calls}");
         trace.warnings.push(Warning::new(WarningKind::LowerBound, message));
     }
     let mut counts = std::collections::BTreeMap::new();

@@ -9,6 +9,7 @@ mod codex;
 mod content_store;
 mod cuts;
 mod documents;
+mod drift;
 mod gemini_cli;
 mod hashes;
 mod hermes;
@@ -24,8 +25,10 @@ mod record;
 mod skim;
 mod source;
 mod sqlite;
+mod stated;
 mod stored;
 mod table;
+mod unlogged;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -47,6 +50,7 @@ pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
 pub use table::Columns;
 pub(crate) use table::Tables;
+pub(crate) use unlogged::UnloggedCalls;
 
 use crate::error::{Error, Result};
 use crate::text::{one_line, plural};
@@ -272,6 +276,7 @@ pub(crate) fn read_all(
         return Err(Error::Invalid(one_line(first)));
     }
     warnings.extend(unreadable(unread));
+    warnings.extend(drift::warnings(&logs));
     if !skipped.is_empty() {
         let needs_help = skipped_a_named_file || logs.iter().all(|log| log.records.is_empty());
         let message = unknown_format(&skipped, needs_help);
