@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use crate::report::{Page, json, terminal};
-use crate::warning::Warning;
+use crate::warning::{Warning, WarningKind};
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -44,9 +44,11 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 pub fn warn(warnings: &[Warning]) {
-    for warning in warnings {
-        say(&format!("note: {}", warning.message));
-    }
+    // A doubt about the totals themselves comes last, next to them.
+    let (doubts, notes): (Vec<_>, Vec<_>) =
+        warnings.iter().partition(|warning| warning.kind == WarningKind::PossibleCopies);
+    notes.iter().for_each(|note| say(&format!("note: {}", note.message)));
+    doubts.iter().for_each(|doubt| say(&format!("warning: {}", doubt.message)));
 }
 
 pub fn say(text: &str) {

@@ -23,16 +23,15 @@ const BACK_TO_BACK: Duration = Duration::from_millis(1);
 pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize, Prompt)>) {
     let mut trace = Trace::default();
     trace.warnings.extend(odd_dates(&logs));
+    let files = copies::Files::of(&logs);
     let mut records = flatten(&mut logs, &mut trace.warnings);
     take_answering_models(&mut records, catalog);
-    let (original, (threads, routes)) = rayon::join(
-        || copies::originals(&records),
-        || {
-            let threads = numbers(&records, |record| &record.thread);
-            (threads, numbers(&records, |record| (&record.model, &record.provider, &record.url)))
-        },
+    let ((original, possible_copies), routes) = rayon::join(
+        || copies::originals(&records, &files),
+        || numbers(&records, |record| (&record.model, &record.provider, &record.url)),
     );
     copies::absorb(&mut records, &original);
+    let threads = numbers(&records, |record| &record.thread);
     let parents = parents(&records, &original, &threads);
     order_times(&mut records, &parents);
 
@@ -71,7 +70,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
         trace.requests.push(request);
     }
     trace.routes = plain_routes.into_values();
-    trace.warnings.extend(copies::doubts(&logs, &original));
+    trace.warnings.extend(possible_copies);
     trace.warnings.extend(stated_cost::compare(&trace, &stated, catalog));
     rayon::spawn(|| drop(logs));
     (trace, prompts)

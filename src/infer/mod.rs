@@ -3,6 +3,7 @@
 
 mod content;
 mod copies;
+mod hidden_writes;
 mod hosts;
 mod length_chains;
 mod merge;
@@ -28,7 +29,9 @@ pub(crate) struct Context<'a> {
     pub bills_only: bool,
 }
 
-pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
+pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
+    logs.iter_mut().for_each(|log| hidden_writes::recover(log, context.catalog));
+    copies::prepare(&mut logs);
     let unlogged_calls = logs.iter().map(|log| log.unlogged_calls).sum();
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
     let (mut trace, prompts) = merge::merge(logs, context.catalog);

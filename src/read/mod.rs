@@ -25,6 +25,7 @@ mod sqlite;
 mod stored;
 mod table;
 mod usage;
+mod usage_report;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -33,7 +34,9 @@ pub(crate) use content_store::{Body, ContentStore, Fragment, List, MarkedFragmen
 use json::Keys;
 use rayon::prelude::*;
 use record::{BadLines, Refusal};
-pub(crate) use record::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
+pub(crate) use record::{
+    Bill, HiddenWrites, Identity, Log, Origin, Parent, Prompt, Record, Shares,
+};
 use source::Input;
 pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
@@ -53,6 +56,7 @@ const FORMATS: &[Format] = &[
     sqlite::FORMAT,
     hashes::mooncake::FORMAT,
     hashes::kv_cache_tester::FORMAT,
+    usage_report::FORMAT,
     table::PARQUET,
     table::CSV,
 ];

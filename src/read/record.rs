@@ -17,6 +17,7 @@ pub(crate) struct Record {
     /// The provider's message or response id.
     pub id: Option<Box<str>>,
     pub identity: Identity,
+    pub origin: Origin,
     /// The line that it came from.
     pub line: u64,
     /// An empty session name leaves the thread to be found from the messages.
@@ -46,6 +47,7 @@ pub(crate) struct Record {
     pub bill: Option<Bill>,
     /// What the log itself says that the call cost. It only checks our prices, and zero says nothing.
     pub stated_usd: Option<Money>,
+    pub hidden_writes: Option<Box<HiddenWrites>>,
     pub miss_label: Option<Name>,
 
     pub parent: Parent,
@@ -61,6 +63,7 @@ impl Record {
         Record {
             id: None,
             identity: Identity::Logged,
+            origin: Origin::Transcript,
             line,
             thread,
             model,
@@ -77,6 +80,7 @@ impl Record {
             renewed: None,
             bill: None,
             stated_usd: None,
+            hidden_writes: None,
             miss_label: None,
             parent: Parent::Previous,
             turn: false,
@@ -138,8 +142,34 @@ pub(crate) enum Identity {
     Logged,
     /// Not at all: its id is only the place where it was logged.
     Unknown,
-    /// It came in a stored trace, without a bill or with such an id: by those and its start.
+    /// It came in a trace or a table, where its id may be such a place: by that and its time.
     Exported,
+}
+
+/// The kind of log that a record came from. Of a call's copies, the one of the first kind is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    /// An entry for each API call, as an application or a proxy saw it.
+    RequestLog,
+    /// An agent's own record of a call.
+    Transcript,
+    /// A call's estimated share of the sum that an agent keeps for its session.
+    Share,
+    /// An export's row for one call.
+    Table,
+    /// An export's row for many calls.
+    Sum,
+}
+
+/// A sign that a bill's counts do not show its cache writes as they were.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum HiddenWrites {
+    /// The log counted this call's writes beside its prompt, where most count them inside it.
+    BesidePrompt,
+    /// The writes were taken to be inside the prompt's count, but may be beside it.
+    MaybeBesidePrompt,
+    /// The log has no count of writes, only what caching added to the cost. A saving is negative.
+    InCacheCost(Money),
 }
 
 /// Which request a record continues.

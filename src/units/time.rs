@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// An instant, to the millisecond.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-// Counted from before any date, so that an `Option<Time>` is no larger. Records hold five.
+// It is counted from before any date, so that an `Option<Time>` takes no more room than a `Time`.
 pub struct Time(NonZeroU64);
 
 impl Time {
@@ -69,14 +69,19 @@ impl From<Timestamp> for Time {
     }
 }
 
-/// ISO 8601. A time without an offset is UTC.
+/// ISO 8601, where a time without an offset is UTC, or a Unix time since 2001.
 impl FromStr for Time {
     type Err = String;
     fn from_str(text: &str) -> Result<Time, String> {
-        text.parse::<Timestamp>()
-            .or_else(|_| TimeZone::UTC.to_timestamp(text.parse()?))
-            .map(Time::from)
-            .map_err(|_| "a time must look like 2026-06-01T10:00:00Z".to_owned())
+        if let Ok(timestamp) = text.parse::<Timestamp>() {
+            return Ok(timestamp.into());
+        }
+        // The ranges leave out dates that are written as digits: 20260601 and 20260601100000.
+        if let Ok(number @ (1e9..1e13 | 1e15..1e19)) = text.parse() {
+            return Ok(Time::from_unix(number));
+        }
+        let in_utc = text.parse().and_then(|civil| TimeZone::UTC.to_timestamp(civil));
+        in_utc.map(Time::from).or(Err("a time must look like 2026-06-01T10:00:00Z".to_owned()))
     }
 }
 

@@ -72,7 +72,7 @@ impl fmt::Display for Tokens {
 }
 
 /// What a request is billed for: five disjoint counts, whatever the provider's habit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
     /// Prompt tokens at the plain input price.

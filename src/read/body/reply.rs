@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::bill::{self, Bills};
 use crate::read::json::{self, ParseError, Text};
 use crate::trace::Name;
-use crate::units::Ttl;
+use crate::units::{Money, Ttl};
 
 /// Bedrock's InvokeModel stream goes deepest: a list, an event, its chunk, its bytes, their message.
 const MAX_WRAPPERS: u8 = 8;
@@ -19,7 +19,8 @@ pub(crate) struct Reply {
     pub id: Option<Box<str>>,
     pub model: Option<Name>,
     pub miss_label: Option<Name>,
-    /// A later event's counts replace an earlier one's.
+    /// What the log says that the call cost, outside its usage.
+    pub stated_usd: Option<Money>,
     usage: Map<String, Value>,
     service_tier: Option<Name>,
     has_error: bool,
@@ -96,7 +97,8 @@ impl Reply {
 
     /// `ttl` is that of any writes which the usage does not split by TTL.
     pub fn bills(&mut self, ttl: Ttl) -> Result<Bills, ParseError> {
-        bill::of(std::mem::take(&mut self.usage), self.service_tier.as_deref(), ttl)
+        let bills = bill::of(std::mem::take(&mut self.usage), self.service_tier.as_deref(), ttl)?;
+        Ok(Bills { stated_usd: bills.stated_usd.or(self.stated_usd), ..bills })
     }
 
     fn add(&mut self, raw: &RawValue, depth: u8) -> Result<(), ParseError> {
@@ -111,7 +113,7 @@ impl Reply {
         let event: Event<'_> = serde_json::from_str(json)?;
         let id = event.id.or(event.response_id).filter(|id| !id.is_empty());
         // A response's own `metadata` is the user's, and may hold any key.
-        let metadata = event.metadata.filter(|_| id.is_none() && event.usage.is_none());
+        let metadata = if id.is_none() && event.usage.is_none() { event.metadata } else { None };
         let inner = [event.message, event.response, event.interaction, metadata, event.chunk];
         for inner in inner.into_iter().flatten().filter(|inner| inner.get().starts_with('{')) {
             self.add(inner, depth)?;
@@ -135,8 +137,29 @@ impl Reply {
         self.has_error |= event.error.is_some();
         let usages =
             event.choices.into_iter().flatten().map(|choice| choice.usage).chain([event.usage]);
-        self.usage.extend(usages.flatten().flatten().filter(|(_, value)| !value.is_null()));
+        usages.flatten().for_each(|usage| self.update_usage(usage));
         Ok(())
+    }
+
+    /// A later event's counts replace an earlier one's. Some gateways fill in zeros for the counts
+    /// that an event does not carry, so a zero stands only where the event counts the prompt anew.
+    fn update_usage(&mut self, mut later: Map<String, Value>) {
+        later.retain(|_, value| !value.is_null());
+        if self.usage.is_empty() {
+            self.usage = later;
+            return;
+        }
+        let is_of_prompt =
+            |key: &str| ["input", "prompt", "cache"].iter().any(|it| key.contains(it));
+        let recounts_prompt = later.iter().any(|(key, value)| {
+            is_of_prompt(key) && has_count(value) && self.usage.get(key) != Some(value)
+        });
+        for (key, value) in later {
+            let is_filler = !has_count(&value) && self.usage.get(&key).is_some_and(has_count);
+            if !is_filler || (recounts_prompt && is_of_prompt(&key)) {
+                self.usage.insert(key, value);
+            }
+        }
     }
 
     /// Reads each JSON object of a stream and passes over its framing: server-sent events, lines, or
@@ -160,5 +183,13 @@ impl Reply {
             stream = &stream[used.clamp(1, stream.len())..];
         }
         Ok(())
+    }
+}
+
+/// Whether a value is, or holds, a number above zero.
+fn has_count(value: &Value) -> bool {
+    match value {
+        Value::Object(details) => details.values().any(has_count),
+        _ => value.as_f64() > Some(0.0),
     }
 }

@@ -9,7 +9,7 @@ use crate::read::body::{Items, RawBody, Reply};
 use crate::read::json::{ParseError, Text};
 use crate::read::{Detector, Format};
 use crate::trace::Evidence;
-use crate::units::Time;
+use crate::units::{Money, Time};
 
 pub(super) const FORMAT: Format = Format {
     name: "litellm",
@@ -63,6 +63,7 @@ struct Payload<'a> {
     response: Option<&'a RawValue>,
     prompt_tokens: Option<Value>,
     completion_tokens: Option<Value>,
+    response_cost: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,12 +94,13 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
         .or_usage(metadata.usage_object)
         .or_usage(Some(totals.collect()));
     reply.id = reply.id.or(payload.id.as_deref().map(Box::from));
+    reply.stated_usd = payload.response_cost.and_then(|usd| usd.as_f64()).map(Money::from_usd);
 
     let messages = payload.messages.filter(|messages| {
         messages.raw().last().is_some_and(|last| {
             NOT_THE_PROMPT
                 .iter()
-                .all(|detector| memchr::memmem::find(last.0, detector.as_bytes()).is_none())
+                .all(|notice| memchr::memmem::find(last.0, notice.as_bytes()).is_none())
         })
     });
     let has_prompt = messages.is_some();
@@ -112,9 +114,10 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
 
     let mut call = Call::new(FORMAT.name, request, reply);
     let (thread, names) = (&mut call.thread, &mut *calls.names);
-    let session = names.optional(payload.session_id);
+    // Messages show the conversation better than a trace id does.
+    let trace_id = if has_prompt { None } else { payload.trace_id };
     thread.session =
-        session.or(names.optional(payload.trace_id.filter(|_| !has_prompt))).unwrap_or_default();
+        names.optional(payload.session_id).or(names.optional(trace_id)).unwrap_or_default();
     thread.user =
         names.optional(payload.end_user).or(names.optional(metadata.user_api_key_user_id));
     thread.project = names.optional(metadata.user_api_key_team_alias);

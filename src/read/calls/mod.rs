@@ -17,7 +17,8 @@ use super::body::{self, RawBody, Reply};
 use super::json::{self, ParseError};
 use super::record::{Names, Refusal};
 use super::{
-    Body, ContentStore, Context, Format, Input, Log, Parent, Prompt, Record, documents, lines,
+    Body, ContentStore, Context, Format, Input, Log, Origin, Parent, Prompt, Record, documents,
+    lines,
 };
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::{Time, Ttl};
@@ -66,7 +67,9 @@ impl Event {
         const FAILED: &str =
             "calls that failed are left out, since they are neither billed nor cached";
         match self {
-            Event::Call(record) => log.records.push(Record { line, ..*record }),
+            Event::Call(record) => {
+                log.records.push(Record { line, origin: Origin::RequestLog, ..*record })
+            }
             Event::Failure => log.warn(Warning::new(WarningKind::FailedCalls, FAILED)),
         }
     }
@@ -150,6 +153,8 @@ impl<'c> Calls<'c> {
             first_token: call.first_token,
             end: call.end,
             bill: bills.own,
+            stated_usd: bills.stated_usd,
+            hidden_writes: bills.hidden_writes.map(Box::new),
             miss_label: reply.miss_label,
             parent: request.previous().map_or(Parent::Previous, |id| Parent::Id(id.into())),
             prompt: body.map_or(Prompt::Unlogged, |body| Prompt::Body(Box::new(body))),

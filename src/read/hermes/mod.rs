@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::record::MAX_TOTAL_TOKENS;
 use super::sqlite::{Schema, bytes, get, has, name};
-use super::{Bill, DefaultLocation, Log, Prompt, Record, Shares};
+use super::{Bill, DefaultLocation, Log, Origin, Prompt, Record, Shares};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Time, Tokens, Usage};
 use crate::warning::{Warning, WarningKind};
@@ -241,6 +241,6 @@ impl Session {
 
     fn record(&self, part: &Totals) -> Record {
         let record = Record::new(self.number, self.thread.clone(), part.model.clone());
-        Record { provider: part.provider.clone(), ..record }
+        Record { origin: Origin::Share, provider: part.provider.clone(), ..record }
     }
 }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use crate::text::pattern;
-use crate::units::Time;
+use crate::units::{Money, Time};
 
 pub(super) fn is_empty(cell: &str) -> bool {
     ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
@@ -38,8 +38,17 @@ pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
         return (is_exact && number >= 0.0 && number.fract() == 0.0).then_some(number as u64);
     }
     let decimals = cell.strip_suffix(".000").or(cell.strip_suffix(",000"));
-    let whole = NUMBER.captures(decimals.filter(|_| three_decimals).unwrap_or(cell))?.get(1)?;
+    let number = if three_decimals { decimals.unwrap_or(cell) } else { cell };
+    let whole = NUMBER.captures(number)?.get(1)?;
     whole.as_str().replace(|letter: char| !letter.is_ascii_digit(), "").parse().ok()
+}
+
+/// An amount of dollars, whose last point or comma marks the decimals. `Included` and `Free` are none.
+pub(super) fn money(cell: &str) -> Option<Money> {
+    let (whole, decimals) = cell.rsplit_once(['.', ',']).unwrap_or((cell, ""));
+    let number = format!("{}.{decimals}", whole.replace(['.', ','], "")).replace(['$', ' '], "");
+    let usd: f64 = number.trim_end_matches('.').parse().ok()?;
+    usd.is_finite().then(|| Money::from_usd(usd))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -43,11 +43,15 @@ pub(super) enum Field {
     Reasoning,
     /// Only evidence of what `Input` includes.
     Total,
+    /// In dollars. It only checks our prices.
+    Cost,
+    /// What caching added to the cost, which is all that OpenRouter's export shows of writes.
+    CacheCost,
 }
 
 /// Each field's name in `--columns`, and the headers that stand for it, best first. Headers are
 /// compared by their letters and digits alone.
-const FIELDS: [(Field, &str, &str); 28] = [
+const FIELDS: [(Field, &str, &str); 30] = [
     (
         Field::Time,
         "time",
@@ -116,6 +120,8 @@ const FIELDS: [(Field, &str, &str); 28] = [
     (Field::Thoughts, "thoughts", "thoughts_token_count thoughts_tokens"),
     (Field::Reasoning, "reasoning", "reasoning_tokens tokens_reasoning"),
     (Field::Total, "total", "total_tokens total_token_count"),
+    (Field::Cost, "cost", "cost_total total_cost cost_usd cost usd spend"),
+    (Field::CacheCost, "cache_cost", "cost_cache"),
 ];
 
 pub(super) const INPUTS: [Field; 3] = [Field::Uncached, Field::Prompt, Field::Input];

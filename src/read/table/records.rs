@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::cells::When;
+use super::cells::{self, When};
 use super::columns::{CACHED, Field, Header, plain};
 use super::rows::{Parsed, Table};
 use super::{Row, Tables, input};
 use crate::read::record::Names;
 use crate::read::usage::{MAX_TOKENS, inclusive};
-use crate::read::{Bill, Identity, Log, Record};
+use crate::read::{Bill, HiddenWrites, Identity, Log, Origin, Record};
 use crate::text::plural;
 use crate::trace::{Agent, Evidence, Tariff, Thread};
 use crate::units::Usage;
@@ -76,7 +76,13 @@ pub(super) fn read(
         let id = table.cell(row, Field::Id);
         // An exported id such as `log.jsonl:12` is a place, which another folder may have too.
         let is_unique = has_reply_ids && id.is_some_and(|id| !id.contains(':'));
+        let money = |field| table.cell(row, field).and_then(cells::money);
+        let hides_writes = !is_apart && usage.is_some_and(|usage| usage.written().is_zero());
+        let cache_cost = if hides_writes { money(Field::CacheCost) } else { None };
         let record = Record {
+            origin: if are_sums { Origin::Sum } else { Origin::Table },
+            stated_usd: money(Field::Cost),
+            hidden_writes: cache_cost.map(|usd| Box::new(HiddenWrites::InCacheCost(usd))),
             id: id.map(Box::from),
             identity: if is_unique { Identity::Logged } else { Identity::Exported },
             provider: table.cell(row, Field::Provider).map(Into::into),
@@ -106,7 +112,8 @@ fn checked(usage: Usage, includes_cached: bool, is_apart: bool) -> Result<Usage,
     if includes_cached { inclusive(usage.uncached, usage) } else { Ok(usage) }
 }
 
-/// Whether rows sum many requests: they say so, or their times are those of a report's buckets.
+/// Whether rows sum many requests: they say so, their times are those of a report's buckets, or
+/// they are Cursor's, which sum an agent's whole turn.
 fn are_sums(table: &Table<'_>, rows: &[Parsed<'_>]) -> bool {
     let header = table.header;
     let bucket = if header.has(Field::Session) { 24 * HOUR_MILLIS } else { HOUR_MILLIS };
@@ -119,6 +126,7 @@ fn are_sums(table: &Table<'_>, rows: &[Parsed<'_>]) -> bool {
         && !header.is_of_ledger()
         && (rows.iter().any(|row| row.requests > 1)
             || ["usagedateutc", "startingat", "bucketstart"].contains(&&*time)
+            || plain(header.name(Field::Uncached)) == "inputwocachewrite"
             || rows.iter().all(starts_bucket))
 }
 
@@ -148,7 +156,7 @@ fn rivals(header: &Header) -> impl Iterator<Item = String> {
 /// Names the counts that are missing, and so stand as zero.
 fn missing_counts(table: &Table<'_>, rows: &[Parsed<'_>]) -> Vec<String> {
     let (header, mut messages) = (table.header, Vec::new());
-    let Some(input) = table.input.filter(|_| !header.is_of_ledger()) else { return messages };
+    let (Some(input), false) = (table.input, header.is_of_ledger()) else { return messages };
     if !header.has(Field::Output) {
         messages.push("no column counts output tokens, so their cost is missing. Name it with --columns output=HEADER".to_owned());
     }

@@ -151,9 +151,8 @@ impl<'a> Table<'a> {
         };
         let is_billed = columns::counts().any(|field| self.cell(row, field).is_some());
         let total = count(Field::Total).unwrap_or_default();
-        let usage = match self.input.filter(|_| is_billed) {
-            None => None,
-            Some(input) => {
+        let usage = match self.input {
+            Some(input) if is_billed => {
                 let ttl = self.cell(row, Field::Ttl).and_then(|ttl| plain(ttl).parse().ok());
                 let is_long = ttl == Some(Ttl::Long) && !self.header.has(Field::WriteLong);
                 let write_long = count(if is_long { Field::Write } else { Field::WriteLong })?;
@@ -171,6 +170,7 @@ impl<'a> Table<'a> {
                 }
                 Some(usage)
             }
+            _ => None,
         };
         let requests = count(Field::Requests)?.0;
         Ok(Parsed { line, row, when: None, requests, usage, total })

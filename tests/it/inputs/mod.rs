@@ -1,6 +1,9 @@
 //! Agents' own stores, usage tables and block-hash traces. All fixtures are synthetic.
 
+mod copies;
 mod databases;
+#[cfg(feature = "polars")]
+mod exports;
 mod folders;
 mod gemini_cli;
 #[cfg(feature = "polars")]
@@ -10,6 +13,8 @@ mod pi;
 #[cfg(feature = "polars")]
 mod tables;
 mod traces;
+mod usage_reports;
+mod usage_shapes;
 
 use std::ffi::OsStr;
 
@@ -33,6 +38,10 @@ fn counts(totals: &Value) -> (u64, [u64; 5]) {
 
 fn billed(path: impl AsRef<OsStr>) -> (u64, [u64; 5]) {
     counts(&json("cost", path)["totals"])
+}
+
+fn warns(result: &Value, code: &str) -> bool {
+    list(&result["warnings"]).iter().any(|warning| warning["code"] == code)
 }
 
 /// What each request of a replay read, in time order.

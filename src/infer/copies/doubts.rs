@@ -1,0 +1,78 @@
+//! The warning about calls that may be copies, where nothing proves it.
+
+use foldhash::HashMap;
+
+use super::Pair;
+use super::repeated_rows::Row;
+use crate::read::{Identity, Log, Origin, Record};
+use crate::text::plural;
+use crate::trace::Name;
+use crate::warning::{Warning, WarningKind};
+
+/// Each log's path, with the number of records up to its end.
+pub(crate) struct Files(Vec<(Name, usize)>);
+
+impl Files {
+    pub fn of(logs: &[Log]) -> Files {
+        let mut end = 0;
+        let files = logs.iter().map(|log| {
+            end += log.records.len();
+            (log.path.clone(), end)
+        });
+        Files(files.collect())
+    }
+
+    fn path(&self, record: usize) -> &str {
+        &self.0[self.0.partition_point(|&(_, end)| end <= record)].0
+    }
+}
+
+/// Calls without ids that have the time and counts of one in another file, and so are copies or
+/// parallel calls. A sum needs no equal counts, since it grows until its period is over.
+pub(super) fn alike_across_files(
+    records: &[&mut Record],
+    original: &[usize],
+    files: &Files,
+) -> Vec<Pair> {
+    let (mut firsts, mut pairs) = (HashMap::default(), Vec::new());
+    for (copy, record) in records.iter().enumerate() {
+        if record.identity == Identity::Logged || original[copy] != copy {
+            continue;
+        }
+        let Some((time, bill)) = record.time.zip(record.bill.as_ref()) else { continue };
+        let key = if record.origin == Origin::Sum {
+            (time, None, Some((&record.model, &record.thread.project, &record.thread.user)))
+        } else {
+            (time, Some((bill.usage.prompt(), bill.usage.output)), None)
+        };
+        let kept = *firsts.entry(key).or_insert(copy);
+        if kept == copy || files.path(kept) == files.path(copy) {
+            continue;
+        }
+        // An identical row is still here only because its own export has it more often.
+        let [row, first_row] = [copy, kept].map(|at| Row::of(records[at], files.path(at)));
+        if row.is_none() || row != first_row {
+            pairs.push(Pair { copy, kept });
+        }
+    }
+    pairs
+}
+
+pub(super) fn warning(
+    mut pairs: Vec<Pair>,
+    records: &[&mut Record],
+    files: &Files,
+) -> Option<Warning> {
+    pairs.sort_by_key(|pair| pair.copy);
+    pairs.dedup_by_key(|pair| pair.copy);
+    let place = |index: usize| format!("{}:{}", files.path(index), records[index].line);
+    let first = pairs.first()?;
+    let message = format!(
+        "the totals may be too high, since {} may be counted twice. {} seems to overlap {}, and no \
+         id proves it. If the files cover the same calls, give only one of them",
+        plural(pairs.len(), "call"),
+        place(first.copy),
+        place(first.kept),
+    );
+    Some(Warning::new(WarningKind::PossibleCopies, message))
+}

@@ -1,0 +1,62 @@
+//! Cache writes that a call's own counts do not show, but its cost or the rest of its log does.
+
+use foldhash::HashMap;
+
+use crate::catalog::Catalog;
+use crate::price::Rates;
+use crate::read::{HiddenWrites, Log};
+use crate::units::{Duration, Money, Rate, Time, Tokens, Usage};
+
+/// Exports round their costs to this many dollars.
+const ROUNDING_USD: f64 = 1e-6;
+/// A logger may be upgraded, so a call shows how it counts only up to this long afterwards.
+const SAME_LOGGER: Duration = Duration::from_mins(60);
+
+pub(super) fn recover(log: &mut Log, catalog: &Catalog) {
+    let mut prices = HashMap::default();
+    let proofs = log.records.iter().filter(|record| {
+        matches!(record.hidden_writes.as_deref(), Some(HiddenWrites::BesidePrompt))
+    });
+    let beside_until: Option<Time> =
+        proofs.map(|record| record.time.unwrap_or_default() + SAME_LOGGER).max();
+    for record in &mut log.records {
+        let (Some(hint), Some(bill)) = (&record.hidden_writes, &mut record.bill) else { continue };
+        match **hint {
+            HiddenWrites::MaybeBesidePrompt
+                if beside_until.is_some() && record.time <= beside_until =>
+            {
+                bill.usage.uncached += bill.usage.written();
+            }
+            HiddenWrites::BesidePrompt | HiddenWrites::MaybeBesidePrompt => {}
+            HiddenWrites::InCacheCost(usd) => {
+                let price = prices
+                    .entry(record.model.clone())
+                    .or_insert_with(|| catalog.prices.get(&catalog.prices.resolve(&record.model)));
+                let Some(price) = price else { continue };
+                let rates = price.rates(record.time, bill.usage.prompt(), bill.tariff);
+                bill.usage = with_writes(bill.usage, usd, &rates).unwrap_or(bill.usage);
+            }
+        }
+    }
+}
+
+/// `cache_cost` is what the writes cost over plain input, less what the reads saved. The writes are
+/// taken as short, unless the prompt has too few tokens for that.
+fn with_writes(usage: Usage, cache_cost: Money, rates: &Rates) -> Option<Usage> {
+    let surcharge = cache_cost + rates.input * usage.read - rates.read * usage.read;
+    let rounding = Money::from_usd(ROUNDING_USD);
+    if surcharge <= rounding {
+        return None;
+    }
+    let written_at = |rate: Rate| {
+        let at_most = rate * usage.uncached - rates.input * usage.uncached;
+        let share = surcharge.share_of(at_most)?.min(1.0);
+        let written = Tokens((usage.uncached.0 as f64 * share).round() as u64);
+        (surcharge <= at_most + rounding).then_some(written)
+    };
+    if let Some(write_short) = written_at(rates.write_short) {
+        return Some(Usage { uncached: usage.uncached - write_short, write_short, ..usage });
+    }
+    let write_long = written_at(rates.write_long)?;
+    Some(Usage { uncached: usage.uncached - write_long, write_long, ..usage })
+}
