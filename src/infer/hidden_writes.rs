@@ -1,6 +1,7 @@
 //! Cache writes that a call's own counts do not show, but its cost or the rest of its log does.
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use crate::catalog::Catalog;
 use crate::price::Rates;
@@ -12,7 +13,13 @@ const ROUNDING_USD: f64 = 1e-6;
 /// A logger may be upgraded, so a call shows how it counts only up to this long afterwards.
 const SAME_LOGGER: Duration = Duration::from_mins(60);
 
-pub(super) fn recover(log: &mut Log, catalog: &Catalog) {
+pub(super) fn recover(logs: &mut [Log], catalog: &Catalog) {
+    let has_signs =
+        |log: &&mut Log| log.records.iter().any(|record| record.hidden_writes.is_some());
+    logs.par_iter_mut().filter(has_signs).for_each(|log| recover_in(log, catalog));
+}
+
+fn recover_in(log: &mut Log, catalog: &Catalog) {
     let mut prices = HashMap::default();
     let proofs = log.records.iter().filter(|record| {
         matches!(record.hidden_writes.as_deref(), Some(HiddenWrites::BesidePrompt))
@@ -20,8 +27,8 @@ pub(super) fn recover(log: &mut Log, catalog: &Catalog) {
     let beside_until: Option<Time> =
         proofs.map(|record| record.time.unwrap_or_default() + SAME_LOGGER).max();
     for record in &mut log.records {
-        let (Some(hint), Some(bill)) = (&record.hidden_writes, &mut record.bill) else { continue };
-        match **hint {
+        let (Some(sign), Some(bill)) = (&record.hidden_writes, &mut record.bill) else { continue };
+        match **sign {
             HiddenWrites::MaybeBesidePrompt
                 if beside_until.is_some() && record.time <= beside_until =>
             {

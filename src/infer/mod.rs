@@ -30,7 +30,7 @@ pub(crate) struct Context<'a> {
 }
 
 pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<Trace> {
-    logs.iter_mut().for_each(|log| hidden_writes::recover(log, context.catalog));
+    hidden_writes::recover(&mut logs, context.catalog);
     copies::prepare(&mut logs);
     let unlogged_calls = logs.iter().map(|log| log.unlogged_calls).sum();
     let aggregated = aggregated_rows(&logs, context.bills_only)?;

@@ -25,15 +25,14 @@ pub(super) const FORMAT: Format = Format {
 /// The first bucket opens within this many bytes, however the file is indented.
 const OPENING_BYTES: usize = 512;
 
-/// Cost reports have the same buckets, without the counts.
+/// A cost report has the same buckets without the counts, and is not read.
 fn is_report(head: &[u8]) -> bool {
-    let has_any =
-        |text, keys: [&str; 2]| keys.iter().any(|key| memmem::find(text, key.as_bytes()).is_some());
+    let has = |text, key: &str| memmem::find(text, format!("\"{key}\"").as_bytes()).is_some();
     let opening = &head[..head.len().min(OPENING_BYTES)];
     matches!(opening.trim_ascii_start().first(), Some(b'{' | b'['))
-        && has_any(opening, [r#""ending_at""#, r#""end_time""#])
-        && has_any(opening, [r#""results""#, r#""result""#])
-        && has_any(head, [r#""uncached_input_tokens""#, r#""num_model_requests""#])
+        && has(opening, "results")
+        && (has(head, "starting_at") || has(head, "start_time"))
+        && (has(head, "uncached_input_tokens") || has(head, "num_model_requests"))
 }
 
 /// A page with its buckets in `data`, or a bucket with its sums in `results`.
@@ -45,7 +44,6 @@ struct Container<'a> {
     has_more: Option<bool>,
     #[serde(alias = "starting_at")]
     start_time: Option<Time>,
-    #[serde(alias = "result")]
     results: Option<Vec<&'a RawValue>>,
 }
 

@@ -14,9 +14,11 @@ const RANDOM_ID_BYTES: usize = 16;
 /// server's or a gateway's constant. Such calls are treated as if they had no id.
 pub(super) fn drop_constant_ids(logs: &mut [Log]) {
     let (mut uses, mut constants) = (HashMap::default(), HashSet::<Box<str>>::default());
-    for (file, log) in logs.iter().enumerate() {
+    let is_request_log =
+        |log: &Log| log.records.first().is_some_and(|it| it.origin == Origin::RequestLog);
+    for (file, log) in logs.iter().enumerate().filter(|(_, log)| is_request_log(log)) {
         let has_one_id = log.records.iter().all(|record| record.id == log.records[0].id);
-        for record in log.records.iter().filter(|record| record.origin == Origin::RequestLog) {
+        for record in &log.records {
             let Some(id) = record.id.as_deref() else { continue };
             let is_random = id.len() >= RANDOM_ID_BYTES;
             // A random id is judged within its file, since other files may hold copies of its call.

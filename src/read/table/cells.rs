@@ -45,10 +45,15 @@ pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
 
 /// An amount of dollars, whose last point or comma marks the decimals. `Included` and `Free` are none.
 pub(super) fn money(cell: &str) -> Option<Money> {
-    let (whole, decimals) = cell.rsplit_once(['.', ',']).unwrap_or((cell, ""));
-    let number = format!("{}.{decimals}", whole.replace(['.', ','], "")).replace(['$', ' '], "");
-    let usd: f64 = number.trim_end_matches('.').parse().ok()?;
-    usd.is_finite().then(|| Money::from_usd(usd))
+    const MINUS: [char; 4] = ['-', '−', '(', ')'];
+    let bare = cell.replace(['$', ' '], "");
+    let digits = bare.trim_matches(MINUS);
+    let number = match digits.rsplit_once(['.', ',']) {
+        Some((whole, decimals)) => format!("{}.{decimals}", whole.replace(['.', ','], "")),
+        None => digits.to_owned(),
+    };
+    let usd = number.parse::<f64>().ok().filter(|usd| usd.is_finite())?;
+    Some(Money::from_usd(if digits == bare { usd } else { -usd }))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,6 +195,13 @@ mod tests {
         assert_eq!([count("1e+05", false), count("1,2E+01", false)], [Some(100_000), Some(12)]);
         for cell in ["-1", "1.5", "0.123", "1.2E+06", "12k", "inf"] {
             assert_eq!(count(cell, false), None, "{cell}");
+        }
+    }
+
+    #[test]
+    fn a_negative_amount_reads_as_spreadsheets_write_it() {
+        for cell in ["-0.25", "−0,25", "($0.25)", "0.25-", "-$0.25", "-2.5e-1"] {
+            assert_eq!(money(cell), Some(Money::from_usd(-0.25)), "{cell}");
         }
     }
 
