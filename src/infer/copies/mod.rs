@@ -41,7 +41,7 @@ pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
     // A copy may have the reply's final output count, or the cache counts that the other log hides.
     let detail = |record: &Record| {
         let Bill { usage, cache_counts, .. } = record.bill.as_ref()?;
-        Some((usage.output, *cache_counts, usage.written(), usage.write_long))
+        Some((usage.output, *cache_counts, !usage.written().is_zero(), !usage.write_long.is_zero()))
     };
     for (copy, &kept) in original.iter().enumerate() {
         let Ok([copy, kept]) = records.get_disjoint_mut([copy, kept]) else { continue };
