@@ -40,17 +40,20 @@ pub(crate) const PRESETS: &[(&str, &str)] = presets![
     "reasonix",
 ];
 
-/// What a comparison can price: a strategy, or the floor under all strategies.
+/// What a comparison can price: a strategy, or the floor under all strategies. Parse one from the
+/// name of a preset or the path of a file.
 #[derive(Clone, Debug)]
-pub(crate) enum Candidate {
+#[non_exhaustive]
+pub enum Candidate {
     /// The cheapest that any markers, TTLs and pings could have been. No client can follow it.
     Hindsight,
+    /// A preset or a file.
     File(StrategyFile),
 }
 
 impl Candidate {
     /// One of those that `cachereplay strategies` lists.
-    pub fn listed(name: &str) -> Result<Candidate> {
+    pub(crate) fn listed(name: &str) -> Result<Candidate> {
         if name == HINDSIGHT {
             return Ok(Candidate::Hindsight);
         }
@@ -58,14 +61,14 @@ impl Candidate {
     }
 
     /// A strategy file, whatever its name. A saved copy of the `hindsight` preset is the floor.
-    pub fn read(path: &Path) -> Result<Candidate> {
+    pub(crate) fn read(path: &Path) -> Result<Candidate> {
         let file = StrategyFile::read(path)?;
         let is_floor =
             file.changes_nothing() && file.about == StrategyFile::listed(HINDSIGHT)?.about;
         Ok(if is_floor { Candidate::Hindsight } else { Candidate::File(file) })
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         match self {
             Candidate::Hindsight => HINDSIGHT,
             Candidate::File(file) => &file.name,

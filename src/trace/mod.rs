@@ -3,6 +3,7 @@
 mod block;
 mod calibration;
 mod chains;
+mod depth;
 mod edit;
 mod id;
 mod layer;
@@ -16,6 +17,7 @@ pub(crate) use block::{Block, Boundary, Content, Digest, Kind, Markable};
 pub(crate) use calibration::{Calibration, Correction, Surprise};
 pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
+pub use depth::Depth;
 pub(crate) use id::{RequestId, RouteId, ThreadId};
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
 pub(crate) use length_chains::ChainBuilder;
@@ -40,6 +42,9 @@ pub struct Trace {
     /// Calls that the logs show to have happened, without their usage.
     pub(crate) unlogged_calls: usize,
     pub(crate) warnings: Vec<Warning>,
+    pub(crate) depth: Depth,
+    /// The files that it was read from, which no output may replace.
+    pub(crate) files: Arc<[std::path::PathBuf]>,
 }
 
 impl Trace {

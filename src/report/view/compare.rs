@@ -121,7 +121,7 @@ fn ranking(comparison: &Comparison, page: &mut Page) {
         }
     }
     notes.extend(comparison.agreement.filter(|it| !it.is_far()).map(agreement));
-    page.note(notes.join("\n"));
+    page.note_lines(notes);
 }
 
 /// What follows a row's name, to show its effect.
