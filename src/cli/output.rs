@@ -68,9 +68,11 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 pub fn warn(warnings: &[Warning]) {
-    for warning in Warning::fold(warnings) {
-        say(&format!("note: {}", warning.message));
-    }
+    // A doubt about the totals themselves comes last, next to them.
+    let (doubts, notes): (Vec<_>, Vec<_>) =
+        Warning::fold(warnings).into_iter().partition(|warning| warning.code == "possible_copies");
+    notes.iter().for_each(|note| say(&format!("note: {}", note.message)));
+    doubts.iter().for_each(|doubt| say(&format!("warning: {}", doubt.message)));
 }
 
 pub fn say(text: &str) {

@@ -4,6 +4,7 @@
 mod content;
 mod copies;
 mod hashed;
+mod hidden_writes;
 mod hosts;
 mod merge;
 mod stated_cost;
@@ -29,7 +30,9 @@ pub(crate) struct Context<'a> {
 }
 
 /// The trace, and those of its requests that came with a body.
-pub(crate) fn trace(logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace, Vec<RequestId>)> {
+pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace, Vec<RequestId>)> {
+    hidden_writes::recover(&mut logs, context.catalog);
+    copies::prepare(&mut logs);
     let mut unlogged = UnloggedCalls::default();
     logs.iter().for_each(|log| unlogged.merge(&log.unlogged));
     let aggregated = aggregated_rows(&logs, context.bills_only)?;

@@ -30,6 +30,7 @@ mod stored;
 mod table;
 mod unlogged;
 mod usage;
+mod usage_report;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -44,7 +45,9 @@ pub(crate) use logged_call::log_of_calls;
 pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;
 use record::{BadLines, Refusal};
-pub(crate) use record::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
+pub(crate) use record::{
+    Bill, HiddenWrites, Identity, Log, Origin, Parent, Prompt, Record, Shares,
+};
 use source::Input;
 pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
@@ -67,6 +70,7 @@ const FORMATS: &[Format] = &[
     sqlite::FORMAT,
     hashes::mooncake::FORMAT,
     hashes::kv_cache_tester::FORMAT,
+    usage_report::FORMAT,
     table::PARQUET,
     table::CSV,
 ];

@@ -19,8 +19,8 @@ use super::body::{self, RawBody, Reply};
 use super::json::{self, ParseError};
 use super::record::{Names, Refusal};
 use super::{
-    Body, ContentStore, Context, Format, Input, KeptHead, List, Log, Parent, Prompt, Record,
-    documents, lines,
+    Body, ContentStore, Context, Format, Input, KeptHead, List, Log, Origin, Parent, Prompt,
+    Record, documents, lines,
 };
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::{Time, Ttl};
@@ -82,6 +82,7 @@ impl<'a> LogBuilder<'a> {
     fn add(&mut self, event: Event, line: u64) {
         const FAILED: &str =
             "calls that failed are left out, since they are neither billed nor cached";
+
         match event {
             Event::Call(mut record) => {
                 if let (Parent::Id(id), Prompt::Body(body)) = (&record.parent, &mut record.prompt)
@@ -90,7 +91,7 @@ impl<'a> LogBuilder<'a> {
                     body.open_after(KeptHead::default(), self.store);
                     record.parent = Parent::Previous;
                 }
-                self.log.records.push(Record { line, ..*record });
+                self.log.records.push(Record { line, origin: Origin::RequestLog, ..*record });
             }
             Event::Failure => self.log.warn(Warning::new(WarningKind::FailedCalls, FAILED)),
             Event::EmptyPrewarm(id) => drop(self.empty_prewarms.insert(id)),
@@ -186,6 +187,8 @@ impl<'c> Calls<'c> {
             first_token: call.first_token,
             end: call.end,
             bill: bills.own,
+            stated_usd: bills.stated_usd,
+            hidden_writes: bills.hidden_writes.map(Box::new),
             miss_label: reply.miss_label,
             parent: request.previous().map_or(Parent::Previous, |id| Parent::Id(id.into())),
             prompt: body.map_or(Prompt::Unlogged, |body| Prompt::Body(Box::new(body))),

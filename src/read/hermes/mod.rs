@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::drift::Tested;
 use super::record::MAX_TOTAL_TOKENS;
 use super::sqlite::{Schema, bytes, get, has, name};
-use super::{Bill, DefaultLocation, Log, Prompt, Record, Shares, stated};
+use super::{Bill, DefaultLocation, Log, Origin, Prompt, Record, Shares, stated};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::{Warning, WarningKind};
@@ -273,6 +273,7 @@ impl Session {
         let tokens = |usage: Usage| usage.prompt() + usage.output;
         let fraction = tokens(share).share_of(tokens(part.usage));
         Record {
+            origin: Origin::Share,
             provider: part.provider.clone(),
             stated_usd: part.usd.zip(fraction).map(|(usd, fraction)| usd.times(fraction)),
             ..Record::new(self.number, self.thread.clone(), part.model.clone())

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use crate::text::pattern;
-use crate::units::Time;
+use crate::units::{Money, Time};
 
 pub(super) fn is_empty(cell: &str) -> bool {
     ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
@@ -38,8 +38,22 @@ pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
         return (is_exact && number >= 0.0 && number.fract() == 0.0).then_some(number as u64);
     }
     let decimals = cell.strip_suffix(".000").or(cell.strip_suffix(",000"));
-    let whole = NUMBER.captures(decimals.filter(|_| three_decimals).unwrap_or(cell))?.get(1)?;
+    let number = if three_decimals { decimals.unwrap_or(cell) } else { cell };
+    let whole = NUMBER.captures(number)?.get(1)?;
     whole.as_str().replace(|letter: char| !letter.is_ascii_digit(), "").parse().ok()
+}
+
+/// An amount of dollars, whose last point or comma marks the decimals. `Included` and `Free` are none.
+pub(super) fn money(cell: &str) -> Option<Money> {
+    const MINUS: [char; 4] = ['-', '−', '(', ')'];
+    let bare = cell.replace(['$', ' '], "");
+    let digits = bare.trim_matches(MINUS);
+    let number = match digits.rsplit_once(['.', ',']) {
+        Some((whole, decimals)) => format!("{}.{decimals}", whole.replace(['.', ','], "")),
+        None => digits.to_owned(),
+    };
+    let usd = number.parse::<f64>().ok().filter(|usd| usd.is_finite())?;
+    Some(Money::from_usd(if digits == bare { usd } else { -usd }))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,6 +195,13 @@ mod tests {
         assert_eq!([count("1e+05", false), count("1,2E+01", false)], [Some(100_000), Some(12)]);
         for cell in ["-1", "1.5", "0.123", "1.2E+06", "12k", "inf"] {
             assert_eq!(count(cell, false), None, "{cell}");
+        }
+    }
+
+    #[test]
+    fn a_negative_amount_reads_as_spreadsheets_write_it() {
+        for cell in ["-0.25", "−0,25", "($0.25)", "0.25-", "-$0.25", "-2.5e-1"] {
+            assert_eq!(money(cell), Some(Money::from_usd(-0.25)), "{cell}");
         }
     }
 

@@ -1,8 +1,11 @@
 //! Agents' own stores, usage tables and block-hash traces. All fixtures are synthetic.
 
 mod codex;
+mod copies;
 mod databases;
 mod drift;
+#[cfg(feature = "polars")]
+mod exports;
 mod folders;
 mod gemini_cli;
 mod headless;
@@ -14,6 +17,8 @@ mod pi;
 #[cfg(feature = "polars")]
 mod tables;
 mod traces;
+mod usage_reports;
+mod usage_shapes;
 
 use std::ffi::OsStr;
 
@@ -48,6 +53,10 @@ fn cost_either_way(path: impl AsRef<OsStr>) -> Value {
 
 fn codes(result: &Value) -> Vec<&str> {
     list(&result["warnings"]).iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
+
+fn warns(result: &Value, code: &str) -> bool {
+    list(&result["warnings"]).iter().any(|warning| warning["code"] == code)
 }
 
 /// What each request of a replay read, in time order.
