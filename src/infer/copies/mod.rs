@@ -41,7 +41,8 @@ pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
     // A copy may have the reply's final output count, or the cache counts that the other log hides.
     let detail = |record: &Record| {
         let Bill { usage, cache_counts, .. } = record.bill.as_ref()?;
-        Some((usage.output, *cache_counts, !usage.written().is_zero(), !usage.write_long.is_zero()))
+        let writes = (!usage.written().is_zero(), !usage.write_long.is_zero());
+        Some((record.output, usage.output, *cache_counts, writes))
     };
     for (copy, &kept) in original.iter().enumerate() {
         let Ok([copy, kept]) = records.get_disjoint_mut([copy, kept]) else { continue };
@@ -53,6 +54,7 @@ pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
         }
         if detail(copy) > detail(kept) {
             kept.bill = copy.bill.take();
+            kept.output = copy.output;
         }
         kept.stated_usd = kept.stated_usd.or(copy.stated_usd);
         kept.time = kept.time.into_iter().chain(copy.time).min();
