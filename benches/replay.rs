@@ -14,7 +14,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BUDGET: Duration = Duration::from_secs(2);
 
 fn main() -> anyhow::Result<()> {
-    let mut paths: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let mut paths: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| arg != "--bench")
+        .collect();
     if paths.is_empty() {
         paths.push("datasets/coding-agent.jsonl".to_owned());
     }
@@ -22,7 +25,10 @@ fn main() -> anyhow::Result<()> {
     let trace = Trace::read(&paths, &catalog)?;
     let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     let recorded = Replay::new(&trace, &catalog);
-    for (name, replay) in [("as recorded", recorded), ("at 5m", recorded.ttl(Ttl::Short))] {
+    for (name, replay) in [
+        ("as recorded", recorded),
+        ("at 5m", recorded.ttl(Ttl::Short)),
+    ] {
         let (began, mut times) = (Instant::now(), Vec::new());
         while began.elapsed() < BUDGET {
             let start = Instant::now();
@@ -31,7 +37,11 @@ fn main() -> anyhow::Result<()> {
         }
         times.sort();
         let rate = trace.len() as f64 / times[times.len() / 2].as_secs_f64();
-        println!("replay of {} requests {name}: {:.2} million a second", trace.len(), rate / 1e6);
+        println!(
+            "replay of {} requests {name}: {:.2} million a second",
+            trace.len(),
+            rate / 1e6
+        );
     }
     Ok(())
 }

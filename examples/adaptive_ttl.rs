@@ -21,15 +21,25 @@ struct ThreadTtl(Ttl);
 impl ThreadStrategy for ThreadTtl {
     fn mark(&mut self, prompt: &Outline<'_>) -> Vec<Marker> {
         // The entry has just expired, so this is the one moment at which changing costs no rewrite.
-        if prompt.gap().zip(prompt.rules().short).is_some_and(|(gap, short)| gap > short) {
+        if prompt
+            .gap()
+            .zip(prompt.rules().short)
+            .is_some_and(|(gap, short)| gap > short)
+        {
             self.0 = Ttl::Long;
         }
-        prompt.recorded().iter().map(|marker| Marker::new(marker.at, self.0)).collect()
+        prompt
+            .recorded()
+            .iter()
+            .map(|marker| Marker::new(marker.at, self.0))
+            .collect()
     }
 }
 
 fn main() -> Result<(), Error> {
-    let logs = std::env::args().nth(1).unwrap_or("datasets/coding-agent.jsonl".to_owned());
+    let logs = std::env::args()
+        .nth(1)
+        .unwrap_or("datasets/coding-agent.jsonl".to_owned());
     let catalog = Catalog::default();
     let trace = Trace::read(&[logs], &catalog)?;
     let recorded = Replay::new(&trace, &catalog);

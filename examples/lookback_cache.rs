@@ -26,7 +26,10 @@ impl Provider for Lookback {
     }
 
     fn open(&self, _rules: &Rules) -> Box<dyn Cache> {
-        Box::new(Entries { blocks: self.blocks, expiries: HashMap::new() })
+        Box::new(Entries {
+            blocks: self.blocks,
+            expiries: HashMap::new(),
+        })
     }
 }
 
@@ -37,14 +40,24 @@ struct Entries {
 
 impl Cache for Entries {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
-        let is_alive = |at: &Prefix| self.expiries.get(at).is_some_and(|&end| call.start() <= end);
+        let is_alive = |at: &Prefix| {
+            self.expiries
+                .get(at)
+                .is_some_and(|&end| call.start() <= end)
+        };
         let markers = call.markers().iter().map(|marker| marker.at);
-        let seen = markers.clone().flat_map(|at| call.positions(at).take(self.blocks));
+        let seen = markers
+            .clone()
+            .flat_map(|at| call.positions(at).take(self.blocks));
 
         let mut outcome = Outcome::default();
         outcome.hit = seen.filter(is_alive).max_by_key(|&at| call.tokens(at));
         outcome.read = outcome.hit.map(|at| call.tokens(at)).unwrap_or_default();
-        outcome.written_until = markers.clone().map(|at| call.tokens(at)).max().unwrap_or_default();
+        outcome.written_until = markers
+            .clone()
+            .map(|at| call.tokens(at))
+            .max()
+            .unwrap_or_default();
         for at in markers.chain(outcome.hit) {
             self.expiries.insert(at, call.start() + LIFETIME);
         }
@@ -53,12 +66,17 @@ impl Cache for Entries {
 }
 
 fn main() -> Result<(), Error> {
-    let logs = std::env::args().nth(1).unwrap_or("datasets/layered-agent.jsonl".to_owned());
+    let logs = std::env::args()
+        .nth(1)
+        .unwrap_or("datasets/layered-agent.jsonl".to_owned());
     let mut catalog = Catalog::default();
     let trace = Trace::read(&[logs], &catalog)?;
     for blocks in [1, 2, 20] {
         catalog.add_provider(Lookback { blocks });
-        let totals = Replay::new(&trace, &catalog).provider("lookback").run()?.totals();
+        let totals = Replay::new(&trace, &catalog)
+            .provider("lookback")
+            .run()?
+            .totals();
         println!("looking at {blocks:2} blocks: {}", totals.usd);
     }
     Ok(())

@@ -13,7 +13,11 @@ impl Strategy for LongWhenLarge {
     }
 
     fn mark(&self, prompt: &Outline<'_>) -> Vec<Marker> {
-        let ttl = if prompt.tokens() > Tokens(15_000) { Ttl::Long } else { Ttl::Short };
+        let ttl = if prompt.tokens() > Tokens(15_000) {
+            Ttl::Long
+        } else {
+            Ttl::Short
+        };
         [prompt.end(), prompt.system_end()]
             .into_iter()
             .flatten()
@@ -23,11 +27,19 @@ impl Strategy for LongWhenLarge {
 }
 
 fn main() -> Result<(), Error> {
-    let logs = std::env::args().nth(1).unwrap_or("datasets/coding-agent.jsonl".to_owned());
+    let logs = std::env::args()
+        .nth(1)
+        .unwrap_or("datasets/coding-agent.jsonl".to_owned());
     let catalog = Catalog::default();
     let trace = Trace::read(&[logs], &catalog)?;
-    for strategy in [&StrategyFile::preset("recorded")? as &dyn Strategy, &LongWhenLarge] {
-        let totals = Replay::new(&trace, &catalog).strategy(strategy).run()?.totals();
+    for strategy in [
+        &StrategyFile::preset("recorded")? as &dyn Strategy,
+        &LongWhenLarge,
+    ] {
+        let totals = Replay::new(&trace, &catalog)
+            .strategy(strategy)
+            .run()?
+            .totals();
         println!("{:16} {}", strategy.name(), totals.usd);
     }
     Ok(())

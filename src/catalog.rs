@@ -29,7 +29,13 @@ impl Default for Catalog {
     fn default() -> Catalog {
         let mut files = Vec::new();
         for text in BUILTIN {
-            let file = ProviderFile::parse(Document { origin: "built-in provider", text }, &files);
+            let file = ProviderFile::parse(
+                Document {
+                    origin: "built-in provider",
+                    text,
+                },
+                &files,
+            );
             files.push(Arc::new(file.expect("the built-in providers are valid")));
         }
         Catalog {
@@ -67,7 +73,13 @@ impl Catalog {
         let origin = path.display().to_string();
         let text = config::read_text(path)?;
         self.paths.push(path.to_owned());
-        let mut file = ProviderFile::parse(Document { origin: &origin, text: &text }, &self.files)?;
+        let mut file = ProviderFile::parse(
+            Document {
+                origin: &origin,
+                text: &text,
+            },
+            &self.files,
+        )?;
         let name = file.name.clone();
         match self.files.iter_mut().find(|known| known.name == name) {
             Some(known) => {
@@ -100,14 +112,20 @@ impl Catalog {
 
     pub(crate) fn provider(&self, name: &str) -> Result<&dyn Provider> {
         let files = self.files.iter().map(|file| &**file as &dyn Provider);
-        let all = self.plugged_in.iter().map(|provider| &**provider).chain(files);
-        all.clone().find(|provider| provider.name() == name).ok_or_else(|| {
-            let names: Vec<&str> = all.map(Provider::name).collect();
-            Error::Invalid(format!(
-                "unknown provider `{name}`; choose from {}, or give a TOML file",
-                names.join(", ")
-            ))
-        })
+        let all = self
+            .plugged_in
+            .iter()
+            .map(|provider| &**provider)
+            .chain(files);
+        all.clone()
+            .find(|provider| provider.name() == name)
+            .ok_or_else(|| {
+                let names: Vec<&str> = all.map(Provider::name).collect();
+                Error::Invalid(format!(
+                    "unknown provider `{name}`; choose from {}, or give a TOML file",
+                    names.join(", ")
+                ))
+            })
     }
 
     /// The provider of a name such as `self-hosted:2M`, and the capacity that the name gives it.
@@ -119,7 +137,13 @@ impl Catalog {
                 "the cache of {name} has no capacity to set; that of self-hosted has"
             )));
         }
-        Ok((provider, capacity.map(parse_capacity).transpose().map_err(Error::Invalid)?))
+        Ok((
+            provider,
+            capacity
+                .map(parse_capacity)
+                .transpose()
+                .map_err(Error::Invalid)?,
+        ))
     }
 
     /// Whether a provider can be sent `model`. One that lists no models takes any.
@@ -131,18 +155,27 @@ impl Catalog {
 
     /// The name of the provider that offers `model` first hand.
     pub(crate) fn maker_of(&self, model: &str) -> Option<&str> {
-        self.files.iter().find(|file| file.lists(model)).map(|file| &*file.name)
+        self.files
+            .iter()
+            .find(|file| file.lists(model))
+            .map(|file| &*file.name)
     }
 
     /// The name of the provider that a client's log calls `alias`.
     pub(crate) fn provider_called(&self, alias: &str) -> Option<&str> {
-        let file = self.files.iter().find(|file| file.aliases.iter().any(|own| own == alias));
+        let file = self
+            .files
+            .iter()
+            .find(|file| file.aliases.iter().any(|own| own == alias));
         file.map(|file| &*file.name)
     }
 
     /// The name of the provider that a URL, or a cloud's id for a model, points to.
     pub(crate) fn provider_at(&self, address: &str) -> Option<&str> {
-        let file = self.files.iter().find(|file| file.hosts.iter().any(|it| address.contains(it)));
+        let file = self
+            .files
+            .iter()
+            .find(|file| file.hosts.iter().any(|it| address.contains(it)));
         file.map(|file| &*file.name)
     }
 

@@ -25,9 +25,19 @@ const MAX_TOML_BYTES: usize = 4 << 20;
 
 /// Where a user keeps the settings that apply to every run.
 pub fn user_folder() -> Option<PathBuf> {
-    let variable = if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" };
-    let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(env::home_dir()?.join(".config")))?.join("cachereplay"))
+    let variable = if cfg!(windows) {
+        "APPDATA"
+    } else {
+        "XDG_CONFIG_HOME"
+    };
+    let named = env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    Some(
+        named
+            .or_else(|| Some(env::home_dir()?.join(".config")))?
+            .join("cachereplay"),
+    )
 }
 
 /// Reads a text file of up to 64 MiB as people save it: UTF-8, or UTF-16 with a byte order mark.
@@ -35,9 +45,15 @@ pub fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(Error::io(path))?;
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
     let mut text = String::new();
-    decoded.take(MAX_BYTES).read_to_string(&mut text).map_err(Error::io(path))?;
+    decoded
+        .take(MAX_BYTES)
+        .read_to_string(&mut text)
+        .map_err(Error::io(path))?;
     if text.len() as u64 == MAX_BYTES {
-        return Err(Error::Invalid(format!("{}: larger than the limit of 64 MiB", path.display())));
+        return Err(Error::Invalid(format!(
+            "{}: larger than the limit of 64 MiB",
+            path.display()
+        )));
     }
     Ok(text)
 }
@@ -61,7 +77,10 @@ impl Document<'_> {
             version: Option<toml::Spanned<u32>>,
         }
         if self.text.len() > MAX_TOML_BYTES {
-            return Err(Error::Invalid(format!("{}: larger than the limit of 4 MiB", self.origin)));
+            return Err(Error::Invalid(format!(
+                "{}: larger than the limit of 4 MiB",
+                self.origin
+            )));
         }
         match self.deserialize::<Versioned>()?.version {
             Some(version) if *version.get_ref() == VERSION => self.deserialize(),
@@ -86,21 +105,33 @@ impl Document<'_> {
     pub fn parse_json(self) -> Result<serde_json::Value> {
         // Only the syntax can be wrong here, and serde_json quotes nothing when it says so.
         serde_json::from_str(self.text).map_err(|error| {
-            Error::Invalid(format!("{}:{}: not valid JSON: {error}", self.origin, error.line()))
+            Error::Invalid(format!(
+                "{}:{}: not valid JSON: {error}",
+                self.origin,
+                error.line()
+            ))
         })
     }
 
     /// An error that names the line and key at `span`. It shows no value, since a file that was
     /// given by mistake may hold secrets.
     pub fn error(self, span: Range<usize>, message: &str) -> Error {
-        let (before, after) = self.text.split_at(self.text.floor_char_boundary(span.start));
+        let (before, after) = self
+            .text
+            .split_at(self.text.floor_char_boundary(span.start));
         let number = before.matches('\n').count() + 1;
         let left = before.rsplit('\n').next().unwrap_or_default();
         let line = format!("{left}{}", after.lines().next().unwrap_or_default());
         let message = without_values(message);
         let key = key_at(&line, left.len()).map(|key| format!("`{key}`"));
-        let key = key.filter(|key| !message.contains(key)).map(|key| format!("{key}: "));
-        Error::Invalid(format!("{}:{number}: {}{message}", self.origin, key.unwrap_or_default()))
+        let key = key
+            .filter(|key| !message.contains(key))
+            .map(|key| format!("{key}: "));
+        Error::Invalid(format!(
+            "{}:{number}: {}{message}",
+            self.origin,
+            key.unwrap_or_default()
+        ))
     }
 }
 
@@ -113,7 +144,11 @@ fn key_at(line: &str, column: usize) -> Option<&str> {
     });
     let keys = PART.captures_iter(line).filter_map(|part| {
         let rest = line[part.get(0)?.end()..].trim();
-        if rest.is_empty() || rest.starts_with('=') { None } else { part.get(1) }
+        if rest.is_empty() || rest.starts_with('=') {
+            None
+        } else {
+            part.get(1)
+        }
     });
     let key = keys.reduce(|last, key| if key.start() <= column { key } else { last });
     key.map(|key| key.as_str())
@@ -123,13 +158,21 @@ fn key_at(line: &str, column: usize) -> Option<&str> {
 pub fn without_values(message: &str) -> String {
     static QUOTES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
         [
-            (r#"^(invalid (?:type|value): [a-z ]+) ["`].*(, expected )"#, "$1$2"),
-            (r"^(unknown (?:variant|provider|strategy)) `.*`(, expected |; )", "$1$2"),
+            (
+                r#"^(invalid (?:type|value): [a-z ]+) ["`].*(, expected )"#,
+                "$1$2",
+            ),
+            (
+                r"^(unknown (?:variant|provider|strategy)) `.*`(, expected |; )",
+                "$1$2",
+            ),
             (r"^`.*` is not ", "the value is not "),
             (r"^regex parse error:.* error: ", "not a valid pattern: "),
         ]
         .map(|(quote, rest)| (pattern(quote), rest))
     });
     let line = message.replace(char::is_control, " ");
-    QUOTES.iter().fold(line, |line, (quote, rest)| quote.replace(&line, *rest).into_owned())
+    QUOTES.iter().fold(line, |line, (quote, rest)| {
+        quote.replace(&line, *rest).into_owned()
+    })
 }

@@ -36,6 +36,9 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Error {
-        move |cause| Error::Io { path: path.to_owned(), cause }
+        move |cause| Error::Io {
+            path: path.to_owned(),
+            cause,
+        }
     }
 }

@@ -82,17 +82,23 @@ impl<'a> Loader<'a> {
 
     /// Calls `report`, from any thread, with the bytes read so far and the bytes in all.
     pub fn progress(self, report: impl Fn(u64, u64) + Sync + 'a) -> Self {
-        Loader { progress: Box::new(report), ..self }
+        Loader {
+            progress: Box::new(report),
+            ..self
+        }
     }
 
     /// The folders and files in which coding agents keep their logs on this machine. The error
     /// lists the places that were tried, if none exists.
     pub fn agent_logs() -> Result<Vec<PathBuf>> {
-        let (found, missing): (Vec<_>, Vec<_>) =
-            read::default_locations().into_iter().partition(|path| path.exists());
+        let (found, missing): (Vec<_>, Vec<_>) = read::default_locations()
+            .into_iter()
+            .partition(|path| path.exists());
         if found.is_empty() {
-            let tried: String =
-                missing.iter().map(|path| format!("\n  {}", path.display())).collect();
+            let tried: String = missing
+                .iter()
+                .map(|path| format!("\n  {}", path.display()))
+                .collect();
             return Err(Error::Invalid(format!(
                 "found no logs. Give their path, or try --demo. Looked in:{tried}"
             )));
@@ -156,8 +162,12 @@ impl<'a> Loader<'a> {
         warnings: Vec<Warning>,
     ) -> Result<Trace> {
         let bills_only = self.depth == Depth::Bills;
-        let context =
-            infer::Context { catalog: self.catalog, store, layers: &self.layers, bills_only };
+        let context = infer::Context {
+            catalog: self.catalog,
+            store,
+            layers: &self.layers,
+            bills_only,
+        };
         let (mut trace, bodies) = infer::trace(logs, &context)?;
         if !bills_only {
             calibrate(&mut trace, &bodies, self.catalog)?;

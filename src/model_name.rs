@@ -20,8 +20,17 @@ pub(crate) fn normalize(spelling: &str) -> String {
 /// Kimi Code's `k3` becomes `kimi-k3`.
 pub(crate) fn without_path(spelling: &str) -> String {
     static POINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"([0-9])p([0-9])"));
-    let name = spelling.trim().rsplit('/').next().unwrap_or_default().to_lowercase();
-    let maker = if matches!(name.as_bytes(), [b'k', b'0'..=b'9', ..]) { "kimi-" } else { "" };
+    let name = spelling
+        .trim()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    let maker = if matches!(name.as_bytes(), [b'k', b'0'..=b'9', ..]) {
+        "kimi-"
+    } else {
+        ""
+    };
     format!("{maker}{}", POINT.replace_all(&name, "$1.$2"))
 }
 
@@ -53,7 +62,10 @@ fn claude(name: &str) -> Option<String> {
     let parts = CLAUDE.captures(name)?;
     let family = parts.get(1).xor(parts.get(4))?.as_str();
     let major = &parts[2];
-    let minor = parts.get(3).map(|minor| minor.as_str()).filter(|&minor| minor != "0");
+    let minor = parts
+        .get(3)
+        .map(|minor| minor.as_str())
+        .filter(|&minor| minor != "0");
     let version = minor.map_or(major.to_owned(), |minor| format!("{major}-{minor}"));
     Some(if major <= "3" {
         format!("claude-{version}-{family}")
@@ -68,7 +80,10 @@ fn without_effort(name: &str) -> &str {
     static EFFORT: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^((?:gpt-|o|gemini-|grok-)\d.*?)-(?:none|minimal|low|medium|(?:x|extra-)?high)$")
     });
-    EFFORT.captures(name).and_then(|parts| parts.get(1)).map_or(name, |model| model.as_str())
+    EFFORT
+        .captures(name)
+        .and_then(|parts| parts.get(1))
+        .map_or(name, |model| model.as_str())
 }
 
 /// Whether a Bedrock model id names a regional endpoint rather than the global one.
@@ -85,7 +100,10 @@ mod tests {
     fn spellings_resolve_without_losing_the_version() {
         for (spelling, name) in [
             ("claude-sonnet-4-5-20250929", "claude-sonnet-4-5"),
-            ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "claude-sonnet-4-5"),
+            (
+                "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+                "claude-sonnet-4-5",
+            ),
             (
                 "arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-opus-4-6-v1",
                 "claude-opus-4-6",

@@ -30,6 +30,9 @@ pub(crate) fn one_line(text: &str) -> String {
 mod tests {
     #[test]
     fn escapes_from_a_log_do_not_reach_the_terminal() {
-        assert_eq!(super::strip_control_chars("a\x1b[2Jb\u{202e}\n"), "a\u{fffd}[2Jb\u{fffd}\n");
+        assert_eq!(
+            super::strip_control_chars("a\x1b[2Jb\u{202e}\n"),
+            "a\u{fffd}[2Jb\u{fffd}\n"
+        );
     }
 }

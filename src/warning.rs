@@ -21,12 +21,20 @@ pub struct Warning {
 impl Warning {
     /// The message is kept to one line, since it may quote a log.
     pub(crate) fn new(kind: WarningKind, message: impl Into<String>) -> Warning {
-        Warning { code: kind.into(), message: one_line(&message.into()), kind }
+        Warning {
+            code: kind.into(),
+            message: one_line(&message.into()),
+            kind,
+        }
     }
 
     /// Adds an indented line for each of the places that the warning is about.
     pub(crate) fn listing(mut self, places: impl IntoIterator<Item = String>) -> Warning {
-        self.message.extend(places.into_iter().map(|place| format!("\n  {}", one_line(&place))));
+        self.message.extend(
+            places
+                .into_iter()
+                .map(|place| format!("\n  {}", one_line(&place))),
+        );
         self
     }
 }

@@ -38,7 +38,10 @@ impl TimeZone {
             day(date).and_then(|date| Time::start_of(date, &self.0))
         } else {
             // A smaller number is more likely a year or a mistyped date than a time before 2001.
-            let unix = text.parse().ok().filter(|number| (1e9..1e19).contains(number));
+            let unix = text
+                .parse()
+                .ok()
+                .filter(|number| (1e9..1e19).contains(number));
             unix.map(Time::from_unix)
         };
         time.ok_or_else(|| {
@@ -70,7 +73,9 @@ impl FromStr for TimeZone {
     type Err = Error;
     fn from_str(name: &str) -> Result<TimeZone> {
         jiff::tz::TimeZone::get(name).map(TimeZone).map_err(|_| {
-            Error::Invalid(format!("unknown time zone `{name}`; try UTC or Europe/Paris"))
+            Error::Invalid(format!(
+                "unknown time zone `{name}`; try UTC or Europe/Paris"
+            ))
         })
     }
 }
@@ -99,10 +104,22 @@ mod tests {
             assert_eq!(paris.end_of(text).unwrap(), nine_utc, "{text}");
         }
         for date in ["2026-06-01", "20260601"] {
-            assert_eq!(paris.start_of(date).unwrap().to_string(), "2026-05-31T22:00:00.000Z");
-            assert_eq!(paris.end_of(date).unwrap().to_string(), "2026-06-01T22:00:00.000Z");
+            assert_eq!(
+                paris.start_of(date).unwrap().to_string(),
+                "2026-05-31T22:00:00.000Z"
+            );
+            assert_eq!(
+                paris.end_of(date).unwrap().to_string(),
+                "2026-06-01T22:00:00.000Z"
+            );
         }
-        for text in ["2026", "20261301", "2026-06-01T25", "2026-06-01T10:00[Asia/Tokyo]", ""] {
+        for text in [
+            "2026",
+            "20261301",
+            "2026-06-01T25",
+            "2026-06-01T10:00[Asia/Tokyo]",
+            "",
+        ] {
             assert!(paris.start_of(text).is_err(), "{text}");
         }
     }

@@ -6,11 +6,16 @@ use std::sync::LazyLock;
 use cachereplay::{Catalog, Replay, StrategyFile, Trace, Ttl};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::default);
-static HARNESS: LazyLock<StrategyFile> =
-    LazyLock::new(|| include_str!("../../src/strategy/presets/hermes.toml").parse().unwrap());
+static HARNESS: LazyLock<StrategyFile> = LazyLock::new(|| {
+    include_str!("../../src/strategy/presets/hermes.toml")
+        .parse()
+        .unwrap()
+});
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(trace) = Trace::from_bytes("log", bytes, &CATALOG) else { return };
+    let Ok(trace) = Trace::from_bytes("log", bytes, &CATALOG) else {
+        return;
+    };
     let replay = Replay::new(&trace, &CATALOG);
     let prompt = |replay: Replay<'_>| replay.run().unwrap().totals().tokens.prompt();
     assert_eq!(prompt(replay), prompt(replay.ttl(Ttl::Long)));

@@ -13,7 +13,10 @@ static TRACE: LazyLock<Trace> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(strategy) = text.parse::<StrategyFile>() {
-        let ledger = Replay::new(&TRACE, &CATALOG).strategy(&strategy).run().unwrap();
+        let ledger = Replay::new(&TRACE, &CATALOG)
+            .strategy(&strategy)
+            .run()
+            .unwrap();
         assert_eq!(ledger.totals().requests, TRACE.len());
     }
 });

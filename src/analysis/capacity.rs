@@ -41,15 +41,25 @@ pub fn curve(
 ) -> Result<Curve> {
     let (provider, _) = split_capacity(replay.provider.unwrap_or(BOUNDED));
     let run = |capacity: Tokens| {
-        replay.provider(&format!("{provider}:{}", capacity.0)).run_candidate(candidate)
+        replay
+            .provider(&format!("{provider}:{}", capacity.0))
+            .run_candidate(candidate)
     };
     let mut capacities = capacities.to_vec();
     capacities.sort_unstable();
     capacities.dedup();
-    let point = |capacity| Ok(Point { capacity, totals: selection.totals(&run(capacity)?) });
+    let point = |capacity| {
+        Ok(Point {
+            capacity,
+            totals: selection.totals(&run(capacity)?),
+        })
+    };
     let unbounded = run(UNBOUNDED)?;
     Ok(Curve {
-        curve: capacities.into_par_iter().map(point).collect::<Result<_>>()?,
+        curve: capacities
+            .into_par_iter()
+            .map(point)
+            .collect::<Result<_>>()?,
         unbounded: selection.totals(&unbounded),
         warnings: unbounded.warnings,
     })

@@ -29,30 +29,42 @@ struct Sums {
 /// A row for each bucket that holds a billed request to a best-effort cache.
 pub fn ceilings(selection: &Selection<'_>, gaps: &Gaps) -> Vec<Ceiling> {
     let (trace, previous) = (selection.trace, selection.trace.previous());
-    let rules: Vec<_> =
-        trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
+    let rules: Vec<_> = trace
+        .routes
+        .iter()
+        .map(|route| selection.catalog.rules_of(route))
+        .collect();
     let mut sums = vec![Sums::default(); gaps.buckets.len()];
     for (index, request) in selection.requests() {
         let before = previous[index].map(|before| &trace.requests[before]);
-        let Some((before, bill)) = before.zip(request.prompt_bill()) else { continue };
+        let Some((before, bill)) = before.zip(request.prompt_bill()) else {
+            continue;
+        };
         if before.route != request.route || !rules[request.route].best_effort {
             continue;
         }
         // A transcript cannot tell a provider's miss from an edit, so only a compaction counts as one.
         let shared = match trace.thread(request).evidence {
             Evidence::Usage if !request.compacted => before.size.min(request.size),
-            _ => trace.chains.tokens(trace.chains.common(before.prompt, request.prompt)),
+            _ => trace
+                .chains
+                .tokens(trace.chains.common(before.prompt, request.prompt)),
         };
         let gap = request.start - before.start;
-        let place =
-            gaps.buckets.partition_point(|bucket| bucket.up_to.is_some_and(|end| end < gap));
+        let place = gaps
+            .buckets
+            .partition_point(|bucket| bucket.up_to.is_some_and(|end| end < gap));
         let sum = &mut sums[place];
         sum.requests += 1;
         sum.prompt += bill.prompt();
         sum.read += bill.read;
         sum.readable += shared.max(bill.read);
     }
-    let rows = gaps.buckets.iter().zip(sums).filter(|(_, sum)| sum.requests > 0);
+    let rows = gaps
+        .buckets
+        .iter()
+        .zip(sums)
+        .filter(|(_, sum)| sum.requests > 0);
     rows.map(|(bucket, sum)| Ceiling {
         up_to: bucket.up_to,
         requests: sum.requests,

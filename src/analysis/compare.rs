@@ -68,7 +68,11 @@ pub struct Cell {
 }
 
 fn or_recorded<T>(list: &[T]) -> Vec<Option<&T>> {
-    if list.is_empty() { vec![None] } else { list.iter().map(Some).collect() }
+    if list.is_empty() {
+        vec![None]
+    } else {
+        list.iter().map(Some).collect()
+    }
 }
 
 pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
@@ -91,7 +95,13 @@ pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
         rows.extend(cell);
         warnings.extend(own);
     }
-    rows.sort_by_key(|cell| (cell.totals.unpriced, cell.totals.usd, cell.recomputed_tokens));
+    rows.sort_by_key(|cell| {
+        (
+            cell.totals.unpriced,
+            cell.totals.usd,
+            cell.recomputed_tokens,
+        )
+    });
     Ok(Comparison {
         rows,
         recorded: selection.totals(&recorded.ledger),
@@ -109,8 +119,10 @@ fn at_destination(
 ) -> Result<Vec<(Option<Cell>, Vec<Warning>)>> {
     let recorded = &baseline.ledger;
     let targets = replay.targets()?;
-    let routes: BTreeSet<RouteId> =
-        selection.requests().map(|(_, request)| request.route).collect();
+    let routes: BTreeSet<RouteId> = selection
+        .requests()
+        .map(|(_, request)| request.route)
+        .collect();
     let used = || routes.iter().map(|&route| &targets[route]);
     let (provider, model) = (
         only(used().map(|target| target.provider.name())),
@@ -122,13 +134,22 @@ fn at_destination(
         is_same && !target.other_cache
     });
     let floor = (!grid.without_floor).then(|| selection.floor(replay));
-    let floor_usd = floor.iter().flatten().next().map(|floor| selection.totals(floor).usd);
+    let floor_usd = floor
+        .iter()
+        .flatten()
+        .next()
+        .map(|floor| selection.totals(floor).usd);
     let unpriced = selection.totals(recorded).unpriced;
 
     let lifetime = |AskedTtl { ttl, length }| {
         let with_choice = used().find(|target| target.rules.long.is_some());
-        let length = with_choice.map(|target| target.rules.lifetime(ttl)).or(length);
-        length.map_or(if ttl == Ttl::Long { "long" } else { "short" }.into(), |it| it.to_string())
+        let length = with_choice
+            .map(|target| target.rules.lifetime(ttl))
+            .or(length);
+        length.map_or(
+            if ttl == Ttl::Long { "long" } else { "short" }.into(),
+            |it| it.to_string(),
+        )
     };
     let cell = |strategy: &Candidate, ttl: Option<AskedTtl>, ledger: &Ledger| {
         let totals = selection.totals(ledger);
@@ -139,7 +160,9 @@ fn at_destination(
             ttl: ttl.map_or(RECORDED.to_owned(), lifetime),
             recomputed_tokens: totals.tokens.prompt() - totals.tokens.read,
             vs_recorded: (totals.unpriced == unpriced).then(|| {
-                WhatIf::of(ledger).saving(selection, baseline).map(|saved| Money::ZERO - saved)
+                WhatIf::of(ledger)
+                    .saving(selection, baseline)
+                    .map(|saved| Money::ZERO - saved)
             }),
             over_hindsight_usd: floor_usd.map(|floor| totals.usd - floor),
             effect: ledger.effects.effect,
@@ -160,14 +183,18 @@ fn at_destination(
         Some(Ok(floor)) if matches!(strategy, Candidate::Hindsight) => {
             Ok((Some(cell(strategy, ttl, floor)), floor.warnings.clone()))
         }
-        Some(Err(none)) if matches!(strategy, Candidate::Hindsight) => {
-            Ok((None, vec![Warning::new(WarningKind::NoHindsight, none.to_string())]))
-        }
+        Some(Err(none)) if matches!(strategy, Candidate::Hindsight) => Ok((
+            None,
+            vec![Warning::new(WarningKind::NoHindsight, none.to_string())],
+        )),
         _ if stays
             && ttl.is_none()
             && matches!(strategy, Candidate::File(file) if file.changes_nothing()) =>
         {
-            Ok((Some(cell(strategy, ttl, recorded)), recorded.warnings.clone()))
+            Ok((
+                Some(cell(strategy, ttl, recorded)),
+                recorded.warnings.clone(),
+            ))
         }
         _ => Replay { ttl, ..replay }
             .run_candidate(strategy)
@@ -178,5 +205,7 @@ fn at_destination(
 
 /// The one name that all of `names` are.
 fn only<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    names.next().filter(|&first| names.all(|name| name == first))
+    names
+        .next()
+        .filter(|&first| names.all(|name| name == first))
 }

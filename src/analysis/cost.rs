@@ -48,7 +48,11 @@ pub struct ByKind {
 
 impl Group {
     pub fn of(key: String, selection: &Selection<'_>) -> Group {
-        Group { key, totals: selection.billed(), spend: Spend::of(selection) }
+        Group {
+            key,
+            totals: selection.billed(),
+            spend: Spend::of(selection),
+        }
     }
 }
 
@@ -74,13 +78,28 @@ impl Spend {
 /// Groups of dates come in order, and others dearest first.
 pub fn cost(selection: &Selection<'_>, by: &[By]) -> Cost {
     let selection = &selection.only(|request| request.billed.is_some());
-    let grouped =
-        || selection.groups(by).into_par_iter().map(|(key, group)| Group::of(key, &group));
-    let ((totals, spend), mut groups): (_, Vec<Group>) =
-        rayon::join(|| (selection.billed(), Spend::of(selection)), || grouped().collect());
+    let grouped = || {
+        selection
+            .groups(by)
+            .into_par_iter()
+            .map(|(key, group)| Group::of(key, &group))
+    };
+    let ((totals, spend), mut groups): (_, Vec<Group>) = rayon::join(
+        || (selection.billed(), Spend::of(selection)),
+        || grouped().collect(),
+    );
     if !matches!(by.first(), Some(By::Day | By::Month)) {
         groups.sort_by_key(|group| Reverse(group.totals.usd));
     }
-    let times = selection.requests().filter_map(|(_, request)| request.billed_at);
-    Cost { totals, spend, first: times.clone().min(), last: times.max(), by: by.to_vec(), groups }
+    let times = selection
+        .requests()
+        .filter_map(|(_, request)| request.billed_at);
+    Cost {
+        totals,
+        spend,
+        first: times.clone().min(),
+        last: times.max(),
+        by: by.to_vec(),
+        groups,
+    }
 }

@@ -7,7 +7,18 @@ use super::Selection;
 use crate::units::{Duration, Tokens, Usage};
 
 /// The upper ends of the buckets, in seconds. Every provider's TTL is among them.
-const EDGES: [u64; 10] = [10, 30, 60, 120, 300, 600, 1_800, 3_600, 3 * 3_600, 12 * 3_600];
+const EDGES: [u64; 10] = [
+    10,
+    30,
+    60,
+    120,
+    300,
+    600,
+    1_800,
+    3_600,
+    3 * 3_600,
+    12 * 3_600,
+];
 
 #[derive(Debug, Serialize)]
 pub struct Gaps {
@@ -59,8 +70,12 @@ pub fn gaps(selection: &Selection<'_>) -> Gaps {
     let (trace, previous) = (selection.trace, selection.trace.previous());
     let edges = EDGES.map(Duration::from_secs);
     let ends = edges.into_iter().map(Some).chain([None]);
-    let mut buckets: Vec<Bucket> =
-        ends.map(|up_to| Bucket { up_to, ..Bucket::default() }).collect();
+    let mut buckets: Vec<Bucket> = ends
+        .map(|up_to| Bucket {
+            up_to,
+            ..Bucket::default()
+        })
+        .collect();
     let mut bills = vec![Usage::default(); buckets.len()];
     let [mut human, mut tool] =
         [(); 2].map(|()| Histogram::<u64>::new(3).expect("3 digits are within its limit"));
@@ -77,9 +92,13 @@ pub fn gaps(selection: &Selection<'_>) -> Gaps {
             (&mut bucket.tool, &mut tool)
         };
         stake.count += 1;
-        stake.tokens += trace.chains.tokens(trace.chains.common(before.prompt, request.prompt));
+        stake.tokens += trace
+            .chains
+            .tokens(trace.chains.common(before.prompt, request.prompt));
         bills[place] += request.prompt_bill().unwrap_or_default();
-        histogram.record(gap.millis()).expect("it grows to hold any gap between two times");
+        histogram
+            .record(gap.millis())
+            .expect("it grows to hold any gap between two times");
     }
     for (bucket, bill) in buckets.iter_mut().zip(bills) {
         bucket.hit_rate = bill.hit_rate();
@@ -97,7 +116,9 @@ pub fn gaps(selection: &Selection<'_>) -> Gaps {
 
 /// How many gaps are longer than `limit`, which is one of the buckets' ends.
 pub fn over(buckets: &[Bucket], limit: Duration) -> usize {
-    let longer = buckets.iter().filter(|bucket| bucket.up_to.is_none_or(|end| end > limit));
+    let longer = buckets
+        .iter()
+        .filter(|bucket| bucket.up_to.is_none_or(|end| end > limit));
     longer.map(Bucket::count).sum()
 }
 

@@ -41,8 +41,9 @@ impl Estimate {
         for (index, request) in selection.requests() {
             *by_thread.entry(request.thread).or_default() += amount(index);
         }
-        let threads =
-            by_thread.iter().map(|(&thread, &sum)| (&selection.trace.threads[thread], sum));
+        let threads = by_thread
+            .iter()
+            .map(|(&thread, &sum)| (&selection.trace.threads[thread], sum));
         let first_user = threads.clone().find_map(|(thread, _)| thread.user.as_ref());
         let by_user = threads
             .clone()
@@ -54,7 +55,11 @@ impl Estimate {
         }
         let mut sums: Vec<Money> = by_unit.into_values().collect();
         sums.sort_unstable();
-        let over = if by_user { Unit::People } else { Unit::Sessions };
+        let over = if by_user {
+            Unit::People
+        } else {
+            Unit::Sessions
+        };
         Estimate {
             usd: sums.iter().copied().sum(),
             interval: (sums.len() > 1).then(|| bootstrap(&sums, over)),
@@ -65,21 +70,37 @@ impl Estimate {
     pub fn map(self, function: impl Fn(Money) -> Money) -> Estimate {
         let interval = self.interval.map(|interval| {
             let [a, b] = [interval.low, interval.high].map(&function);
-            Interval { low: a.min(b), high: a.max(b), ..interval }
+            Interval {
+                low: a.min(b),
+                high: a.max(b),
+                ..interval
+            }
         });
-        Estimate { usd: function(self.usd), interval }
+        Estimate {
+            usd: function(self.usd),
+            interval,
+        }
     }
 }
 
 fn bootstrap(sums: &[Money], over: Unit) -> Interval {
     let mut random = fastrand::Rng::with_seed(SEED);
     let dollars: Vec<f64> = sums.iter().map(|sum| sum.usd()).collect();
-    let mut draw =
-        || dollars.iter().map(|_| dollars[random.u32(..dollars.len() as u32) as usize]).sum();
+    let mut draw = || {
+        dollars
+            .iter()
+            .map(|_| dollars[random.u32(..dollars.len() as u32) as usize])
+            .sum()
+    };
     let mut totals: Vec<Money> = (0..DRAWS).map(|_| Money::from_usd(draw())).collect();
     totals.sort_unstable();
     let tail = DRAWS / 40;
-    Interval { low: totals[tail], high: totals[DRAWS - 1 - tail], over, units: sums.len() }
+    Interval {
+        low: totals[tail],
+        high: totals[DRAWS - 1 - tail],
+        over,
+        units: sums.len(),
+    }
 }
 
 #[cfg(test)]
@@ -89,8 +110,9 @@ mod tests {
     #[test]
     fn the_interval_is_about_two_standard_errors_wide_on_each_side() {
         // 100 draws of $0 or $2: the sum has a mean of $100 and a deviation of $10.
-        let sums: Vec<Money> =
-            (0..100).map(|index| Money::from_usd(f64::from(index % 2 * 2))).collect();
+        let sums: Vec<Money> = (0..100)
+            .map(|index| Money::from_usd(f64::from(index % 2 * 2)))
+            .collect();
         let Interval { low, high, .. } = bootstrap(&sums, Unit::Sessions);
         assert!(
             (low.usd() - 80.4).abs() < 3.0 && (high.usd() - 119.6).abs() < 3.0,

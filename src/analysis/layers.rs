@@ -32,15 +32,21 @@ pub fn layers(selection: &Selection<'_>) -> Layout {
         .requests()
         .for_each(|(_, request)| *uses.entry(request.prompt.head).or_default() += 1);
     for (_, request) in selection.requests() {
-        let Some(count) = uses.remove(&request.prompt.head) else { continue };
+        let Some(count) = uses.remove(&request.prompt.head) else {
+            continue;
+        };
         let mut blocks = chains.between(Node::ROOT, request.prompt.head);
         while let Some(layer) = blocks.iter().find_map(|&block| chains.block(block).layer) {
-            let own: Vec<BlockId> =
-                blocks.extract_if(.., |block| chains.block(*block).layer == Some(layer)).collect();
-            let place = found.iter().position(|known| known.0 == layer).unwrap_or_else(|| {
-                found.push((layer, Tokens::ZERO, 0, HashSet::default()));
-                found.len() - 1
-            });
+            let own: Vec<BlockId> = blocks
+                .extract_if(.., |block| chains.block(*block).layer == Some(layer))
+                .collect();
+            let place = found
+                .iter()
+                .position(|known| known.0 == layer)
+                .unwrap_or_else(|| {
+                    found.push((layer, Tokens::ZERO, 0, HashSet::default()));
+                    found.len() - 1
+                });
             let (_, tokens, requests, versions) = &mut found[place];
             *tokens += own
                 .iter()
@@ -62,5 +68,7 @@ pub fn layers(selection: &Selection<'_>) -> Layout {
             versions: versions.len(),
         }
     });
-    Layout { layers: layers.collect() }
+    Layout {
+        layers: layers.collect(),
+    }
 }

@@ -52,8 +52,13 @@ pub struct ModelEntry<'a> {
 
 /// The provider called `name`, or all of them.
 pub fn providers<'a>(catalog: &'a Catalog, name: Option<&str>) -> Providers<'a> {
-    let files = catalog.files.iter().filter(|file| name.is_none_or(|name| name == file.name));
-    Providers { providers: files.map(|file| entry(file)).collect() }
+    let files = catalog
+        .files
+        .iter()
+        .filter(|file| name.is_none_or(|name| name == file.name));
+    Providers {
+        providers: files.map(|file| entry(file)).collect(),
+    }
 }
 
 fn entry(file: &ProviderFile) -> ProviderEntry<'_> {
@@ -78,7 +83,11 @@ pub fn models<'a>(catalog: &'a Catalog, text: &str) -> Result<Models<'a>> {
     let is_wanted = |name: &str| {
         name.contains(&spellings[0]) || (!spellings[1].is_empty() && name.contains(&spellings[1]))
     };
-    let wanted = catalog.prices.names().into_iter().filter(|name| is_wanted(name));
+    let wanted = catalog
+        .prices
+        .names()
+        .into_iter()
+        .filter(|name| is_wanted(name));
     let models: Vec<_> = wanted
         .filter_map(|name| {
             let model = catalog.prices.get(name)?;
@@ -86,7 +95,14 @@ pub fn models<'a>(catalog: &'a Catalog, text: &str) -> Result<Models<'a>> {
             let maker = provider.and_then(|provider| catalog.provider(provider).ok());
             let rules = maker.map(|maker| maker.rules(name));
             let is_added = catalog.prices.is_added(name);
-            Some(ModelEntry { name, provider, rules, price: model.period(None), model, is_added })
+            Some(ModelEntry {
+                name,
+                provider,
+                rules,
+                price: model.period(None),
+                model,
+                is_added,
+            })
         })
         .collect();
     if models.is_empty() {
@@ -95,5 +111,8 @@ pub fn models<'a>(catalog: &'a Catalog, text: &str) -> Result<Models<'a>> {
             price::how_to_add(&resolved)
         )));
     }
-    Ok(Models { models, asked: resolved })
+    Ok(Models {
+        models,
+        asked: resolved,
+    })
 }

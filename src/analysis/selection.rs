@@ -54,9 +54,15 @@ pub struct Filter {
 impl Filter {
     fn keeps(&self, request: &Request, trace: &Trace) -> bool {
         let project = trace.thread(request).project.as_deref().unwrap_or_default();
-        self.since.is_none_or(|since| request.billed_at.is_some_and(|at| at >= since))
-            && self.until.is_none_or(|until| request.billed_at.is_some_and(|at| at < until))
-            && self.project.as_ref().is_none_or(|part| project.contains(part))
+        self.since
+            .is_none_or(|since| request.billed_at.is_some_and(|at| at >= since))
+            && self
+                .until
+                .is_none_or(|until| request.billed_at.is_some_and(|at| at < until))
+            && self
+                .project
+                .as_ref()
+                .is_none_or(|part| project.contains(part))
     }
 }
 
@@ -82,7 +88,9 @@ pub struct Baselines {
 
 impl<'a> Selection<'a> {
     pub fn new(trace: &'a Trace, catalog: &'a Catalog, filter: &Filter) -> Selection<'a> {
-        let kept = trace.iter().filter(|(_, request)| filter.keeps(request, trace));
+        let kept = trace
+            .iter()
+            .filter(|(_, request)| filter.keeps(request, trace));
         Selection {
             trace,
             catalog,
@@ -90,7 +98,11 @@ impl<'a> Selection<'a> {
             scope: Scope::default(),
             indices: kept.map(|(id, _)| id).collect(),
             baselines: Baselines::default(),
-            prices: trace.routes.iter().map(|route| catalog.prices.get(&route.model)).collect(),
+            prices: trace
+                .routes
+                .iter()
+                .map(|route| catalog.prices.get(&route.model))
+                .collect(),
         }
     }
 
@@ -114,15 +126,21 @@ impl<'a> Selection<'a> {
     }
 
     pub fn requests(&self) -> impl Iterator<Item = (RequestId, &'a Request)> + Clone {
-        self.indices.iter().map(|&index| (index, &self.trace.requests[index]))
+        self.indices
+            .iter()
+            .map(|&index| (index, &self.trace.requests[index]))
     }
 
     /// The kinds of agent that sent its requests.
     pub fn agents(&self) -> Vec<Agent> {
         let occurs = |&agent: &Agent| {
-            self.requests().any(|(_, request)| self.trace.thread(request).agent == agent)
+            self.requests()
+                .any(|(_, request)| self.trace.thread(request).agent == agent)
         };
-        [Agent::Main, Agent::Subagent].into_iter().filter(occurs).collect()
+        [Agent::Main, Agent::Subagent]
+            .into_iter()
+            .filter(occurs)
+            .collect()
     }
 
     pub fn replay(&self) -> Replay<'a> {
@@ -133,9 +151,14 @@ impl<'a> Selection<'a> {
     pub fn with_baselines(&self) -> Result<Selection<'a>> {
         let replay = self.replay();
         let (recorded, floor) = rayon::join(|| AsRecorded::of(replay), || replay.hindsight());
-        let baselines =
-            Baselines { recorded: Some(Arc::new(recorded?)), floor: floor.ok().map(Arc::new) };
-        Ok(Selection { baselines, ..self.clone() })
+        let baselines = Baselines {
+            recorded: Some(Arc::new(recorded?)),
+            floor: floor.ok().map(Arc::new),
+        };
+        Ok(Selection {
+            baselines,
+            ..self.clone()
+        })
     }
 
     /// The recorded settings, at the provider and model of `replay`.
@@ -155,12 +178,19 @@ impl<'a> Selection<'a> {
     }
 
     pub fn totals(&self, ledger: &Ledger) -> Totals {
-        self.indices.iter().map(|&index| &ledger.rows[index]).collect()
+        self.indices
+            .iter()
+            .map(|&index| &ledger.rows[index])
+            .collect()
     }
 
     /// The context that a strategy took out of the prompts.
     pub fn removed(&self, ledger: &Ledger) -> Tokens {
-        self.indices.iter().filter_map(|index| ledger.effects.removed.get(index)).copied().sum()
+        self.indices
+            .iter()
+            .filter_map(|index| ledger.effects.removed.get(index))
+            .copied()
+            .sum()
     }
 
     /// The list prices of a request as it was recorded.
@@ -173,7 +203,9 @@ impl<'a> Selection<'a> {
     pub fn billed(&self) -> Totals {
         let mut totals = Totals::default();
         for (_, request) in self.requests() {
-            let Some(usage) = request.billed else { continue };
+            let Some(usage) = request.billed else {
+                continue;
+            };
             totals.add(&Row::new(usage, self.rates(request)));
             if !request.adds_to_cache_totals() {
                 totals.uncounted += usage;
@@ -190,8 +222,13 @@ impl<'a> Selection<'a> {
 
     /// False where no request has a time, so that the gaps are made up.
     pub fn is_timed(&self) -> bool {
-        self.trace.warnings.iter().all(|warning| warning.kind != WarningKind::NoTimes)
-            || self.requests().any(|(_, request)| request.billed_at.is_some())
+        self.trace
+            .warnings
+            .iter()
+            .all(|warning| warning.kind != WarningKind::NoTimes)
+            || self
+                .requests()
+                .any(|(_, request)| request.billed_at.is_some())
     }
 
     /// A study of each group, in order of key.
@@ -205,9 +242,16 @@ impl<'a> Selection<'a> {
             }
         }
         let groups = BTreeMap::from_iter(groups);
-        let name =
-            |keys: Vec<Key<'_>>| keys.iter().map(Key::to_string).collect::<Vec<_>>().join(", ");
-        groups.into_iter().map(|(keys, indices)| (name(keys), self.of(indices))).collect()
+        let name = |keys: Vec<Key<'_>>| {
+            keys.iter()
+                .map(Key::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        groups
+            .into_iter()
+            .map(|(keys, indices)| (name(keys), self.of(indices)))
+            .collect()
     }
 
     fn key(&self, by: By, request: &'a Request) -> Key<'a> {

@@ -62,10 +62,16 @@ pub fn validate(selection: &Selection<'_>) -> Result<Validation> {
 pub(super) fn scores(selection: &Selection<'_>, predictions: &[Option<Usage>]) -> Validation {
     let mut validation = Validation::default();
     for (id, request) in selection.requests() {
-        let Some((bill, predicted)) = scored(request, predictions[id]) else { continue };
+        let Some((bill, predicted)) = scored(request, predictions[id]) else {
+            continue;
+        };
         let rates = selection.rates(request).unwrap_or_default();
-        let [billed_usd, predicted_usd] =
-            [bill, predicted].map(|usage| rates.cost(&Usage { output: Tokens::ZERO, ..usage }));
+        let [billed_usd, predicted_usd] = [bill, predicted].map(|usage| {
+            rates.cost(&Usage {
+                output: Tokens::ZERO,
+                ..usage
+            })
+        });
         let error = bill.read.distance(predicted.read);
         let add = |score: &mut Score| {
             score.compared += 1;

@@ -35,7 +35,9 @@ pub struct Agreement {
 impl Agreement {
     /// What the replay is over the bill, as a share of the bill.
     pub fn excess(&self) -> f64 {
-        (self.replayed_usd - self.billed_usd).share_of(self.billed_usd).unwrap_or(0.0)
+        (self.replayed_usd - self.billed_usd)
+            .share_of(self.billed_usd)
+            .unwrap_or(0.0)
     }
 
     pub fn is_far(&self) -> bool {
@@ -46,8 +48,15 @@ impl Agreement {
 impl AsRecorded {
     /// `replay` may send the requests elsewhere, but changes nothing else.
     pub fn of(replay: Replay<'_>) -> Result<AsRecorded> {
-        let ledger = Replay { explains: true, ..replay }.run()?;
-        Ok(AsRecorded { ledger, is_billed: replay.stays() && !replay.trace.calibration.profiled })
+        let ledger = Replay {
+            explains: true,
+            ..replay
+        }
+        .run()?;
+        Ok(AsRecorded {
+            ledger,
+            is_billed: replay.stays() && !replay.trace.calibration.profiled,
+        })
     }
 
     pub fn cost(&self, request: RequestId) -> Money {
@@ -91,7 +100,10 @@ pub struct WhatIf {
 impl WhatIf {
     pub fn of(ledger: &Ledger) -> WhatIf {
         let costs = ledger.rows.iter().map(|row| row.cost).collect();
-        WhatIf { costs, effect: ledger.effects.effect }
+        WhatIf {
+            costs,
+            effect: ledger.effects.effect,
+        }
     }
 
     /// Takes an amount off a request, for a part of a change that the logs show too little to replay.
@@ -109,7 +121,10 @@ impl WhatIf {
 
     /// What the change saves on the selected requests. It is negative where the change costs more.
     pub fn saving_usd(&self, selection: &Selection<'_>, baseline: &AsRecorded) -> Money {
-        let saved = selection.indices.iter().map(|&id| baseline.cost(id) - self.costs[id]);
+        let saved = selection
+            .indices
+            .iter()
+            .map(|&id| baseline.cost(id) - self.costs[id]);
         baseline.capped(saved.sum(), selection)
     }
 

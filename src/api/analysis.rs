@@ -87,7 +87,10 @@ impl<'a> Analysis<'a> {
     /// Counts only the session with this id, or the only one whose id begins so. `explain` then
     /// adds a timeline of its fingerprints.
     pub fn session(self, id: impl Into<Option<&'a str>>) -> Self {
-        Analysis { session: id.into(), ..self }
+        Analysis {
+            session: id.into(),
+            ..self
+        }
     }
 
     /// Sets the zone of the days and dates in answers, in place of UTC.
@@ -106,27 +109,42 @@ impl<'a> Analysis<'a> {
     /// Sends every request to the catalog's provider of this name, in `ttl`, `optimize`, `replay`,
     /// `capacity` and the ledger.
     pub fn provider(self, name: impl Into<Option<&'a str>>) -> Self {
-        Analysis { provider: name.into(), ..self }
+        Analysis {
+            provider: name.into(),
+            ..self
+        }
     }
 
     /// Sends every request to this model, wherever a [`provider`](Analysis::provider) can be set.
     pub fn model(self, name: impl Into<Option<&'a str>>) -> Self {
-        Analysis { model: name.into(), ..self }
+        Analysis {
+            model: name.into(),
+            ..self
+        }
     }
 
     /// Assembles and marks requests by this strategy, in `replay`, `capacity` and the ledger.
     pub fn strategy(self, strategy: impl Into<Option<&'a Candidate>>) -> Self {
-        Analysis { strategy: strategy.into().map(Chosen::Candidate), ..self }
+        Analysis {
+            strategy: strategy.into().map(Chosen::Candidate),
+            ..self
+        }
     }
 
     /// Like [`strategy`](Analysis::strategy), for one that is written in Rust. `capacity` takes none.
     pub fn custom_strategy(self, strategy: &'a dyn Strategy) -> Self {
-        Analysis { strategy: Some(Chosen::Custom(strategy)), ..self }
+        Analysis {
+            strategy: Some(Chosen::Custom(strategy)),
+            ..self
+        }
     }
 
     /// Gives every marker this TTL, wherever a [`strategy`](Analysis::strategy) can be set.
     pub fn marker_ttl(self, ttl: impl Into<Option<AskedTtl>>) -> Self {
-        Analysis { marker_ttl: ttl.into(), ..self }
+        Analysis {
+            marker_ttl: ttl.into(),
+            ..self
+        }
     }
 
     /// Lets `explain` show prompt text: a short diff of each change.
@@ -136,7 +154,10 @@ impl<'a> Analysis<'a> {
 
     /// Lets `optimize` try compacting and pruning the history, which removes context.
     pub fn allow_rewrite(self, allow_rewrite: bool) -> Self {
-        Analysis { allow_rewrite, ..self }
+        Analysis {
+            allow_rewrite,
+            ..self
+        }
     }
 }
 
@@ -153,7 +174,11 @@ impl<'a> Analysis<'a> {
         let figures = figures::Cost {
             totals: cost.totals,
             saved_usd: cost.spend.saved_usd,
-            groups: cost.groups.iter().map(|group| (group.key.clone(), group.totals)).collect(),
+            groups: cost
+                .groups
+                .iter()
+                .map(|group| (group.key.clone(), group.totals))
+                .collect(),
         };
         Ok(self.answer(figures, Vec::new(), Detail::Cost(cost)))
     }
@@ -168,17 +193,26 @@ impl<'a> Analysis<'a> {
             setting: own.advice.setting.clone(),
             saving_usd: own.advice.saving.usd,
         });
-        let figures = figures::TtlAdvice { clients: clients.collect() };
+        let figures = figures::TtlAdvice {
+            clients: clients.collect(),
+        };
         Ok(self.answer(figures, report.warnings.clone(), Detail::Ttl(report)))
     }
 
     /// What broke the cache, and what is the fix worth?
     pub fn explain(&self) -> Result<Answer<figures::Explanation>> {
-        let extras = Extras { text: self.show_text, timeline: self.session.is_some() };
+        let extras = Extras {
+            text: self.show_text,
+            timeline: self.session.is_some(),
+        };
         let found = explain_with(&self.as_recorded(Depth::Text)?, extras)?;
         let figures = figures::Explanation {
             lost_usd: found.lost_usd,
-            causes: found.causes.iter().map(|group| (group.cause, group.usd)).collect(),
+            causes: found
+                .causes
+                .iter()
+                .map(|group| (group.cause, group.usd))
+                .collect(),
         };
         Ok(self.answer(figures, found.warnings.clone(), Detail::Explanation(found)))
     }
@@ -201,16 +235,33 @@ impl<'a> Analysis<'a> {
     /// [`Catalog::set_recorded_provider`] before reading them.
     pub fn validate(&self) -> Result<Answer<figures::Validation>> {
         let validation = validate::validate(&self.as_recorded(Depth::Prefixes)?)?;
-        let validate::Score { compared, exact, close, .. } = validation.score;
-        let figures = figures::Validation { compared, exact, close };
+        let validate::Score {
+            compared,
+            exact,
+            close,
+            ..
+        } = validation.score;
+        let figures = figures::Validation {
+            compared,
+            exact,
+            close,
+        };
         Ok(self.answer(figures, Vec::new(), Detail::Validation(validation)))
     }
 
     /// Which parts does the system prompt have, and how often does each change?
     pub fn layers(&self) -> Result<Answer<figures::Listing>> {
         let layout = layers::layers(&self.as_recorded(Depth::Prefixes)?);
-        let names = layout.layers.iter().map(|layer| layer.name.to_string()).collect();
-        Ok(self.answer(figures::Listing { names }, Vec::new(), Detail::Layers(layout)))
+        let names = layout
+            .layers
+            .iter()
+            .map(|layer| layer.name.to_string())
+            .collect();
+        Ok(self.answer(
+            figures::Listing { names },
+            Vec::new(),
+            Detail::Layers(layout),
+        ))
     }
 
     /// What happens, as recorded or with something changed? [`rows`](Analysis::rows) gives the
@@ -218,7 +269,10 @@ impl<'a> Analysis<'a> {
     pub fn replay(&self) -> Result<Answer<figures::Simulation>> {
         let (selection, ledger) = self.simulate()?;
         let simulation = simulation::simulation(&selection, &ledger);
-        let figures = figures::Simulation { totals: simulation.totals, billed: simulation.billed };
+        let figures = figures::Simulation {
+            totals: simulation.totals,
+            billed: simulation.billed,
+        };
         Ok(self.answer(figures, ledger.warnings, Detail::Simulation(simulation)))
     }
 
@@ -228,14 +282,24 @@ impl<'a> Analysis<'a> {
         let candidate = match self.strategy {
             Some(Chosen::Candidate(candidate)) => candidate,
             Some(Chosen::Custom(_)) => {
-                return Err(Error::Invalid("`capacity` takes no custom strategy".to_owned()));
+                return Err(Error::Invalid(
+                    "`capacity` takes no custom strategy".to_owned(),
+                ));
             }
             None => &Candidate::listed("recorded")?,
         };
-        let curve =
-            capacity::curve(&selection, self.destination(&selection), candidate, capacities)?;
+        let curve = capacity::curve(
+            &selection,
+            self.destination(&selection),
+            candidate,
+            capacities,
+        )?;
         let figures = figures::CapacityCurve {
-            points: curve.curve.iter().map(|point| (point.capacity, point.totals)).collect(),
+            points: curve
+                .curve
+                .iter()
+                .map(|point| (point.capacity, point.totals))
+                .collect(),
             unbounded: curve.unbounded,
         };
         Ok(self.answer(figures, curve.warnings.clone(), Detail::Curve(curve)))
@@ -322,7 +386,12 @@ impl<'a> Analysis<'a> {
     }
 
     pub(super) fn inputs(&self) -> Vec<PathBuf> {
-        self.trace.files.iter().chain(&self.catalog.paths).cloned().collect()
+        self.trace
+            .files
+            .iter()
+            .chain(&self.catalog.paths)
+            .cloned()
+            .collect()
     }
 
     /// The trace's warnings, and then those of an analysis, each once.
@@ -348,16 +417,25 @@ impl<'a> Analysis<'a> {
 fn only_session<'a>(selection: &Selection<'a>, id: &str) -> Result<Selection<'a>> {
     const SHOWN: usize = 5;
     let trace = selection.trace;
-    let all: BTreeSet<&str> =
-        selection.requests().map(|(_, request)| &*trace.thread(request).session).collect();
-    let fitting: Vec<&str> = all.iter().copied().filter(|name| name.starts_with(id)).collect();
+    let all: BTreeSet<&str> = selection
+        .requests()
+        .map(|(_, request)| &*trace.thread(request).session)
+        .collect();
+    let fitting: Vec<&str> = all
+        .iter()
+        .copied()
+        .filter(|name| name.starts_with(id))
+        .collect();
     let listed = |names: &[&str]| {
         let more = if names.len() > SHOWN { " and more" } else { "" };
         one_line(&names[..names.len().min(SHOWN)].join(", ")) + more
     };
     let message = match fitting[..] {
         [] => {
-            format!("no session is called `{id}`. The logs have {}", listed(&Vec::from_iter(all)))
+            format!(
+                "no session is called `{id}`. The logs have {}",
+                listed(&Vec::from_iter(all))
+            )
         }
         [first, _, ..] if first != id => format!("`{id}` could be {}", listed(&fitting)),
         [name, ..] => return Ok(selection.only(|request| *trace.thread(request).session == *name)),

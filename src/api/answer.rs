@@ -111,9 +111,12 @@ impl<T> Answer<T> {
     /// Writes the answer. Text leaves out the warnings.
     pub fn write(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
         match (format, &*self.detail) {
-            (Format::Text | Format::StyledText, Detail::Rendered { toml: Some(toml), .. }) => {
-                out.write_all(toml.as_bytes())
-            }
+            (
+                Format::Text | Format::StyledText,
+                Detail::Rendered {
+                    toml: Some(toml), ..
+                },
+            ) => out.write_all(toml.as_bytes()),
             (Format::Text, _) => terminal::write(out, &self.page(), false),
             (Format::StyledText, _) => terminal::write(out, &self.page(), true),
             (Format::Json, _) => {
@@ -132,7 +135,9 @@ impl<T> Answer<T> {
         if format == Format::Svg {
             self.charts()?;
         }
-        save(path, Content::Result, &self.inputs, |out| self.write(out, format))?;
+        save(path, Content::Result, &self.inputs, |out| {
+            self.write(out, format)
+        })?;
         if let (Detail::Report(_), Format::Html | Format::Markdown) = (&*self.detail, format) {
             self.saved = Some(path.to_owned());
         }
@@ -178,7 +183,11 @@ impl<T> Answer<T> {
         let charts = match &*self.detail {
             Detail::Ttl(report) => view::overview::ttl_figures(report),
             Detail::Comparison(comparison) => view::overview::compare_figures(comparison),
-            _ => return Err(Error::Invalid("only `ttl` and `compare` have charts".to_owned())),
+            _ => {
+                return Err(Error::Invalid(
+                    "only `ttl` and `compare` have charts".to_owned(),
+                ));
+            }
         };
         if charts.is_empty() {
             let message = "nothing to plot: these logs have no prices and no gaps";
@@ -192,7 +201,9 @@ impl Answer<Optimum> {
     /// Writes the strategy file, with the same care as [`save`](Answer::save).
     pub fn save_strategy(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        save(path, Content::Result, &self.inputs, |out| out.write_all(self.strategy.as_bytes()))?;
+        save(path, Content::Result, &self.inputs, |out| {
+            out.write_all(self.strategy.as_bytes())
+        })?;
         self.saved = Some(path.to_owned());
         Ok(())
     }
@@ -228,15 +239,20 @@ impl<T> Serialize for Answer<T> {
             #[serde(flatten)]
             detail: &'a Detail,
         }
-        Envelope { schema: SCHEMA, warnings: &self.warnings, detail: &self.detail }
-            .serialize(serializer)
+        Envelope {
+            schema: SCHEMA,
+            warnings: &self.warnings,
+            detail: &self.detail,
+        }
+        .serialize(serializer)
     }
 }
 
 impl<T> fmt::Display for Answer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = Vec::new();
-        self.write(&mut text, Format::Text).map_err(|_| fmt::Error)?;
+        self.write(&mut text, Format::Text)
+            .map_err(|_| fmt::Error)?;
         f.write_str(&String::from_utf8_lossy(&text))
     }
 }

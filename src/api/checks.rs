@@ -12,8 +12,12 @@ use crate::trace::Depth;
 use crate::units::Money;
 
 /// The causes of misses that no application intends.
-const SLIPS: [Cause; 4] =
-    [Cause::Timestamp, Cause::Reordered, Cause::Whitespace, Cause::Formatting];
+const SLIPS: [Cause; 4] = [
+    Cause::Timestamp,
+    Cause::Reordered,
+    Cause::Whitespace,
+    Cause::Formatting,
+];
 
 /// What [`Analysis::check`] holds traffic to. With nothing set, it forbids the causes `timestamp`,
 /// `reordered`, `whitespace` and `formatting`.
@@ -31,39 +35,70 @@ pub struct Checks {
 impl Checks {
     /// Fails under this share of prompt tokens read from the cache, from 0 to 1.
     pub fn min_hit_rate(self, share: impl Into<Option<f64>>) -> Checks {
-        Checks { min_hit_rate: share.into(), ..self }
+        Checks {
+            min_hit_rate: share.into(),
+            ..self
+        }
     }
 
     /// Fails if all requests together cost more than this.
     pub fn max_usd(self, most: impl Into<Option<Money>>) -> Checks {
-        Checks { max_usd: most.into(), ..self }
+        Checks {
+            max_usd: most.into(),
+            ..self
+        }
     }
 
     /// Fails on a miss with any of these causes.
     pub fn forbid(self, causes: impl IntoIterator<Item = Cause>) -> Checks {
-        Checks { forbid: causes.into_iter().collect(), ..self }
+        Checks {
+            forbid: causes.into_iter().collect(),
+            ..self
+        }
     }
 
     /// Fails if a stable layer differs from this baseline's, or if the cost per request has risen
     /// by more than the share `tolerance`.
     pub fn baseline(self, path: impl AsRef<Path>, tolerance: f64) -> Checks {
-        Checks { baseline: Some(path.as_ref().to_owned()), tolerance, ..self }
+        Checks {
+            baseline: Some(path.as_ref().to_owned()),
+            tolerance,
+            ..self
+        }
     }
 
     /// Also writes this traffic's baseline, which holds no prompt text.
     pub fn save_baseline(self, path: impl AsRef<Path>) -> Checks {
-        Checks { save_baseline: Some(path.as_ref().to_owned()), ..self }
+        Checks {
+            save_baseline: Some(path.as_ref().to_owned()),
+            ..self
+        }
     }
 
     fn limits(&self) -> Result<Limits> {
-        let Checks { min_hit_rate, max_usd, tolerance, .. } = *self;
+        let Checks {
+            min_hit_rate,
+            max_usd,
+            tolerance,
+            ..
+        } = *self;
         let has_limit = min_hit_rate.is_some() || max_usd.is_some() || !self.forbid.is_empty();
         let has_baseline = self.baseline.is_some() || self.save_baseline.is_some();
-        let mut forbid = if has_limit || has_baseline { self.forbid.clone() } else { SLIPS.into() };
+        let mut forbid = if has_limit || has_baseline {
+            self.forbid.clone()
+        } else {
+            SLIPS.into()
+        };
         forbid.sort_unstable();
         forbid.dedup();
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
-        Ok(Limits { min_hit_rate, max_usd, forbid, baseline, tolerance })
+        Ok(Limits {
+            min_hit_rate,
+            max_usd,
+            forbid,
+            baseline,
+            tolerance,
+        })
     }
 }
 
@@ -85,7 +120,11 @@ impl Analysis<'_> {
         }
         let figures = figures::Verdict {
             passed: verdict.passed,
-            failures: verdict.failures.iter().map(|failure| failure.message.clone()).collect(),
+            failures: verdict
+                .failures
+                .iter()
+                .map(|failure| failure.message.clone())
+                .collect(),
         };
         let mut answer = self.answer(figures, verdict.warnings.clone(), Detail::Verdict(verdict));
         answer.inputs.extend(checks.baseline.clone());

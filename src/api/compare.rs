@@ -23,26 +23,43 @@ pub struct Grid {
 impl Grid {
     /// Sets the strategies.
     pub fn strategies(self, strategies: impl IntoIterator<Item = Candidate>) -> Grid {
-        Grid { strategies: strategies.into_iter().collect(), ..self }
+        Grid {
+            strategies: strategies.into_iter().collect(),
+            ..self
+        }
     }
 
     /// Sets the providers, by their names in the catalog.
     pub fn providers(self, names: impl IntoIterator<Item = impl Into<String>>) -> Grid {
-        Grid { providers: names.into_iter().map(Into::into).collect(), ..self }
+        Grid {
+            providers: names.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Sets the models.
     pub fn models(self, names: impl IntoIterator<Item = impl Into<String>>) -> Grid {
-        Grid { models: names.into_iter().map(Into::into).collect(), ..self }
+        Grid {
+            models: names.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Sets the TTLs to give every marker.
     pub fn ttls(self, ttls: impl IntoIterator<Item = impl Into<AskedTtl>>) -> Grid {
-        Grid { ttls: ttls.into_iter().map(Into::into).collect(), ..self }
+        Grid {
+            ttls: ttls.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     fn resolve(&self, has_second_trace: bool) -> Result<compare::Grid> {
-        let Grid { mut strategies, providers, models, ttls } = self.clone();
+        let Grid {
+            mut strategies,
+            providers,
+            models,
+            ttls,
+        } = self.clone();
         if strategies.is_empty() {
             let varies_nothing =
                 providers.is_empty() && models.is_empty() && ttls.is_empty() && !has_second_trace;
@@ -50,7 +67,13 @@ impl Grid {
             let wanted = names.filter(|&name| varies_nothing || name == "recorded");
             strategies = wanted.map(str::parse).collect::<Result<_>>()?;
         }
-        Ok(compare::Grid { strategies, providers, models, ttls, ..compare::Grid::default() })
+        Ok(compare::Grid {
+            strategies,
+            providers,
+            models,
+            ttls,
+            ..compare::Grid::default()
+        })
     }
 }
 
@@ -67,9 +90,17 @@ impl Analysis<'_> {
         let mut warnings = comparison.warnings.clone();
         if let Some(second) = against {
             let other = compare::compare(&second.as_recorded(Depth::Prefixes)?, &grid)?;
-            warnings.extend(second.trace.warnings.iter().chain(&other.warnings).map(|warning| {
-                Warning { message: format!("second recording: {}", warning.message), ..*warning }
-            }));
+            warnings.extend(
+                second
+                    .trace
+                    .warnings
+                    .iter()
+                    .chain(&other.warnings)
+                    .map(|warning| Warning {
+                        message: format!("second recording: {}", warning.message),
+                        ..*warning
+                    }),
+            );
             comparison.against = Some(Box::new(other));
         }
         let rows = comparison.rows.iter().map(|cell| figures::ComparisonRow {
@@ -80,9 +111,14 @@ impl Analysis<'_> {
             totals: cell.totals,
             effect: cell.effect,
         });
-        let figures = figures::Comparison { recorded: comparison.recorded, rows: rows.collect() };
+        let figures = figures::Comparison {
+            recorded: comparison.recorded,
+            rows: rows.collect(),
+        };
         let mut answer = self.answer(figures, warnings, Detail::Comparison(comparison));
-        answer.inputs.extend(against.into_iter().flat_map(Analysis::inputs));
+        answer
+            .inputs
+            .extend(against.into_iter().flat_map(Analysis::inputs));
         Ok(answer)
     }
 }

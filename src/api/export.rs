@@ -47,17 +47,19 @@ impl Analysis<'_> {
     /// Runs a replay, and gives a row for each request, in order of time.
     pub fn rows(&self) -> Result<Vec<LedgerRow>> {
         let (selection, ledger) = self.simulate()?;
-        let rows = entries(&selection, &ledger).into_iter().map(|entry| LedgerRow {
-            id: entry.request.id.to_string(),
-            time: entry.request.billed_at,
-            gap: entry.request.gap,
-            session: entry.thread.session.to_string(),
-            model: entry.route.model.to_string(),
-            billed: entry.request.billed,
-            billed_usd: entry.billed_usd,
-            simulated: entry.simulated,
-            simulated_usd: entry.simulated_usd,
-        });
+        let rows = entries(&selection, &ledger)
+            .into_iter()
+            .map(|entry| LedgerRow {
+                id: entry.request.id.to_string(),
+                time: entry.request.billed_at,
+                gap: entry.request.gap,
+                session: entry.thread.session.to_string(),
+                model: entry.route.model.to_string(),
+                billed: entry.request.billed,
+                billed_usd: entry.billed_usd,
+                simulated: entry.simulated,
+                simulated_usd: entry.simulated_usd,
+            });
         Ok(rows.collect())
     }
 
@@ -70,14 +72,21 @@ impl Analysis<'_> {
     fn write_ledger(&self, path: &Path) -> Result<Answer<figures::Export>> {
         use crate::report::frame;
 
-        let write = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        let write = match path
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .to_str()
+        {
             Some("csv") => frame::csv,
             Some("parquet") => frame::parquet,
             _ => return Err(Error::Invalid("name a ledger .csv or .parquet".to_owned())),
         };
         let (selection, ledger) = self.simulate()?;
         let entries = entries(&selection, &ledger);
-        save(path, Content::Ledger, &self.inputs(), |out| write(out, &entries))?;
+        save(path, Content::Ledger, &self.inputs(), |out| {
+            write(out, &entries)
+        })?;
         Ok(self.exported(path, &selection, ledger.warnings))
     }
 
@@ -101,7 +110,9 @@ impl Analysis<'_> {
         }
         let path = path.as_ref();
         let selection = self.as_recorded(Depth::Prefixes)?;
-        save(path, Content::Trace, &self.inputs(), |out| stored::write(out, &selection, label))?;
+        save(path, Content::Trace, &self.inputs(), |out| {
+            stored::write(out, &selection, label)
+        })?;
         Ok(self.exported(path, &selection, Vec::new()))
     }
 
@@ -113,9 +124,17 @@ impl Analysis<'_> {
     ) -> Answer<figures::Export> {
         let requests = selection.indices.len();
         let mut page = Page::default();
-        page.text(format!("Wrote {} to {}.", plural(requests, "request"), path.display()));
+        page.text(format!(
+            "Wrote {} to {}.",
+            plural(requests, "request"),
+            path.display()
+        ));
         let json = json!({"file": path.to_string_lossy(), "requests": requests});
-        let detail = Detail::Rendered { json, page, toml: None };
+        let detail = Detail::Rendered {
+            json,
+            page,
+            toml: None,
+        };
         self.answer(figures::Export { requests }, warnings, detail)
     }
 }

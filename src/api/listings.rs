@@ -20,7 +20,9 @@ impl Catalog {
         name.map(|name| self.sized_provider(name)).transpose()?;
         let listed = listing::providers(self, name.map(|name| split_capacity(name).0));
         let toml = match &listed.providers[..] {
-            [one] => Some(strip_control_chars(&one.toml.replace('\r', "").replace('\t', " "))),
+            [one] => Some(strip_control_chars(
+                &one.toml.replace('\r', "").replace('\t', " "),
+            )),
             _ => None,
         };
         let names = listed.providers.iter().map(|provider| provider.name);
@@ -30,7 +32,12 @@ impl Catalog {
     /// Lists the prices of the models whose name holds `text`. It fails if there is none.
     pub fn models(&self, text: &str) -> Result<Answer<Listing>> {
         let listed = listing::models(self, text)?;
-        rendered(listed.models.iter().map(|model| model.name), &listed, view::models(&listed), None)
+        rendered(
+            listed.models.iter().map(|model| model.name),
+            &listed,
+            view::models(&listed),
+            None,
+        )
     }
 }
 
@@ -52,8 +59,16 @@ impl StrategyFile {
         let mut page = Page::default();
         page.table(table);
         page.note("`cachereplay strategies NAME` prints one, as a start for your own.");
-        let toml = name.map(StrategyFile::preset_text).transpose()?.map(str::to_owned);
-        rendered(names.into_iter(), &json!({"strategies": presets}), page, toml)
+        let toml = name
+            .map(StrategyFile::preset_text)
+            .transpose()?
+            .map(str::to_owned);
+        rendered(
+            names.into_iter(),
+            &json!({"strategies": presets}),
+            page,
+            toml,
+        )
     }
 }
 
@@ -64,6 +79,12 @@ fn rendered<'a>(
     toml: Option<String>,
 ) -> Result<Answer<Listing>> {
     let json = serde_json::to_value(result).map_err(|cause| Error::Invalid(cause.to_string()))?;
-    let listing = Listing { names: names.map(str::to_owned).collect() };
-    Ok(Answer::new(listing, Detail::Rendered { json, page, toml }, Vec::new()))
+    let listing = Listing {
+        names: names.map(str::to_owned).collect(),
+    };
+    Ok(Answer::new(
+        listing,
+        Detail::Rendered { json, page, toml },
+        Vec::new(),
+    ))
 }

@@ -48,8 +48,11 @@ impl FromStr for Candidate {
 }
 
 fn named<T: Copy + ToString>(name: &str, all: &[T]) -> Result<T> {
-    all.iter().copied().find(|choice| choice.to_string() == name).ok_or_else(|| {
-        let names: Vec<String> = all.iter().map(T::to_string).collect();
-        Error::Invalid(format!("`{name}` is none of {}", names.join(", ")))
-    })
+    all.iter()
+        .copied()
+        .find(|choice| choice.to_string() == name)
+        .ok_or_else(|| {
+            let names: Vec<String> = all.iter().map(T::to_string).collect();
+            Error::Invalid(format!("`{name}` is none of {}", names.join(", ")))
+        })
 }

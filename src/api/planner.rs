@@ -60,12 +60,18 @@ impl<'a> Planner<'a> {
 
     /// Gives every marker this TTL.
     pub fn marker_ttl(self, ttl: impl Into<Option<AskedTtl>>) -> Self {
-        Planner { marker_ttl: ttl.into(), ..self }
+        Planner {
+            marker_ttl: ttl.into(),
+            ..self
+        }
     }
 
     /// Sets the exact opening of the system prompt that all sessions share.
     pub fn stable_prefix(self, text: impl Into<String>) -> Self {
-        Planner { stable_prefix: text.into(), ..self }
+        Planner {
+            stable_prefix: text.into(),
+            ..self
+        }
     }
 
     /// Adds the exact, fixed opening of a user message.
@@ -83,7 +89,10 @@ impl<'a> Planner<'a> {
         let name = self.provider.name();
 
         let mut warnings = Vec::new();
-        if let Some(message) = self.marker_ttl.and_then(|asked| rules.stand_in(asked, name)) {
+        if let Some(message) = self
+            .marker_ttl
+            .and_then(|asked| rules.stand_in(asked, name))
+        {
             warnings.push(Warning::new(WarningKind::TtlDiffers, message));
         } else if rules.slots == 0 {
             let message = format!("{name} takes no markers for {model}");
@@ -98,7 +107,10 @@ impl<'a> Planner<'a> {
             stable_prefix: &self.stable_prefix,
             scaffolds: &self.scaffolds,
         };
-        Ok(Plan { body: planner.plan(body).map_err(Error::Invalid)?, warnings })
+        Ok(Plan {
+            body: planner.plan(body).map_err(Error::Invalid)?,
+            warnings,
+        })
     }
 
     /// Like [`plan`](Planner::plan), for a body that is still JSON text.

@@ -43,7 +43,9 @@ impl Sample {
     pub fn save(self, folder: impl AsRef<Path>, seed: u64, ttl: Ttl) -> Result<PathBuf> {
         let path = folder.as_ref().join(self.file_name());
         let text = self.write(seed, ttl);
-        save(&path, Content::Sample(self), &[], |out| out.write_all(text.as_bytes()))?;
+        save(&path, Content::Sample(self), &[], |out| {
+            out.write_all(text.as_bytes())
+        })?;
         Ok(path)
     }
 }
@@ -54,18 +56,28 @@ pub(super) fn save(
     inputs: &[PathBuf],
     write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
 ) -> Result<()> {
-    let failed = |cause| Error::Write { path: path.to_owned(), cause };
+    let failed = |cause| Error::Write {
+        path: path.to_owned(),
+        cause,
+    };
     let refusal = |what| Error::Invalid(format!("{} {what}; choose another name", path.display()));
     // A link keeps pointing at its file.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let Ok(old) = fs::metadata(path) else { return replace(&target, None, write).map_err(failed) };
-    if inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target)) {
+    let Ok(old) = fs::metadata(path) else {
+        return replace(&target, None, write).map_err(failed);
+    };
+    if inputs
+        .iter()
+        .any(|input| fs::canonicalize(input).is_ok_and(|input| input == target))
+    {
         return Err(refusal("is one of the inputs"));
     }
     if !old.is_file() {
         // Renaming would put a file in the place of a device or a pipe.
         let stream = File::options().write(true).open(path);
-        return stream.and_then(|stream| fill(&stream, write)).map_err(failed);
+        return stream
+            .and_then(|stream| fill(&stream, write))
+            .map_err(failed);
     }
     if read::is_log(path).map_err(failed)? && !content.is_in(&ends(path).map_err(failed)?) {
         return Err(refusal("holds a log, which no output replaces"));
@@ -78,7 +90,9 @@ fn ends(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let mut ends = Vec::new();
     (&file).take(BYTES).read_to_end(&mut ends)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES)))?;
+    file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(BYTES),
+    ))?;
     file.read_to_end(&mut ends)?;
     Ok(ends)
 }
@@ -89,11 +103,15 @@ fn replace(
     permissions: Option<fs::Permissions>,
     write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
 ) -> io::Result<()> {
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = target
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
     // It is created like any file, so that it gets the usual permissions and not a secret's.
     let temporary = tempfile::Builder::new()
         .prefix(read::UNFINISHED)
-        .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
+        .make_in(folder.unwrap_or(Path::new(".")), |path| {
+            File::create_new(path)
+        })?;
     let file = temporary.as_file();
     if let Some(permissions) = permissions {
         file.set_permissions(permissions)?;
@@ -109,7 +127,10 @@ fn fill(
     file: &File,
     write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::new(Watched { file, failure: None });
+    let mut out = BufWriter::new(Watched {
+        file,
+        failure: None,
+    });
     let written = write(&mut out).and_then(|()| out.flush());
     written.map_err(|error| out.get_mut().failure.take().unwrap_or(error))
 }
@@ -123,7 +144,9 @@ struct Watched<'a> {
 
 impl Write for Watched<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).map_err(|cause| self.failure.insert(cause).kind().into())
+        self.file
+            .write(bytes)
+            .map_err(|cause| self.failure.insert(cause).kind().into())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -139,7 +162,8 @@ mod tests {
     #[cfg(target_os = "linux")]
     fn a_full_disk_is_named_even_where_an_encoder_hides_it() {
         let encode = |out: &mut (dyn Write + Send)| {
-            out.write_all(&[0; 1 << 20]).map_err(|_| io::Error::other("transport error"))
+            out.write_all(&[0; 1 << 20])
+                .map_err(|_| io::Error::other("transport error"))
         };
         let error = save(Path::new("/dev/full"), Content::Result, &[], encode).unwrap_err();
         assert!(error.to_string().contains("No space left"), "{error}");

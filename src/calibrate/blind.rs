@@ -58,10 +58,16 @@ pub(super) fn predict(
         members.retain(|&id| trace.is_transcript(&trace.requests[id]));
         let mut guesser = Guesser::new(trace, bills);
         members.iter().for_each(|&id| guesser.add(id));
-        let target = members.first().map(|&id| &targets[trace.requests[id].route]);
+        let target = members
+            .first()
+            .map(|&id| &targets[trace.requests[id].route]);
         target.map(|target| guesser.ask(target)).unwrap_or_default()
     };
-    let answers: Vec<_> = replay.scopes(&targets).into_par_iter().map(in_scope).collect();
+    let answers: Vec<_> = replay
+        .scopes(&targets)
+        .into_par_iter()
+        .map(in_scope)
+        .collect();
     let mut predictions = vec![None; trace.len()];
     let mut was_alive = vec![false; trace.len()];
     for (id, predicted, is_alive) in answers.into_iter().flatten() {
@@ -100,7 +106,11 @@ impl<'a> Guesser<'a> {
         let thread = self.trace.thread(request);
         let kind = (thread.agent, &thread.project, &request.version);
         let ancestors = std::iter::successors(request.parent, |&it| self.trace.requests[it].parent);
-        let place = |ancestor| self.steps.binary_search_by_key(&ancestor, |step| step.id).ok();
+        let place = |ancestor| {
+            self.steps
+                .binary_search_by_key(&ancestor, |step| step.id)
+                .ok()
+        };
         let source = ancestors.take(SWITCH_LOOKBACK).find_map(place);
         let before = source.map(|source| self.steps[source]);
 
@@ -133,10 +143,20 @@ impl<'a> Guesser<'a> {
         } else {
             Prefix::in_head(kept.head)
         };
-        let learned =
-            if (shown, cached) == (kept, end) { guessed } else { self.extended(shown, cached) };
+        let learned = if (shown, cached) == (kept, end) {
+            guessed
+        } else {
+            self.extended(shown, cached)
+        };
         let source = source.map(|source| source as u32);
-        self.steps.push(Step { id, source, unlogged, guessed, learned, opening });
+        self.steps.push(Step {
+            id,
+            source,
+            unlogged,
+            guessed,
+            learned,
+            opening,
+        });
     }
 
     /// The earlier prefix that a request likely begins with, and where its last marker likely is.
@@ -148,14 +168,20 @@ impl<'a> Guesser<'a> {
         kind: ThreadKind<'a>,
     ) -> (Prefix, Tokens) {
         let usual_head = || self.latest_heads.get(&kind).copied().unwrap_or_default();
-        let Some(before) = before else { return (Prefix::in_head(usual_head()), request.size) };
+        let Some(before) = before else {
+            return (Prefix::in_head(usual_head()), request.size);
+        };
         let cached = self.bills[before.id].cached;
         let size = self.bills[before.id].bill.prompt();
         if cached.is_zero() {
             // If the last prompt was long enough to be cached and was not, neither will this one be.
             return (
                 Prefix::default(),
-                if request.size > size.times(2.0) { request.size } else { cached },
+                if request.size > size.times(2.0) {
+                    request.size
+                } else {
+                    cached
+                },
             );
         }
         let end = request.size - (size - cached);
@@ -174,7 +200,9 @@ impl<'a> Guesser<'a> {
         if more.is_zero() {
             return start;
         }
-        let history = self.chains.push_new(start.history, Block::opaque(Kind::Human, more));
+        let history = self
+            .chains
+            .push_new(start.history, Block::opaque(Kind::Human, more));
         Prefix { history, ..start }
     }
 
@@ -200,7 +228,9 @@ impl<'a> Guesser<'a> {
                     }
                 });
             }
-            let entry = step.source.map(|source| self.steps[source as usize].learned);
+            let entry = step
+                .source
+                .map(|source| self.steps[source as usize].learned);
             let (is_alive, mut outcome) = self.send(step.id, step.guessed, target, |call| {
                 let is_alive = entry.is_some_and(|entry| cache.why_missed(entry, call).is_none());
                 (is_alive, cache.serve(call))

@@ -17,38 +17,55 @@ const SIZE_ERROR: f64 = 0.02;
 pub(super) fn adopt_billed_ttls(trace: &mut Trace) {
     for request in &mut trace.requests {
         if request.prompt_bill().and_then(|bill| bill.last_ttl()) == Some(Ttl::Long) {
-            request.markers.placed.iter_mut().for_each(|marker| marker.ttl = Ttl::Long);
+            request
+                .markers
+                .placed
+                .iter_mut()
+                .for_each(|marker| marker.ttl = Ttl::Long);
         }
     }
 }
 
 pub(super) fn find(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
-    if trace.requests.iter().all(|request| request.prompt_bill().is_none()) {
+    if trace
+        .requests
+        .iter()
+        .all(|request| request.prompt_bill().is_none())
+    {
         return Ok(());
     }
-    let replay = Replay { explains: true, ..Replay::new(trace, catalog) };
+    let replay = Replay {
+        explains: true,
+        ..Replay::new(trace, catalog)
+    };
     let targets = replay.targets()?;
     let ledger = replay.run()?;
     let mut warm_requests = 0;
     let mut warm_tokens = Tokens::ZERO;
-    let corrections = trace.requests.iter().zip(&ledger.rows).map(|(request, row)| {
-        let read = request.prompt_bill()?.read;
-        let target = &targets[request.route];
-        let expected = (row.usage - target.fixed(request)).read;
-        let reason = surprise(request, read, expected, row, &target.rules, trace)?;
-        if read > expected && !request.explicit_cache {
-            warm_requests += 1;
-            warm_tokens += read - expected;
-        }
-        Some(Correction { read, reason })
-    });
+    let corrections = trace
+        .requests
+        .iter()
+        .zip(&ledger.rows)
+        .map(|(request, row)| {
+            let read = request.prompt_bill()?.read;
+            let target = &targets[request.route];
+            let expected = (row.usage - target.fixed(request)).read;
+            let reason = surprise(request, read, expected, row, &target.rules, trace)?;
+            if read > expected && !request.explicit_cache {
+                warm_requests += 1;
+                warm_tokens += read - expected;
+            }
+            Some(Correction { read, reason })
+        });
     trace.calibration.corrections = corrections.collect();
     if warm_requests > 0 {
         let requests = plural(warm_requests, "request");
         let message = format!(
             "{requests} read {warm_tokens} tokens that no logged call had left warm; what-ifs assume the same help from outside the logs"
         );
-        trace.warnings.push(Warning::new(WarningKind::OutsideWarmth, message));
+        trace
+            .warnings
+            .push(Warning::new(WarningKind::OutsideWarmth, message));
     }
     Ok(())
 }
@@ -63,8 +80,14 @@ fn surprise(
     trace: &Trace,
 ) -> Option<Surprise> {
     if request.explicit_cache {
-        let missed = Surprise::Missed { expected: request.size };
-        return Some(if read < expected { missed } else { Surprise::WarmedOutside });
+        let missed = Surprise::Missed {
+            expected: request.size,
+        };
+        return Some(if read < expected {
+            missed
+        } else {
+            Surprise::WarmedOutside
+        });
     }
     // Where prompts are logged, a what-if that changes them could not keep the provider's misses, and
     // would be credited with them. So only reads beyond the replay's are kept there.
@@ -78,9 +101,9 @@ fn surprise(
         _ if is_explained => return None,
         _ if read < expected => Surprise::Missed { expected },
         _ if read <= head => Surprise::WarmedOutside,
-        Some(parent) if expected <= head && row.miss == Some(Miss::Expired) => {
-            Surprise::Outlived { lifetime: rules.lifetime(parent.markers.ttl()) }
-        }
+        Some(parent) if expected <= head && row.miss == Some(Miss::Expired) => Surprise::Outlived {
+            lifetime: rules.lifetime(parent.markers.ttl()),
+        },
         _ => Surprise::Extended { expected },
     })
 }

@@ -55,8 +55,11 @@ impl Timeline {
     }
 
     fn add_warm(&mut self, mut from: Time, mut until: Time) {
-        while let Some((&start, &end)) =
-            self.warm.range(..=until).next_back().filter(|&(_, &end)| end >= from)
+        while let Some((&start, &end)) = self
+            .warm
+            .range(..=until)
+            .next_back()
+            .filter(|&(_, &end)| end >= from)
         {
             self.warm.remove(&start);
             (from, until) = (from.min(start), until.max(end));
@@ -65,7 +68,10 @@ impl Timeline {
     }
 
     fn is_warm(&self, at: Time) -> bool {
-        self.warm.range(..at).next_back().is_some_and(|(_, &until)| at <= until)
+        self.warm
+            .range(..at)
+            .next_back()
+            .is_some_and(|(_, &until)| at <= until)
     }
 
     fn contradicts(&self, other: &Timeline) -> bool {
@@ -77,7 +83,10 @@ impl Timeline {
     }
 
     fn absorb(&mut self, other: &Timeline) {
-        other.warm.iter().for_each(|(&from, &until)| self.add_warm(from, until));
+        other
+            .warm
+            .iter()
+            .for_each(|(&from, &until)| self.add_warm(from, until));
         self.cold.extend(&other.cold);
     }
 }
@@ -103,11 +112,20 @@ struct Heads<'a> {
 
 /// The head of each segment.
 pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]) -> Vec<Node> {
-    let mut heads =
-        Heads { trace, segments, bills, shared: HashMap::default(), sightings: HashMap::default() };
-    let mut keys: Vec<Option<PrefixKey>> =
-        (0..segments.len()).map(|segment| heads.note_system_reads(segment)).collect();
-    heads.sightings.values_mut().for_each(|sightings| sightings.sort_unstable());
+    let mut heads = Heads {
+        trace,
+        segments,
+        bills,
+        shared: HashMap::default(),
+        sightings: HashMap::default(),
+    };
+    let mut keys: Vec<Option<PrefixKey>> = (0..segments.len())
+        .map(|segment| heads.note_system_reads(segment))
+        .collect();
+    heads
+        .sightings
+        .values_mut()
+        .for_each(|sightings| sightings.sort_unstable());
     for segment in 0..segments.len() {
         if let Some(key) = keys[segment] {
             heads.join(key, &Timeline::of(&segments[segment], trace, bills));
@@ -136,8 +154,14 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]
             (Some(key), _) => node(key, &mut shared, trace),
             (None, Some((head, true))) if trace.chains.length(head) <= room => head,
             (None, _) => {
-                let likely = before.map(|(head, _)| trace.chains.length(head)).or(typical);
-                append(Node::ROOT, likely.unwrap_or(room).min(room - FIRST_MESSAGE), trace)
+                let likely = before
+                    .map(|(head, _)| trace.chains.length(head))
+                    .or(typical);
+                append(
+                    Node::ROOT,
+                    likely.unwrap_or(room).min(room - FIRST_MESSAGE),
+                    trace,
+                )
             }
         });
     }
@@ -157,10 +181,14 @@ fn opening(segment: &Segment, bills: &[Observed]) -> Tokens {
 
 fn node(key: PrefixKey, shared: &mut HashMap<PrefixKey, Shared>, trace: &mut Trace) -> Node {
     let unbuilt = |key: &PrefixKey| shared[key].node.is_none();
-    let missing: Vec<PrefixKey> =
-        std::iter::successors(Some(key), |key| shared[key].inner).take_while(unbuilt).collect();
+    let missing: Vec<PrefixKey> = std::iter::successors(Some(key), |key| shared[key].inner)
+        .take_while(unbuilt)
+        .collect();
     for key in missing.into_iter().rev() {
-        let inner = shared[&key].inner.and_then(|inner| shared[&inner].node).unwrap_or(Node::ROOT);
+        let inner = shared[&key]
+            .inner
+            .and_then(|inner| shared[&inner].node)
+            .unwrap_or(Node::ROOT);
         shared.entry(key).or_default().node = Some(append(inner, key.1, trace));
     }
     shared[&key].node.unwrap_or(Node::ROOT)
@@ -172,9 +200,13 @@ fn append(inner: Node, size: Tokens, trace: &mut Trace) -> Node {
     if more.is_zero() {
         return inner;
     }
-    trace
-        .chains
-        .push_new(inner, Block { opens: Boundary::Block, ..Block::opaque(Kind::System, more) })
+    trace.chains.push_new(
+        inner,
+        Block {
+            opens: Boundary::Block,
+            ..Block::opaque(Kind::System, more)
+        },
+    )
 }
 
 impl<'a> Heads<'a> {
@@ -194,7 +226,10 @@ impl<'a> Heads<'a> {
             shared.spans_projects |=
                 *shared.project.get_or_insert(thread.project.clone()) != thread.project;
         }
-        let sightings = self.sightings.entry((first.route, thread.agent)).or_default();
+        let sightings = self
+            .sightings
+            .entry((first.route, thread.agent))
+            .or_default();
         sightings.extend(system_reads.iter().map(|&(at, size)| (at, size, segment)));
         inner
     }
@@ -205,7 +240,11 @@ impl<'a> Heads<'a> {
 
     fn join(&mut self, key: PrefixKey, timeline: &Timeline) {
         for key in self.chain(key).collect::<Vec<_>>() {
-            self.shared.entry(key).or_default().timeline.absorb(timeline);
+            self.shared
+                .entry(key)
+                .or_default()
+                .timeline
+                .absorb(timeline);
         }
     }
 
@@ -223,12 +262,16 @@ impl<'a> Heads<'a> {
     }
 
     fn guess(&mut self, segment: usize, inherited: Option<PrefixKey>) -> Option<PrefixKey> {
-        let (first, timeline) =
-            (self.first(segment), Timeline::of(&self.segments[segment], self.trace, self.bills));
+        let (first, timeline) = (
+            self.first(segment),
+            Timeline::of(&self.segments[segment], self.trace, self.bills),
+        );
         let room = opening(&self.segments[segment], self.bills);
         let fits = |&key: &PrefixKey| {
             key.1 <= room
-                && self.chain(key).all(|key| !self.shared[&key].timeline.contradicts(&timeline))
+                && self
+                    .chain(key)
+                    .all(|key| !self.shared[&key].timeline.contradicts(&timeline))
         };
         let mut candidates: Vec<_> = self
             .nearby(segment)
@@ -241,13 +284,19 @@ impl<'a> Heads<'a> {
                     self.trace.thread(other).project == self.trace.thread(first).project;
                 let is_alike =
                     other.version == first.version && (same_project || shared.spans_projects);
-                let merit = (explains, same_project, Reverse(other.size.distance(first.size)));
+                let merit = (
+                    explains,
+                    same_project,
+                    Reverse(other.size.distance(first.size)),
+                );
                 (explains || is_alike).then_some((Reverse(merit), key))
             })
             .collect();
         candidates.sort_unstable();
-        let key =
-            inherited.into_iter().chain(candidates.into_iter().map(|(_, key)| key)).find(fits)?;
+        let key = inherited
+            .into_iter()
+            .chain(candidates.into_iter().map(|(_, key)| key))
+            .find(fits)?;
         self.join(key, &timeline);
         Some(key)
     }
@@ -284,14 +333,26 @@ impl<'a> Heads<'a> {
             let key = (kind.0, smallest - FIRST_MESSAGE);
             let mut timeline = Timeline::default();
             alike.iter().for_each(|&(.., segment)| {
-                timeline.absorb(&Timeline::of(&self.segments[segment], self.trace, self.bills))
+                timeline.absorb(&Timeline::of(
+                    &self.segments[segment],
+                    self.trace,
+                    self.bills,
+                ))
             });
             if alike.len() > 1
                 && !self.shared.contains_key(&key)
                 && !timeline.contradicts(&timeline)
             {
-                self.shared.insert(key, Shared { timeline, ..Shared::default() });
-                alike.iter().for_each(|&(.., segment)| keys[segment] = Some(key));
+                self.shared.insert(
+                    key,
+                    Shared {
+                        timeline,
+                        ..Shared::default()
+                    },
+                );
+                alike
+                    .iter()
+                    .for_each(|&(.., segment)| keys[segment] = Some(key));
             }
         }
     }

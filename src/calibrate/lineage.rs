@@ -46,8 +46,14 @@ pub(super) fn trace_links(
     bills: &[Observed],
     was_alive: &[bool],
 ) -> (Vec<Link>, Vec<Segment>) {
-    let mut tracer = Tracer { segment_of: vec![None; trace.len()], ..Tracer::default() };
-    let links = ids.iter().map(|&id| tracer.link(id, was_alive[id], trace, bills)).collect();
+    let mut tracer = Tracer {
+        segment_of: vec![None; trace.len()],
+        ..Tracer::default()
+    };
+    let links = ids
+        .iter()
+        .map(|&id| tracer.link(id, was_alive[id], trace, bills))
+        .collect();
     (links, tracer.segments)
 }
 
@@ -55,7 +61,9 @@ impl Tracer {
     fn link(&mut self, id: RequestId, was_alive: bool, trace: &Trace, bills: &[Observed]) -> Link {
         let (request, own) = (&trace.requests[id], &bills[id]);
         let read = own.bill.read;
-        let parent = request.parent.and_then(|parent| Some((parent, self.segment_of[parent]?)));
+        let parent = request
+            .parent
+            .and_then(|parent| Some((parent, self.segment_of[parent]?)));
         let same_route =
             parent.filter(|&(parent, _)| trace.requests[parent].route == request.route);
         let fork = self
@@ -78,7 +86,11 @@ impl Tracer {
                 (false, _) => read,
             };
             let first = &bills[self.segments[segment].requests[0]];
-            let opening = if first.cached.is_zero() { first.length } else { first.cached };
+            let opening = if first.cached.is_zero() {
+                first.length
+            } else {
+                first.cached
+            };
             if !read.is_zero() && read < opening {
                 self.note_system_read(segment, request, read);
             }
@@ -88,7 +100,11 @@ impl Tracer {
         let segment = base.map_or(self.segments.len(), |(_, segment, _)| segment);
         if base.is_none() {
             let after = parent.map(|(_, segment)| (segment, same_route.is_some() && !was_live));
-            self.segments.push(Segment { requests: Vec::new(), system_reads: Vec::new(), after });
+            self.segments.push(Segment {
+                requests: Vec::new(),
+                system_reads: Vec::new(),
+                after,
+            });
             if !read.is_zero() {
                 self.note_system_read(segment, request, read);
             }
@@ -98,11 +114,16 @@ impl Tracer {
         if own.marked && !own.bill.written().is_zero() {
             self.by_end.insert((request.route, own.cached), id);
         }
-        Link { segment, base: base.map(|(base, _, shared)| (base, shared)) }
+        Link {
+            segment,
+            base: base.map(|(base, _, shared)| (base, shared)),
+        }
     }
 
     fn note_system_read(&mut self, segment: usize, request: &Request, read: Tokens) {
-        self.segments[segment].system_reads.push((request.start, read));
+        self.segments[segment]
+            .system_reads
+            .push((request.start, read));
         self.known_system_sizes.insert((request.route, read));
     }
 
@@ -116,7 +137,10 @@ impl Tracer {
         bills: &[Observed],
     ) -> Option<(RequestId, usize)> {
         let key = (request.route, own.bill.read);
-        let &id = self.by_end.get(&key).filter(|_| !self.known_system_sizes.contains(&key))?;
+        let &id = self
+            .by_end
+            .get(&key)
+            .filter(|_| !self.known_system_sizes.contains(&key))?;
         let other = &trace.requests[id];
         let is_near = request.start - other.start <= bills[id].lifetime
             && (request.parent.is_none()

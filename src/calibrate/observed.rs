@@ -20,12 +20,22 @@ pub(super) struct Observed {
 
 /// What each request's bill shows. Requests that are not of a transcript get the default.
 pub(super) fn bills(trace: &Trace, catalog: &Catalog) -> Vec<Observed> {
-    let rules: Vec<Rules> = trace.routes.iter().map(|route| catalog.rules_of(route)).collect();
+    let rules: Vec<Rules> = trace
+        .routes
+        .iter()
+        .map(|route| catalog.rules_of(route))
+        .collect();
     let mut all = vec![Observed::default(); trace.len()];
-    for (id, request) in trace.iter().filter(|(_, request)| trace.is_transcript(request)) {
+    for (id, request) in trace
+        .iter()
+        .filter(|(_, request)| trace.is_transcript(request))
+    {
         let rules = &rules[request.route];
-        let uncached =
-            Usage { uncached: request.size, output: request.output(), ..Usage::default() };
+        let uncached = Usage {
+            uncached: request.size,
+            output: request.output(),
+            ..Usage::default()
+        };
         let bill = request.prompt_bill().unwrap_or(uncached);
         // A bill shows its TTL only in what it writes.
         let inherited = request.parent.map_or(Ttl::Short, |parent| all[parent].ttl);
@@ -34,7 +44,14 @@ pub(super) fn bills(trace: &Trace, catalog: &Catalog) -> Vec<Observed> {
         let cached = if marked { bill.cached() } else { request.size };
         let is_whole = !cached.is_zero() && request.size - cached <= Tokens::FRAMING;
         let length = if is_whole { cached } else { request.size };
-        all[id] = Observed { bill, ttl, lifetime: rules.lifetime(ttl), marked, cached, length };
+        all[id] = Observed {
+            bill,
+            ttl,
+            lifetime: rules.lifetime(ttl),
+            marked,
+            cached,
+            length,
+        };
     }
     all
 }

@@ -27,27 +27,45 @@ pub(super) fn fit(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) ->
     if bodies.is_empty() {
         return Ok(());
     }
-    let estimates: Vec<Tokens> = trace.chains.blocks().map(|(_, block)| block.tokens).collect();
-    let billed = bodies.iter().map(|&id| &trace.requests[id]).filter(|it| it.billed.is_some());
+    let estimates: Vec<Tokens> = trace
+        .chains
+        .blocks()
+        .map(|(_, block)| block.tokens)
+        .collect();
+    let billed = bodies
+        .iter()
+        .map(|&id| &trace.requests[id])
+        .filter(|it| it.billed.is_some());
     let totals: Vec<(Prefix, Tokens)> = billed.map(|it| (it.whole_prompt(), it.size)).collect();
     let first_fit = solve(&trace.chains, &estimates, &totals);
     trace.chains.resize(first_fit.iter().copied());
 
     let is_body = |id| bodies.binary_search(&id).is_ok();
-    let mut lengths_known =
-        predict_and_pin(Replay::new(trace, catalog), &trace.chains, is_body, |_, _| {})?;
+    let mut lengths_known = predict_and_pin(
+        Replay::new(trace, catalog),
+        &trace.chains,
+        is_body,
+        |_, _| {},
+    )?;
     lengths_known.extend(&totals);
     // Shortest first, so that a prefix has its size before the prompts that hold it.
     lengths_known.sort_by_key(|&(prefix, tokens)| (tokens, trace.chains.order(prefix)));
-    trace.chains.resize(solve(&trace.chains, &estimates, &lengths_known));
+    trace
+        .chains
+        .resize(solve(&trace.chains, &estimates, &lengths_known));
     shrink_to(&mut trace.chains, &totals);
 
     let sizes = trace.chains.blocks().zip(first_fit);
     let changed = sizes.filter(|((_, block), first)| block.tokens != *first);
-    trace.calibration.blind_sizes.extend(changed.map(|((id, _), first)| (id, first)));
+    trace
+        .calibration
+        .blind_sizes
+        .extend(changed.map(|((id, _), first)| (id, first)));
     for &id in bodies {
         let request = &mut trace.requests[id];
-        request.size = request.size.max(trace.chains.tokens(request.whole_prompt()));
+        request.size = request
+            .size
+            .max(trace.chains.tokens(request.whole_prompt()));
     }
     Ok(())
 }
@@ -56,15 +74,26 @@ pub(super) fn fit(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) ->
 pub(super) fn predict(replay: Replay<'_>, predictions: &mut [Option<Usage>]) -> Result<()> {
     let trace = replay.trace;
     let is_exact = |id: RequestId| !trace.is_transcript(&trace.requests[id]);
-    if !trace.iter().any(|(id, request)| is_exact(id) && request.prompt_bill().is_some()) {
+    if !trace
+        .iter()
+        .any(|(id, request)| is_exact(id) && request.prompt_bill().is_some())
+    {
         return Ok(());
     }
     let blind_size = |(id, block): (_, &Block)| {
-        trace.calibration.blind_sizes.get(&id).copied().unwrap_or(block.tokens)
+        trace
+            .calibration
+            .blind_sizes
+            .get(&id)
+            .copied()
+            .unwrap_or(block.tokens)
     };
     let mut chains = trace.chains.clone();
     chains.resize(trace.chains.blocks().map(blind_size));
-    predict_and_pin(replay, &chains, is_exact, |id, usage| predictions[id] = Some(usage)).map(drop)
+    predict_and_pin(replay, &chains, is_exact, |id, usage| {
+        predictions[id] = Some(usage)
+    })
+    .map(drop)
 }
 
 /// A size for each block. Each fact in turn shares its tokens among the blocks that have none yet.
@@ -76,8 +105,14 @@ fn solve(chains: &Chains, estimates: &[Tokens], lengths_known: &[(Prefix, Tokens
         let (mut open, mut room) = (Vec::new(), tokens);
         for span in [prefix.history, prefix.head] {
             let first = open.len();
-            open.extend(chains.ancestors(span).take_while(|node| lengths[node.index()].is_none()));
-            let settled = open[first..].last().map_or(span, |&node| chains.parent(node));
+            open.extend(
+                chains
+                    .ancestors(span)
+                    .take_while(|node| lengths[node.index()].is_none()),
+            );
+            let settled = open[first..]
+                .last()
+                .map_or(span, |&node| chains.parent(node));
             room = room - lengths[settled.index()].unwrap_or_default();
         }
         open.reverse();
@@ -96,17 +131,26 @@ fn solve(chains: &Chains, estimates: &[Tokens], lengths_known: &[(Prefix, Tokens
                 Some(before + sizes[chains.id_at(node).index()].unwrap_or_default());
         }
     }
-    sizes.into_iter().zip(estimates).map(|(size, &estimate)| size.unwrap_or(estimate)).collect()
+    sizes
+        .into_iter()
+        .zip(estimates)
+        .map(|(size, &estimate)| size.unwrap_or(estimate))
+        .collect()
 }
 
 /// Where bills disagree, as across tokenizers, takes the excess off a prompt's last blocks, so that
 /// no prompt holds more than it was billed for.
 fn shrink_to(chains: &mut Chains, totals: &[(Prefix, Tokens)]) {
     let mut sizes: Vec<Tokens> = chains.blocks().map(|(_, block)| block.tokens).collect();
-    for &(prompt, total) in totals.iter().filter(|&&(prompt, total)| chains.tokens(prompt) > total)
+    for &(prompt, total) in totals
+        .iter()
+        .filter(|&&(prompt, total)| chains.tokens(prompt) > total)
     {
-        let blocks =
-            || chains.prefixes(prompt).map(|(prefix, _)| chains.id_at(prefix.last_node()).index());
+        let blocks = || {
+            chains
+                .prefixes(prompt)
+                .map(|(prefix, _)| chains.id_at(prefix.last_node()).index())
+        };
         let mut excess = blocks().map(|block| sizes[block]).sum::<Tokens>() - total;
         for block in blocks() {
             let taken = excess.min(sizes[block]);
@@ -136,9 +180,14 @@ fn predict_and_pin(
         let mut pins = Pins::default();
         for id in members.into_iter().filter(|&id| wanted(id)) {
             let request = &trace.requests[id];
-            let call = Call { chains, ..target.call(trace, request, &request.markers) };
+            let call = Call {
+                chains,
+                ..target.call(trace, request, &request.markers)
+            };
             let mut outcome = cache.serve(&call);
-            let Some(bill) = request.prompt_bill() else { continue };
+            let Some(bill) = request.prompt_bill() else {
+                continue;
+            };
             if request.explicit_cache {
                 // No cache model decides this read: it is always the stored system prompt, whole.
                 lengths_known.push((Prefix::in_head(request.prompt.head), bill.read));
@@ -151,7 +200,11 @@ fn predict_and_pin(
 
             let has_implicit = request.markers.implicit.is_some() && target.rules.implicit;
             let marked = request.markers.placed.last().map(|marker| marker.at);
-            let last = if has_implicit { Some(request.prompt) } else { marked };
+            let last = if has_implicit {
+                Some(request.prompt)
+            } else {
+                marked
+            };
             if let Some(last) = last
                 && target.rules.bills_writes()
             {
@@ -182,7 +235,13 @@ fn pinned_by(
         pinned_by.extend(last_long.map(|marker| (marker.at, bill.read + bill.write_long)));
     }
     let pin = |prefix: Prefix| pins.get(&prefix).copied();
-    let places = || placed.iter().map(|marker| marker.at).chain(hit).filter(|&at| at != last);
+    let places = || {
+        placed
+            .iter()
+            .map(|marker| marker.at)
+            .chain(hit)
+            .filter(|&at| at != last)
+    };
     if !bill.read.is_zero()
         && bill.read < bill.cached()
         && places().all(|at| pin(at) != Some(bill.read))
@@ -198,7 +257,9 @@ fn pinned_by(
         let candidates =
             places().filter(|&at| pin(at).is_none() && is_in_order(at) && is_likely(at));
         pinned_by.extend(
-            candidates.min_by_key(|&at| (Some(at) != hit, error(at))).map(|at| (at, bill.read)),
+            candidates
+                .min_by_key(|&at| (Some(at) != hit, error(at)))
+                .map(|at| (at, bill.read)),
         );
     }
     pinned_by

@@ -11,7 +11,9 @@ use crate::units::{Tokens, Ttl};
 
 /// `was_alive` says of each request whether its parent's entry was there to be read.
 pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[bool]) {
-    let transcript = trace.iter().filter(|(_, request)| trace.is_transcript(request));
+    let transcript = trace
+        .iter()
+        .filter(|(_, request)| trace.is_transcript(request));
     let ids: Vec<RequestId> = transcript.map(|(id, _)| id).collect();
     let (links, segments) = lineage::trace_links(trace, &ids, bills, was_alive);
     let heads = heads::assign(trace, &segments, bills);
@@ -21,13 +23,23 @@ pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[
         let (request, own) = (&trace.requests[id], &bills[id]);
         let from = base.map_or(trace.chains.length(heads[segment]), |(_, shared)| shared);
         let reply = base.filter(|&(base, shared)| shared == bills[base].length);
-        let reply = reply.map_or(Tokens::ZERO, |(base, _)| bills[base].bill.output.max(Tokens(1)));
+        let reply = reply.map_or(Tokens::ZERO, |(base, _)| {
+            bills[base].bill.output.max(Tokens(1))
+        });
         // What is sent again after a break is of all kinds, so it must not pass for a tool result.
         let is_result =
             !request.turn && base.is_some_and(|(base, shared)| shared >= bills[base].cached);
-        let input = if is_result { Kind::ToolResult } else { Kind::Human };
-        let branch =
-            builder.add(base.map(|(base, _)| branch_of[base]), from..own.length, reply, input);
+        let input = if is_result {
+            Kind::ToolResult
+        } else {
+            Kind::Human
+        };
+        let branch = builder.add(
+            base.map(|(base, _)| branch_of[base]),
+            from..own.length,
+            reply,
+            input,
+        );
         for offset in [own.bill.read, own.bill.read + own.bill.write_long]
             .into_iter()
             .filter(|&offset| offset > from)
@@ -42,8 +54,15 @@ pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[
     for (&id, link) in ids.iter().zip(&links) {
         let (own, head, chains) = (&bills[id], heads[link.segment], &trace.chains);
         let at = |offset: Tokens| {
-            let prefix = Prefix { head, history: builder.node(branch_of[id], offset) };
-            if prefix.is_in_head() { chains.within(prefix, offset) } else { prefix }
+            let prefix = Prefix {
+                head,
+                history: builder.node(branch_of[id], offset),
+            };
+            if prefix.is_in_head() {
+                chains.within(prefix, offset)
+            } else {
+                prefix
+            }
         };
         // The bill shows where the last marker was. Those on the shared heads are assumed.
         let mut placed: Vec<Marker> = Vec::new();
@@ -54,8 +73,17 @@ pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[
                 .ancestors(head)
                 .map(Prefix::in_head)
                 .filter(|&prefix| chains.tokens(prefix) <= own.cached);
-            let places = shared.take(2).chain(long_until.map(at)).chain([at(own.cached)]);
-            let ttl = |at| if long_until >= Some(chains.tokens(at)) { Ttl::Long } else { own.ttl };
+            let places = shared
+                .take(2)
+                .chain(long_until.map(at))
+                .chain([at(own.cached)]);
+            let ttl = |at| {
+                if long_until >= Some(chains.tokens(at)) {
+                    Ttl::Long
+                } else {
+                    own.ttl
+                }
+            };
             placed.extend(places.map(|at| Marker { at, ttl: ttl(at) }));
         } else if !trace.requests[id].cache_counts {
             placed.extend(
@@ -67,6 +95,9 @@ pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[
         let prompt = at(own.length);
         let request = &mut trace.requests[id];
         request.prompt = prompt;
-        request.markers = Markers { placed, implicit: Some(own.ttl) };
+        request.markers = Markers {
+            placed,
+            implicit: Some(own.ttl),
+        };
     }
 }

@@ -71,7 +71,10 @@ impl Args {
 }
 
 fn amount(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -83,9 +86,13 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 fn hit_rate(text: &str) -> Result<f64, &'static str> {
-    Some(share(text)?).filter(|&share| share <= 1.0).ok_or("no hit rate is over 100%")
+    Some(share(text)?)
+        .filter(|&share| share <= 1.0)
+        .ok_or("no hit rate is over 100%")
 }
 
 fn dollars(text: &str) -> Result<Money, &'static str> {
-    amount(text.trim_start_matches('$')).map(Money::from_usd).ok_or("give dollars, such as 2.50")
+    amount(text.trim_start_matches('$'))
+        .map(Money::from_usd)
+        .ok_or("give dollars, such as 2.50")
 }

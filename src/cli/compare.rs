@@ -46,11 +46,18 @@ impl Args {
         {
             let is_target = |given| fs::canonicalize(given).is_ok_and(|file| file == target);
             let is_input = self.strategy.iter().any(is_target);
-            ensure!(!is_input, "{} is one of the inputs; choose another name", plot.display());
+            ensure!(
+                !is_input,
+                "{} is one of the inputs; choose another name",
+                plot.display()
+            );
         }
         let mut catalog = self.input.catalog()?;
         let strategies = self.strategy.iter().map(|given| given.parse());
-        let providers = self.provider.iter().map(|given| catalog.resolve_provider(given));
+        let providers = self
+            .provider
+            .iter()
+            .map(|given| catalog.resolve_provider(given));
         let grid = Grid::default()
             .strategies(strategies.collect::<Result<Vec<_>, _>>()?)
             .providers(providers.collect::<Result<Vec<_>, _>>()?)

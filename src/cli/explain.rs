@@ -28,7 +28,10 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(Depth::Text)?;
-        let analysis = loaded.analysis().session(self.session.as_deref()).show_text(self.show_text);
+        let analysis = loaded
+            .analysis()
+            .session(self.session.as_deref())
+            .show_text(self.show_text);
         self.output.show(&analysis.explain()?.list_all(self.all))
     }
 }

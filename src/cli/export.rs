@@ -40,7 +40,10 @@ impl Args {
         let is_trace = self.is_trace()?;
         let strategy: Option<Candidate> = self.strategy.as_deref().map(str::parse).transpose()?;
         let loaded = self.destination.load(&self.input)?;
-        let analysis = loaded.analysis().strategy(strategy.as_ref()).marker_ttl(self.ttl);
+        let analysis = loaded
+            .analysis()
+            .strategy(strategy.as_ref())
+            .marker_ttl(self.ttl);
         let written = if is_trace {
             analysis.export_trace(&self.file, self.label.as_deref())?
         } else {
@@ -51,7 +54,11 @@ impl Args {
 
     /// Whether a trace is wanted and not a ledger. It fails on flags that suit only the other.
     fn is_trace(&self) -> Result<bool> {
-        let extension = self.file.extension().unwrap_or_default().to_ascii_lowercase();
+        let extension = self
+            .file
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         let is_trace = match (extension.to_str(), self.trace) {
             (Some("csv" | "parquet"), false) => false,
             (Some("csv" | "parquet"), true) => bail!("a trace is JSON lines; name the file .jsonl"),

@@ -30,7 +30,11 @@ impl Args {
     pub fn run(self) -> Result<()> {
         fs::create_dir_all(&self.output)
             .with_context(|| format!("cannot create {}", self.output.display()))?;
-        for sample in if self.samples.is_empty() { Sample::ALL } else { &self.samples } {
+        for sample in if self.samples.is_empty() {
+            Sample::ALL
+        } else {
+            &self.samples
+        } {
             let path = sample.save(&self.output, self.seed, self.ttl)?;
             output::say(&format!("Wrote {}", path.display()));
         }

@@ -56,8 +56,13 @@ pub struct Input {
 }
 
 fn scopes() -> impl TypedValueParser<Value = Scope> {
-    PossibleValuesParser::new(["workspace", "session"])
-        .map(|name| if name == "session" { Scope::Session } else { Scope::Workspace })
+    PossibleValuesParser::new(["workspace", "session"]).map(|name| {
+        if name == "session" {
+            Scope::Session
+        } else {
+            Scope::Workspace
+        }
+    })
 }
 
 /// Parses one of these choices by its name, and lists them in the help.
@@ -82,7 +87,9 @@ fn possible_value(choice: &impl ToString) -> PossibleValue {
 pub fn catalog(prices: &[PathBuf]) -> Result<Catalog> {
     let mut catalog = Catalog::default();
     catalog.add_user_prices()?;
-    prices.iter().try_for_each(|path| catalog.add_prices(path))?;
+    prices
+        .iter()
+        .try_for_each(|path| catalog.add_prices(path))?;
     Ok(catalog)
 }
 
@@ -116,7 +123,11 @@ impl Loaded {
 impl Input {
     /// The same options, for other logs.
     pub fn of(&self, path: PathBuf) -> Input {
-        Input { paths: vec![path], demo: None, ..self.clone() }
+        Input {
+            paths: vec![path],
+            demo: None,
+            ..self.clone()
+        }
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
@@ -128,9 +139,20 @@ impl Input {
     }
 
     pub fn load_with(&self, catalog: Catalog, depth: Depth) -> Result<Loaded> {
-        let zone = self.timezone.as_deref().map_or_else(|| Ok(TimeZone::system()), str::parse)?;
-        let since = self.since.as_deref().map(|text| zone.start_of(text)).transpose()?;
-        let until = self.until.as_deref().map(|text| zone.end_of(text)).transpose()?;
+        let zone = self
+            .timezone
+            .as_deref()
+            .map_or_else(|| Ok(TimeZone::system()), str::parse)?;
+        let since = self
+            .since
+            .as_deref()
+            .map(|text| zone.start_of(text))
+            .transpose()?;
+        let until = self
+            .until
+            .as_deref()
+            .map(|text| zone.end_of(text))
+            .transpose()?;
         let trace = self.read(Loader::new(&catalog).depth(depth).time_zone(zone.clone()))?;
         if depth != Depth::Bills {
             memory::release();
@@ -171,7 +193,10 @@ impl Input {
             return Ok(loader.read(&self.paths)?);
         }
         let found = Loader::agent_logs()?;
-        let listed: String = found.iter().map(|path| format!("\n  {}", path.display())).collect();
+        let listed: String = found
+            .iter()
+            .map(|path| format!("\n  {}", path.display()))
+            .collect();
         output::say(&format!("Looking in:{listed}"));
         Ok(loader.read(&found)?)
     }
@@ -197,8 +222,14 @@ impl Destination {
     pub fn load(&self, input: &Input) -> Result<Loaded> {
         let mut catalog = input.catalog()?;
         let given = self.provider.as_deref();
-        let provider = given.map(|given| catalog.resolve_provider(given)).transpose()?;
+        let provider = given
+            .map(|given| catalog.resolve_provider(given))
+            .transpose()?;
         let loaded = input.load_with(catalog, Depth::Prefixes)?;
-        Ok(Loaded { provider, model: self.model.clone(), ..loaded })
+        Ok(Loaded {
+            provider,
+            model: self.model.clone(),
+            ..loaded
+        })
     }
 }

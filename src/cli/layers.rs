@@ -18,6 +18,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        self.output.show(&self.input.load(Depth::Prefixes)?.analysis().layers()?)
+        self.output
+            .show(&self.input.load(Depth::Prefixes)?.analysis().layers()?)
     }
 }

@@ -44,12 +44,14 @@ impl Man {
             return output::print(|out| clap_mangen::Man::new(root).render(out));
         };
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        root.get_subcommands().chain([&root]).try_for_each(|command| {
-            let page = clap_mangen::Man::new(command.clone());
-            let path = folder.join(page.get_filename());
-            let mut text = Vec::new();
-            page.render(&mut text)?;
-            fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
-        })
+        root.get_subcommands()
+            .chain([&root])
+            .try_for_each(|command| {
+                let page = clap_mangen::Man::new(command.clone());
+                let path = folder.join(page.get_filename());
+                let mut text = Vec::new();
+                page.render(&mut text)?;
+                fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
+            })
     }
 }

@@ -4,7 +4,10 @@
 /// size again.
 pub fn configure() {
     const LARGE_KIB: std::ffi::c_long = 4 << 10;
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, LARGE_KIB);
+    mimalloc::option_set(
+        mimalloc::sys::mi_option_arena_purge_immediate_size,
+        LARGE_KIB,
+    );
 }
 
 /// Gives back the many small blocks that reading freed, since the large lists of a replay cannot

@@ -23,6 +23,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let catalog = input::catalog(&self.prices)?;
-        self.output.show(&catalog.models(&self.text.unwrap_or_default())?)
+        self.output
+            .show(&catalog.models(&self.text.unwrap_or_default())?)
     }
 }

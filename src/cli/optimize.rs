@@ -28,7 +28,10 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.destination.load(&self.input)?;
-        let mut optimum = loaded.analysis().allow_rewrite(self.allow_rewrite).optimize()?;
+        let mut optimum = loaded
+            .analysis()
+            .allow_rewrite(self.allow_rewrite)
+            .optimize()?;
         if let Some(path) = &self.file {
             optimum.save_strategy(path)?;
         }

@@ -47,16 +47,25 @@ impl Plot {
 }
 
 fn svg(path: PathBuf) -> Result<PathBuf, &'static str> {
-    if extension(&path) == "svg" { Ok(path) } else { Err("the name must end in .svg") }
+    if extension(&path) == "svg" {
+        Ok(path)
+    } else {
+        Err("the name must end in .svg")
+    }
 }
 
 pub fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
 }
 
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    write(&mut out).and_then(|()| out.flush()).context("cannot write the result")
+    write(&mut out)
+        .and_then(|()| out.flush())
+        .context("cannot write the result")
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
@@ -69,10 +78,15 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 pub fn warn(warnings: &[Warning]) {
     // A doubt about the totals themselves comes last, next to them.
-    let (doubts, notes): (Vec<_>, Vec<_>) =
-        Warning::fold(warnings).into_iter().partition(|warning| warning.code == "possible_copies");
-    notes.iter().for_each(|note| say(&format!("note: {}", note.message)));
-    doubts.iter().for_each(|doubt| say(&format!("warning: {}", doubt.message)));
+    let (doubts, notes): (Vec<_>, Vec<_>) = Warning::fold(warnings)
+        .into_iter()
+        .partition(|warning| warning.code == "possible_copies");
+    notes
+        .iter()
+        .for_each(|note| say(&format!("note: {}", note.message)));
+    doubts
+        .iter()
+        .for_each(|doubt| say(&format!("warning: {}", doubt.message)));
 }
 
 pub fn say(text: &str) {

@@ -8,8 +8,10 @@ use super::output;
 
 /// Where would a strategy put the markers in this request?
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  cachereplay plan --strategy claude-code body.json\n  \
-    cachereplay plan --strategy hermes --stable-prefix identity.txt - < body.json")]
+#[command(
+    after_help = "Examples:\n  cachereplay plan --strategy claude-code body.json\n  \
+    cachereplay plan --strategy hermes --stable-prefix identity.txt - < body.json"
+)]
 pub struct Args {
     /// A request body in Anthropic's shape or OpenAI's chat shape, or - for stdin
     body: PathBuf,
@@ -42,7 +44,11 @@ impl Args {
         let mut catalog = Catalog::default();
         let provider = catalog.resolve_provider(&self.provider)?;
         let mut planner = Planner::new(&catalog, &provider, strategy)?
-            .agent(if self.subagent { Agent::Subagent } else { Agent::Main })
+            .agent(if self.subagent {
+                Agent::Subagent
+            } else {
+                Agent::Main
+            })
             .marker_ttl(self.ttl);
         for path in &self.scaffold {
             planner = planner.scaffold(read_text(path)?);
@@ -56,7 +62,9 @@ impl Args {
         } else {
             read_text(&self.body)?
         };
-        let plan = planner.plan_json(&body).with_context(|| self.body.display().to_string())?;
+        let plan = planner
+            .plan_json(&body)
+            .with_context(|| self.body.display().to_string())?;
         output::warn(&plan.warnings);
         output::print(|out| writeln!(out, "{:#}", plan.body))
     }

@@ -18,7 +18,10 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut catalog = Catalog::default();
-        let name = self.name.map(|given| catalog.resolve_provider(&given)).transpose()?;
+        let name = self
+            .name
+            .map(|given| catalog.resolve_provider(&given))
+            .transpose()?;
         self.output.show(&catalog.providers(name.as_deref())?)
     }
 }

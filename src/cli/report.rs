@@ -35,8 +35,14 @@ struct Document {
 impl Document {
     fn at(path: PathBuf) -> Result<Document, &'static str> {
         match &*extension(&path) {
-            "html" | "htm" => Ok(Document { path, format: Format::Html }),
-            "md" | "markdown" => Ok(Document { path, format: Format::Markdown }),
+            "html" | "htm" => Ok(Document {
+                path,
+                format: Format::Html,
+            }),
+            "md" | "markdown" => Ok(Document {
+                path,
+                format: Format::Markdown,
+            }),
             _ => Err("the name must end in .html or .md; --json prints JSON"),
         }
     }

@@ -17,6 +17,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        self.output.show(&StrategyFile::presets(self.name.as_deref())?)
+        self.output
+            .show(&StrategyFile::presets(self.name.as_deref())?)
     }
 }

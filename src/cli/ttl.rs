@@ -25,7 +25,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut advice = self.destination.load(&self.input)?.analysis().ttl(&self.by)?;
+        let mut advice = self
+            .destination
+            .load(&self.input)?
+            .analysis()
+            .ttl(&self.by)?;
         self.plot.save(&mut advice)?;
         self.output.show(&advice)
     }

@@ -26,6 +26,12 @@ impl Args {
             let name = catalog.resolve_provider(given)?;
             catalog.set_recorded_provider(&name)?;
         }
-        self.output.show(&self.input.load_with(catalog, Depth::Prefixes)?.analysis().validate()?)
+        self.output.show(
+            &self
+                .input
+                .load_with(catalog, Depth::Prefixes)?
+                .analysis()
+                .validate()?,
+        )
     }
 }

@@ -44,10 +44,14 @@ impl Client {
             toml::from_str(include_str!("clients.toml")).expect("the built-in clients are valid")
         });
         let is_named = |agent: &&Client| agent.names.iter().any(|name| **name == *thread.client);
-        CLIENTS.agent.iter().find(is_named).unwrap_or(match thread.evidence {
-            Evidence::Content => &CLIENTS.application,
-            Evidence::Structure | Evidence::Usage => &CLIENTS.unknown,
-        })
+        CLIENTS
+            .agent
+            .iter()
+            .find(is_named)
+            .unwrap_or(match thread.evidence {
+                Evidence::Content => &CLIENTS.application,
+                Evidence::Structure | Evidence::Usage => &CLIENTS.unknown,
+            })
     }
 
     /// Whether it is a finished agent, whose user has settings and habits but writes no prompts.
@@ -58,6 +62,8 @@ impl Client {
     /// The setting that chooses the TTL of requests to `provider`, if the client has one.
     pub fn ttl_setting(&self, provider: &str) -> Option<&TtlSetting> {
         let reaches = |names: &Vec<String>| names.iter().any(|name| name == provider);
-        self.ttl.as_ref().filter(|setting| setting.providers.as_ref().is_none_or(reaches))
+        self.ttl
+            .as_ref()
+            .filter(|setting| setting.providers.as_ref().is_none_or(reaches))
     }
 }

@@ -21,7 +21,11 @@ fn prose(random: &mut Rng, tokens: u64) -> String {
             None => lines.push(String::new()),
         }
     }
-    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
+    lines
+        .iter()
+        .map(|line| line.trim_end())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn opening(session: String, start: u64) -> Call {
@@ -47,9 +51,21 @@ fn exchange(thread: &mut Call, message: Message, reply: Message, wait: u64, call
 /// A request, a tool call with a large result, and an answer.
 fn work(thread: &mut Call, random: &mut Rng, calls: &mut Vec<Call>) {
     let id = format!("{:x}", random.u32(..));
-    exchange(thread, Message::Human(prose(random, 5)), Message::Use(id.clone()), 8, calls);
+    exchange(
+        thread,
+        Message::Human(prose(random, 5)),
+        Message::Use(id.clone()),
+        8,
+        calls,
+    );
     let result = Message::Result(id, Tokens(random.u64(4_000..7_000)));
-    exchange(thread, result, Message::Reply(prose(random, 5)), random.u64(20..120), calls);
+    exchange(
+        thread,
+        result,
+        Message::Reply(prose(random, 5)),
+        random.u64(20..120),
+        calls,
+    );
 }
 
 /// Twelve short chats in an hour, under one long policy.
@@ -60,7 +76,10 @@ pub fn support_bot(random: &mut Rng, with_clock: bool) -> Vec<Call> {
     );
     let mut calls = Vec::new();
     for chat in 0..12 {
-        let mut thread = opening(format!("chat-{:02}", chat + 1), chat * 200 + random.u64(..90));
+        let mut thread = opening(
+            format!("chat-{:02}", chat + 1),
+            chat * 200 + random.u64(..90),
+        );
         for _ in 0..random.u8(3..6) {
             let clock = if with_clock {
                 format!("Current time: {}\n", thread.start)
@@ -68,9 +87,17 @@ pub fn support_bot(random: &mut Rng, with_clock: bool) -> Vec<Call> {
                 String::new()
             };
             thread.system = System::Text(clock + &policy);
-            let (question, answer) =
-                (Message::Human(prose(random, 20)), Message::Reply(prose(random, 30)));
-            exchange(&mut thread, question, answer, random.u64(20..120), &mut calls);
+            let (question, answer) = (
+                Message::Human(prose(random, 20)),
+                Message::Reply(prose(random, 30)),
+            );
+            exchange(
+                &mut thread,
+                question,
+                answer,
+                random.u64(20..120),
+                &mut calls,
+            );
         }
     }
     calls
@@ -81,7 +108,10 @@ pub fn support_bot(random: &mut Rng, with_clock: bool) -> Vec<Call> {
 pub fn layered_agent(random: &mut Rng) -> Vec<Call> {
     let (mut calls, mut writes) = (Vec::new(), 0);
     for session in 0..6 {
-        let mut main = opening(format!("task-{}", session + 1), session * 700 + random.u64(..200));
+        let mut main = opening(
+            format!("task-{}", session + 1),
+            session * 700 + random.u64(..200),
+        );
         let layers = |identity: &str, writes: u32| {
             System::Layers(vec![
                 ("identity", identity.to_owned(), 2_500),
@@ -97,7 +127,12 @@ pub fn layered_agent(random: &mut Rng) -> Vec<Call> {
             work(&mut main, random, &mut calls);
             if turn == 1 {
                 let (agent, system) = ("subagent".to_owned(), layers("helper", writes));
-                let mut helper = Call { agent, system, messages: Vec::new(), ..main.clone() };
+                let mut helper = Call {
+                    agent,
+                    system,
+                    messages: Vec::new(),
+                    ..main.clone()
+                };
                 work(&mut helper, random, &mut calls);
                 main.start = helper.start;
             }

@@ -32,24 +32,43 @@ impl Biller {
     pub fn bill(&mut self, prompt: &[Chunk], start: Time, first_token: Time) -> Usage {
         self.0.retain(|entry| entry.expires >= start);
         let ids: Vec<u64> = prompt.iter().map(|chunk| chunk.id).collect();
-        let tokens =
-            |blocks: usize| prompt[..blocks].iter().map(|chunk| chunk.tokens).sum::<Tokens>();
-        let markers = prompt.iter().zip(1..).filter_map(|(chunk, end)| Some((end, chunk.marker?)));
+        let tokens = |blocks: usize| {
+            prompt[..blocks]
+                .iter()
+                .map(|chunk| chunk.tokens)
+                .sum::<Tokens>()
+        };
+        let markers = prompt
+            .iter()
+            .zip(1..)
+            .filter_map(|(chunk, end)| Some((end, chunk.marker?)));
         let markers: Vec<(usize, Ttl)> =
             markers.filter(|&(end, _)| tokens(end) >= MINIMUM).collect();
-        let long_until =
-            markers.iter().rfind(|(_, ttl)| *ttl == Ttl::Long).map_or(0, |&(end, _)| end);
+        let long_until = markers
+            .iter()
+            .rfind(|(_, ttl)| *ttl == Ttl::Long)
+            .map_or(0, |&(end, _)| end);
 
-        let in_window =
-            |length| markers.iter().any(|&(end, _)| length <= end && end - length < LOOKBACK);
+        let in_window = |length| {
+            markers
+                .iter()
+                .any(|&(end, _)| length <= end && end - length < LOOKBACK)
+        };
         let is_found = |entry: &&Entry| {
             entry.readable <= start
                 && ids.starts_with(&entry.prefix)
                 && in_window(entry.prefix.len())
         };
-        let found = self.0.iter().filter(is_found).map(|entry| (entry.prefix.len(), entry.ttl));
-        let longest_long =
-            found.clone().filter(|&(_, ttl)| ttl == Ttl::Long).max().unwrap_or((0, Ttl::Long));
+        let found = self
+            .0
+            .iter()
+            .filter(is_found)
+            .map(|entry| (entry.prefix.len(), entry.ttl));
+        let longest_long = found
+            .clone()
+            .filter(|&(_, ttl)| ttl == Ttl::Long)
+            .max()
+            .unwrap_or((0, Ttl::Long));
         // A long marker does not build on a short entry.
         let (read, read_ttl) = if long_until > longest_long.0 {
             longest_long
@@ -57,7 +76,11 @@ impl Biller {
             found.max().unwrap_or_default()
         };
 
-        for entry in self.0.iter_mut().filter(|entry| ids[..read].starts_with(&entry.prefix)) {
+        for entry in self
+            .0
+            .iter_mut()
+            .filter(|entry| ids[..read].starts_with(&entry.prefix))
+        {
             entry.expires = entry.expires.max(start + lifetime(entry.ttl));
         }
         for &(end, ttl) in &markers {

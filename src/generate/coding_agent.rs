@@ -11,11 +11,23 @@ use crate::units::{Duration, Time, Tokens, Ttl};
 const DAYS: u64 = 6;
 const SESSIONS_A_DAY: u64 = 3;
 const PROJECTS: [&str; 3] = ["/projects/api", "/projects/storefront", "/projects/billing"];
-const MAIN_SYSTEM: Chunk = Chunk { id: 1, tokens: Tokens(18_000), marker: None };
-const SUBAGENT_SYSTEM: Chunk = Chunk { id: 2, tokens: Tokens(9_000), marker: None };
+const MAIN_SYSTEM: Chunk = Chunk {
+    id: 1,
+    tokens: Tokens(18_000),
+    marker: None,
+};
+const SUBAGENT_SYSTEM: Chunk = Chunk {
+    id: 2,
+    tokens: Tokens(9_000),
+    marker: None,
+};
 const FIRST_TOKEN: Duration = Duration::from_secs(2);
 /// What the API counts after the last marker.
-const FRAMING: Chunk = Chunk { id: 3, tokens: Tokens(3), marker: None };
+const FRAMING: Chunk = Chunk {
+    id: 3,
+    tokens: Tokens(3),
+    marker: None,
+};
 
 #[derive(Clone)]
 struct Call {
@@ -36,13 +48,20 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn chunk(&mut self, tokens: Tokens) -> Chunk {
-        Chunk { id: self.random.u64(..), tokens, marker: None }
+        Chunk {
+            id: self.random.u64(..),
+            tokens,
+            marker: None,
+        }
     }
 
     /// Sends the thread's next call, which then holds the reply and has waited for it.
     fn send(&mut self, thread: &mut Call, human: bool) {
-        let input =
-            Tokens(if human { self.random.u64(40..400) } else { self.random.u64(200..5_000) });
+        let input = Tokens(if human {
+            self.random.u64(40..400)
+        } else {
+            self.random.u64(200..5_000)
+        });
         thread.prompt.push(self.chunk(input));
         (thread.human, thread.output) = (human, Tokens(self.random.u64(80..700)));
         self.calls.push(thread.clone());
@@ -65,7 +84,11 @@ impl Writer<'_> {
             for step in 0..self.random.u64(1..6) {
                 if step > 1 && self.random.u8(..10) == 0 {
                     // The opening is summarised, or the last tool result is cleared.
-                    let old = if self.random.bool() { 1 } else { main.prompt.len() - 2 };
+                    let old = if self.random.bool() {
+                        1
+                    } else {
+                        main.prompt.len() - 2
+                    };
                     main.prompt[old] = self.chunk(Tokens(20));
                 }
                 self.send(&mut main, step == 0);
@@ -91,7 +114,10 @@ impl Writer<'_> {
 }
 
 pub fn transcripts(random: &mut Rng, ttl: Ttl) -> String {
-    let mut writer = Writer { random, calls: Vec::new() };
+    let mut writer = Writer {
+        random,
+        calls: Vec::new(),
+    };
     for session in 0..DAYS * SESSIONS_A_DAY {
         let start = monday(session / SESSIONS_A_DAY * 86_400 + writer.random.u64(..5_400));
         writer.session(session, start);
@@ -112,9 +138,15 @@ pub fn transcripts(random: &mut Rng, ttl: Ttl) -> String {
 /// The message that sets a call off, and its reply.
 fn records(call: &Call, usage: serde_json::Value) -> String {
     let session = format!("demo-{:02}", call.session + 1);
-    let thread = call.subagent.map_or(session.clone(), |turn| format!("{session}-{turn}"));
+    let thread = call
+        .subagent
+        .map_or(session.clone(), |turn| format!("{session}-{turn}"));
     let uuid = |role: &str, number: u64| format!("{thread}.{role}{number}");
-    let content = if call.human { json!("synthetic") } else { json!([{"type": "tool_result"}]) };
+    let content = if call.human {
+        json!("synthetic")
+    } else {
+        json!([{"type": "tool_result"}])
+    };
     let input = json!({
         "type": "user",
         "uuid": uuid("u", call.number),

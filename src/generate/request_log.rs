@@ -42,13 +42,21 @@ impl Message {
     fn parts(&self) -> (&'static str, Value, Tokens) {
         match self {
             Message::Human(text) => ("user", json!({"type": "text", "text": text}), size(text)),
-            Message::Reply(text) => {
-                ("assistant", json!({"type": "text", "text": text}), size(text))
-            }
-            Message::Use(id) => ("assistant", json!({"type": "tool_use", "id": id}), Tokens(30)),
-            Message::Result(id, tokens) => {
-                ("user", json!({"type": "tool_result", "tool_use_id": id}), *tokens)
-            }
+            Message::Reply(text) => (
+                "assistant",
+                json!({"type": "text", "text": text}),
+                size(text),
+            ),
+            Message::Use(id) => (
+                "assistant",
+                json!({"type": "tool_use", "id": id}),
+                Tokens(30),
+            ),
+            Message::Result(id, tokens) => (
+                "user",
+                json!({"type": "tool_result", "tool_use_id": id}),
+                *tokens,
+            ),
         }
     }
 }
@@ -58,7 +66,11 @@ pub fn size(text: &str) -> Tokens {
 }
 
 fn chunk(text: &str, tokens: Tokens) -> Chunk {
-    Chunk { id: xxh3_64(text.as_bytes()), tokens, marker: None }
+    Chunk {
+        id: xxh3_64(text.as_bytes()),
+        tokens,
+        marker: None,
+    }
 }
 
 pub fn write(mut calls: Vec<Call>, name: &str, ttl: Ttl) -> String {

@@ -11,21 +11,40 @@ pub(super) fn build(trace: &mut Trace, hashed: &[(usize, Shares)], rules: &[Rule
     // A partial last block is left out unless another prompt repeats it. The next turn gives that
     // block another id, and would never reach a marker placed after it.
     let mut lengths = vec![Tokens::ZERO; trace.len()];
-    for &(index, Shares { with, tokens, known, .. }) in hashed {
+    for &(
+        index,
+        Shares {
+            with,
+            tokens,
+            known,
+            ..
+        },
+    ) in hashed
+    {
         lengths[index] = lengths[index].max(known);
         for holder in with.into_iter().chain([index]) {
             lengths[holder] = lengths[holder].max(tokens).min(trace.requests[holder].size);
         }
     }
     let places = |index: usize, shares: Shares| {
-        [shares.system.min(shares.known), shares.known, lengths[index]]
+        [
+            shares.system.min(shares.known),
+            shares.known,
+            lengths[index],
+        ]
     };
     let mut builder = ChainBuilder::with_capacity(hashed.len());
     let mut branch_of = vec![None; trace.len()];
     for &(index, shares) in hashed {
-        let with = shares.with.and_then(|with| Some((branch_of[with]?, lengths[with])));
+        let with = shares
+            .with
+            .and_then(|with| Some((branch_of[with]?, lengths[with])));
         let shared = with.map_or(Tokens::ZERO, |(_, length)| shares.tokens.min(length));
-        let input = if trace.requests[index].turn { Kind::Human } else { Kind::ToolResult };
+        let input = if trace.requests[index].turn {
+            Kind::Human
+        } else {
+            Kind::ToolResult
+        };
         let new = shared.min(lengths[index])..lengths[index];
         let answered = shares.with.filter(|&with| shared == lengths[with]);
         let output = |with: usize| trace.requests[with].billed.unwrap_or_default().output;
@@ -38,15 +57,26 @@ pub(super) fn build(trace: &mut Trace, hashed: &[(usize, Shares)], rules: &[Rule
     }
     builder.build(&mut trace.chains);
     for (branch, &(index, shares)) in hashed.iter().enumerate() {
-        let at = |offset| Prefix { head: Node::ROOT, history: builder.node(branch, offset) };
+        let at = |offset| Prefix {
+            head: Node::ROOT,
+            history: builder.node(branch, offset),
+        };
         let request = &mut trace.requests[index];
         let is_marked = rules[request.route].needs_markers();
-        let offsets =
-            places(index, shares).into_iter().filter(|offset| is_marked && !offset.is_zero());
-        let mut placed: Vec<_> =
-            offsets.map(|offset| Marker { at: at(offset), ttl: Ttl::Short }).collect();
+        let offsets = places(index, shares)
+            .into_iter()
+            .filter(|offset| is_marked && !offset.is_zero());
+        let mut placed: Vec<_> = offsets
+            .map(|offset| Marker {
+                at: at(offset),
+                ttl: Ttl::Short,
+            })
+            .collect();
         placed.dedup();
         request.prompt = at(lengths[index]);
-        request.markers = Markers { placed, implicit: Some(Ttl::Short) };
+        request.markers = Markers {
+            placed,
+            implicit: Some(Ttl::Short),
+        };
     }
 }

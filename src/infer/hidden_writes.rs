@@ -14,20 +14,31 @@ const ROUNDING_USD: f64 = 1e-6;
 const SAME_LOGGER: Duration = Duration::from_mins(60);
 
 pub(super) fn recover(logs: &mut [Log], catalog: &Catalog) {
-    let has_signs =
-        |log: &&mut Log| log.records.iter().any(|record| record.hidden_writes.is_some());
-    logs.par_iter_mut().filter(has_signs).for_each(|log| recover_in(log, catalog));
+    let has_signs = |log: &&mut Log| {
+        log.records
+            .iter()
+            .any(|record| record.hidden_writes.is_some())
+    };
+    logs.par_iter_mut()
+        .filter(has_signs)
+        .for_each(|log| recover_in(log, catalog));
 }
 
 fn recover_in(log: &mut Log, catalog: &Catalog) {
     let mut prices = HashMap::default();
     let proofs = log.records.iter().filter(|record| {
-        matches!(record.hidden_writes.as_deref(), Some(HiddenWrites::BesidePrompt))
+        matches!(
+            record.hidden_writes.as_deref(),
+            Some(HiddenWrites::BesidePrompt)
+        )
     });
-    let beside_until: Option<Time> =
-        proofs.map(|record| record.time.unwrap_or_default() + SAME_LOGGER).max();
+    let beside_until: Option<Time> = proofs
+        .map(|record| record.time.unwrap_or_default() + SAME_LOGGER)
+        .max();
     for record in &mut log.records {
-        let (Some(sign), Some(bill)) = (&record.hidden_writes, &mut record.bill) else { continue };
+        let (Some(sign), Some(bill)) = (&record.hidden_writes, &mut record.bill) else {
+            continue;
+        };
         match **sign {
             HiddenWrites::MaybeBesidePrompt
                 if beside_until.is_some() && record.time <= beside_until =>
@@ -62,8 +73,16 @@ fn with_writes(usage: Usage, cache_cost: Money, rates: &Rates) -> Option<Usage> 
         (surcharge <= at_most + rounding).then_some(written)
     };
     if let Some(write_short) = written_at(rates.write_short) {
-        return Some(Usage { uncached: usage.uncached - write_short, write_short, ..usage });
+        return Some(Usage {
+            uncached: usage.uncached - write_short,
+            write_short,
+            ..usage
+        });
     }
     let write_long = written_at(rates.write_long)?;
-    Some(Usage { uncached: usage.uncached - write_long, write_long, ..usage })
+    Some(Usage {
+        uncached: usage.uncached - write_long,
+        write_long,
+        ..usage
+    })
 }

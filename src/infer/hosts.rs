@@ -25,7 +25,9 @@ pub(super) fn route(record: &Record, catalog: &Catalog) -> Route {
     let logged = record.provider.as_deref();
     let is_exported = |name: &&str| record.provider_is_exact && catalog.provider(name).is_ok();
     // A cloud's own id for a model, such as Bedrock's, names the host as a URL does.
-    let mut addresses = [record.url.as_deref(), Some(&*record.model)].into_iter().flatten();
+    let mut addresses = [record.url.as_deref(), Some(&*record.model)]
+        .into_iter()
+        .flatten();
     let provider = catalog
         .host
         .as_deref()
@@ -34,7 +36,10 @@ pub(super) fn route(record: &Record, catalog: &Catalog) -> Route {
         .or_else(|| addresses.find_map(|address| catalog.provider_at(address)))
         .or_else(|| is_self_hosted(record.url.as_deref()?, &record.model).then_some(SELF_HOSTED))
         .or_else(|| catalog.maker_of(&model));
-    Route { provider: provider.unwrap_or_default().into(), model: model.into() }
+    Route {
+        provider: provider.unwrap_or_default().into(),
+        model: model.into(),
+    }
 }
 
 /// Gives each route without a provider the cache that fits its traffic: one with markers if any
@@ -67,9 +72,15 @@ pub(super) fn choose_stand_ins(
             continue;
         }
         let (provider, evidence) = if uses_markers {
-            (STAND_IN_WITH_MARKERS, "its calls show markers or paid writes")
+            (
+                STAND_IN_WITH_MARKERS,
+                "its calls show markers or paid writes",
+            )
         } else {
-            (STAND_IN_AUTOMATIC, "its calls show no marker and no paid write")
+            (
+                STAND_IN_AUTOMATIC,
+                "its calls show no marker and no paid write",
+            )
         };
         route.provider = provider.into();
         let message = format!(

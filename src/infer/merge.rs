@@ -29,14 +29,20 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
     take_answering_models(&mut records, catalog);
     let ((original, possible_copies), routes) = rayon::join(
         || copies::originals(&records, &files),
-        || numbers(&records, |record| (&record.model, &record.provider, &record.url)),
+        || {
+            numbers(&records, |record| {
+                (&record.model, &record.provider, &record.url)
+            })
+        },
     );
     copies::absorb(&mut records, &original);
     let threads = numbers(&records, |record| &record.thread);
     let parents = parents(&records, &original, &threads);
     order_times(&mut records, &parents);
 
-    let order: Vec<usize> = by_start(&records).filter(|&index| original[index] == index).collect();
+    let order: Vec<usize> = by_start(&records)
+        .filter(|&index| original[index] == index)
+        .collect();
     let mut position = vec![0; records.len()];
     for (&index, place) in order.iter().zip(0..) {
         position[index] = place;
@@ -61,7 +67,10 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
             )
         });
         let mut prompt = std::mem::replace(&mut record.prompt, Prompt::Unlogged);
-        if let Prompt::Shares(Shares { with: Some(with), .. }) = &mut prompt {
+        if let Prompt::Shares(Shares {
+            with: Some(with), ..
+        }) = &mut prompt
+        {
             *with = position[original[*with]] as usize;
         }
         if !matches!(prompt, Prompt::Unlogged) {
@@ -69,15 +78,19 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
         }
         stated.extend(record.stated_usd.map(|usd| (place as usize, usd)));
         let mut request = request(record, thread, route);
-        request.parent =
-            parents[index].map(|parent| position[parent]).filter(|&at| at < place).map(RequestId);
+        request.parent = parents[index]
+            .map(|parent| position[parent])
+            .filter(|&at| at < place)
+            .map(RequestId);
         request.tariff = request.tariff | named;
         request.tariff.regional |= record.regional;
         trace.requests.push(request);
     }
     trace.routes = plain_routes.into_values();
     trace.warnings.extend(possible_copies);
-    trace.warnings.extend(stated_cost::compare(&trace, &stated, catalog));
+    trace
+        .warnings
+        .extend(stated_cost::compare(&trace, &stated, catalog));
     rayon::spawn(|| drop(logs));
     (trace, prompts)
 }
@@ -87,11 +100,15 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
 fn take_answering_models(records: &mut [&mut Record], catalog: &Catalog) {
     let (prices, mut known) = (&catalog.prices, HashMap::default());
     for record in records {
-        let Some(answered) = record.answered.take() else { continue };
-        let is_other = known.entry((record.model.clone(), answered.clone())).or_insert_with(|| {
-            let model = prices.resolve(&answered);
-            prices.get(&model).is_some() && model != prices.resolve(&record.model)
-        });
+        let Some(answered) = record.answered.take() else {
+            continue;
+        };
+        let is_other = known
+            .entry((record.model.clone(), answered.clone()))
+            .or_insert_with(|| {
+                let model = prices.resolve(&answered);
+                prices.get(&model).is_some() && model != prices.resolve(&record.model)
+            });
         if *is_other {
             record.model = answered;
         }
@@ -104,7 +121,10 @@ fn odd_dates(logs: &[Log]) -> Option<Warning> {
         [1_577_836_800, 4_102_444_800].map(|s: i64| Time::from_unix_millis(s * 1_000));
     let mut odd = logs.iter().flat_map(|log| {
         let is_odd = move |record: &&Record| record.time.is_some_and(|at| at < from || at >= until);
-        log.records.iter().filter(is_odd).map(|record| (&log.path, record.line))
+        log.records
+            .iter()
+            .filter(is_odd)
+            .map(|record| (&log.path, record.line))
     });
     let (path, line) = odd.next()?;
     let calls = plural(odd.count() + 1, "call");
@@ -126,12 +146,15 @@ fn numbers<'a, K: Copy + Eq + Hash>(
             && a.provider == b.provider
             && a.url == b.url
     });
-    runs.flat_map(|run| std::iter::repeat_n(numbering.of(key(run[0])), run.len())).collect()
+    runs.flat_map(|run| std::iter::repeat_n(numbering.of(key(run[0])), run.len()))
+        .collect()
 }
 
 /// Records of one instant keep the order of their log.
 fn by_start(records: &[&mut Record]) -> impl Iterator<Item = usize> + use<> {
-    let starts = records.iter().map(|record| record.start.unwrap_or_default());
+    let starts = records
+        .iter()
+        .map(|record| record.start.unwrap_or_default());
     let mut order: Vec<(Time, u32)> = starts.zip(0..).collect();
     order.par_sort();
     order.into_iter().map(|(_, index)| index as usize)
@@ -142,9 +165,14 @@ fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut 
     let mut records = Vec::with_capacity(logs.iter().map(|log| log.records.len()).sum());
     let (mut untimed, mut clock) = (0, Time::default());
     for log in logs {
-        let (offset, file) =
-            (records.len(), log.path.rsplit(['/', '\\']).next().unwrap_or_default());
-        let mut latest = log.records.iter().find_map(|record| record.start.or(record.time));
+        let (offset, file) = (
+            records.len(),
+            log.path.rsplit(['/', '\\']).next().unwrap_or_default(),
+        );
+        let mut latest = log
+            .records
+            .iter()
+            .find_map(|record| record.start.or(record.time));
         for record in &mut log.records {
             record.start = record.start.or(record.time);
             if record.start.is_none() {
@@ -158,7 +186,10 @@ fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut 
             if let Parent::Index(index) = &mut record.parent {
                 *index += offset;
             }
-            if let Prompt::Shares(Shares { with: Some(index), .. }) = &mut record.prompt {
+            if let Prompt::Shares(Shares {
+                with: Some(index), ..
+            }) = &mut record.prompt
+            {
                 *index += offset;
             }
             if record.id.is_none() {
@@ -195,16 +226,22 @@ fn parents(records: &[&mut Record], original: &[usize], threads: &[u32]) -> Vec<
     for index in by_start(records) {
         previous[index] = latest[threads[index] as usize].replace(index);
     }
-    let parents = records.iter().zip(previous).zip(original).map(|((record, previous), &own)| {
-        let parent = match (&record.parent, &record.prompt) {
-            (Parent::Index(parent), _) => Some(*parent),
-            (Parent::Id(id), _) => by_id[&**id],
-            // Messages show better than order does which request a body continues.
-            (Parent::None, _) | (Parent::Previous, Prompt::Body(_)) => None,
-            (Parent::Previous, _) => previous,
-        };
-        parent.map(|parent| original[parent]).filter(|&parent| parent != own)
-    });
+    let parents = records
+        .iter()
+        .zip(previous)
+        .zip(original)
+        .map(|((record, previous), &own)| {
+            let parent = match (&record.parent, &record.prompt) {
+                (Parent::Index(parent), _) => Some(*parent),
+                (Parent::Id(id), _) => by_id[&**id],
+                // Messages show better than order does which request a body continues.
+                (Parent::None, _) | (Parent::Previous, Prompt::Body(_)) => None,
+                (Parent::Previous, _) => previous,
+            };
+            parent
+                .map(|parent| original[parent])
+                .filter(|&parent| parent != own)
+        });
     parents.collect()
 }
 
@@ -232,10 +269,18 @@ fn order_times(records: &mut [&mut Record], parents: &[Option<usize>]) {
 
 fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
     let start = record.start.unwrap_or_default();
-    let first_token = record.first_token.unwrap_or(start + USUAL_LATENCY).max(start);
+    let first_token = record
+        .first_token
+        .unwrap_or(start + USUAL_LATENCY)
+        .max(start);
     let bill = record.bill.clone();
     let billed = bill.as_ref().map(|bill| bill.usage);
-    let Bill { usage, cache_counts, extra_usage, tariff } = bill.unwrap_or_default();
+    let Bill {
+        usage,
+        cache_counts,
+        extra_usage,
+        tariff,
+    } = bill.unwrap_or_default();
     Request {
         id: record.id.take().unwrap_or_default(),
         no_id: record.identity != Identity::Logged,
@@ -248,7 +293,10 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
         end: record.end.unwrap_or(first_token).max(first_token),
         billed_at: record.time,
         renewed: record.renewed.filter(|&renewed| renewed <= start),
-        size: extra_usage.as_deref().map_or(usage, |&extra_usage| usage - extra_usage).prompt(),
+        size: extra_usage
+            .as_deref()
+            .map_or(usage, |&extra_usage| usage - extra_usage)
+            .prompt(),
         billed,
         cache_counts,
         extra_usage,

@@ -43,8 +43,11 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     if !context.bills_only {
         trace.warnings.extend(unlisted);
     }
-    let rules: Vec<Rules> =
-        trace.routes.iter().map(|route| context.catalog.rules_of(route)).collect();
+    let rules: Vec<Rules> = trace
+        .routes
+        .iter()
+        .map(|route| context.catalog.rules_of(route))
+        .collect();
 
     let (mut bodies, mut hashed, mut stored) = (Vec::new(), Vec::new(), Vec::new());
     for (index, prompt) in prompts {
@@ -62,7 +65,13 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
         set_times(&mut trace);
     }
     warn_of_missing_dollars(&mut trace, &unlogged, context.catalog);
-    Ok((trace, bodies.into_iter().map(|(index, _)| RequestId::new(index)).collect()))
+    Ok((
+        trace,
+        bodies
+            .into_iter()
+            .map(|(index, _)| RequestId::new(index))
+            .collect(),
+    ))
 }
 
 /// Sets each request's gap, and ends each reply of a transcript before the request that holds it.
@@ -91,7 +100,10 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     let why = "a sum of many calls shows no prompts or gaps";
     let message = if bills_only {
         format!("{rows}: each counts as one request, priced without any long-context surcharge")
-    } else if logs.iter().any(|log| log.records.len() > log.aggregated_rows) {
+    } else if logs
+        .iter()
+        .any(|log| log.records.len() > log.aggregated_rows)
+    {
         format!("the simulation skipped {rows}, since {why}; their bills are added unchanged")
     } else {
         return Err(Error::Invalid(format!(
@@ -104,20 +116,35 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
 
 fn warn_of_missing_dollars(trace: &mut Trace, unlogged: &UnloggedCalls, catalog: &Catalog) {
     let mut missing: Vec<String> = unlogged.kinds().collect();
-    let unbilled = trace.requests.iter().filter(|request| request.billed.is_none()).count();
+    let unbilled = trace
+        .requests
+        .iter()
+        .filter(|request| request.billed.is_none())
+        .count();
     if unbilled > 0 {
         missing.push(plural(unbilled, "logged request"));
     }
     if !missing.is_empty() {
         let calls = missing.join(", ");
         let message = format!("the billed total is a lower bound: there is no usage for {calls}");
-        trace.warnings.push(Warning::new(WarningKind::LowerBound, message));
+        trace
+            .warnings
+            .push(Warning::new(WarningKind::LowerBound, message));
     }
     let mut counts = std::collections::BTreeMap::new();
-    let priced: Vec<bool> =
-        trace.routes.iter().map(|route| catalog.prices.get(&route.model).is_some()).collect();
-    for request in trace.requests.iter().filter(|request| !priced[request.route]) {
-        *counts.entry(trace.route(request).model.clone()).or_insert(0) += 1;
+    let priced: Vec<bool> = trace
+        .routes
+        .iter()
+        .map(|route| catalog.prices.get(&route.model).is_some())
+        .collect();
+    for request in trace
+        .requests
+        .iter()
+        .filter(|request| !priced[request.route])
+    {
+        *counts
+            .entry(trace.route(request).model.clone())
+            .or_insert(0) += 1;
     }
     trace.warnings.extend(counts.into_iter().map(|(model, count)| {
         let requests = plural(count, "request");

@@ -28,18 +28,25 @@ pub(super) fn compare(
     stated: &[(usize, Money)],
     catalog: &Catalog,
 ) -> Option<Warning> {
-    let prices: Vec<_> =
-        trace.routes.iter().map(|route| catalog.prices.get(&route.model)).collect();
+    let prices: Vec<_> = trace
+        .routes
+        .iter()
+        .map(|route| catalog.prices.get(&route.model))
+        .collect();
     let mut by_route = vec![Costs::default(); trace.routes.len()];
     // Clients write a cost of zero under a subscription, or where they know no price.
     for &(index, usd) in stated.iter().filter(|&&(_, usd)| usd > Money::ZERO) {
         let request = &trace.requests[index];
         let route = request.route.index();
-        let Some((model, usage)) = prices[route].zip(request.billed) else { continue };
+        let Some((model, usage)) = prices[route].zip(request.billed) else {
+            continue;
+        };
         let costs = &mut by_route[route];
         costs.calls += 1;
         costs.stated += usd;
-        costs.ours += model.rates(request.billed_at, request.size, request.tariff).cost(&usage);
+        costs.ours += model
+            .rates(request.billed_at, request.size, request.tariff)
+            .cost(&usage);
     }
 
     // Gaps are summed by model, so that one priced too high cannot hide one priced too low.
@@ -50,7 +57,11 @@ pub(super) fn compare(
     }
     let ours: Money = by_route.iter().map(|costs| costs.ours).sum();
     let calls = plural(by_route.iter().map(|costs| costs.calls).sum(), "call");
-    let (widest, _) = trace.routes.iter().zip(&by_route).max_by_key(|(_, costs)| costs.gap())?;
+    let (widest, _) = trace
+        .routes
+        .iter()
+        .zip(&by_route)
+        .max_by_key(|(_, costs)| costs.gap())?;
     let message = format!(
         "the logs state a cost of {stated} for {calls}, where the prices used here give {ours}. \
          The widest gap is on {}; if you pay other prices, set them with --prices",

@@ -23,21 +23,30 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
     for (_, stored) in &prompts {
         importer.import(&stored.blocks, trace);
     }
-    let Trace { chains, requests, .. } = trace;
+    let Trace {
+        chains, requests, ..
+    } = trace;
     for (index, stored) in &prompts {
         let (nodes, prompt) = (&importer.files[&stored.blocks.as_ptr()], &stored.prompt);
         let at = |[head, history]: Place| Prefix {
             head: nodes[head as usize],
             history: nodes[history as usize],
         };
-        let markers = prompt.markers.iter().map(|&(place, ttl)| Marker::new(at(place), ttl));
-        let mut placed: Vec<Marker> =
-            markers.filter(|marker| chains.contains(at(prompt.end), marker.at)).collect();
+        let markers = prompt
+            .markers
+            .iter()
+            .map(|&(place, ttl)| Marker::new(at(place), ttl));
+        let mut placed: Vec<Marker> = markers
+            .filter(|marker| chains.contains(at(prompt.end), marker.at))
+            .collect();
         placed.sort_by_key(|marker| chains.order(marker.at));
         let request = &mut requests[*index];
         request.prompt = at(prompt.end);
         request.size = Tokens(prompt.tokens.into());
-        request.markers = Markers { placed, implicit: prompt.implicit };
+        request.markers = Markers {
+            placed,
+            implicit: prompt.implicit,
+        };
         request.explicit_cache = prompt.explicit_cache.is_some();
         request.is_chat = prompt.chat;
         request.head_with_instructions = prompt.head_with_instructions.map(|n| nodes[n as usize]);
@@ -46,7 +55,12 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
 
 impl Importer {
     fn import(&mut self, file: &[stored::Block], trace: &mut Trace) {
-        let Trace { chains, layers, calibration, .. } = trace;
+        let Trace {
+            chains,
+            layers,
+            calibration,
+            ..
+        } = trace;
         self.files.entry(file.as_ptr()).or_insert_with(|| {
             let mut nodes = vec![Node::ROOT];
             for stored in file {
@@ -54,7 +68,10 @@ impl Importer {
                 let new = || chains.add_block(block(stored, layers));
                 let id = *self.blocks.entry(key).or_insert_with(new);
                 if let Some(tokens) = stored.blind_tokens {
-                    calibration.blind_sizes.entry(id).or_insert(Tokens(tokens.into()));
+                    calibration
+                        .blind_sizes
+                        .entry(id)
+                        .or_insert(Tokens(tokens.into()));
                 }
                 nodes.push(chains.push(nodes[stored.after as usize], id));
             }
@@ -75,7 +92,10 @@ fn block(stored: &stored::Block, layers: &mut Layers) -> Block {
         opens: stored.opens,
         carry: stored.carry,
         tokens: Tokens(stored.tokens.into()),
-        layer: stored.layer.as_ref().map(|(name, changes)| layers.id(name, *changes)),
+        layer: stored
+            .layer
+            .as_ref()
+            .map(|(name, changes)| layers.id(name, *changes)),
         content: stored.bytes.map(content).map(Arc::new),
     }
 }

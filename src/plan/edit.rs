@@ -16,15 +16,23 @@ pub enum Target {
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 /// The lists whose items may have markers. A tool's schema or input may use the same keys for
 /// something else, so nothing else is searched.
-const MARKED_LISTS: [&str; 6] =
-    ["tools", "functions", "system", "messages", "content", "tool_calls"];
+const MARKED_LISTS: [&str; 6] = [
+    "tools",
+    "functions",
+    "system",
+    "messages",
+    "content",
+    "tool_calls",
+];
 
 pub fn is_marked(object: &Value) -> bool {
     MARKER_KEYS.iter().any(|key| object[key].is_object())
 }
 
 pub fn remove_markers(value: &mut Value) {
-    let Some(object) = value.as_object_mut() else { return };
+    let Some(object) = value.as_object_mut() else {
+        return;
+    };
     object.retain(|key, _| !MARKER_KEYS.contains(&key.as_str()));
     for key in MARKED_LISTS {
         let items = object.get_mut(key).and_then(Value::as_array_mut);
@@ -36,8 +44,12 @@ pub fn remove_markers(value: &mut Value) {
 /// prompt of two parts is joined only if `was_cut_after` holds for the first.
 pub fn undo_plan(body: &mut Value, was_cut_after: impl Fn(&str) -> bool) {
     let rejoin = |content: &mut Value, role: &Value| {
-        let Some(parts) = content.as_array() else { return };
-        let Some(texts) = parts.iter().map(plain_text).collect::<Option<Vec<_>>>() else { return };
+        let Some(parts) = content.as_array() else {
+            return;
+        };
+        let Some(texts) = parts.iter().map(plain_text).collect::<Option<Vec<_>>>() else {
+            return;
+        };
         let was_one_text = match (role.as_str(), &texts[..]) {
             (_, [_]) => true,
             (Some("system" | "developer"), [first, _]) => was_cut_after(first),
@@ -65,13 +77,19 @@ fn plain_text(part: &Value) -> Option<&str> {
     let is_plain = part.as_object()?.iter().all(|(key, value)| {
         key == "text" || (key == "type" && value == "text") || MARKER_KEYS.contains(&key.as_str())
     });
-    if is_plain { part["text"].as_str() } else { None }
+    if is_plain {
+        part["text"].as_str()
+    } else {
+        None
+    }
 }
 
 /// Of two markers in one text, the later must be added first.
 pub fn add_marker(body: &mut Value, target: &Target, spelling: Spelling, ttl: Ttl, rules: &Rules) {
     let (Target::Object(pointer) | Target::Text { pointer, .. }) = target;
-    let Some(mut holder) = body.pointer_mut(pointer) else { return };
+    let Some(mut holder) = body.pointer_mut(pointer) else {
+        return;
+    };
     if let Target::Text { end, .. } = *target {
         if holder.is_string() {
             *holder = json!([{"type": "text", "text": holder}]);

@@ -30,7 +30,10 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     pub fn plan(&self, mut body: Value) -> Result<Value, String> {
         let has_role = |message: &Value| message["role"].is_string();
-        if !body["messages"].as_array().is_some_and(|messages| messages.iter().all(has_role)) {
+        if !body["messages"]
+            .as_array()
+            .is_some_and(|messages| messages.iter().all(has_role))
+        {
             return Err("expected a request body whose `messages` each have a `role`".to_owned());
         }
         let is_chat = is_chat(&body);
@@ -43,7 +46,13 @@ impl Planner<'_> {
         edit::remove_markers(&mut body);
         // Marking a text cuts it into parts, so the last marker goes in first.
         for Marker { at, ttl } in markers.into_iter().rev() {
-            edit::add_marker(&mut body, &prompt.targets[&at], self.spelling, ttl, self.rules);
+            edit::add_marker(
+                &mut body,
+                &prompt.targets[&at],
+                self.spelling,
+                ttl,
+                self.rules,
+            );
         }
         Ok(body)
     }
@@ -63,9 +72,19 @@ impl Planner<'_> {
             rules: self.rules,
         };
         let mut recorded = prompt.recorded.clone();
-        recorded.extend(unmarked.end().zip(prompt.top_marker).map(|(at, ttl)| Marker { at, ttl }));
-        let mut wanted = self.strategy.mark(&Outline { recorded: &recorded, ..unmarked });
-        wanted.iter_mut().for_each(|marker| marker.ttl = self.ttl.unwrap_or(marker.ttl));
+        recorded.extend(
+            unmarked
+                .end()
+                .zip(prompt.top_marker)
+                .map(|(at, ttl)| Marker { at, ttl }),
+        );
+        let mut wanted = self.strategy.mark(&Outline {
+            recorded: &recorded,
+            ..unmarked
+        });
+        wanted
+            .iter_mut()
+            .for_each(|marker| marker.ttl = self.ttl.unwrap_or(marker.ttl));
         unmarked.fit_to_rules(wanted)
     }
 
@@ -81,7 +100,9 @@ impl Planner<'_> {
 /// `max_tokens`, which Anthropic requires.
 fn is_chat(body: &Value) -> bool {
     let each = |key: &str| body[key].as_array().into_iter().flatten();
-    let mut parts = each("messages").filter_map(|message| message["content"].as_array()).flatten();
+    let mut parts = each("messages")
+        .filter_map(|message| message["content"].as_array())
+        .flatten();
     let anthropic_types = ["tool_use", "tool_result", "thinking", "redacted_thinking"];
     let is_anthropic = !body["system"].is_null()
         || parts.any(|part| anthropic_types.iter().any(|name| part["type"] == *name))

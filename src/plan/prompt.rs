@@ -34,17 +34,29 @@ impl Prompt {
         let tools = head.partition_point(|placed| placed.block.kind == Kind::Tool);
         head[..tools].sort_by_key(|placed| placed.block.place);
 
-        let mut builder = Builder { body, is_chat, planner, prompt: Prompt::default() };
+        let mut builder = Builder {
+            body,
+            is_chat,
+            planner,
+            prompt: Prompt::default(),
+        };
         for (index, placed) in head.iter().enumerate() {
             let is_first_text = index == tools;
-            let opening = if is_first_text { builder.stable_bytes(&head[tools..]) } else { None };
+            let opening = if is_first_text {
+                builder.stable_bytes(&head[tools..])
+            } else {
+                None
+            };
             builder.add(placed, true, opening.map(|bytes| (bytes, "identity")));
         }
         for placed in &history {
             let opening = builder.scaffold_bytes(placed);
             builder.add(placed, false, opening.map(|bytes| (bytes, Layer::SCAFFOLD)));
         }
-        Ok(Prompt { top_marker: raw.top_marker()?, ..builder.prompt })
+        Ok(Prompt {
+            top_marker: raw.top_marker()?,
+            ..builder.prompt
+        })
     }
 }
 
@@ -81,7 +93,14 @@ impl Builder<'_> {
         let block = |text: &str, opens: Boundary, layer: Option<LayerId>| {
             let fragment = parsed.fragment(text, opens, false);
             let content = Some(fragment.content);
-            Block { kind: parsed.kind, opens, carry, tokens: fragment.estimate, layer, content }
+            Block {
+                kind: parsed.kind,
+                opens,
+                carry,
+                tokens: fragment.estimate,
+                layer,
+                content,
+            }
         };
         let layers = &mut self.prompt.layers;
         let is_system_prompt = in_head && parsed.kind == Kind::System;
@@ -89,7 +108,10 @@ impl Builder<'_> {
         let last = match opening.map(|(bytes, name)| (bytes, layers.id(name, Changes::Never))) {
             Some((bytes, stable)) if bytes < parsed.text.len() => {
                 let (opening, rest) = parsed.text.split_at(bytes);
-                let cut = Target::Text { pointer: placed.pointer.clone(), end: bytes };
+                let cut = Target::Text {
+                    pointer: placed.pointer.clone(),
+                    end: bytes,
+                };
                 self.push(block(opening, parsed.opens, Some(stable)), in_head, cut);
                 block(rest, Boundary::Cut, volatile)
             }
@@ -97,18 +119,36 @@ impl Builder<'_> {
             None => block(&parsed.text, parsed.opens, volatile),
         };
         self.push(last, in_head, target);
-        self.prompt.recorded.extend(parsed.marker.map(|ttl| Marker::new(self.prompt.end, ttl)));
+        self.prompt
+            .recorded
+            .extend(parsed.marker.map(|ttl| Marker::new(self.prompt.end, ttl)));
     }
 
     fn push(&mut self, block: Block, in_head: bool, target: Target) {
-        let Prompt { chains, end, targets, .. } = &mut self.prompt;
-        let span = if in_head { &mut end.head } else { &mut end.history };
+        let Prompt {
+            chains,
+            end,
+            targets,
+            ..
+        } = &mut self.prompt;
+        let span = if in_head {
+            &mut end.head
+        } else {
+            &mut end.history
+        };
         *span = chains.push_new(*span, block);
         targets.insert(*end, target);
     }
 
     /// Whether a block can carry a marker in this body's shape and spelling, and where it would go.
-    fn target(&self, PlacedBlock { block, message, pointer }: &PlacedBlock) -> (Markable, Target) {
+    fn target(
+        &self,
+        PlacedBlock {
+            block,
+            message,
+            pointer,
+        }: &PlacedBlock,
+    ) -> (Markable, Target) {
         let at = |pointer: &str| self.body.pointer(pointer).unwrap_or(&Value::Null);
         let is_cache_control = self.planner.spelling == Spelling::CacheControl;
         let carry_if = |condition: bool, carry| if condition { carry } else { Markable::No };
@@ -118,8 +158,10 @@ impl Builder<'_> {
             (Place::Message, _) => {
                 let content = &at(pointer)["content"];
                 let is_free = content.is_null() || content == "" || block.marker.is_some();
-                let carry =
-                    carry_if(self.is_chat && is_cache_control && is_free, Markable::Envelope);
+                let carry = carry_if(
+                    self.is_chat && is_cache_control && is_free,
+                    Markable::Envelope,
+                );
                 (carry, Target::Object(pointer.clone()))
             }
             // A chat's tool result is marked as a whole, unless its marker is on a part already.
@@ -135,13 +177,19 @@ impl Builder<'_> {
                 let end = text.map_or(0, str::len);
                 (
                     carry_if(text.is_some(), block.carry),
-                    Target::Text { pointer: pointer.clone(), end },
+                    Target::Text {
+                        pointer: pointer.clone(),
+                        end,
+                    },
                 )
             }
             (Place::Part(_), _) => {
                 let takes_it =
                     at(pointer).is_object() && (block.kind != Kind::Tool || is_cache_control);
-                (carry_if(takes_it, block.carry), Target::Object(pointer.clone()))
+                (
+                    carry_if(takes_it, block.carry),
+                    Target::Object(pointer.clone()),
+                )
             }
         }
     }

@@ -14,8 +14,11 @@ impl Scaffolds {
         }
         self.0.retain(|known| *known != scaffold);
         self.0.push(scaffold);
-        let chars =
-            |all: &[String]| all.iter().map(|scaffold| scaffold.chars().count()).sum::<usize>();
+        let chars = |all: &[String]| {
+            all.iter()
+                .map(|scaffold| scaffold.chars().count())
+                .sum::<usize>()
+        };
         while self.0.len() > MAX_ENTRIES || (self.0.len() > 1 && chars(&self.0) > MAX_CHARS) {
             self.0.remove(0);
         }
@@ -38,7 +41,9 @@ mod tests {
     #[test]
     fn the_oldest_go_first_and_registering_again_makes_one_new() {
         let mut scaffolds = Scaffolds::default();
-        (0..32).chain([0, 32]).for_each(|number| scaffolds.register(format!("job {number}:")));
+        (0..32)
+            .chain([0, 32])
+            .for_each(|number| scaffolds.register(format!("job {number}:")));
         assert_eq!(scaffolds.opening("job 0: go"), Some(6));
         assert_eq!(scaffolds.opening("job 1: go"), None);
     }

@@ -17,7 +17,10 @@ struct Listed {
 
 static INDEX: LazyLock<Vec<Listed>> = LazyLock::new(|| {
     let name = |line: &'static str| Some(line.strip_prefix(ENTRY)?.split_once('"')?.0);
-    let entries: Vec<_> = TABLE.lines().filter_map(|line| Some((name(line)?, line))).collect();
+    let entries: Vec<_> = TABLE
+        .lines()
+        .filter_map(|line| Some((name(line)?, line)))
+        .collect();
     let by_model = entries.chunk_by(|a, b| a.0 == b.0);
     by_model
         .map(|entries| Listed {
@@ -33,12 +36,20 @@ pub(super) fn names<'a>() -> impl Iterator<Item = &'a str> {
 }
 
 pub(super) fn get(name: &str) -> Option<&'static Model> {
-    let listed = &INDEX[INDEX.binary_search_by_key(&name, |listed| listed.name).ok()?];
+    let listed = &INDEX[INDEX
+        .binary_search_by_key(&name, |listed| listed.name)
+        .ok()?];
     Some(listed.model.get_or_init(|| {
         let header = TABLE.split(ENTRY).next().unwrap_or_default();
         let text = format!("{header}{}]", listed.lines.concat());
-        let models = file::parse(Document { origin: "built-in prices", text: &text });
-        models.expect("the built-in prices are valid").remove(name).expect("its own lines name it")
+        let models = file::parse(Document {
+            origin: "built-in prices",
+            text: &text,
+        });
+        models
+            .expect("the built-in prices are valid")
+            .remove(name)
+            .expect("its own lines name it")
     }))
 }
 
@@ -49,13 +60,26 @@ mod tests {
 
     #[test]
     fn each_model_is_found_as_the_whole_file_has_it_and_is_never_free() {
-        let whole = file::parse(Document { origin: "table", text: TABLE }).unwrap();
+        let whole = file::parse(Document {
+            origin: "table",
+            text: TABLE,
+        })
+        .unwrap();
         assert!(names().eq(whole.keys()));
         for (name, model) in &whole {
             assert_eq!(format!("{:?}", get(name).unwrap()), format!("{model:?}"));
             for usd in model.periods.iter().map(|period| period.usd) {
-                let rates = [usd.input, usd.output, usd.read, usd.write_short, usd.write_long];
-                assert!(!rates.contains(&Rate::ZERO) && usd.read <= usd.input, "{name}");
+                let rates = [
+                    usd.input,
+                    usd.output,
+                    usd.read,
+                    usd.write_short,
+                    usd.write_long,
+                ];
+                assert!(
+                    !rates.contains(&Rate::ZERO) && usd.read <= usd.input,
+                    "{name}"
+                );
             }
         }
     }

@@ -19,15 +19,25 @@ impl Prices {
     /// A warning for the prices in a trace that may not be what was paid, and one for those that
     /// come from a file which the command line does not name.
     pub fn caveats(&self, trace: &Trace) -> Vec<Warning> {
-        let models: Vec<_> = trace.routes.iter().map(|route| self.get(&route.model)).collect();
+        let models: Vec<_> = trace
+            .routes
+            .iter()
+            .map(|route| self.get(&route.model))
+            .collect();
         let mut notes = BTreeSet::new();
         let mut tiers = BTreeSet::new();
         for request in &trace.requests {
-            let Some(model) = models[request.route.index()] else { continue };
+            let Some(model) = models[request.route.index()] else {
+                continue;
+            };
             let name = &*trace.route(request).model;
             let period = model.period(request.billed_at);
             notes.extend(period.note.as_deref().map(|note| (name, note)));
-            tiers.extend(period.unpriced_tier(request.tariff).map(|tier| (name, tier)));
+            tiers.extend(
+                period
+                    .unpriced_tier(request.tariff)
+                    .map(|tier| (name, tier)),
+            );
         }
         let notes = notes.iter().map(|(name, note)| format!("{name} ({note})"));
         let tiers = tiers.iter().map(|(name, tier)| {
@@ -54,7 +64,10 @@ impl Prices {
         }
         let warning = |(file, models): (&str, BTreeSet<&str>)| {
             let models = Vec::from_iter(models).join(", ");
-            Warning::new(WarningKind::OwnPrices, format!("your file {file} prices {models}"))
+            Warning::new(
+                WarningKind::OwnPrices,
+                format!("your file {file} prices {models}"),
+            )
         };
         by_file.into_iter().map(warning).collect()
     }

@@ -105,7 +105,14 @@ impl TryFrom<Datetime> for Day {
 
 impl Price {
     fn period(&self) -> Period {
-        let PerMillion { input, output, read, read_marked, write_short, write_long } = self.usd;
+        let PerMillion {
+            input,
+            output,
+            read,
+            read_marked,
+            write_short,
+            write_long,
+        } = self.usd;
         let usd = Rates {
             input: input.rate(),
             output: output.rate(),
@@ -121,11 +128,14 @@ impl Price {
             })
             .collect();
         long_context.sort_by_key(|tier| tier.over);
-        let off_peak = self.off_peak.as_ref().map(|Discount { factor, when }| OffPeak {
-            prompt: factor.0,
-            output: factor.0,
-            when: when.clone(),
-        });
+        let off_peak = self
+            .off_peak
+            .as_ref()
+            .map(|Discount { factor, when }| OffPeak {
+                prompt: factor.0,
+                output: factor.0,
+                when: when.clone(),
+            });
         let marked_read = read_marked
             .map(|marked| marked.0 / read.unwrap_or(input).0)
             .filter(|factor| factor.is_finite());
@@ -156,7 +166,10 @@ pub(super) fn parse(document: Document<'_>) -> Result<BTreeMap<String, Model>> {
             let model = models.entry(name.to_lowercase()).or_insert_with(|| Model {
                 periods: Vec::new(),
                 window: price.window,
-                tokenizer: price.tokenizer.map(|factor| factor.0).filter(|&factor| factor > 0.0),
+                tokenizer: price
+                    .tokenizer
+                    .map(|factor| factor.0)
+                    .filter(|&factor| factor > 0.0),
                 source: price.source.as_ref().unwrap_or(&source).clone(),
                 checked: price.checked.or(file.checked).map(|day| day.0),
             });

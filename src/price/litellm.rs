@@ -52,7 +52,9 @@ fn off_peak(entry: &Value) -> serde_json::Result<Option<OffPeak>> {
     let discount = &entry["off_peak_pricing"];
     let ratio =
         |key: &str| Some(discount[key].as_f64()? / entry[key].as_f64().filter(|&usd| usd > 0.0)?);
-    let Some(prompt) = ratio(INPUT) else { return Ok(None) };
+    let Some(prompt) = ratio(INPUT) else {
+        return Ok(None);
+    };
     let list = |value: &Value| match value {
         Value::Null => Vec::new(),
         Value::Array(many) => many.clone(),
@@ -63,16 +65,25 @@ fn off_peak(entry: &Value) -> serde_json::Result<Option<OffPeak>> {
         |window| json!({"days": list(&window["weekdays"]), "hours": list(&window["hours_utc"])}),
     );
     let when = serde_json::from_value(when.collect())?;
-    Ok(Some(OffPeak { prompt, output: ratio("output_cost_per_token").unwrap_or(1.0), when }))
+    Ok(Some(OffPeak {
+        prompt,
+        output: ratio("output_cost_per_token").unwrap_or(1.0),
+        when,
+    }))
 }
 
 fn period(entry: &Value, off_peak: Option<OffPeak>) -> Option<Period> {
-    let ranges = entry["tiered_pricing"].as_array().map_or(&[][..], Vec::as_slice);
+    let ranges = entry["tiered_pricing"]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
     let usd = rates(entry, "", None).or_else(|| rates(ranges.first()?, "", None))?;
     let by_suffix = entry.as_object()?.keys().filter_map(|key| {
         let suffix = key.strip_prefix(INPUT)?;
-        let thousands: u32 =
-            suffix.strip_prefix("_above_")?.strip_suffix("k_tokens")?.parse().ok()?;
+        let thousands: u32 = suffix
+            .strip_prefix("_above_")?
+            .strip_suffix("k_tokens")?
+            .parse()
+            .ok()?;
         Some(Tier {
             over: Tokens(u64::from(thousands) * 1_000),
             usd: rates(entry, suffix, Some(usd))?,
@@ -111,22 +122,35 @@ fn period(entry: &Value, off_peak: Option<OffPeak>) -> Option<Period> {
 /// The rates under the keys that end in `suffix`. Those left out follow `base`, or the input rate.
 fn rates(entry: &Value, suffix: &str, base: Option<Rates>) -> Option<Rates> {
     let rate = |key: &str| {
-        Some(Rate::from_usd_per_million(entry[format!("{key}{suffix}")].as_f64()? * 1e6))
+        Some(Rate::from_usd_per_million(
+            entry[format!("{key}{suffix}")].as_f64()? * 1e6,
+        ))
     };
     // A write cost of 0 means no surcharge, not free tokens.
     let write = |ttl: &str| rate(&format!("{WRITE}{ttl}")).filter(|&rate| rate > Rate::ZERO);
-    let (input, output) =
-        (rate(INPUT)?, rate("output_cost_per_token").or(base.map(|base| base.output))?);
+    let (input, output) = (
+        rate(INPUT)?,
+        rate("output_cost_per_token").or(base.map(|base| base.output))?,
+    );
     let scaled = base.map(|base| base.tier(input, output));
-    let write_short = write("").or(scaled.map(|rates| rates.write_short)).unwrap_or(input);
-    let write_long =
-        write("_above_1hr").or(write("_above_12hr")).or(scaled.map(|rates| rates.write_long));
+    let write_short = write("")
+        .or(scaled.map(|rates| rates.write_short))
+        .unwrap_or(input);
+    let write_long = write("_above_1hr")
+        .or(write("_above_12hr"))
+        .or(scaled.map(|rates| rates.write_long));
     // Where the 1h rate is missing, a 1.25x short write is Anthropic's, whose long write is 2x.
-    let usual_long = if write_short > input { input.times(2.0) } else { input };
+    let usual_long = if write_short > input {
+        input.times(2.0)
+    } else {
+        input
+    };
     Some(Rates {
         input,
         output,
-        read: rate(READ).or(scaled.map(|rates| rates.read)).unwrap_or(input),
+        read: rate(READ)
+            .or(scaled.map(|rates| rates.read))
+            .unwrap_or(input),
         write_short,
         write_long: write_long.unwrap_or(usual_long),
     })

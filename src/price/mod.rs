@@ -32,13 +32,17 @@ pub(crate) struct Prices {
 
 impl Prices {
     pub fn builtin() -> Prices {
-        Prices { added: BTreeMap::new(), from_user_folder: BTreeMap::new() }
+        Prices {
+            added: BTreeMap::new(),
+            from_user_folder: BTreeMap::new(),
+        }
     }
 
     /// Puts the models of a price file in place of those with the same names.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let models = self.read(path)?;
-        self.from_user_folder.retain(|name, _| !models.contains_key(name));
+        self.from_user_folder
+            .retain(|name, _| !models.contains_key(name));
         self.added.extend(models);
         Ok(())
     }
@@ -59,7 +63,10 @@ impl Prices {
 
     fn read(&self, path: &Path) -> Result<BTreeMap<String, Model>> {
         let origin = path.display().to_string();
-        let document = Document { origin: &origin, text: &config::read_text(path)? };
+        let document = Document {
+            origin: &origin,
+            text: &config::read_text(path)?,
+        };
         let mut models = if is_json(document.text) {
             offers::parse(document, self)?
         } else {
@@ -84,8 +91,14 @@ impl Prices {
 
     /// The tier and region that a spelling names, as `:batch` and `us.openai.` do.
     pub fn tariff(&self, spelling: &str) -> Tariff {
-        let tier = self.split_tier(spelling).map(|(_, tier)| tier).unwrap_or_default();
-        Tariff { regional: model_name::is_regional(spelling), ..tier }
+        let tier = self
+            .split_tier(spelling)
+            .map(|(_, tier)| tier)
+            .unwrap_or_default();
+        Tariff {
+            regional: model_name::is_regional(spelling),
+            ..tier
+        }
     }
 
     /// The fullest form of a spelling that has a price, or else its plain form.
@@ -134,7 +147,10 @@ impl Prices {
 /// genai-prices' JSON is a list of objects, while TOML can begin with a `[[table]]`.
 fn is_json(text: &str) -> bool {
     let text = text.trim_start();
-    text.strip_prefix('[').unwrap_or(text).trim_start().starts_with('{')
+    text.strip_prefix('[')
+        .unwrap_or(text)
+        .trim_start()
+        .starts_with('{')
 }
 
 /// Lets `models` be found under their plain names too, each taken from its shortest spelling.
@@ -145,9 +161,13 @@ fn with_plain_names(mut models: BTreeMap<String, Model>) -> BTreeMap<String, Mod
         let model = models[&spelling].clone();
         // `mistral-large-latest` has moved on from the model that is called `mistral-large`.
         if spelling.ends_with("-latest") {
-            models.entry(model_name::without_path(&spelling)).or_insert(model.clone());
+            models
+                .entry(model_name::without_path(&spelling))
+                .or_insert(model.clone());
         }
-        models.entry(model_name::normalize(&spelling)).or_insert(model);
+        models
+            .entry(model_name::normalize(&spelling))
+            .or_insert(model);
     }
     models
 }

@@ -38,10 +38,20 @@ impl Rates {
     /// The rates of a tier whose cache prices keep their proportion to its input price.
     pub(super) fn tier(self, input: Rate, output: Rate) -> Rates {
         if self.input == Rate::ZERO {
-            return Rates { input, output, read: input, write_short: input, write_long: input };
+            return Rates {
+                input,
+                output,
+                read: input,
+                write_short: input,
+                write_long: input,
+            };
         }
         let factor = input.usd_per_million() / self.input.usd_per_million();
-        Rates { input, output, ..self.times(factor, 1.0) }
+        Rates {
+            input,
+            output,
+            ..self.times(factor, 1.0)
+        }
     }
 }
 
@@ -76,13 +86,21 @@ impl Period {
     /// The tier of a tariff that has no price here, and so is priced as standard.
     pub(super) fn unpriced_tier(&self, tariff: Tariff) -> Option<&'static str> {
         if tariff.fast && self.speed_factor(tariff).is_none() {
-            return Some(if tariff.ultrafast { "ultrafast" } else { "fast" });
+            return Some(if tariff.ultrafast {
+                "ultrafast"
+            } else {
+                "fast"
+            });
         }
         (tariff.batch && self.batch.is_none()).then_some("batch")
     }
 
     fn speed_factor(&self, tariff: Tariff) -> Option<f64> {
-        if tariff.ultrafast { self.ultrafast } else { self.fast }
+        if tariff.ultrafast {
+            self.ultrafast
+        } else {
+            self.fast
+        }
     }
 
     /// What multiplies a rate under a tariff, where a batch multiplies that rate by `batch`.
@@ -115,7 +133,10 @@ pub(crate) struct Model {
 impl Model {
     pub fn period(&self, at: Option<Time>) -> &Period {
         let at = at.or(self.checked);
-        let begun = self.periods.iter().rfind(|period| at.is_none() || period.from <= at);
+        let begun = self
+            .periods
+            .iter()
+            .rfind(|period| at.is_none() || period.from <= at);
         begun.unwrap_or(&self.periods[0])
     }
 
@@ -123,15 +144,22 @@ impl Model {
         let period = self.period(at);
         let tier = period.long_context.iter().rfind(|tier| prompt > tier.over);
         let rates = tier.map_or(period.usd, |tier| tier.usd);
-        let off_peak =
-            period.off_peak.as_ref().filter(|hours| at.is_some_and(|at| hours.covers(at)));
+        let off_peak = period
+            .off_peak
+            .as_ref()
+            .filter(|hours| at.is_some_and(|at| hours.covers(at)));
         let rates = off_peak.map_or(rates, |factor| rates.times(factor.prompt, factor.output));
         if tariff == Tariff::default() {
             return rates;
         }
         let factor = period.factor(tariff, period.batch);
-        let read = rates.read.times(period.factor(tariff, period.batch_read.or(period.batch)));
-        Rates { read, ..rates.times(factor, factor) }
+        let read = rates
+            .read
+            .times(period.factor(tariff, period.batch_read.or(period.batch)));
+        Rates {
+            read,
+            ..rates.times(factor, factor)
+        }
     }
 }
 
@@ -142,19 +170,32 @@ mod tests {
 
     fn usd(model: &str, date: &str, usage: Usage, tariff: Tariff) -> f64 {
         let prices = Prices::builtin();
-        let rates = prices.get(model).unwrap().rates(date.parse().ok(), usage.prompt(), tariff);
+        let rates = prices
+            .get(model)
+            .unwrap()
+            .rates(date.parse().ok(), usage.prompt(), tariff);
         rates.cost(&usage).usd()
     }
 
     fn input(tokens: u64) -> Usage {
-        Usage { uncached: Tokens(tokens), ..Usage::default() }
+        Usage {
+            uncached: Tokens(tokens),
+            ..Usage::default()
+        }
     }
 
     #[test]
     fn anthropics_worked_example_for_opus_5() {
         // $0.05 of input, $0.02 of reads and $0.375 of output.
-        let usage = Usage { read: Tokens(40_000), output: Tokens(15_000), ..input(10_000) };
-        assert_eq!(usd("claude-opus-5", "2026-12-01", usage, Tariff::default()), 0.445);
+        let usage = Usage {
+            read: Tokens(40_000),
+            output: Tokens(15_000),
+            ..input(10_000)
+        };
+        assert_eq!(
+            usd("claude-opus-5", "2026-12-01", usage, Tariff::default()),
+            0.445
+        );
     }
 
     #[test]
@@ -182,15 +223,38 @@ mod tests {
 
     #[test]
     fn an_announced_price_waits_for_its_date() {
-        let flash = |date| usd("gemini-3.8-flash", date, input(1_000_000), Tariff::default());
-        assert_eq!([flash("2026-12-31"), flash("2027-01-01"), flash("no date")], [0.75, 1.5, 0.75]);
+        let flash = |date| {
+            usd(
+                "gemini-3.8-flash",
+                date,
+                input(1_000_000),
+                Tariff::default(),
+            )
+        };
+        assert_eq!(
+            [flash("2026-12-31"), flash("2027-01-01"), flash("no date")],
+            [0.75, 1.5, 0.75]
+        );
     }
 
     #[test]
     fn multipliers_multiply() {
-        let tariff = Tariff { fast: true, regional: true, ..Tariff::default() };
-        assert_eq!(usd("claude-opus-5", "2026-12-01", input(100_000), tariff), 1.1); // $0.50 x 2 x 1.1
-        let batch = Tariff { batch: true, ..Tariff::default() };
-        assert_eq!(usd("claude-opus-5", "2026-12-01", input(100_000), batch), 0.25);
+        let tariff = Tariff {
+            fast: true,
+            regional: true,
+            ..Tariff::default()
+        };
+        assert_eq!(
+            usd("claude-opus-5", "2026-12-01", input(100_000), tariff),
+            1.1
+        ); // $0.50 x 2 x 1.1
+        let batch = Tariff {
+            batch: true,
+            ..Tariff::default()
+        };
+        assert_eq!(
+            usd("claude-opus-5", "2026-12-01", input(100_000), batch),
+            0.25
+        );
     }
 }

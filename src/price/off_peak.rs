@@ -26,7 +26,10 @@ pub(crate) struct Window {
 
 impl Window {
     pub(super) fn daily(hours: Hours) -> Window {
-        Window { days: Vec::new(), hours: vec![hours] }
+        Window {
+            days: Vec::new(),
+            hours: vec![hours],
+        }
     }
 }
 
@@ -38,7 +41,10 @@ struct Weekday(i8);
 impl TryFrom<i8> for Weekday {
     type Error = &'static str;
     fn try_from(day: i8) -> Result<Weekday, Self::Error> {
-        (1..=7).contains(&day).then_some(Weekday(day)).ok_or("a day is 1 (Monday) to 7 (Sunday)")
+        (1..=7)
+            .contains(&day)
+            .then_some(Weekday(day))
+            .ok_or("a day is 1 (Monday) to 7 (Sunday)")
     }
 }
 
@@ -50,12 +56,19 @@ pub(super) struct Hours(pub civil::Time, pub civil::Time);
 impl Hours {
     fn holds(self, time: civil::Time) -> bool {
         let Hours(from, to) = self;
-        if from < to { from <= time && time < to } else { from <= time || time < to }
+        if from < to {
+            from <= time && time < to
+        } else {
+            from <= time || time < to
+        }
     }
 
     /// The hours of the day that none of `ranges` holds.
     pub fn outside(ranges: &[Hours]) -> Vec<Hours> {
-        let mut ends: Vec<_> = ranges.iter().flat_map(|&Hours(from, to)| [from, to]).collect();
+        let mut ends: Vec<_> = ranges
+            .iter()
+            .flat_map(|&Hours(from, to)| [from, to])
+            .collect();
         ends.sort();
         ends.dedup();
         let between = ends.iter().zip(ends.iter().cycle().skip(1));

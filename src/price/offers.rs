@@ -55,12 +55,20 @@ pub(super) fn parse(document: Document<'_>, known: &Prices) -> Result<BTreeMap<S
         Value::Object(entries) if !json["providers"].is_array() => {
             litellm::offers(entries, document.origin)?
         }
-        _ => genai_prices::offers(json.get("providers").unwrap_or(&json), document.origin, known)?,
+        _ => genai_prices::offers(
+            json.get("providers").unwrap_or(&json),
+            document.origin,
+            known,
+        )?,
     };
     let mut first_hand = BTreeMap::new();
     let mut resold = BTreeMap::new();
     for offer in offers {
-        let models = if offer.is_resold() { &mut resold } else { &mut first_hand };
+        let models = if offer.is_resold() {
+            &mut resold
+        } else {
+            &mut first_hand
+        };
         models.entry(offer.name).or_insert(Model {
             periods: offer.periods,
             window: offer.window,

@@ -23,7 +23,10 @@ pub(super) struct Automatic {
 
 impl Automatic {
     pub fn new(rules: Rules) -> Automatic {
-        Automatic { rules, prompts: BTreeMap::new() }
+        Automatic {
+            rules,
+            prompts: BTreeMap::new(),
+        }
     }
 
     /// The longest prefix of the call's prompt that is alive, and readable by the time `readable`.
@@ -35,9 +38,14 @@ impl Automatic {
             stored.readable <= readable && call.start <= stored.expires
         };
         let before = self.prompts.range(..=rank).rev().find(&mut usable);
-        let after = self.prompts.range((Bound::Excluded(rank), Bound::Unbounded)).find(&mut usable);
-        let shared =
-            before.into_iter().chain(after).map(|(_, stored)| call.shared_with(stored.prompt));
+        let after = self
+            .prompts
+            .range((Bound::Excluded(rank), Bound::Unbounded))
+            .find(&mut usable);
+        let shared = before
+            .into_iter()
+            .chain(after)
+            .map(|(_, stored)| call.shared_with(stored.prompt));
         let longest = shared.max_by_key(|&prefix| call.chains.order(prefix));
         for rank in expired {
             self.prompts.remove(&rank);
@@ -47,14 +55,24 @@ impl Automatic {
 
     fn store(&mut self, prompt: Prefix, readable: Time, call: &Call<'_>) {
         let expires = call.start + self.rules.lifetime(Ttl::Short);
-        let stored = self.prompts.entry(call.chains.rank(prompt)).or_insert(Stored {
+        let stored = self
+            .prompts
+            .entry(call.chains.rank(prompt))
+            .or_insert(Stored {
+                prompt,
+                readable,
+                expires,
+            });
+        let readable = if stored.expires < call.start {
+            readable
+        } else {
+            stored.readable.min(readable)
+        };
+        *stored = Stored {
             prompt,
             readable,
             expires,
-        });
-        let readable =
-            if stored.expires < call.start { readable } else { stored.readable.min(readable) };
-        *stored = Stored { prompt, readable, expires };
+        };
     }
 }
 
@@ -63,7 +81,10 @@ impl Cache for Automatic {
         let hit = self.longest_match(call, call.start);
         self.store(call.prompt, call.readable, call);
         let shared = hit.map_or(Tokens::ZERO, |prefix| call.tokens(prefix));
-        Outcome { read: self.rules.read_of(shared, call.tokens(call.prompt)), ..Outcome::default() }
+        Outcome {
+            read: self.rules.read_of(shared, call.tokens(call.prompt)),
+            ..Outcome::default()
+        }
     }
 
     fn renew(&mut self, call: &Call<'_>) {
@@ -73,11 +94,18 @@ impl Cache for Automatic {
     }
 
     fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
-        let call = &Call { prompt: entry, ..*call };
+        let call = &Call {
+            prompt: entry,
+            ..*call
+        };
         if self.longest_match(call, call.start) == Some(entry) {
             return None;
         }
         let is_alive = self.longest_match(call, call.start + Duration::FOREVER) == Some(entry);
-        Some(if is_alive { Miss::NotReadableYet } else { Miss::Expired })
+        Some(if is_alive {
+            Miss::NotReadableYet
+        } else {
+            Miss::Expired
+        })
     }
 }

@@ -74,8 +74,12 @@ impl Breakpoints {
 
     /// Forgets what no hit can bring back, so that the tables stay in the processor's cache.
     fn sweep(&mut self, call: &Call<'_>) {
-        let longest = self.rules.lifetime(Ttl::Long).max(self.rules.lifetime(Ttl::Short));
-        self.hits.retain(|_, log| log.last().is_some_and(|hit| hit.at + longest >= call.start));
+        let longest = self
+            .rules
+            .lifetime(Ttl::Long)
+            .max(self.rules.lifetime(Ttl::Short));
+        self.hits
+            .retain(|_, log| log.last().is_some_and(|hit| hit.at + longest >= call.start));
         self.entries.retain(|&prefix, entry| {
             entry.expires >= call.start
                 || self.hits.contains_key(&conversation(prefix, call.chains))
@@ -86,16 +90,20 @@ impl Breakpoints {
     fn gather_points(&mut self, call: &Call<'_>) {
         self.points.clear();
         let is_cached = |point: &Breakpoint| self.rules.caches(call.tokens(point.marker.at));
-        self.points.extend(self.rules.breakpoints(call).filter(is_cached));
-        self.points.sort_by_key(|point| call.chains.order(point.marker.at));
+        self.points
+            .extend(self.rules.breakpoints(call).filter(is_cached));
+        self.points
+            .sort_by_key(|point| call.chains.order(point.marker.at));
     }
 
     /// The entry at `prefix`, if it is alive once the hits on longer prefixes have renewed it.
     fn live(&mut self, prefix: Prefix, call: &Call<'_>) -> Option<&mut Entry> {
         let entry = self.entries.get_mut(&prefix)?;
         if entry.expires < call.start && !prefix.is_in_head() {
-            let hits =
-                self.hits.get(&conversation(prefix, call.chains)).map_or(&[][..], Vec::as_slice);
+            let hits = self
+                .hits
+                .get(&conversation(prefix, call.chains))
+                .map_or(&[][..], Vec::as_slice);
             for hit in &hits[hits.partition_point(|hit| hit.at < entry.used)..] {
                 if hit.at > entry.expires {
                     break;
@@ -117,12 +125,17 @@ impl Breakpoints {
             for prefix in window.seen_from(self.points[index], call.chains) {
                 let longest = found.longest.map(|(prefix, _)| prefix);
                 if order(Some(prefix))
-                    <= order(if wants_long { found.longest_long } else { longest })
+                    <= order(if wants_long {
+                        found.longest_long
+                    } else {
+                        longest
+                    })
                 {
                     break;
                 }
-                let Some(entry) =
-                    self.live(prefix, call).filter(|entry| entry.readable <= call.start)
+                let Some(entry) = self
+                    .live(prefix, call)
+                    .filter(|entry| entry.readable <= call.start)
                 else {
                     continue;
                 };
@@ -139,22 +152,38 @@ impl Breakpoints {
 
     fn read(&mut self, hit: Prefix, asked: Ttl, call: &Call<'_>) {
         let in_history = (!hit.is_in_head()).then_some(hit);
-        for prefix in call.chains.ancestors(hit.head).map(Prefix::in_head).chain(in_history) {
-            if let Some(entry) =
-                self.entries.get_mut(&prefix).filter(|entry| entry.expires >= call.start)
+        for prefix in call
+            .chains
+            .ancestors(hit.head)
+            .map(Prefix::in_head)
+            .chain(in_history)
+        {
+            if let Some(entry) = self
+                .entries
+                .get_mut(&prefix)
+                .filter(|entry| entry.expires >= call.start)
             {
                 entry.renew(call.start, asked, &self.rules);
             }
         }
         if let Some(hit) = in_history {
             let log = self.hits.entry(conversation(hit, call.chains)).or_default();
-            log.push(Hit { at: call.start, history: hit.history, asked });
+            log.push(Hit {
+                at: call.start,
+                history: hit.history,
+                asked,
+            });
         }
     }
 
     fn write(&mut self, marker: Marker, call: &Call<'_>) {
         let expires = call.start + self.rules.lifetime(marker.ttl);
-        let new = Entry { ttl: marker.ttl, readable: call.readable, used: call.start, expires };
+        let new = Entry {
+            ttl: marker.ttl,
+            readable: call.readable,
+            used: call.start,
+            expires,
+        };
         match self.live(marker.at, call) {
             Some(old) => {
                 old.ttl = old.ttl.max(new.ttl);
@@ -168,7 +197,10 @@ impl Breakpoints {
 
 /// A key that all prefixes of one conversation share: its head and its first message block.
 fn conversation(prefix: Prefix, chains: &Chains) -> Prefix {
-    Prefix { history: chains.first(prefix.history), ..prefix }
+    Prefix {
+        history: chains.first(prefix.history),
+        ..prefix
+    }
 }
 
 impl Cache for Breakpoints {
@@ -178,8 +210,12 @@ impl Cache for Breakpoints {
         }
         self.gather_points(call);
         let mut markers = self.points.iter().map(|point| point.marker);
-        let Some(last) = markers.clone().next_back() else { return Outcome::default() };
-        let last_long = markers.rfind(|marker| marker.ttl == Ttl::Long).map(|marker| marker.at);
+        let Some(last) = markers.clone().next_back() else {
+            return Outcome::default();
+        };
+        let last_long = markers
+            .rfind(|marker| marker.ttl == Ttl::Long)
+            .map(|marker| marker.at);
         let order = |prefix: Option<Prefix>| prefix.map_or(0, |prefix| call.chains.order(prefix));
 
         let found = self.search(call, last_long.is_some());
@@ -191,7 +227,15 @@ impl Cache for Breakpoints {
         };
         let read = hit.map(|(prefix, _)| prefix);
         if let Some(prefix) = read {
-            self.read(prefix, if last_long.is_some() { Ttl::Long } else { Ttl::Short }, call);
+            self.read(
+                prefix,
+                if last_long.is_some() {
+                    Ttl::Long
+                } else {
+                    Ttl::Short
+                },
+                call,
+            );
         }
         for index in 0..self.points.len() {
             let marker = self.points[index].marker;
@@ -199,7 +243,13 @@ impl Cache for Breakpoints {
             let limit = hit
                 .filter(|_| order(Some(marker.at)) <= order(read))
                 .map_or(Ttl::Long, |(_, ttl)| ttl);
-            self.write(Marker { ttl: marker.ttl.min(limit), ..marker }, call);
+            self.write(
+                Marker {
+                    ttl: marker.ttl.min(limit),
+                    ..marker
+                },
+                call,
+            );
         }
         let tokens =
             |prefix: Option<Prefix>| prefix.map_or(Tokens::ZERO, |prefix| call.tokens(prefix));
@@ -220,14 +270,19 @@ impl Cache for Breakpoints {
     }
 
     fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
-        let Some(&mut found) = self.live(entry, call) else { return Some(Miss::Expired) };
+        let Some(&mut found) = self.live(entry, call) else {
+            return Some(Miss::Expired);
+        };
         if found.readable > call.start {
             return Some(Miss::NotReadableYet);
         }
         self.gather_points(call);
         let chains = call.chains;
-        let covering =
-            || self.points.iter().filter(|it| chains.tokens(it.marker.at) >= chains.tokens(entry));
+        let covering = || {
+            self.points
+                .iter()
+                .filter(|it| chains.tokens(it.marker.at) >= chains.tokens(entry))
+        };
         let is_rewritten = self.rules.upgrade == Upgrade::Rewrite && found.ttl == Ttl::Short;
         if is_rewritten && covering().any(|point| point.marker.ttl == Ttl::Long) {
             return Some(Miss::ShortTtl);
@@ -248,17 +303,25 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub const EVERY_BLOCK: Window =
-        Window { len: usize::MAX, tool_runs: false, messages_only: false };
+    pub const EVERY_BLOCK: Window = Window {
+        len: usize::MAX,
+        tool_runs: false,
+        messages_only: false,
+    };
 
     fn of(rules: &Rules) -> Window {
         // OpenAI counts the earlier message ends only; Anthropic counts the marker's own block too.
         let len = rules.lookback.saturating_add(usize::from(rules.implicit));
-        Window { len, tool_runs: rules.tool_runs || rules.implicit, messages_only: rules.implicit }
+        Window {
+            len,
+            tool_runs: rules.tool_runs || rules.implicit,
+            messages_only: rules.implicit,
+        }
     }
 
     fn seen_from(self, point: Breakpoint, chains: &Chains) -> impl Iterator<Item = Prefix> {
-        self.from(point.marker.at, chains).take(if point.looks_back { self.len } else { 1 })
+        self.from(point.marker.at, chains)
+            .take(if point.looks_back { self.len } else { 1 })
     }
 
     /// Every position from a marker's own back to the start of the prompt.

@@ -6,13 +6,20 @@ use crate::units::Tokens;
 pub fn parse_capacity(text: &str) -> Result<Tokens, String> {
     let lower = text.trim().to_lowercase();
     let units = [('k', 1e3), ('m', 1e6), ('b', 1e9)];
-    let scaled = units.iter().find_map(|&(unit, size)| Some((lower.strip_suffix(unit)?, size)));
+    let scaled = units
+        .iter()
+        .find_map(|&(unit, size)| Some((lower.strip_suffix(unit)?, size)));
     let (number, unit) = scaled.unwrap_or((&lower, 1.0));
-    let count = number.parse::<f64>().ok().map(|number| (number * unit).round());
+    let count = number
+        .parse::<f64>()
+        .ok()
+        .map(|number| (number * unit).round());
     count
         .filter(|count| (1.0..1e18).contains(count))
         .map(|count| Tokens(count as u64))
-        .ok_or(format!("`{text}` is not a capacity in tokens, such as 64000, 500k or 1.5M"))
+        .ok_or(format!(
+            "`{text}` is not a capacity in tokens, such as 64000, 500k or 1.5M"
+        ))
 }
 
 /// `self-hosted:2M` is the provider `self-hosted` with the capacity `2M`.

@@ -86,29 +86,49 @@ impl ProviderFile {
             return Err(document.error(line_of("name", 0, document), message));
         }
         for name in &file.like {
-            let base = known.iter().find(|base| base.name == *name.get_ref()).ok_or_else(|| {
-                let message =
-                    format!("unknown provider `{name}`; `cachereplay providers` lists them");
-                document.error(name.span(), &message)
-            })?;
+            let base = known
+                .iter()
+                .find(|base| base.name == *name.get_ref())
+                .ok_or_else(|| {
+                    let message =
+                        format!("unknown provider `{name}`; `cachereplay providers` lists them");
+                    document.error(name.span(), &message)
+                })?;
             file.bases.push(base.clone());
         }
         if file.bases.is_empty() && file.cache.is_none() {
             return Err(document.error(0..0, "a provider needs a [cache] table, or `like`"));
         }
-        let own = file.cache.iter().map(|cache| (cache.span(), cache.get_ref()));
-        let exceptions = file.exceptions.iter().map(|one| (one.span(), &one.get_ref().changes));
+        let own = file
+            .cache
+            .iter()
+            .map(|cache| (cache.span(), cache.get_ref()));
+        let exceptions = file
+            .exceptions
+            .iter()
+            .map(|one| (one.span(), &one.get_ref().changes));
         for (span, changes) in own.chain(exceptions) {
             // A key at a time, so that an error can name its line.
             for (key, value) in changes {
-                changed(&Rules::default(), &Table::from_iter([(key.clone(), value.clone())]))
-                    .map_err(|error| document.error(line_of(key, span.start, document), &error))?;
+                changed(
+                    &Rules::default(),
+                    &Table::from_iter([(key.clone(), value.clone())]),
+                )
+                .map_err(|error| document.error(line_of(key, span.start, document), &error))?;
             }
         }
         let named = file.exceptions.iter().flat_map(|one| {
-            one.get_ref().names.iter().map(|name| (one.span(), name.trim_end_matches('*')))
+            one.get_ref()
+                .names
+                .iter()
+                .map(|name| (one.span(), name.trim_end_matches('*')))
         });
-        for (span, model) in file.cache.iter().map(|cache| (cache.span(), "")).chain(named) {
+        for (span, model) in file
+            .cache
+            .iter()
+            .map(|cache| (cache.span(), ""))
+            .chain(named)
+        {
             if let Some(flaw) = file.rules(model).flaw() {
                 return Err(document.error(span, flaw));
             }
@@ -120,9 +140,15 @@ impl ProviderFile {
     pub fn inherit_names(&mut self, replaced: &ProviderFile) {
         self.hosts.extend_from_slice(&replaced.hosts);
         self.aliases.extend_from_slice(&replaced.aliases);
-        let spelling = replaced.cache.as_ref().and_then(|cache| cache.get_ref().get("spelling"));
+        let spelling = replaced
+            .cache
+            .as_ref()
+            .and_then(|cache| cache.get_ref().get("spelling"));
         if let Some((cache, spelling)) = self.cache.as_mut().zip(spelling) {
-            cache.get_mut().entry("spelling").or_insert(spelling.clone());
+            cache
+                .get_mut()
+                .entry("spelling")
+                .or_insert(spelling.clone());
         }
     }
 
@@ -135,7 +161,11 @@ impl ProviderFile {
 fn line_of(key: &str, from: usize, document: Document<'_>) -> std::ops::Range<usize> {
     let mut at = from;
     for line in document.text[from..].split_inclusive('\n') {
-        if line.split('=').next().is_some_and(|name| name.trim() == key) {
+        if line
+            .split('=')
+            .next()
+            .is_some_and(|name| name.trim() == key)
+        {
             return at..at;
         }
         at += line.len();
@@ -145,10 +175,12 @@ fn line_of(key: &str, from: usize, document: Document<'_>) -> std::ops::Range<us
 
 /// A pattern is a name, or the beginning of one followed by `*`.
 fn matches(patterns: &[String], model: &str) -> bool {
-    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
-        Some(start) => model.starts_with(&start.to_lowercase()),
-        None => pattern == model || model_name::normalize(pattern) == model,
-    })
+    patterns
+        .iter()
+        .any(|pattern| match pattern.strip_suffix('*') {
+            Some(start) => model.starts_with(&start.to_lowercase()),
+            None => pattern == model || model_name::normalize(pattern) == model,
+        })
 }
 
 fn changed(rules: &Rules, changes: &Table) -> Result<Rules, String> {
@@ -166,23 +198,32 @@ impl Provider for ProviderFile {
     }
 
     fn rules(&self, model: &str) -> Rules {
-        let base = self.bases.iter().find(|base| base.lists(model)).or(self.bases.last());
+        let base = self
+            .bases
+            .iter()
+            .find(|base| base.lists(model))
+            .or(self.bases.last());
         let inherited = base.map(|base| base.rules(model)).unwrap_or_default();
         let model = model_name::normalize(model);
         let exceptions = self.exceptions.iter().map(Spanned::get_ref);
         let exceptions = exceptions.filter(|exception| matches(&exception.names, &model));
         let own = self.cache.iter().map(Spanned::get_ref);
         own.chain(exceptions.map(|exception| &exception.changes))
-            .fold(inherited, |rules, changes| changed(&rules, changes).unwrap_or(rules))
+            .fold(inherited, |rules, changes| {
+                changed(&rules, changes).unwrap_or(rules)
+            })
     }
 
     fn open(&self, rules: &Rules) -> Box<dyn Cache> {
-        let (marked, automatic) =
-            (|| Breakpoints::new(rules.clone()), || Automatic::new(rules.clone()));
+        let (marked, automatic) = (
+            || Breakpoints::new(rules.clone()),
+            || Automatic::new(rules.clone()),
+        );
         match rules.mechanism {
-            Mechanism::Breakpoints if rules.automatic_unmarked => {
-                Box::new(TwoModes { marked: marked(), unmarked: automatic() })
-            }
+            Mechanism::Breakpoints if rules.automatic_unmarked => Box::new(TwoModes {
+                marked: marked(),
+                unmarked: automatic(),
+            }),
             Mechanism::Breakpoints => Box::new(marked()),
             Mechanism::Automatic => Box::new(automatic()),
             Mechanism::Lru => Box::new(Lru::new(rules.clone())),
@@ -190,7 +231,10 @@ impl Provider for ProviderFile {
     }
 
     fn model_for<'a>(&'a self, model: &'a str) -> &'a str {
-        self.default_model.as_deref().filter(|_| !self.lists(model)).unwrap_or(model)
+        self.default_model
+            .as_deref()
+            .filter(|_| !self.lists(model))
+            .unwrap_or(model)
     }
 }
 
@@ -202,7 +246,11 @@ struct TwoModes {
 
 impl TwoModes {
     fn of(&mut self, call: &Call<'_>) -> &mut dyn Cache {
-        if call.markers.is_empty() { &mut self.unmarked } else { &mut self.marked }
+        if call.markers.is_empty() {
+            &mut self.unmarked
+        } else {
+            &mut self.marked
+        }
     }
 }
 

@@ -31,7 +31,13 @@ pub(super) struct Lru {
 impl Lru {
     pub fn new(rules: Rules) -> Lru {
         let (prompts, by_age) = Default::default();
-        Lru { rules, prompts, by_age, turns: 0, used: Tokens::ZERO }
+        Lru {
+            rules,
+            prompts,
+            by_age,
+            turns: 0,
+            used: Tokens::ZERO,
+        }
     }
 
     /// The full blocks of `prompt` that the stored prompts hold.
@@ -41,7 +47,8 @@ impl Lru {
         let before = self.prompts.range(..=rank).rev().take(2);
         let after = self.prompts.range((Excluded(rank), Unbounded)).take(2);
         let shared = before.chain(after).map(|(_, stored)| {
-            call.tokens(call.chains.common(prompt, stored.prompt)).min(stored.kept)
+            call.tokens(call.chains.common(prompt, stored.prompt))
+                .min(stored.kept)
         });
         self.rules.whole_steps(shared.max().unwrap_or_default())
     }
@@ -51,11 +58,19 @@ impl Lru {
             && let Some((turn, rank)) = self.by_age.pop_first()
             && let Some(oldest) = self.prompts.remove(&rank)
         {
-            let (own, excess) =
-                (oldest.kept - self.cached(oldest.prompt, call), self.used - capacity);
+            let (own, excess) = (
+                oldest.kept - self.cached(oldest.prompt, call),
+                self.used - capacity,
+            );
             self.used = self.used - own.min(excess);
             if own > excess {
-                self.prompts.insert(rank, Stored { kept: oldest.kept - excess, ..oldest });
+                self.prompts.insert(
+                    rank,
+                    Stored {
+                        kept: oldest.kept - excess,
+                        ..oldest
+                    },
+                );
                 self.by_age.insert(turn, rank);
             }
         }
@@ -76,7 +91,10 @@ impl Cache for Lru {
         if let Some(capacity) = self.rules.capacity {
             self.evict(self.rules.whole_steps(capacity), call);
         }
-        Outcome { read: self.rules.read_of(found, size), ..Outcome::default() }
+        Outcome {
+            read: self.rules.read_of(found, size),
+            ..Outcome::default()
+        }
     }
 
     fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {

@@ -89,7 +89,11 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// The same call, sent again at another time and answered at once.
     pub(crate) fn at(self, start: Time) -> Self {
-        Call { start, readable: start, ..self }
+        Call {
+            start,
+            readable: start,
+            ..self
+        }
     }
 
     /// The whole prompt.

@@ -139,23 +139,41 @@ impl Rules {
     /// The rules of a cache that needs no markers and bills no writes. [`Rules::default`] gives
     /// those of one that does.
     pub fn automatic() -> Rules {
-        Rules { mechanism: Mechanism::Automatic, ..Rules::default() }
+        Rules {
+            mechanism: Mechanism::Automatic,
+            ..Rules::default()
+        }
     }
 
     /// The markers that count: the latest, as many as there are slots beside an implicit breakpoint.
     pub(crate) fn honored<'m>(&self, markers: &'m [Marker], implicit: Option<Ttl>) -> &'m [Marker] {
-        let slots = self.slots.saturating_sub(usize::from(self.implicit && implicit.is_some()));
+        let slots = self
+            .slots
+            .saturating_sub(usize::from(self.implicit && implicit.is_some()));
         &markers[markers.len().saturating_sub(slots)..]
     }
 
     /// A call's markers that count, and the provider's own breakpoints.
     pub(crate) fn breakpoints(&self, call: &Call<'_>) -> impl Iterator<Item = Breakpoint> {
         let explicit = self.honored(call.markers, call.implicit).iter();
-        let explicit = explicit.map(|&marker| Breakpoint { marker, looks_back: !self.implicit });
-        let implicit = call.implicit.filter(|_| self.implicit).into_iter().flat_map(|ttl| {
-            [(Prefix::in_head(call.prompt.head), false), (call.prompt, true)]
-                .map(|(at, looks_back)| Breakpoint { marker: Marker { at, ttl }, looks_back })
+        let explicit = explicit.map(|&marker| Breakpoint {
+            marker,
+            looks_back: !self.implicit,
         });
+        let implicit = call
+            .implicit
+            .filter(|_| self.implicit)
+            .into_iter()
+            .flat_map(|ttl| {
+                [
+                    (Prefix::in_head(call.prompt.head), false),
+                    (call.prompt, true),
+                ]
+                .map(|(at, looks_back)| Breakpoint {
+                    marker: Marker { at, ttl },
+                    looks_back,
+                })
+            });
         explicit.chain(implicit)
     }
 
@@ -166,14 +184,21 @@ impl Rules {
 
     /// The key that sets a TTL in a request.
     pub(crate) fn ttl_key(&self) -> String {
-        let holder = if self.implicit { "prompt_cache_options" } else { self.spelling.key() };
+        let holder = if self.implicit {
+            "prompt_cache_options"
+        } else {
+            self.spelling.key()
+        };
         format!("{holder}.ttl")
     }
 
     /// The longest entry that a call asks for within a `prefix` of its prompt.
     pub(crate) fn entry_within(&self, prefix: Prefix, call: &Call<'_>) -> Option<Marker> {
         if self.keeps_every_prefix(call.markers) {
-            return Some(Marker { at: prefix, ttl: Ttl::Short });
+            return Some(Marker {
+                at: prefix,
+                ttl: Ttl::Short,
+            });
         }
         let markers = self.breakpoints(call).map(|point| point.marker);
         let within = markers.filter(|marker| call.chains.contains(prefix, marker.at));
@@ -187,7 +212,14 @@ impl Rules {
 
     /// Whether the two caches take markers alike and are equally sure to hit.
     pub(crate) fn works_like(&self, other: &Rules) -> bool {
-        let kind = |it: &Rules| (it.mechanism, it.implicit, it.automatic_unmarked, it.best_effort);
+        let kind = |it: &Rules| {
+            (
+                it.mechanism,
+                it.implicit,
+                it.automatic_unmarked,
+                it.best_effort,
+            )
+        };
         kind(self) == kind(other)
     }
     /// The TTL that a request for `ttl` gets.
@@ -196,14 +228,19 @@ impl Rules {
     }
 
     pub(crate) fn lifetime(&self, ttl: Ttl) -> Duration {
-        self.long.filter(|_| ttl == Ttl::Long).or(self.short).unwrap_or(Duration::FOREVER)
+        self.long
+            .filter(|_| ttl == Ttl::Long)
+            .or(self.short)
+            .unwrap_or(Duration::FOREVER)
     }
 
     /// Says which TTL is taken, where `provider` offers a choice without the length that was asked for.
     pub(crate) fn stand_in(&self, asked: AskedTtl, provider: &str) -> Option<String> {
         let (length, taken) = (asked.length?, self.lifetime(asked.ttl));
         let (short, long) = self.short.zip(self.long).filter(|_| length != taken)?;
-        Some(format!("{provider} offers {short} and {long}, so {taken} stands in for {length}"))
+        Some(format!(
+            "{provider} offers {short} and {long}, so {taken} stands in for {length}"
+        ))
     }
 
     pub(super) fn whole_steps(&self, tokens: Tokens) -> Tokens {
@@ -213,7 +250,11 @@ impl Rules {
     /// What a cache without markers reads of a prompt of `size`, when it holds `cached` of it.
     pub(crate) fn read_of(&self, cached: Tokens, size: Tokens) -> Tokens {
         let read = self.whole_steps(cached.min(size - self.tail));
-        if read < self.minimum { Tokens::ZERO } else { read }
+        if read < self.minimum {
+            Tokens::ZERO
+        } else {
+            read
+        }
     }
 
     /// Why these rules cannot be what their author meant.
@@ -223,18 +264,38 @@ impl Rules {
         let is_longer = |long| self.short.is_some_and(|short| short < long);
         let flaws = [
             (self.step.is_zero(), "`step` must be 1 or more"),
-            (self.short == Some(Duration::ZERO), "`short` must be longer than 0s"),
-            (marked && self.slots == 0, "a `breakpoints` cache needs `slots` of 1 or more"),
-            (marked && self.lookback == 0, "`lookback` counts the marker's own block: 1 or more"),
-            (!marked && self.long.is_some(), "only a `breakpoints` cache can offer `long`"),
-            (!self.long.is_none_or(is_longer), "`long` needs a `short` that is shorter"),
-            (!bounded && self.capacity.is_some(), "only an `lru` cache has a `capacity`"),
+            (
+                self.short == Some(Duration::ZERO),
+                "`short` must be longer than 0s",
+            ),
+            (
+                marked && self.slots == 0,
+                "a `breakpoints` cache needs `slots` of 1 or more",
+            ),
+            (
+                marked && self.lookback == 0,
+                "`lookback` counts the marker's own block: 1 or more",
+            ),
+            (
+                !marked && self.long.is_some(),
+                "only a `breakpoints` cache can offer `long`",
+            ),
+            (
+                !self.long.is_none_or(is_longer),
+                "`long` needs a `short` that is shorter",
+            ),
+            (
+                !bounded && self.capacity.is_some(),
+                "only an `lru` cache has a `capacity`",
+            ),
             (
                 bounded && self.short.is_some(),
                 "an `lru` cache evicts by capacity, and has no `short`",
             ),
         ];
-        flaws.into_iter().find_map(|(found, flaw)| found.then_some(flaw))
+        flaws
+            .into_iter()
+            .find_map(|(found, flaw)| found.then_some(flaw))
     }
 
     /// Whether writes are billed as such, rather than as plain input.
@@ -252,7 +313,11 @@ impl Rules {
         if !self.needs_markers() {
             None
         } else if markers.len() > self.slots {
-            Some(format!("{} markers, where {} are allowed", markers.len(), self.slots))
+            Some(format!(
+                "{} markers, where {} are allowed",
+                markers.len(),
+                self.slots
+            ))
         } else if self.long_first && markers.windows(2).any(|pair| pair[0].ttl < pair[1].ttl) {
             let [short, long] = [Ttl::Short, Ttl::Long].map(|ttl| self.lifetime(ttl));
             Some(format!("a {long} marker after a {short} one"))

@@ -22,8 +22,10 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     pub fn of(bytes: &[u8]) -> Buffer {
-        let mut buffer =
-            Buffer { space: SPARE.with_borrow_mut(Vec::pop).unwrap_or_default(), len: 0 };
+        let mut buffer = Buffer {
+            space: SPARE.with_borrow_mut(Vec::pop).unwrap_or_default(),
+            len: 0,
+        };
         buffer.room(bytes.len()).copy_from_slice(bytes);
         buffer.len = bytes.len();
         buffer

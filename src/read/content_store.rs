@@ -93,8 +93,11 @@ impl ContentFlags {
 
 impl ParsedBlock {
     pub fn new(kind: Kind, opens: Boundary, text: String) -> ParsedBlock {
-        let carry =
-            if text.is_empty() || kind == Kind::Thinking { Markable::No } else { Markable::Yes };
+        let carry = if text.is_empty() || kind == Kind::Thinking {
+            Markable::No
+        } else {
+            Markable::Yes
+        };
         ParsedBlock {
             kind,
             opens,
@@ -112,7 +115,11 @@ impl ParsedBlock {
     /// Hashes and sizes `text`, which is all or some of this block's.
     pub fn fragment(&self, text: &str, opens: Boundary, keep_text: bool) -> Fragment {
         let is_json = matches!(self.kind, Kind::Tool | Kind::ToolUse);
-        let per_token = if is_json { BYTES_PER_JSON_TOKEN } else { BYTES_PER_TEXT_TOKEN };
+        let per_token = if is_json {
+            BYTES_PER_JSON_TOKEN
+        } else {
+            BYTES_PER_TEXT_TOKEN
+        };
         let by_length = Tokens((text.len() as f64 / per_token).ceil() as u64);
         Fragment {
             kind: self.kind,
@@ -189,11 +196,17 @@ impl Body {
         let own = self.kept.holds;
         self.kept.holds = own.and(parent.holds);
         for (level, line, is_missing) in [
-            (1, "citations=true\n", parent.holds.citations && !own.citations),
+            (
+                1,
+                "citations=true\n",
+                parent.holds.citations && !own.citations,
+            ),
             (2, "images=true\n", parent.holds.images && !own.images),
         ] {
             if is_missing {
-                let text = self.settings[level].as_ref().and_then(|it| it.content.text.as_deref());
+                let text = self.settings[level]
+                    .as_ref()
+                    .and_then(|it| it.content.text.as_deref());
                 self.settings[level] =
                     store.settings_block(&[text.unwrap_or_default(), line].concat());
             }
@@ -206,21 +219,31 @@ impl Body {
         let own = own.unwrap_or_default();
         let tools = store.join(prewarm.tools, own.tools);
         let system = store.join(prewarm.system, own.system);
-        self.inherit(KeptHead { tools, system, ..prewarm }, store);
+        self.inherit(
+            KeptHead {
+                tools,
+                system,
+                ..prewarm
+            },
+            store,
+        );
         self.messages = messages.or(self.messages);
         self.extends_parent = false;
     }
 
     /// The TTL of its last breakpoint.
     pub fn ttl(&self, store: &ContentStore) -> Ttl {
-        self.last_marker(store).or(self.implicit).unwrap_or_default()
+        self.last_marker(store)
+            .or(self.implicit)
+            .unwrap_or_default()
     }
 
     /// The TTL of the last marker that the client placed.
     pub fn last_marker(&self, store: &ContentStore) -> Option<Ttl> {
         let stored = store.stored();
         let mut lists = self.messages.into_iter().chain([self.system, self.tools]);
-        self.top_marker.or(lists.find_map(|list| stored.link(list)?.last_marker))
+        self.top_marker
+            .or(lists.find_map(|list| stored.link(list)?.last_marker))
     }
 }
 
@@ -264,7 +287,10 @@ pub(crate) struct ContentStore {
 
 impl ContentStore {
     pub fn new(depth: Depth) -> ContentStore {
-        ContentStore { depth, stored: Mutex::default() }
+        ContentStore {
+            depth,
+            stored: Mutex::default(),
+        }
     }
 
     fn stored(&self) -> MutexGuard<'_, Stored> {
@@ -308,7 +334,9 @@ impl ContentStore {
                 }
             };
             let before = if holds.summary { List::default() } else { list };
-            list = passages.into_iter().fold(before, |list, parts| self.append(list, parts, holds));
+            list = passages
+                .into_iter()
+                .fold(before, |list, parts| self.append(list, parts, holds));
             self.stored().lists.insert(key, list);
         }
         Ok(list)
@@ -341,8 +369,14 @@ impl ContentStore {
             let joined = self
                 .passages(second)
                 .into_iter()
-                .fold(first, |list, parts| self.append(list, parts, self.holds(second)));
-            *self.stored().joined.entry((first, second)).or_insert(joined)
+                .fold(first, |list, parts| {
+                    self.append(list, parts, self.holds(second))
+                });
+            *self
+                .stored()
+                .joined
+                .entry((first, second))
+                .or_insert(joined)
         })
     }
 
@@ -356,7 +390,10 @@ impl ContentStore {
         }
         let (_, items) = self.items_after(list, |list| list == unmarked);
         items.into_iter().fold(unmarked, |before, (list, parts)| {
-            let parts = parts.iter().map(|part| MarkedFragment { marker: None, ..part.clone() });
+            let parts = parts.iter().map(|part| MarkedFragment {
+                marker: None,
+                ..part.clone()
+            });
             self.append(before, parts.collect(), self.holds(list))
         })
     }
@@ -367,7 +404,10 @@ impl ContentStore {
     }
 
     pub fn holds(&self, list: List) -> ContentFlags {
-        self.stored().link(list).map(|link| link.holds).unwrap_or_default()
+        self.stored()
+            .link(list)
+            .map(|link| link.holds)
+            .unwrap_or_default()
     }
 
     /// A block for the settings that are set, as `name=value` lines.
@@ -396,7 +436,10 @@ impl ContentStore {
 
     fn settings_block(&self, text: &str) -> Option<Arc<Fragment>> {
         let block = ParsedBlock::new(Kind::Settings, Boundary::Cut, String::new());
-        let block = ParsedBlock { estimate: Some(Tokens::ZERO), ..block };
+        let block = ParsedBlock {
+            estimate: Some(Tokens::ZERO),
+            ..block
+        };
         (!text.is_empty()).then(|| self.fragment(&block, block.opens, text))
     }
 
@@ -407,7 +450,11 @@ impl ContentStore {
 
     /// The parts of a list, in the runs that it shares with other lists.
     pub fn passages(&self, list: List) -> Vec<Parts> {
-        self.items_after(list, |_| false).1.into_iter().map(|(_, parts)| parts).collect()
+        self.items_after(list, |_| false)
+            .1
+            .into_iter()
+            .map(|(_, parts)| parts)
+            .collect()
     }
 
     /// The longest beginning of a list that is `known`, and the items after it, each with the list
@@ -432,16 +479,23 @@ impl ContentStore {
     /// A message stays whole. A head is kept in passages, so that one with a clock in it adds only
     /// the lines around the clock.
     fn item(&self, blocks: Vec<ParsedBlock>) -> Item {
-        let holds =
-            blocks.iter().fold(ContentFlags::default(), |holds, block| holds.and(block.holds));
+        let holds = blocks.iter().fold(ContentFlags::default(), |holds, block| {
+            holds.and(block.holds)
+        });
         for name in blocks.iter().filter_map(|block| block.unknown_type.clone()) {
             self.stored().unknown_types.insert(name);
         }
-        if blocks.first().is_some_and(|first| first.opens == Boundary::Message) {
+        if blocks
+            .first()
+            .is_some_and(|first| first.opens == Boundary::Message)
+        {
             let parts = blocks
                 .iter()
                 .flat_map(|block| self.split(block, &self.texts(block), block.opens, block.marker));
-            return Item { passages: vec![parts.collect()], holds };
+            return Item {
+                passages: vec![parts.collect()],
+                holds,
+            };
         }
         let mut passages = Vec::new();
         for block in &blocks {
@@ -449,8 +503,16 @@ impl ContentStore {
             let mut start = 0;
             for texts in cuts::passages(&texts) {
                 let end = start + texts.iter().map(|text| text.len()).sum::<usize>();
-                let opens = if start == 0 { block.opens } else { Boundary::Cut };
-                let marker = if end == block.text.len() { block.marker } else { None };
+                let opens = if start == 0 {
+                    block.opens
+                } else {
+                    Boundary::Cut
+                };
+                let marker = if end == block.text.len() {
+                    block.marker
+                } else {
+                    None
+                };
                 // A long line is cut where a short one is not, so the count is part of the key.
                 let place = FixedState::default().hash_one((marker, texts.len()));
                 let key = chained(key_of(block, opens, &block.text[start..end]), place.into());
@@ -472,7 +534,11 @@ impl ContentStore {
             && block.estimate.is_none()
             && (block.kind == Kind::System
                 || (block.kind == Kind::Human && block.text.len() >= SCAFFOLD_BYTES));
-        if by_line { cuts::pieces(&block.text) } else { vec![&block.text] }
+        if by_line {
+            cuts::pieces(&block.text)
+        } else {
+            vec![&block.text]
+        }
     }
 
     fn split(
@@ -500,12 +566,22 @@ impl ContentStore {
             Depth::Text => true,
         };
         let fragment = block.fragment(text, opens, keep_text);
-        self.stored().fragments.entry(key).or_insert(Arc::new(fragment)).clone()
+        self.stored()
+            .fragments
+            .entry(key)
+            .or_insert(Arc::new(fragment))
+            .clone()
     }
 }
 
 fn key_of(block: &ParsedBlock, opens: Boundary, text: &str) -> u128 {
-    let role = (&block.label, block.kind, opens, block.carry, block.estimate.map(|size| size.0));
+    let role = (
+        &block.label,
+        block.kind,
+        opens,
+        block.carry,
+        block.estimate.map(|size| size.0),
+    );
     xxh3_128_with_seed(text.as_bytes(), FixedState::default().hash_one(role))
 }
 

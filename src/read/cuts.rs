@@ -18,7 +18,11 @@ pub(super) fn pieces(text: &str) -> Vec<&str> {
         if line.len() > LONG_LINE_BYTES {
             let ends_value = |pair: &[u8]| matches!(pair, [b'.' | b'0'..=b'9' | b'Z', b' ']);
             let pairs = line.windows(2).zip(start + 1..);
-            cuts.extend(pairs.filter(|(pair, _)| ends_value(pair)).map(|(_, space)| space));
+            cuts.extend(
+                pairs
+                    .filter(|(pair, _)| ends_value(pair))
+                    .map(|(_, space)| space),
+            );
         }
         if end == bytes.len() || !line.trim_ascii().is_empty() {
             cuts.push(end);
@@ -27,7 +31,9 @@ pub(super) fn pieces(text: &str) -> Vec<&str> {
     }
     cuts.dedup();
     let mut start = 0;
-    cuts.into_iter().map(|end| &text[std::mem::replace(&mut start, end)..end]).collect()
+    cuts.into_iter()
+        .map(|end| &text[std::mem::replace(&mut start, end)..end])
+        .collect()
 }
 
 /// Runs of pieces. Each piece decides by itself whether it ends one, so texts that differ in a line
@@ -49,6 +55,9 @@ mod tests {
     #[test]
     fn a_long_line_is_cut_after_sentences_and_numbers() {
         let rest = format!(" {}", "x".repeat(LONG_LINE_BYTES));
-        assert_eq!(pieces(&format!("Hi. At 10:00{rest}")), ["Hi.", " At 10:00", &rest]);
+        assert_eq!(
+            pieces(&format!("Hi. At 10:00{rest}")),
+            ["Hi.", " At 10:00", &rest]
+        );
     }
 }

@@ -27,7 +27,11 @@ impl<'a, E> Found<'a, E> {
         item: &'a RawValue,
         take: impl FnOnce(T, &mut Self) -> Result<(), ParseError>,
     ) {
-        let offset = item.get().as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
+        let offset = item
+            .get()
+            .as_ptr()
+            .addr()
+            .saturating_sub(self.text.as_ptr().addr());
         if let Some(passed) = self.text.get(self.offset..offset) {
             self.newlines += memchr::memchr_iter(b'\n', passed).count() as u64;
             self.offset = offset;
@@ -48,12 +52,19 @@ pub(super) fn events<E: Send>(
     parse: impl for<'a> Fn(&'a [u8], &mut Found<'a, E>) -> Result<(), ParseError> + Sync,
 ) -> Vec<(u64, E)> {
     let items_of = |text: &[u8]| {
-        let mut found = Found { text, offset: 0, newlines: 0, items: Vec::new() };
+        let mut found = Found {
+            text,
+            offset: 0,
+            newlines: 0,
+            items: Vec::new(),
+        };
         let result = parse(text, &mut found);
         (found.items, result)
     };
     let documents: Vec<_> = if is_spread(&input.head) {
-        let text = input.whole().map_err(|cause| faults.stopped = Some((1, cause.to_string())));
+        let text = input
+            .whole()
+            .map_err(|cause| faults.stopped = Some((1, cause.to_string())));
         let (items, result) = text.map_or((Vec::new(), Ok(())), |text| items_of(&text));
         result.unwrap_or_else(|bad| faults.add(1, bad.reason));
         vec![(1, items)]
@@ -88,5 +99,8 @@ pub(super) fn is_spread(head: &[u8]) -> bool {
 
 /// Nothing is left of a document that ends early, so it is a fault even on a file's last line.
 pub(super) fn lost(bad: ParseError) -> ParseError {
-    ParseError { cut_short: false, ..bad }
+    ParseError {
+        cut_short: false,
+        ..bad
+    }
 }

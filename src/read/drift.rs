@@ -22,7 +22,10 @@ pub(super) struct Tested {
 
 impl Tested {
     fn is_far_behind(&self, version: &[u32]) -> bool {
-        let mut places = version.iter().zip(version_numbers(self.version)).zip(self.far);
+        let mut places = version
+            .iter()
+            .zip(version_numbers(self.version))
+            .zip(self.far);
         let first_change = places.find(|&((&found, tested), _)| found != tested);
         first_change.is_some_and(|((&found, tested), &far)| found >= tested + far)
     }
@@ -30,7 +33,9 @@ impl Tested {
 
 /// The leading numbers of a version: 0, 145 and 0 for `0.145.0-alpha.30`.
 pub(super) fn version_numbers(version: &str) -> impl Iterator<Item = u32> {
-    version.split(['.', '-']).map_while(|number| number.parse().ok())
+    version
+        .split(['.', '-'])
+        .map_while(|number| number.parse().ok())
 }
 
 /// Whether a JSON value has a count of tokens under a key that a provider or an agent uses for one.
@@ -58,7 +63,10 @@ pub(crate) struct Drift {
 impl Drift {
     pub(super) fn check_version(&mut self, tested: &'static Tested, version: &str) {
         let version: Vec<u32> = version_numbers(version).collect();
-        let is_highest = self.version.as_ref().is_none_or(|(_, highest)| version > *highest);
+        let is_highest = self
+            .version
+            .as_ref()
+            .is_none_or(|(_, highest)| version > *highest);
         if is_highest && tested.is_far_behind(&version) {
             self.version = Some((tested, version));
         }
@@ -71,21 +79,26 @@ impl Drift {
     }
 
     pub(super) fn add_unread_table(&mut self, table: &str) {
-        self.unread_tables.push(table.escape_debug().take(60).collect());
+        self.unread_tables
+            .push(table.escape_debug().take(60).collect());
     }
 }
 
 /// At most one warning for unread usage and one for versions, however many logs have them.
 pub(super) fn warnings(logs: &[Log]) -> impl Iterator<Item = Warning> + use<> {
-    let messages = [unread_usage(logs), new_versions(logs)].into_iter().flatten();
+    let messages = [unread_usage(logs), new_versions(logs)]
+        .into_iter()
+        .flatten();
     messages.map(|message| Warning::new(WarningKind::FormatDrift, message))
 }
 
 fn unread_usage(logs: &[Log]) -> Option<String> {
-    let first = logs.iter().find_map(|log| match log.drift.unread_tables.first() {
-        Some(table) => Some(format!("the table `{table}` of {}", log.path)),
-        None => Some(format!("{}:{}", log.path, log.drift.first_unread_line?)),
-    })?;
+    let first = logs
+        .iter()
+        .find_map(|log| match log.drift.unread_tables.first() {
+            Some(table) => Some(format!("the table `{table}` of {}", log.path)),
+            None => Some(format!("{}:{}", log.path, log.drift.first_unread_line?)),
+        })?;
     let count = |log: &Log| log.drift.unread_lines + log.drift.unread_tables.len();
     let others = match logs.iter().map(count).sum::<usize>() - 1 {
         0 => String::new(),
@@ -100,12 +113,17 @@ fn unread_usage(logs: &[Log]) -> Option<String> {
 fn new_versions(logs: &[Log]) -> Option<String> {
     let mut highest = BTreeMap::new();
     for (tested, version) in logs.iter().filter_map(|log| log.drift.version.as_ref()) {
-        let known = highest.entry((tested.name, tested.version)).or_insert(version);
+        let known = highest
+            .entry((tested.name, tested.version))
+            .or_insert(version);
         *known = version.max(known);
     }
     let describe = |((name, tested), version): (_, &Vec<u32>)| {
         let numbers: Vec<String> = version.iter().map(u32::to_string).collect();
-        format!("{name} {} is far past the tested {tested}", numbers.join("."))
+        format!(
+            "{name} {} is far past the tested {tested}",
+            numbers.join(".")
+        )
     };
     let clients: Vec<String> = highest.into_iter().map(describe).collect();
     (!clients.is_empty()).then(|| {

@@ -145,7 +145,10 @@ fn add<'a>(entry: Entry<'a>, text: &[u8], found: &mut Found<'a, Event>) -> Resul
         }
         let is_summary =
             |message: &&RawValue| memmem::find(message.get().as_bytes(), SUMMARY).is_some();
-        found.push(Event::History { ids, has_summary: messages.iter().any(is_summary) });
+        found.push(Event::History {
+            ids,
+            has_summary: messages.iter().any(is_summary),
+        });
     }
     Ok(())
 }
@@ -159,11 +162,23 @@ fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Pa
     };
     let usage = entry.tokens.as_ref().map(|counts| {
         let output = counts.output.0 + counts.thoughts.0;
-        let known = Usage { read: counts.cached.0, output, ..Usage::default() };
+        let known = Usage {
+            read: counts.cached.0,
+            output,
+            ..Usage::default()
+        };
         inclusive(counts.input.0 + counts.tool.0, known)
     });
-    let thoughts = entry.thoughts.iter().flatten().filter_map(|thought| thought.timestamp);
-    let tools = entry.tool_calls.iter().flatten().filter_map(|call| call.timestamp);
+    let thoughts = entry
+        .thoughts
+        .iter()
+        .flatten()
+        .filter_map(|thought| thought.timestamp);
+    let tools = entry
+        .tool_calls
+        .iter()
+        .flatten()
+        .filter_map(|call| call.timestamp);
     found.push(Event::Message(Box::new(Message {
         id: entry.id.as_deref().map(Name::from),
         time: entry.timestamp,
@@ -177,8 +192,13 @@ fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Pa
 }
 
 fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
-    json::each(text, |entry| add(entry, text, found))
-        .map_err(|bad| if Keys::of(text).has("messages") { documents::lost(bad) } else { bad })
+    json::each(text, |entry| add(entry, text, found)).map_err(|bad| {
+        if Keys::of(text).has("messages") {
+            documents::lost(bad)
+        } else {
+            bad
+        }
+    })
 }
 
 /// Keeps each message once, where it first stood and as it was last written.
@@ -187,14 +207,18 @@ fn without_rewrites(events: Vec<(u64, Event)>) -> Vec<(u64, Event)> {
     let mut places = HashMap::default();
     for (line, event) in events {
         let place = match &event {
-            Event::Message(message) => {
-                message.id.clone().map(|id| *places.entry(id).or_insert(kept.len()))
-            }
+            Event::Message(message) => message
+                .id
+                .clone()
+                .map(|id| *places.entry(id).or_insert(kept.len())),
             _ => None,
         };
         match (place.and_then(|place| kept.get_mut(place)), event) {
             (Some((_, Event::Message(old))), Event::Message(new)) => {
-                **old = Message { usage: new.usage.or(old.usage), ..*new }
+                **old = Message {
+                    usage: new.usage.or(old.usage),
+                    ..*new
+                }
             }
             (_, event) => kept.push((line, event)),
         }
@@ -204,7 +228,10 @@ fn without_rewrites(events: Vec<(u64, Event)>) -> Vec<(u64, Event)> {
 
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let (project, spawner) = folders(&input.name);
-    let thread = Thread { project, ..Thread::new(FORMAT.name, Evidence::Usage, input.stem()) };
+    let thread = Thread {
+        project,
+        ..Thread::new(FORMAT.name, Evidence::Usage, input.stem())
+    };
     let mut chat = Chat {
         log: Log::default(),
         thread: Arc::new(thread),
@@ -212,9 +239,13 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
         history: History::default(),
     };
     let events = documents::events(input, &mut chat.log.bad_lines, parse);
-    without_rewrites(events).into_iter().for_each(|(line, event)| chat.add(line, event));
+    without_rewrites(events)
+        .into_iter()
+        .for_each(|(line, event)| chat.add(line, event));
     if !chat.log.records.is_empty() {
-        chat.log.unlogged.add_uncounted("Gemini CLI's helper calls such as routing");
+        chat.log
+            .unlogged
+            .add_uncounted("Gemini CLI's helper calls such as routing");
     }
     chat.log
 }
@@ -247,10 +278,22 @@ impl Chat {
     fn add(&mut self, line: u64, event: Event) {
         let history = &mut self.history;
         match event {
-            Event::Header { session, project, is_subagent } => {
-                let spawner = if is_subagent { self.spawner.clone() } else { None };
+            Event::Header {
+                session,
+                project,
+                is_subagent,
+            } => {
+                let spawner = if is_subagent {
+                    self.spawner.clone()
+                } else {
+                    None
+                };
                 self.thread = Arc::new(Thread {
-                    agent: if is_subagent { Agent::Subagent } else { Agent::Main },
+                    agent: if is_subagent {
+                        Agent::Subagent
+                    } else {
+                        Agent::Main
+                    },
                     branch: is_subagent.then(|| session.clone()),
                     project: self.thread.project.clone().or(project),
                     session: spawner.unwrap_or(session),
@@ -282,12 +325,20 @@ impl Chat {
     fn remove(&mut self, ids: &[Name]) {
         let history = &mut self.history;
         let oldest = history.request_of.values().min().copied();
-        let removed: Vec<usize> =
-            ids.iter().filter_map(|id| history.request_of.remove(id)).collect();
-        let keeps_newest = history.last_message.as_ref().is_some_and(|id| !ids.contains(id));
+        let removed: Vec<usize> = ids
+            .iter()
+            .filter_map(|id| history.request_of.remove(id))
+            .collect();
+        let keeps_newest = history
+            .last_message
+            .as_ref()
+            .is_some_and(|id| !ids.contains(id));
         if keeps_newest && oldest.is_some_and(|oldest| removed.contains(&oldest)) {
             self.add_compression();
-        } else if history.last_request.is_some_and(|last| removed.contains(&last)) {
+        } else if history
+            .last_request
+            .is_some_and(|last| removed.contains(&last))
+        {
             history.last_request = history.request_of.values().max().copied();
         }
     }
@@ -300,7 +351,9 @@ impl Chat {
 
     fn add_message(&mut self, line: u64, message: Message) {
         let history = &mut self.history;
-        history.request_before.extend(message.id.clone().map(|id| (id, history.last_request)));
+        history
+            .request_before
+            .extend(message.id.clone().map(|id| (id, history.last_request)));
         history.last_message = message.id.clone();
         if message.is_user {
             // Later versions log the results of tools as a user's message.
@@ -317,7 +370,10 @@ impl Chat {
             let record = Record {
                 id: message.id.as_deref().map(Box::from),
                 time: message.time,
-                start: history.trigger.filter(|&start| Some(start) <= first_token).or(first_token),
+                start: history
+                    .trigger
+                    .filter(|&start| Some(start) <= first_token)
+                    .or(first_token),
                 first_token,
                 end: message.time,
                 ..Record::new(line, self.thread.clone(), message.model.unwrap_or_default())
@@ -326,7 +382,10 @@ impl Chat {
                 let index = self.log.records.len();
                 self.log.records.push(Record {
                     bill: Some(Bill::of(usage)),
-                    parent: history.last_request.replace(index).map_or(Parent::None, Parent::Index),
+                    parent: history
+                        .last_request
+                        .replace(index)
+                        .map_or(Parent::None, Parent::Index),
                     turn: std::mem::take(&mut history.turn),
                     compacted: std::mem::take(&mut history.compacted),
                     ..record
@@ -344,7 +403,12 @@ impl Chat {
 
 /// The project and the parent session that a path `<project>/chats/[<parent>/]<file>` names.
 fn folders(path: &str) -> (Option<Name>, Option<Name>) {
-    let names = Path::new(path).iter().rev().skip(1).take(3).filter_map(|name| name.to_str());
+    let names = Path::new(path)
+        .iter()
+        .rev()
+        .skip(1)
+        .take(3)
+        .filter_map(|name| name.to_str());
     match names.collect::<Vec<_>>()[..] {
         ["chats", project, ..] => (Some(project.into()), None),
         [parent, "chats", project] => (Some(project.into()), Some(parent.into())),

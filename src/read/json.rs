@@ -31,7 +31,10 @@ impl ParseError {
 
 impl From<String> for ParseError {
     fn from(reason: String) -> ParseError {
-        ParseError { reason, cut_short: false }
+        ParseError {
+            reason,
+            cut_short: false,
+        }
     }
 }
 
@@ -52,7 +55,10 @@ impl From<serde_json::Error> for ParseError {
             None if error.is_data() => message.into(),
             None => format!("not valid JSON: {message}"),
         };
-        ParseError { reason, cut_short: error.is_eof() }
+        ParseError {
+            reason,
+            cut_short: error.is_eof(),
+        }
     }
 }
 
@@ -61,7 +67,9 @@ pub(crate) fn each<'a, T: Deserialize<'a>>(
     line: &'a [u8],
     mut take: impl FnMut(T) -> Result<(), ParseError>,
 ) -> Result<(), ParseError> {
-    serde_json::Deserializer::from_slice(line).into_iter().try_for_each(|value| take(value?))
+    serde_json::Deserializer::from_slice(line)
+        .into_iter()
+        .try_for_each(|value| take(value?))
 }
 
 /// Like [`each`] and faster, unless `strict`: the text that `T` ignores is not checked.
@@ -83,7 +91,12 @@ pub(crate) fn lenient<T: DeserializeOwned>(json: &str) -> Result<T, ParseError> 
         pattern(r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.")
     });
     let mend = |found: &Captures<'_>| {
-        if found.get(1).is_some() { r"\ufffd" } else { &found[0] }.to_owned()
+        if found.get(1).is_some() {
+            r"\ufffd"
+        } else {
+            &found[0]
+        }
+        .to_owned()
     };
     Ok(serde_json::from_str(json)
         .or_else(|_| serde_json::from_str(&ESCAPE.replace_all(json, mend)))?)
@@ -129,7 +142,10 @@ impl<'a> de::Visitor<'a> for TextVisitor {
 
     fn visit_newtype_struct<D: Deserializer<'a>>(self, value: D) -> Result<Text<'a>, D::Error> {
         let json = <&RawValue>::deserialize(value)?.get();
-        match json.strip_prefix('"').and_then(|json| json.strip_suffix('"')) {
+        match json
+            .strip_prefix('"')
+            .and_then(|json| json.strip_suffix('"'))
+        {
             Some(plain) if !plain.contains('\\') => Ok(Text(plain.into())),
             Some(_) => lenient::<String>(json)
                 .map(|text| Text(text.into()))
@@ -158,8 +174,14 @@ impl<'a> Keys<'a> {
 
     /// The keys of the object under `key`.
     pub fn inside(&self, key: &str) -> Keys<'a> {
-        let value = self.0.iter().find(|(name, _)| **name == *key).and_then(|&(_, value)| value);
-        value.map(|value| Keys::of(value.get().as_bytes())).unwrap_or_default()
+        let value = self
+            .0
+            .iter()
+            .find(|(name, _)| **name == *key)
+            .and_then(|&(_, value)| value);
+        value
+            .map(|value| Keys::of(value.get().as_bytes()))
+            .unwrap_or_default()
     }
 
     /// The value of `key`, if it is a string or a number.
@@ -179,7 +201,8 @@ impl<'a> de::Visitor<'a> for &mut Keys<'a> {
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
         while let Some(key) = map.next_key::<String>()? {
             let value = map.next_value();
-            self.0.push((Text(key.into()), value.as_ref().ok().copied()));
+            self.0
+                .push((Text(key.into()), value.as_ref().ok().copied()));
             value?;
         }
         Ok(())

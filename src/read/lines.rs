@@ -52,18 +52,29 @@ pub(crate) fn each_event<E: Send>(
             .first
             .into_iter()
             .for_each(|(line, reason)| bad_lines.add(before + line, reason));
-        sink.events.into_iter().for_each(|(line, event)| take(before + line, event));
+        sink.events
+            .into_iter()
+            .for_each(|(line, event)| take(before + line, event));
         before += sink.line;
     };
     let is_small = input.is_small();
-    let mut chunks = Chunks { pending: Some(input.head), rest: Some(input.rest) };
+    let mut chunks = Chunks {
+        pending: Some(input.head),
+        rest: Some(input.rest),
+    };
     if is_small {
         chunks.for_each(|chunk| drain(parse_chunk(chunk, &parse), &mut bad_lines));
         return bad_lines;
     }
     let mut next_wave = || {
-        let wave = chunks.by_ref().take(CHUNKS_IN_WAVE).enumerate().par_bridge();
-        let mut sinks: Vec<_> = wave.map(|(at, chunk)| (at, parse_chunk(chunk, &parse))).collect();
+        let wave = chunks
+            .by_ref()
+            .take(CHUNKS_IN_WAVE)
+            .enumerate()
+            .par_bridge();
+        let mut sinks: Vec<_> = wave
+            .map(|(at, chunk)| (at, parse_chunk(chunk, &parse)))
+            .collect();
         sinks.sort_unstable_by_key(|&(at, _)| at);
         sinks
     };
@@ -71,8 +82,14 @@ pub(crate) fn each_event<E: Send>(
     while !wave.is_empty() {
         let bad: usize = wave.iter().map(|(_, sink)| sink.bad_lines.count).sum();
         let is_hopeless = bad_lines.count + bad > MAX_BAD_LINES;
-        let take_all = || wave.into_iter().for_each(|(_, sink)| drain(sink, &mut bad_lines));
-        ((), wave) = rayon::join(take_all, || if is_hopeless { Vec::new() } else { next_wave() });
+        let take_all = || {
+            wave.into_iter()
+                .for_each(|(_, sink)| drain(sink, &mut bad_lines))
+        };
+        ((), wave) = rayon::join(
+            take_all,
+            || if is_hopeless { Vec::new() } else { next_wave() },
+        );
     }
     if bad_lines.count > MAX_BAD_LINES {
         bad_lines.stopped = Some((before + 1, "more than a million lines are bad".to_owned()));
@@ -109,11 +126,17 @@ fn parse_chunk<E>(
         Buffer::of(&[])
     });
     let mut start = 0;
-    let unended = chunk.last().is_some_and(|&last| last != b'\n').then_some(chunk.len());
+    let unended = chunk
+        .last()
+        .is_some_and(|&last| last != b'\n')
+        .then_some(chunk.len());
     for end in memchr::memchr_iter(b'\n', &chunk).chain(unended) {
         // Joined files keep their byte-order marks.
         let line = &chunk[start..end];
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        let line = line
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(line)
+            .trim_ascii();
         start = end + 1;
         sink.line += 1;
         if line.is_empty() {
@@ -148,7 +171,9 @@ impl Iterator for Chunks<'_> {
             }
             searched = chunk.len();
             if searched >= MAX_LINE_BYTES {
-                return Some(Err(io::Error::other("a line is longer than the limit of 128 MiB")));
+                return Some(Err(io::Error::other(
+                    "a line is longer than the limit of 128 MiB",
+                )));
             }
             match chunk.fill(rest) {
                 Ok(true) => {}

@@ -47,23 +47,40 @@ impl LoggedCall {
 
     /// Sets the provider's id for the response, by which copies of a call count once.
     pub fn id(self, id: &str) -> LoggedCall {
-        LoggedCall { id: Some(id.to_owned()), ..self }
+        LoggedCall {
+            id: Some(id.to_owned()),
+            ..self
+        }
     }
 
     /// Puts the call in the conversation of the session's subagent of this name.
     pub fn subagent(self, name: &str) -> LoggedCall {
-        LoggedCall { subagent: Some(name.to_owned()), ..self }
+        LoggedCall {
+            subagent: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Sets the request body, in any provider's shape, which shows exactly what prompts share.
     pub fn body(self, body: &Value) -> LoggedCall {
-        LoggedCall { body: Some(body.to_string()), ..self }
+        LoggedCall {
+            body: Some(body.to_string()),
+            ..self
+        }
     }
 
     fn thread(&self, names: &mut Names) -> Thread {
-        let evidence = if self.body.is_some() { Evidence::Content } else { Evidence::Usage };
+        let evidence = if self.body.is_some() {
+            Evidence::Content
+        } else {
+            Evidence::Usage
+        };
         Thread {
-            agent: if self.subagent.is_some() { Agent::Subagent } else { Agent::Main },
+            agent: if self.subagent.is_some() {
+                Agent::Subagent
+            } else {
+                Agent::Main
+            },
             branch: names.optional(self.subagent.as_deref()),
             ..Thread::new("request-log", evidence, names.get(&self.session))
         }
@@ -76,13 +93,17 @@ impl LoggedCall {
         record.id = self.id.map(Into::into);
         record.time = Some(self.start);
         record.bill = Some(Bill::of(self.usage));
-        let Some(json) = &self.body else { return Ok(()) };
+        let Some(json) = &self.body else {
+            return Ok(());
+        };
         let request = serde_json::from_str::<RawBody<'_>>(json)?.into_sent();
         let body = body::parse(&request, &record.model, store)?;
         if body.messages.is_none() {
             return Err("expected a request with `messages`, `input` or `contents`".into());
         }
-        record.parent = request.previous().map_or(Parent::Previous, |id| Parent::Id(id.into()));
+        record.parent = request
+            .previous()
+            .map_or(Parent::Previous, |id| Parent::Id(id.into()));
         record.prompt = Prompt::Body(Box::new(body));
         Ok(())
     }
@@ -92,12 +113,18 @@ pub(crate) fn log_of_calls(
     calls: impl IntoIterator<Item = LoggedCall>,
     store: &ContentStore,
 ) -> Result<Log> {
-    let mut log = Log { path: ORIGIN.into(), ..Log::default() };
+    let mut log = Log {
+        path: ORIGIN.into(),
+        ..Log::default()
+    };
     let mut names = Names::default();
     let mut threads: HashSet<Arc<Thread>> = HashSet::default();
     for (call, number) in calls.into_iter().zip(1..) {
         let thread = call.thread(&mut names);
-        let thread = threads.get(&thread).cloned().unwrap_or_else(|| Arc::new(thread));
+        let thread = threads
+            .get(&thread)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(thread));
         threads.insert(thread.clone());
         let mut record = Record::new(number, thread, names.get(&call.model));
         call.fill(&mut record, store)

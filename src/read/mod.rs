@@ -123,13 +123,21 @@ pub(crate) struct Context<'a> {
 pub(crate) fn default_locations() -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for home in formats().flat_map(|format| format.default_locations) {
-        let set =
-            home.variable.and_then(|name| env::var(name).ok()).filter(|value| !value.is_empty());
+        let set = home
+            .variable
+            .and_then(|name| env::var(name).ok())
+            .filter(|value| !value.is_empty());
         let roots: Vec<PathBuf> = match set {
             Some(value) => value.split(',').map(|root| root.trim().into()).collect(),
-            None => env::home_dir().map(|user| user.join(home.default)).into_iter().collect(),
+            None => env::home_dir()
+                .map(|user| user.join(home.default))
+                .into_iter()
+                .collect(),
         };
-        for path in roots.into_iter().flat_map(|root| expand(&root, home.inside)) {
+        for path in roots
+            .into_iter()
+            .flat_map(|root| expand(&root, home.inside))
+        {
             if !paths.contains(&path) {
                 paths.push(path);
             }
@@ -142,11 +150,22 @@ pub(crate) fn default_locations() -> Vec<PathBuf> {
 fn expand(root: &Path, inside: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     if let Some((before, after)) = inside.split_once("/*/") {
-        let folders = fs::read_dir(root.join(before)).into_iter().flatten().flatten();
-        paths.extend(folders.map(|folder| folder.path().join(after)).filter(|path| path.exists()));
+        let folders = fs::read_dir(root.join(before))
+            .into_iter()
+            .flatten()
+            .flatten();
+        paths.extend(
+            folders
+                .map(|folder| folder.path().join(after))
+                .filter(|path| path.exists()),
+        );
         paths.sort();
     }
-    if paths.is_empty() { vec![root.join(inside)] } else { paths }
+    if paths.is_empty() {
+        vec![root.join(inside)]
+    } else {
+        paths
+    }
 }
 
 fn recognise(input: &Input<'_>, context: &Context<'_>) -> Option<&'static Format> {
@@ -157,9 +176,14 @@ fn recognise(input: &Input<'_>, context: &Context<'_>) -> Option<&'static Format
         return Some(format);
     }
     let head = &*input.head;
-    let lines = head.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    let lines = head
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.trim_ascii().is_empty());
     // Lines of a document that is spread over many are indented, and say nothing of the whole.
-    let later = lines.skip(1).filter(|line| line.starts_with(b"{")).take(LINES_TRIED);
+    let later = lines
+        .skip(1)
+        .filter(|line| line.starts_with(b"{"))
+        .take(LINES_TRIED);
     let fits = |format: &Format, keys: &Keys<'_>| matches!(format.detector, Detector::Keys(is) if is(keys));
     if let Some(first) = head.trim_ascii_start().strip_prefix(b"[").map(Keys::of)
         && let Some(format) = calls::FORMATS.iter().find(|format| fits(format, &first))
@@ -189,7 +213,12 @@ pub(crate) fn is_log(path: &Path) -> io::Result<bool> {
         progress: &|_| {},
     };
     // The path is made absolute so that a file called `-` is not taken for standard input.
-    let source = Source { path: fs::canonicalize(path)?, named: true, bytes: 0, memory: None };
+    let source = Source {
+        path: fs::canonicalize(path)?,
+        named: true,
+        bytes: 0,
+        memory: None,
+    };
     let mut input = source.open(context.progress)?;
     Ok(!own_output::is_result(&input.head) && format_of(&mut input, &context).is_some())
 }
@@ -213,7 +242,9 @@ fn read_one(source: Source, context: &Context<'_>) -> Outcome {
     if own_output::is_result(&input.head) {
         return Outcome::OwnOutput;
     }
-    let Some(format) = format_of(&mut input, context) else { return Outcome::UnknownFormat };
+    let Some(format) = format_of(&mut input, context) else {
+        return Outcome::UnknownFormat;
+    };
     let path = input.name.clone();
     let mut log = (format.read)(input, context);
     match log.refusal {
@@ -221,7 +252,11 @@ fn read_one(source: Source, context: &Context<'_>) -> Outcome {
             // The records are moved to a list of their size, so that the room they grew in serves
             // the next file.
             let records = log.records.drain(..).collect();
-            Outcome::Read(Log { path, records, ..log })
+            Outcome::Read(Log {
+                path,
+                records,
+                ..log
+            })
         }
         Some(Refusal::Unrelated) => Outcome::UnknownFormat,
         Some(Refusal::Unreadable(reason)) => Outcome::Failed(io::Error::other(reason)),
@@ -237,7 +272,12 @@ pub(crate) fn read_all(
 ) -> Result<(Vec<Log>, Vec<PathBuf>)> {
     let read = |source: Source| {
         let file = source.memory.is_none().then(|| source.path.clone());
-        (source.path.clone(), file, source.named, read_one(source, context))
+        (
+            source.path.clone(),
+            file,
+            source.named,
+            read_one(source, context),
+        )
     };
     let outcomes: Vec<_> = sources.into_par_iter().with_max_len(1).map(read).collect();
 
@@ -252,7 +292,10 @@ pub(crate) fn read_all(
                 log.warnings.retain(|warning| !warnings.contains(warning));
                 warnings.append(&mut log.warnings);
                 unread.extend(log.bad_lines.stopped.take().map(|(line, reason)| {
-                    format!("{}:{line}: {reason}; the rest of the file was not read", log.path)
+                    format!(
+                        "{}:{line}: {reason}; the rest of the file was not read",
+                        log.path
+                    )
                 }));
                 logs.push(log);
                 inputs.extend(file);
@@ -293,14 +336,23 @@ pub(crate) fn read_all(
 /// A warning for each of the first files that could not be read to their end, and one for the rest.
 fn unreadable(mut reasons: Vec<String>) -> impl Iterator<Item = Warning> {
     if let more @ 2.. = reasons.len().saturating_sub(BadLines::SHOWN) {
-        reasons.splice(BadLines::SHOWN.., [format!("{more} more files could not be read")]);
+        reasons.splice(
+            BadLines::SHOWN..,
+            [format!("{more} more files could not be read")],
+        );
     }
-    reasons.into_iter().map(|reason| Warning::new(WarningKind::Unreadable, reason))
+    reasons
+        .into_iter()
+        .map(|reason| Warning::new(WarningKind::Unreadable, reason))
 }
 
 fn unknown_format(paths: &[PathBuf], with_help: bool) -> String {
     let formats: Vec<&str> = formats().map(|format| format.name).collect();
-    let first: Vec<String> = paths.iter().take(3).map(|path| path.display().to_string()).collect();
+    let first: Vec<String> = paths
+        .iter()
+        .take(3)
+        .map(|path| path.display().to_string())
+        .collect();
     let help = format!(
         ". The formats are {}. For a table with other headers, give --columns",
         formats.join(", ")
@@ -309,7 +361,11 @@ fn unknown_format(paths: &[PathBuf], with_help: bool) -> String {
         "skipped {} in no known format: {}{}{}",
         plural(paths.len(), "file"),
         one_line(&first.join(", ")),
-        if paths.len() > first.len() { " and more" } else { "" },
+        if paths.len() > first.len() {
+            " and more"
+        } else {
+            ""
+        },
         if with_help { &help } else { "" },
     )
 }
@@ -320,10 +376,17 @@ fn report_bad_lines(logs: &[Log], strict: bool, warnings: &mut Vec<Warning>) -> 
         return Ok(());
     }
     let places = logs.iter().flat_map(|log| {
-        log.bad_lines.first.iter().map(|(line, reason)| format!("{}:{line}: {reason}", log.path))
+        log.bad_lines
+            .first
+            .iter()
+            .map(|(line, reason)| format!("{}:{line}: {reason}", log.path))
     });
     let lines = plural(count, "bad line");
-    let heading = if strict { format!("{lines}:") } else { format!("skipped {lines}:") };
+    let heading = if strict {
+        format!("{lines}:")
+    } else {
+        format!("skipped {lines}:")
+    };
     let warning =
         Warning::new(WarningKind::BadLines, heading).listing(places.take(BadLines::SHOWN));
     if strict {

@@ -17,7 +17,8 @@ const PHRASES: [(&str, &str); 3] = [
 ];
 
 pub(super) fn is_unfinished(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
 }
 
 /// Whether a file that begins with `head` is a report, a baseline, a strategy or a command's JSON.

@@ -49,6 +49,8 @@ impl<D: Read> Read for Bounded<D> {
                 self.ratio
             )));
         }
-        self.decoder.read(buffer).inspect(|&count| self.unpacked += count as u64)
+        self.decoder
+            .read(buffer)
+            .inspect(|&count| self.unpacked += count as u64)
     }
 }

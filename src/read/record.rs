@@ -95,19 +95,38 @@ impl Record {
     /// This record with a bill that is no prompt of its conversation: a call on the side, or a sum
     /// of many. It has a thread of its own, and replays carry the bill as it is.
     pub fn standalone(self, bill: Bill) -> Record {
-        let branch =
-            Some(format!("apart {}", self.id.as_deref().unwrap_or(&self.line.to_string())).into());
-        let thread = Thread { branch, evidence: Evidence::Usage, ..Thread::clone(&self.thread) };
-        let bill = Bill { extra_usage: Some(Box::new(bill.usage)), ..bill };
-        Record { thread: Arc::new(thread), bill: Some(bill), ..self }
+        let branch = Some(
+            format!(
+                "apart {}",
+                self.id.as_deref().unwrap_or(&self.line.to_string())
+            )
+            .into(),
+        );
+        let thread = Thread {
+            branch,
+            evidence: Evidence::Usage,
+            ..Thread::clone(&self.thread)
+        };
+        let bill = Bill {
+            extra_usage: Some(Box::new(bill.usage)),
+            ..bill
+        };
+        Record {
+            thread: Arc::new(thread),
+            bill: Some(bill),
+            ..self
+        }
     }
 
     /// Calls that the server made on this request's behalf and billed apart, in a thread of their own.
     pub fn inner_calls(&self, bills: Vec<(Name, Bill)>) -> impl Iterator<Item = Record> {
         bills.into_iter().zip(1..).map(|((model, bill), number)| {
             let branch = Some("inner calls".into());
-            let thread =
-                Thread { branch, evidence: Evidence::Usage, ..Thread::clone(&self.thread) };
+            let thread = Thread {
+                branch,
+                evidence: Evidence::Usage,
+                ..Thread::clone(&self.thread)
+            };
             Record {
                 id: self.id.as_ref().map(|id| format!("{id}#{number}").into()),
                 regional: self.regional,
@@ -135,7 +154,11 @@ pub(crate) struct Bill {
 
 impl Bill {
     pub fn of(usage: Usage) -> Bill {
-        Bill { usage, cache_counts: true, ..Bill::default() }
+        Bill {
+            usage,
+            cache_counts: true,
+            ..Bill::default()
+        }
     }
 }
 
@@ -244,7 +267,10 @@ pub(crate) enum Refusal {
 
 impl Log {
     pub fn refused(refusal: Refusal) -> Log {
-        Log { refusal: Some(refusal), ..Log::default() }
+        Log {
+            refusal: Some(refusal),
+            ..Log::default()
+        }
     }
 
     pub fn warn(&mut self, warning: Warning) {
@@ -289,6 +315,7 @@ impl Names {
     }
 
     pub fn optional(&mut self, text: Option<impl AsRef<str>>) -> Option<Name> {
-        text.filter(|text| !text.as_ref().is_empty()).map(|text| self.get(text.as_ref()))
+        text.filter(|text| !text.as_ref().is_empty())
+            .map(|text| self.get(text.as_ref()))
     }
 }

@@ -20,8 +20,13 @@ const MAX_DEPTH: u8 = 100;
 
 /// The one value of a line.
 pub(super) fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Option<T> {
-    let mut skim = Skim { rest: line, depth: 0 };
-    T::deserialize(&mut skim).ok().filter(|_| skim.rest.is_empty())
+    let mut skim = Skim {
+        rest: line,
+        depth: 0,
+    };
+    T::deserialize(&mut skim)
+        .ok()
+        .filter(|_| skim.rest.is_empty())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -85,7 +90,14 @@ impl<'a> Skim<'a> {
     fn skip_string(&mut self) -> Result<()> {
         let text = self.rest.strip_prefix(b"\"").ok_or(Unusual)?;
         let mut end = find(b'"', b'"', text).ok_or(Unusual)?;
-        while text[..end].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
+        while text[..end]
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count()
+            % 2
+            == 1
+        {
             end = next_quote(text, end).ok_or(Unusual)?;
         }
         self.rest = &text[end + 1..];
@@ -99,7 +111,11 @@ impl<'a> Skim<'a> {
 
     #[inline(always)]
     fn skip(&mut self) -> Result<()> {
-        if self.peek()? == b'"' { self.skip_string() } else { self.skip_other() }
+        if self.peek()? == b'"' {
+            self.skip_string()
+        } else {
+            self.skip_other()
+        }
     }
 
     fn skip_other(&mut self) -> Result<()> {
@@ -137,7 +153,11 @@ impl<'a> Skim<'a> {
         }
         self.take(1);
         self.depth += 1;
-        let value = read(&mut Items { skim: self, close, is_first: true })?;
+        let value = read(&mut Items {
+            skim: self,
+            close,
+            is_first: true,
+        })?;
         self.depth -= 1;
         self.expect(&[close]).map(|()| value)
     }
@@ -147,13 +167,18 @@ impl<'a> Skim<'a> {
     fn handed_over(&mut self) -> Result<serde_json::Deserializer<serde_json::de::SliceRead<'a>>> {
         let from = self.rest;
         self.skip()?;
-        Ok(serde_json::Deserializer::from_slice(&from[..from.len() - self.rest.len()]))
+        Ok(serde_json::Deserializer::from_slice(
+            &from[..from.len() - self.rest.len()],
+        ))
     }
 
     #[inline]
     fn plain_text(&mut self) -> Result<Option<&'a str>> {
         self.peek()?;
-        self.plain().map(str::from_utf8).transpose().map_err(|_| Unusual)
+        self.plain()
+            .map(str::from_utf8)
+            .transpose()
+            .map_err(|_| Unusual)
     }
 
     /// The next value, if it is a count that JSON allows and that cannot overflow.
@@ -161,7 +186,10 @@ impl<'a> Skim<'a> {
     fn whole_number(&mut self) -> Option<u64> {
         let (mut number, mut rest) = (0u64, self.rest);
         while let [digit @ b'0'..=b'9', after @ ..] = rest {
-            (number, rest) = (number.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);
+            (number, rest) = (
+                number.wrapping_mul(10).wrapping_add((digit - b'0').into()),
+                after,
+            );
         }
         let digits = &self.rest[..self.rest.len() - rest.len()];
         let is_odd = matches!(digits, [] | [b'0', _, ..]) || digits.len() > 19;
@@ -183,7 +211,11 @@ fn find(a: u8, b: u8, text: &[u8]) -> Option<usize> {
             return Some(start + found.trailing_zeros() as usize);
         }
     }
-    if a == b { memchr(a, text) } else { memchr2(a, b, text) }
+    if a == b {
+        memchr(a, text)
+    } else {
+        memchr2(a, b, text)
+    }
 }
 
 /// The next quote after an `escaped` one that may end its string. Code and JSON in a prompt are full
@@ -226,7 +258,9 @@ impl<'a> de::SeqAccess<'a> for Items<'_, 'a> {
     type Error = Unusual;
 
     fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.has_next()?.then(|| seed.deserialize(&mut *self.skim)).transpose()
+        self.has_next()?
+            .then(|| seed.deserialize(&mut *self.skim))
+            .transpose()
     }
 }
 
@@ -279,7 +313,9 @@ impl<'a> Deserializer<'a> for &mut Skim<'a> {
             b'{' => self.items(b'}', |items| visitor.visit_map(items)),
             b'[' => self.items(b']', |items| visitor.visit_seq(items)),
             b't' => self.expect(b"true").and_then(|()| visitor.visit_bool(true)),
-            b'f' => self.expect(b"false").and_then(|()| visitor.visit_bool(false)),
+            b'f' => self
+                .expect(b"false")
+                .and_then(|()| visitor.visit_bool(false)),
             b'"' if let Some(text) = self.plain_text()? => visitor.visit_borrowed_str(text),
             _ if let Some(number) = self.whole_number() => visitor.visit_u64(number),
             _ => {
@@ -311,7 +347,10 @@ impl<'a> Deserializer<'a> for &mut Skim<'a> {
                 self.skip()?;
                 visitor.visit_borrowed_bytes(&from[..from.len() - self.rest.len()])
             }
-            _ => self.handed_over()?.deserialize_newtype_struct(name, visitor).map_err(|_| Unusual),
+            _ => self
+                .handed_over()?
+                .deserialize_newtype_struct(name, visitor)
+                .map_err(|_| Unusual),
         }
     }
 
@@ -352,22 +391,32 @@ mod tests {
 
     fn value() -> impl Strategy<Value = Value> {
         let text = r#"[a\\"\n\]}é😀]{0,70}"#;
-        let leaf = prop_oneof![text.prop_map(Value::from), any::<f64>().prop_map(Value::from)];
+        let leaf = prop_oneof![
+            text.prop_map(Value::from),
+            any::<f64>().prop_map(Value::from)
+        ];
         leaf.prop_recursive(4, 24, 4, move |inner| {
             let object = prop::collection::vec((text, inner.clone()), 0..4);
             let list = prop::collection::vec(inner, 0..4);
-            prop_oneof![object.prop_map(Value::from_iter), list.prop_map(Value::from)]
+            prop_oneof![
+                object.prop_map(Value::from_iter),
+                list.prop_map(Value::from)
+            ]
         })
     }
 
     fn line() -> impl Strategy<Value = Value> {
         let count = prop_oneof![any::<u64>().prop_map(Value::from), Just(json!(-1.5e-7))];
-        (value(), r#"[a\\"é]{0,20}"#, count, any::<Vec<Option<bool>>>()).prop_map(
-            |(other, text, count, list)| {
+        (
+            value(),
+            r#"[a\\"é]{0,20}"#,
+            count,
+            any::<Vec<Option<bool>>>(),
+        )
+            .prop_map(|(other, text, count, list)| {
                 let setting = json!({"type": text, "budget": count, "keep": list});
                 json!({"a": other, "text": text, "count": count, "list": list, "setting": setting})
-            },
-        )
+            })
     }
 
     proptest! {

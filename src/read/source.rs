@@ -35,7 +35,12 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn in_memory(name: &str, bytes: Vec<u8>) -> Source {
-        Source { path: name.into(), named: true, bytes: bytes.len() as u64, memory: Some(bytes) }
+        Source {
+            path: name.into(),
+            named: true,
+            bytes: bytes.len() as u64,
+            memory: Some(bytes),
+        }
     }
 
     pub(super) fn open(self, progress: Progress<'_>) -> io::Result<Input<'_>> {
@@ -45,13 +50,18 @@ impl Source {
             None if self.path == Path::new("-") => Box::new(io::stdin()),
             None => Box::new(File::open(&self.path)?),
         };
-        let mut raw = Counted { inner: raw, progress };
+        let mut raw = Counted {
+            inner: raw,
+            progress,
+        };
         let mut magic = Vec::new();
         (&mut raw).take(4).read_to_end(&mut magic)?;
         let whole = Cursor::new(magic.clone()).chain(raw);
         let plain = unpacked(&magic, whole)?;
-        let mut rest =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+        let mut rest = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(plain);
         let mut head = Buffer::of(&[]);
         let rest: Box<dyn Read + Send> = match head.fill(&mut rest) {
             Ok(_) => Box::new(rest),
@@ -91,7 +101,9 @@ impl Input<'_> {
     /// Doubles a head whose JSON lines are so long that it holds few. Returns whether it grew.
     pub fn look_further(&mut self) -> bool {
         let before = self.head.len();
-        let has_few = memchr::memchr_iter(b'\n', &self.head).nth(LINES_IN_HEAD).is_none();
+        let has_few = memchr::memchr_iter(b'\n', &self.head)
+            .nth(LINES_IN_HEAD)
+            .is_none();
         let mut goes_on = has_few && self.head.starts_with(b"{");
         while goes_on && self.head.len() < MAX_HEAD_BYTES.min(2 * before) {
             goes_on = self.head.fill(&mut self.rest).unwrap_or_else(|cause| {
@@ -106,9 +118,14 @@ impl Input<'_> {
     pub fn whole(self) -> io::Result<Vec<u8>> {
         let within_limit = |bytes: u64| match bytes {
             ..MAX_DOCUMENT_BYTES => Ok(()),
-            _ => Err(io::Error::other("a document is larger than the limit of 1 GiB")),
+            _ => Err(io::Error::other(
+                "a document is larger than the limit of 1 GiB",
+            )),
         };
-        let known = self.file.and_then(|path| fs::metadata(path).ok()).map_or(0, |meta| meta.len());
+        let known = self
+            .file
+            .and_then(|path| fs::metadata(path).ok())
+            .map_or(0, |meta| meta.len());
         within_limit(known)?;
         let mut bytes = Vec::new();
         bytes.try_reserve(known as usize)?;
@@ -119,7 +136,11 @@ impl Input<'_> {
 
     /// The file's name without its extension, for a session that has no other.
     pub fn stem(&self) -> Name {
-        Path::new(&*self.name).file_stem().unwrap_or_default().to_string_lossy().into()
+        Path::new(&*self.name)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
     }
 }
 
@@ -130,7 +151,9 @@ struct Counted<'a, R> {
 
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|&count| (self.progress)(count as u64))
+        self.inner
+            .read(buffer)
+            .inspect(|&count| (self.progress)(count as u64))
     }
 }
 
@@ -197,7 +220,15 @@ pub(crate) fn find(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec
     // A file that has vanished by now is reported when it is opened.
     let describe = |(real, path, named): (PathBuf, PathBuf, bool)| {
         let bytes = fs::metadata(&path).map_or(0, |meta| meta.len());
-        (real.into_os_string(), Source { path, named, bytes, memory: None })
+        (
+            real.into_os_string(),
+            Source {
+                path,
+                named,
+                bytes,
+                memory: None,
+            },
+        )
     };
     let mut sources: Vec<_> = found.into_par_iter().map(describe).collect();
     sources.sort_by(|a, b| a.0.cmp(&b.0));

@@ -47,7 +47,10 @@ pub(super) struct Schema {
 
 impl Schema {
     pub fn fits(&self, database: &Connection) -> rusqlite::Result<bool> {
-        let found = self.columns.iter().map(|&(table, column)| has(database, table, column));
+        let found = self
+            .columns
+            .iter()
+            .map(|&(table, column)| has(database, table, column));
         Ok(!found.collect::<Result<Vec<_>, _>>()?.contains(&false))
     }
 }
@@ -96,7 +99,11 @@ fn holds_usage(database: &Connection, table: &str) -> rusqlite::Result<bool> {
     let quoted = table.replace('"', "\"\"");
     let mut query =
         database.prepare(&format!("SELECT * FROM \"{quoted}\" LIMIT {ROWS_SEARCHED}"))?;
-    let columns: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
+    let columns: Vec<String> = query
+        .column_names()
+        .into_iter()
+        .map(str::to_owned)
+        .collect();
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let is_usage = |column: &String| match get::<i64>(row, column) {
@@ -121,11 +128,16 @@ pub(super) fn get<T: FromSql>(row: &Row<'_>, column: &str) -> Option<T> {
 }
 
 pub(super) fn bytes<'a>(row: &'a Row<'_>, column: &str) -> &'a [u8] {
-    row.get_ref(column).ok().and_then(|value| value.as_bytes().ok()).unwrap_or_default()
+    row.get_ref(column)
+        .ok()
+        .and_then(|value| value.as_bytes().ok())
+        .unwrap_or_default()
 }
 
 pub(super) fn name(row: &Row<'_>, column: &str) -> Option<Name> {
-    get::<String>(row, column).filter(|text| !text.is_empty()).map(Name::from)
+    get::<String>(row, column)
+        .filter(|text| !text.is_empty())
+        .map(Name::from)
 }
 
 /// Runs `query` on one snapshot of the database.
@@ -134,7 +146,11 @@ fn with_database<T>(
     query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
 ) -> Result<T, Box<dyn Error>> {
     let file = input.file.as_deref().map(fs::canonicalize).transpose()?;
-    let existing = |suffix| file.as_deref().map(|file| beside(file, suffix)).filter(|p| p.exists());
+    let existing = |suffix| {
+        file.as_deref()
+            .map(|file| beside(file, suffix))
+            .filter(|p| p.exists())
+    };
     let log = existing("-wal");
     let index = existing("-shm");
     let is_wal = input.head.get(WRITE_VERSION) == Some(&2);
@@ -175,7 +191,11 @@ fn beside(file: &Path, suffix: &str) -> PathBuf {
 }
 
 fn uri(path: &Path, options: &str) -> String {
-    let escaped: String =
-        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+    let escaped: String = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .map(|byte| format!("%{byte:02x}"))
+        .collect();
     format!("file:{escaped}?{options}")
 }

@@ -51,11 +51,16 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
         }
     }
     // Each bad line may have been a call.
-    if let missing @ 1.. =
-        reader.promised.saturating_sub(reader.log.records.len() + reader.log.bad_lines.count)
+    if let missing @ 1.. = reader
+        .promised
+        .saturating_sub(reader.log.records.len() + reader.log.bad_lines.count)
     {
         let reason = format!("the trace was cut short by {}", plural(missing, "call"));
-        reader.log.bad_lines.stopped.get_or_insert((last + 1, reason));
+        reader
+            .log
+            .bad_lines
+            .stopped
+            .get_or_insert((last + 1, reason));
     }
     let blocks = Arc::<[_]>::from(reader.blocks);
     for (index, prompt) in reader.prompts {
@@ -88,8 +93,14 @@ struct Numbers {
 
 impl Numbers {
     fn block(&self, n: u32) -> Result<u32, String> {
-        let known = if n == 0 { Some(&0) } else { self.blocks.get(&n) };
-        known.copied().ok_or_else(|| format!("no earlier line has block {n}"))
+        let known = if n == 0 {
+            Some(&0)
+        } else {
+            self.blocks.get(&n)
+        };
+        known
+            .copied()
+            .ok_or_else(|| format!("no earlier line has block {n}"))
     }
 }
 
@@ -111,10 +122,17 @@ impl Reader {
     fn open(&mut self, header: Header) {
         self.numbers = Numbers::default();
         self.promised = self.promised.saturating_add(header.calls);
-        self.log.unlogged.add("calls that an exported trace notes", header.unlogged_calls as usize);
+        self.log.unlogged.add(
+            "calls that an exported trace notes",
+            header.unlogged_calls as usize,
+        );
         for (code, message) in header.warnings {
-            let kind = code.parse().ok().filter(|kind: &WarningKind| kind.is_exported());
-            self.log.warn(Warning::new(kind.unwrap_or(WarningKind::Exported), message));
+            let kind = code
+                .parse()
+                .ok()
+                .filter(|kind: &WarningKind| kind.is_exported());
+            self.log
+                .warn(Warning::new(kind.unwrap_or(WarningKind::Exported), message));
         }
     }
 
@@ -140,16 +158,22 @@ impl Reader {
         let parent = match call.parent {
             None => Parent::None,
             Some(stored::Parent::Id(id)) => Parent::Id(id),
-            Some(stored::Parent::Number(n)) => {
-                self.numbers.calls.get(&n).map_or(Parent::Previous, |&index| Parent::Index(index))
-            }
+            Some(stored::Parent::Number(n)) => self
+                .numbers
+                .calls
+                .get(&n)
+                .map_or(Parent::Previous, |&index| Parent::Index(index)),
         };
         self.numbers.calls.insert(call.n, index);
         let at = |offset| Time::from_unix_millis(call.start.unix_millis().saturating_add(offset));
         let is_logged = bill.is_some() && !call.no_id;
         self.log.records.push(Record {
             id: Some(call.id),
-            identity: if is_logged { Identity::Logged } else { Identity::Exported },
+            identity: if is_logged {
+                Identity::Logged
+            } else {
+                Identity::Exported
+            },
             provider: Some(self.names.get(&call.provider)),
             provider_is_exact: true,
             version: self.names.optional(call.version),
@@ -158,7 +182,12 @@ impl Reader {
             first_token: Some(at(call.first_token)),
             end: Some(at(call.end)),
             renewed: call.renewed.map(at),
-            bill: bill.map(|usage| Bill { usage, cache_counts, extra_usage, tariff }),
+            bill: bill.map(|usage| Bill {
+                usage,
+                cache_counts,
+                extra_usage,
+                tariff,
+            }),
             miss_label: call.miss_label,
             parent,
             turn: call.turn,
@@ -172,6 +201,8 @@ impl Reader {
 fn usage(counts: Counts) -> Result<Usage, String> {
     match counts.0.iter().all(|count| count.0 <= MAX_TOTAL_TOKENS) {
         true => Ok(counts.into()),
-        false => Err(format!("a token count is over the limit of {MAX_TOTAL_TOKENS}")),
+        false => Err(format!(
+            "a token count is over the limit of {MAX_TOTAL_TOKENS}"
+        )),
     }
 }

@@ -52,7 +52,9 @@ pub(crate) struct Stated(pub Tokens);
 impl TryFrom<Option<Count>> for Stated {
     type Error = &'static str;
     fn try_from(count: Option<Count>) -> Result<Stated, Self::Error> {
-        count.map(|count| Stated(count.0)).ok_or("`input_tokens` or `output_tokens` has no value")
+        count
+            .map(|count| Stated(count.0))
+            .ok_or("`input_tokens` or `output_tokens` has no value")
     }
 }
 
@@ -116,39 +118,59 @@ impl AnthropicUsage<'_> {
     }
 
     fn is_message(&self) -> bool {
-        self.r#type.as_deref().is_none_or(|kind| matches!(kind, "message" | "fallback_message"))
+        self.r#type
+            .as_deref()
+            .is_none_or(|kind| matches!(kind, "message" | "fallback_message"))
     }
 
     /// The model that took over when the one in the request declined.
     pub fn fallback(&self) -> Option<&str> {
         let is_fallback = |call: &&Self| call.r#type.as_deref() == Some("fallback_message");
-        self.iterations.iter().flatten().rfind(is_fallback)?.model.as_deref()
+        self.iterations
+            .iter()
+            .flatten()
+            .rfind(is_fallback)?
+            .model
+            .as_deref()
     }
 
     /// Whether the top level counts an iteration. After a fallback it is the last model's alone.
     fn sums(&self, call: &Self) -> bool {
         call.is_message()
-            && self.fallback().is_none_or(|model| call.model.as_deref() == Some(model))
+            && self
+                .fallback()
+                .is_none_or(|model| call.model.as_deref() == Some(model))
     }
 
     /// The top level sums the `message` iterations, of which the last is the prompt that lives on.
     pub fn bill(&self) -> Bill {
         let usage = self.counts();
-        let messages: Vec<_> =
-            self.iterations.iter().flatten().filter(|call| self.sums(call)).collect();
+        let messages: Vec<_> = self
+            .iterations
+            .iter()
+            .flatten()
+            .filter(|call| self.sums(call))
+            .collect();
         let extra_usage = match messages[..] {
             [_, .., last] => Some(Box::new(usage - last.counts())),
             _ => None,
         };
-        Bill { extra_usage, tariff: self.tariff(), ..Bill::of(usage) }
+        Bill {
+            extra_usage,
+            tariff: self.tariff(),
+            ..Bill::of(usage)
+        }
     }
 
     /// The iterations that the top level leaves out, each with its own model: advisors, compactions
     /// and attempts that declined. One that declined before any output is free.
     pub fn extra_bills(&self) -> impl Iterator<Item = (Option<&str>, Bill)> {
         let is_free = |call: &Self| call.is_message() && call.counts().output.is_zero();
-        self.iterations.iter().flatten().filter(move |call| !self.sums(call) && !is_free(call)).map(
-            |call| {
+        self.iterations
+            .iter()
+            .flatten()
+            .filter(move |call| !self.sums(call) && !is_free(call))
+            .map(|call| {
                 let usage = call.counts();
                 let bill = Bill {
                     extra_usage: Some(Box::new(usage)),
@@ -156,8 +178,7 @@ impl AnthropicUsage<'_> {
                     ..Bill::of(usage)
                 };
                 (call.model.as_deref(), bill)
-            },
-        )
+            })
     }
 }
 
@@ -169,7 +190,10 @@ pub(crate) fn inclusive(input: Tokens, cached: Usage) -> Result<Usage, String> {
             "{part} cached tokens exceed the {whole} input tokens that should include them"
         ));
     }
-    Ok(Usage { uncached: input - cached.cached(), ..cached })
+    Ok(Usage {
+        uncached: input - cached.cached(),
+        ..cached
+    })
 }
 
 #[cfg(test)]
@@ -177,9 +201,18 @@ mod tests {
     use super::*;
 
     fn counts(json: &str) -> [u64; 5] {
-        let usage = serde_json::from_str::<AnthropicUsage<'_>>(json).unwrap().bill().usage;
-        [usage.uncached, usage.read, usage.write_short, usage.write_long, usage.output]
-            .map(|count| count.0)
+        let usage = serde_json::from_str::<AnthropicUsage<'_>>(json)
+            .unwrap()
+            .bill()
+            .usage;
+        [
+            usage.uncached,
+            usage.read,
+            usage.write_short,
+            usage.write_long,
+            usage.output,
+        ]
+        .map(|count| count.0)
     }
 
     #[test]

@@ -94,7 +94,9 @@ impl TryFrom<Option<f64>> for Total {
     fn try_from(count: Option<f64>) -> Result<Total, String> {
         let count = count.unwrap_or_default();
         if count.fract() != 0.0 || !(0.0..=MAX_TOTAL_TOKENS as f64).contains(&count) {
-            return Err(format!("expected a token count from 0 to {MAX_TOTAL_TOKENS}"));
+            return Err(format!(
+                "expected a token count from 0 to {MAX_TOTAL_TOKENS}"
+            ));
         }
         Ok(Total(Tokens(count as u64)))
     }
@@ -102,7 +104,11 @@ impl TryFrom<Option<f64>> for Total {
 
 impl Sum<'_> {
     fn bill(&self) -> Result<Bill, String> {
-        let mut tariff = self.service_tier.as_deref().map(Tariff::of_tier).unwrap_or_default();
+        let mut tariff = self
+            .service_tier
+            .as_deref()
+            .map(Tariff::of_tier)
+            .unwrap_or_default();
         let output = self.output_tokens.0;
         let usage = if let Some(Total(uncached)) = self.uncached_input_tokens {
             // Anthropic's priority tier is not its fast mode.
@@ -125,9 +131,21 @@ impl Sum<'_> {
                 .0
                 .max(self.input_cache_write_tokens.0 - write_long);
             let read = self.input_cached_tokens.0;
-            inclusive(input, Usage { read, write_short, write_long, output, ..Usage::default() })?
+            inclusive(
+                input,
+                Usage {
+                    read,
+                    write_short,
+                    write_long,
+                    output,
+                    ..Usage::default()
+                },
+            )?
         };
-        Ok(Bill { tariff, ..Bill::of(usage) })
+        Ok(Bill {
+            tariff,
+            ..Bill::of(usage)
+        })
     }
 }
 
@@ -150,9 +168,16 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
             return reader.add_container(value, true);
         }
         let items: Vec<&RawValue> = serde_json::from_str(value.get())?;
-        items.into_iter().try_for_each(|item| reader.add_container(item, true))
+        items
+            .into_iter()
+            .try_for_each(|item| reader.add_container(item, true))
     });
-    let Reader { mut log, line, has_more, .. } = reader;
+    let Reader {
+        mut log,
+        line,
+        has_more,
+        ..
+    } = reader;
     if let Err(bad) = outcome {
         log.bad_lines.stopped = Some((line, bad.reason));
     }
@@ -177,7 +202,11 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn parse<T: Deserialize<'a>>(&mut self, value: &'a RawValue) -> Result<T, ParseError> {
-        let offset = value.get().as_ptr().addr().saturating_sub(self.rest.as_ptr().addr());
+        let offset = value
+            .get()
+            .as_ptr()
+            .addr()
+            .saturating_sub(self.rest.as_ptr().addr());
         let (passed, rest) = self.rest.split_at(offset);
         self.line += memchr::memchr_iter(b'\n', passed).count() as u64;
         self.rest = rest;
@@ -188,9 +217,14 @@ impl<'a> Reader<'a> {
         let container: Container<'_> = self.parse(value)?;
         if let (Some(buckets), true) = (container.data, may_be_page) {
             self.has_more = container.has_more == Some(true);
-            return buckets.into_iter().try_for_each(|bucket| self.add_container(bucket, false));
+            return buckets
+                .into_iter()
+                .try_for_each(|bucket| self.add_container(bucket, false));
         }
-        for sum in container.results.ok_or("expected a bucket with `results`")? {
+        for sum in container
+            .results
+            .ok_or("expected a bucket with `results`")?
+        {
             if let Err(bad) = self.add_sum(sum, container.start_time) {
                 self.log.bad_lines.add(self.line, bad.reason);
             }
@@ -203,7 +237,8 @@ impl<'a> Reader<'a> {
         let bill = sum.bill()?;
         if !(sum.input_audio_tokens.0 + sum.output_audio_tokens.0).is_zero() {
             let message = "a usage report counts audio tokens, whose own prices are not applied";
-            self.log.warn(Warning::new(WarningKind::MissingCounts, message));
+            self.log
+                .warn(Warning::new(WarningKind::MissingCounts, message));
         }
         if bill.usage == Usage::default() {
             return Ok(());
@@ -215,9 +250,17 @@ impl<'a> Reader<'a> {
         };
         let model = self.names.optional(sum.model).unwrap_or_default();
         // A record's line stands in for its id, so the sums of a one-line page count on from it.
-        let line = self.log.records.last().map_or(0, |last| last.line + 1).max(self.line);
-        let record =
-            Record { origin: Origin::Sum, time, ..Record::new(line, Arc::new(thread), model) };
+        let line = self
+            .log
+            .records
+            .last()
+            .map_or(0, |last| last.line + 1)
+            .max(self.line);
+        let record = Record {
+            origin: Origin::Sum,
+            time,
+            ..Record::new(line, Arc::new(thread), model)
+        };
         self.log.records.push(record.standalone(bill));
         Ok(())
     }

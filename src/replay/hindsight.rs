@@ -95,13 +95,22 @@ pub(super) fn floor(
     members: &[RequestId],
     rows: Vec<&mut Row>,
 ) {
-    let requests: Vec<&Request> = members.iter().map(|&index| &trace.requests[index]).collect();
+    let requests: Vec<&Request> = members
+        .iter()
+        .map(|&index| &trace.requests[index])
+        .collect();
     let target = |request: &Request| &targets[request.route];
     let Some(rules) = requests.first().map(|&first| &target(first).rules) else {
         return;
     };
     let [input, read, write_short, write_long] = USUAL_RATES.map(Rate::from_usd_per_million);
-    let usual = Rates { input, read, write_short, write_long, output: input };
+    let usual = Rates {
+        input,
+        read,
+        write_short,
+        write_long,
+        output: input,
+    };
     let terms: Vec<(Rates, bool)> = requests
         .iter()
         .map(|&request| {
@@ -112,7 +121,11 @@ pub(super) fn floor(
         })
         .collect();
     let mut solver = Solver {
-        ping: terms.iter().map(|(rates, _)| rates.read).min().unwrap_or_default(),
+        ping: terms
+            .iter()
+            .map(|(rates, _)| rates.read)
+            .min()
+            .unwrap_or_default(),
         lifetimes: [None, Some(rules.lifetime(Ttl::Short)), rules.long],
         free_upgrade: rules.upgrade == Upgrade::Read,
         bills: vec![Default::default(); requests.len()],
@@ -137,7 +150,9 @@ pub(super) fn floor(
     uses.sort_unstable_by_key(|&(rank, _, used)| (rank, used));
     let scale = |used: Use| target(requests[used.row as usize]).scale;
     let shared = |pair: &[(_, Prefix, Use)]| {
-        let tokens = trace.chains.tokens(trace.chains.common(pair[0].1, pair[1].1));
+        let tokens = trace
+            .chains
+            .tokens(trace.chains.common(pair[0].1, pair[1].1));
         scaled(tokens, scale(pair[0].2)).min(scaled(tokens, scale(pair[1].2)))
     };
     let with_next = uses.windows(2).map(shared).chain([Tokens::ZERO]);
@@ -146,15 +161,23 @@ pub(super) fn floor(
         .map(|&(_, prefix, used)| (used, scaled(trace.chains.tokens(prefix), scale(used))));
     solver.walk(lengths.zip(with_next));
 
-    let ping = Rates { read: solver.ping, ..usual };
+    let ping = Rates {
+        read: solver.ping,
+        ..usual
+    };
     for ((request, (usage, pinged)), row) in requests.into_iter().zip(solver.bills).zip(rows) {
         let target = target(request);
-        let usage = Usage { uncached: target.size(request) - usage.cached(), ..usage }
-            + target.fixed(request);
+        let usage = Usage {
+            uncached: target.size(request) - usage.cached(),
+            ..usage
+        } + target.fixed(request);
         *row = Row::new(usage, target.rates(request));
         if !pinged.is_zero() {
             row.add_overhead(
-                Usage { read: pinged, ..Usage::default() },
+                Usage {
+                    read: pinged,
+                    ..Usage::default()
+                },
                 target.price.map(|_| ping),
             );
         }
@@ -170,7 +193,9 @@ fn warmed(id: RequestId, trace: &Trace) -> Option<Prefix> {
     let chains = &trace.chains;
     let Prefix { head, history } = trace.requests[id].prompt;
     let reaching = |node: Node, before: Tokens| {
-        chains.longest(node, |node| before + chains.length(chains.parent(node)) < read)
+        chains.longest(node, |node| {
+            before + chains.length(chains.parent(node)) < read
+        })
     };
     Some(Prefix {
         head: reaching(head, Tokens::ZERO),
@@ -185,10 +210,17 @@ impl Solver {
         for ((used, length), shared) in uses {
             match stack.last_mut() {
                 Some(open) if open.end >= length => open.more.push(used),
-                _ => stack.push(OpenStretch { end: length, plan: Plan::new(), more: vec![used] }),
+                _ => stack.push(OpenStretch {
+                    end: length,
+                    plan: Plan::new(),
+                    more: vec![used],
+                }),
             }
-            while let Some(OpenStretch { end, mut plan, more }) =
-                stack.pop_if(|open| open.end > shared)
+            while let Some(OpenStretch {
+                end,
+                mut plan,
+                more,
+            }) = stack.pop_if(|open| open.end > shared)
             {
                 self.extend(&mut plan, more);
                 let start = stack.last().map_or(shared, |outer| outer.end.max(shared));
@@ -196,13 +228,18 @@ impl Solver {
                     first.tokens[COLD] += end - start;
                 }
                 if stack.last().is_none_or(|outer| outer.end < start) {
-                    stack.push(OpenStretch { end: start, ..OpenStretch::default() });
+                    stack.push(OpenStretch {
+                        end: start,
+                        ..OpenStretch::default()
+                    });
                 }
                 if let Some(outer) = stack.last_mut() {
                     if outer.plan.len() < plan.len() {
                         std::mem::swap(&mut outer.plan, &mut plan);
                     }
-                    outer.more.extend(std::iter::from_fn(|| self.pop(&mut plan)));
+                    outer
+                        .more
+                        .extend(std::iter::from_fn(|| self.pop(&mut plan)));
                 }
             }
         }
@@ -226,22 +263,39 @@ impl Solver {
     fn step(&self, used: Use, next: Option<&Step>) -> Step {
         // The cheapest way on from each state in which this use can leave the stretch.
         let onward = [COLD, SHORT, LONG].map(|state| {
-            let Some(next) = next else { return (Rate::ZERO, Decision::default()) };
+            let Some(next) = next else {
+                return (Rate::ZERO, Decision::default());
+            };
             let lapse = (next.cost[COLD], Decision::default());
-            let Some(lifetime) = self.lifetimes[state] else { return lapse };
+            let Some(lifetime) = self.lifetimes[state] else {
+                return lapse;
+            };
             let pings =
                 (next.used.at - used.at).millis().saturating_sub(1) / lifetime.millis().max(1);
             let kept = self.ping.times(pings as f64) + next.cost[state];
             let pings = u32::try_from(pings).unwrap_or(u32::MAX);
             if kept < lapse.0 {
-                (kept, Decision { pings, next: state as u8, ..Decision::default() })
+                (
+                    kept,
+                    Decision {
+                        pings,
+                        next: state as u8,
+                        ..Decision::default()
+                    },
+                )
             } else {
                 lapse
             }
         });
         let (rates, bills_short) = self.terms[used.row as usize];
         let option = |action, rate: Rate, state: State| {
-            (rate + onward[state].0, Decision { action, ..onward[state].1 })
+            (
+                rate + onward[state].0,
+                Decision {
+                    action,
+                    ..onward[state].1
+                },
+            )
         };
         let cheaper = |a: (Rate, Decision), b: (Rate, Decision)| if b.0 < a.0 { b } else { a };
         let short = if bills_short {
@@ -249,9 +303,16 @@ impl Solver {
         } else {
             (Action::Plain, rates.input)
         };
-        let long = if self.lifetimes[LONG].is_some() { rates.write_long } else { Rate::NEVER };
+        let long = if self.lifetimes[LONG].is_some() {
+            rates.write_long
+        } else {
+            Rate::NEVER
+        };
         let afresh = cheaper(
-            cheaper(option(Action::Plain, rates.input, COLD), option(short.0, short.1, SHORT)),
+            cheaper(
+                option(Action::Plain, rates.input, COLD),
+                option(short.0, short.1, SHORT),
+            ),
             option(Action::Write(Ttl::Long), long, LONG),
         );
         let free = |state| option(Action::Nothing, Rate::ZERO, state);
@@ -261,7 +322,10 @@ impl Solver {
             UseKind::WarmedOutside => cheaper(free(SHORT), free(LONG)),
             UseKind::Request if state == COLD => afresh,
             UseKind::Request => cheaper(
-                cheaper(read(state), read(if self.free_upgrade { LONG } else { state })),
+                cheaper(
+                    read(state),
+                    read(if self.free_upgrade { LONG } else { state }),
+                ),
                 afresh,
             ),
         });

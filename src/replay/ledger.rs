@@ -39,7 +39,9 @@ impl Row {
     }
 
     pub fn with_overhead(&self) -> Usage {
-        self.overhead.as_deref().map_or(self.usage, |&overhead| self.usage + overhead)
+        self.overhead
+            .as_deref()
+            .map_or(self.usage, |&overhead| self.usage + overhead)
     }
 
     pub fn add_overhead(&mut self, usage: Usage, rates: Option<Rates>) {

@@ -23,7 +23,9 @@ pub(super) struct Marking<'a> {
 impl<'a> Marking<'a> {
     pub fn new(replay: Replay<'a>, targets: &'a [Target<'a>]) -> Marking<'a> {
         let threads = &replay.trace.threads;
-        let applies = threads.iter().map(|it| replay.client.is_none_or(|only| *it.client == *only));
+        let applies = threads
+            .iter()
+            .map(|it| replay.client.is_none_or(|only| *it.client == *only));
         let mut marking = Marking {
             replay,
             targets,
@@ -31,13 +33,19 @@ impl<'a> Marking<'a> {
             chosen: Vec::new(),
             next: OnceLock::new(),
         };
-        let states: Option<Vec<_>> = threads.iter().map(|_| replay.strategy.for_thread()).collect();
+        let states: Option<Vec<_>> = threads
+            .iter()
+            .map(|_| replay.strategy.for_thread())
+            .collect();
         if let Some(mut states) = states {
             let choose = |(id, request): (RequestId, &'a Request)| {
                 let state = &mut states[request.thread];
                 let markers = marking.marked_by(request, |outline| state.mark(outline));
                 let idle = marking.is_idle_after(id);
-                (markers, idle.and_then(|idle| state.warm(&marking.outline(request), idle)))
+                (
+                    markers,
+                    idle.and_then(|idle| state.warm(&marking.outline(request), idle)),
+                )
             };
             marking.chosen = replay.trace.iter().map(choose).collect();
         }
@@ -49,7 +57,11 @@ impl<'a> Marking<'a> {
     }
 
     pub fn strategy(&self, request: &Request) -> &dyn Strategy {
-        if self.applies_to(request) { self.replay.strategy } else { &Recorded }
+        if self.applies_to(request) {
+            self.replay.strategy
+        } else {
+            &Recorded
+        }
     }
 
     pub fn markers(&self, id: RequestId) -> Cow<'_, Markers> {
@@ -122,7 +134,11 @@ impl<'a> Marking<'a> {
             implicit = Some(ttl);
         }
         let mut wanted = mark(&outline);
-        let asked = self.replay.ttl.filter(|_| self.applies_to(request)).map(|asked| asked.ttl);
+        let asked = self
+            .replay
+            .ttl
+            .filter(|_| self.applies_to(request))
+            .map(|asked| asked.ttl);
         if let Some(ttl) = asked {
             wanted.iter_mut().for_each(|marker| marker.ttl = ttl);
         }
@@ -132,6 +148,9 @@ impl<'a> Marking<'a> {
         let has_implicit = target.rules.implicit && implicit.is_some();
         let at_end = placed.pop_if(|last| has_implicit && last.at == request.prompt);
         let ttl = asked.or(at_end.map(|marker| marker.ttl));
-        Markers { placed, implicit: implicit.map(|own| target.rules.clamp(ttl.unwrap_or(own))) }
+        Markers {
+            placed,
+            implicit: implicit.map(|own| target.rules.clamp(ttl.unwrap_or(own))),
+        }
     }
 }

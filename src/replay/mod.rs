@@ -76,17 +76,26 @@ impl<'a> Replay<'a> {
 
     /// Sends every request to the catalog's provider of this name.
     pub fn provider(self, name: &'a str) -> Replay<'a> {
-        Replay { provider: Some(name), ..self }
+        Replay {
+            provider: Some(name),
+            ..self
+        }
     }
 
     /// Sends every request to this model.
     pub fn model(self, name: &'a str) -> Replay<'a> {
-        Replay { model: Some(name), ..self }
+        Replay {
+            model: Some(name),
+            ..self
+        }
     }
 
     /// Gives every marker this TTL.
     pub fn ttl(self, ttl: Ttl) -> Replay<'a> {
-        Replay { ttl: Some(AskedTtl { ttl, length: None }), ..self }
+        Replay {
+            ttl: Some(AskedTtl { ttl, length: None }),
+            ..self
+        }
     }
 
     /// Sets which requests share a cache.
@@ -98,7 +107,11 @@ impl<'a> Replay<'a> {
     pub fn run(&self) -> Result<Ledger> {
         let mut warnings = Vec::new();
         let mut ledger = match self.assembled(&mut warnings)? {
-            Some((trace, effects)) => Replay { trace: &trace, ..*self }.marked(effects)?,
+            Some((trace, effects)) => Replay {
+                trace: &trace,
+                ..*self
+            }
+            .marked(effects)?,
             None => self.marked(Effects::default())?,
         };
         ledger.warnings.extend(warnings);
@@ -119,8 +132,14 @@ impl<'a> Replay<'a> {
 
     /// Runs a strategy file, and warns of its rules that match nothing.
     pub(crate) fn run_file(&self, file: &StrategyFile) -> Result<Ledger> {
-        let mut ledger = Replay { strategy: file, ..*self }.run()?;
-        ledger.warnings.extend(file.unmatched_marks(&self.trace.layers));
+        let mut ledger = Replay {
+            strategy: file,
+            ..*self
+        }
+        .run()?;
+        ledger
+            .warnings
+            .extend(file.unmatched_marks(&self.trace.layers));
         Ok(ledger)
     }
 
@@ -129,11 +148,19 @@ impl<'a> Replay<'a> {
         &self,
         warnings: &mut Vec<Warning>,
     ) -> Result<Option<(Trace, Effects)>> {
-        let Some(assembly) = self.strategy.assembly().filter(|assembly| !assembly.is_empty())
+        let Some(assembly) = self
+            .strategy
+            .assembly()
+            .filter(|assembly| !assembly.is_empty())
         else {
             return Ok(None);
         };
-        Ok(assemble::assemble(self.trace, assembly, &window::windows(self)?, warnings))
+        Ok(assemble::assemble(
+            self.trace,
+            assembly,
+            &window::windows(self)?,
+            warnings,
+        ))
     }
 
     /// The trace's own prompts, with the strategy's markers and pings.
@@ -141,13 +168,18 @@ impl<'a> Replay<'a> {
         let targets = self.targets()?;
         let marking = Marking::new(*self, &targets);
         let mut ledger = self.by_scope(&targets, |members, rows| {
-            if members.iter().any(|&id| marking.applies_to(&self.trace.requests[id])) {
+            if members
+                .iter()
+                .any(|&id| marking.applies_to(&self.trace.requests[id]))
+            {
                 ScopeRun::new(&marking, members, rows).finish(&effects.summaries, |_, _| {});
             }
         });
         if !effects.removed.is_empty() {
             let message = "a strategy that removes context changes what the agent would have done, so its cost is only an estimate";
-            ledger.warnings.push(Warning::new(WarningKind::ContextRemoved, message));
+            ledger
+                .warnings
+                .push(Warning::new(WarningKind::ContextRemoved, message));
         }
         ledger.effects = effects;
         let upgrades = ledger.rows.iter().filter(|row| row.upgraded).count();
@@ -165,7 +197,9 @@ impl<'a> Replay<'a> {
         if self.ttl.is_some() && self.strategy.caches() && caches_nothing() {
             let message = "the TTL changes nothing, since no marker is on a prefix long enough to cache. \
                            --strategy automatic adds one";
-            ledger.warnings.push(Warning::new(WarningKind::TtlUnused, message));
+            ledger
+                .warnings
+                .push(Warning::new(WarningKind::TtlUnused, message));
         }
         Ok(ledger)
     }
@@ -183,7 +217,9 @@ impl<'a> Replay<'a> {
             if let Some(mut observe) = observer(&members) {
                 let mut rows = vec![Row::default(); members.len()];
                 let run = ScopeRun::new(&marking, &members, rows.iter_mut().collect());
-                run.finish(&[], |id, run| answers.extend(observe(id, run).map(|it| (id, it))));
+                run.finish(&[], |id, run| {
+                    answers.extend(observe(id, run).map(|it| (id, it)))
+                });
             }
             answers
         };
@@ -205,7 +241,11 @@ impl<'a> Replay<'a> {
     /// Where the requests of each recorded route go.
     pub(crate) fn targets(&self) -> Result<Vec<Target<'a>>> {
         self.trace.depth.require(crate::trace::Depth::Prefixes)?;
-        self.trace.routes.iter().map(|route| Target::of(route, self)).collect()
+        self.trace
+            .routes
+            .iter()
+            .map(|route| Target::of(route, self))
+            .collect()
     }
 
     /// Runs the scopes in parallel. `run` fills in the row of each of a scope's requests.
@@ -222,8 +262,14 @@ impl<'a> Replay<'a> {
             (members, own)
         };
         let scopes: Vec<_> = self.scopes(targets).into_iter().map(with_rows).collect();
-        scopes.into_par_iter().for_each(|(members, own)| run(&members, own));
-        Ledger { rows, warnings: target::warnings(self, targets), effects: Effects::default() }
+        scopes
+            .into_par_iter()
+            .for_each(|(members, own)| run(&members, own));
+        Ledger {
+            rows,
+            warnings: target::warnings(self, targets),
+            effects: Effects::default(),
+        }
     }
 
     /// The requests that share each cache, in time order.

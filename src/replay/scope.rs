@@ -19,7 +19,11 @@ enum Event {
     /// An unlogged call reused the prompt of this request.
     Renew { request: RequestId },
     /// A ping for the request at this place in the scope, and more of them until `last`.
-    Ping { place: usize, every: Duration, last: Time },
+    Ping {
+        place: usize,
+        every: Duration,
+        last: Time,
+    },
 }
 
 /// One cache, part of the way through its requests.
@@ -45,11 +49,20 @@ impl<'a> ScopeRun<'a> {
         let renewals = members.iter().filter_map(|&id| {
             let request = &trace.requests[id];
             let at = request.renewed?;
-            let parent = request.parent.filter(|&it| trace.requests[it].route == request.route)?;
+            let parent = request
+                .parent
+                .filter(|&it| trace.requests[it].route == request.route)?;
             Some(Reverse((at, Event::Renew { request: parent })))
         });
         let cache = target.provider.open(&target.rules);
-        ScopeRun { marking, trace, members, cache, events: renewals.collect(), rows }
+        ScopeRun {
+            marking,
+            trace,
+            members,
+            cache,
+            events: renewals.collect(),
+            rows,
+        }
     }
 
     /// Serves every request. `before` sees the cache just as each request is about to reach it.
@@ -73,10 +86,15 @@ impl<'a> ScopeRun<'a> {
     /// Why request `id` cannot read the longest entry that `source` left within `prefix`, or `None`
     /// if it can.
     pub fn why_missed(&mut self, id: RequestId, source: RequestId, prefix: Prefix) -> Option<Miss> {
-        let Some(entry) = self.entry_of(source, prefix) else { return Some(Miss::NotCached) };
+        let Some(entry) = self.entry_of(source, prefix) else {
+            return Some(Miss::NotCached);
+        };
         let request = &self.trace.requests[id];
         let markers = self.marking.markers(id);
-        self.cache.why_missed(entry, &self.target(request).call(self.trace, request, &markers))
+        self.cache.why_missed(
+            entry,
+            &self.target(request).call(self.trace, request, &markers),
+        )
     }
 
     fn entry_of(&self, source: RequestId, prefix: Prefix) -> Option<Prefix> {
@@ -143,13 +161,20 @@ impl<'a> ScopeRun<'a> {
             }
         }
         let output = scaled(summary.output, target.scale);
-        let usage = Usage { uncached: input - read, read, output, ..Usage::default() };
+        let usage = Usage {
+            uncached: input - read,
+            read,
+            output,
+            ..Usage::default()
+        };
         self.rows[place].add_overhead(usage, target.rates(request));
     }
 
     fn plan_pings(&mut self, place: usize, lifetime: Duration) {
         let id = self.members[place];
-        let Some(KeepAlive { every, until }) = self.marking.pings(id) else { return };
+        let Some(KeepAlive { every, until }) = self.marking.pings(id) else {
+            return;
+        };
         let start = self.trace.requests[id].start;
         let every = every.max(KeepAlive::FASTEST);
         let mut last = start + until.min(LONGEST_KEEP_ALIVE);
@@ -158,7 +183,8 @@ impl<'a> ScopeRun<'a> {
         }
         // No client would ping less often than its entries last, since that keeps nothing warm.
         if every <= lifetime && start + every <= last {
-            self.events.push(Reverse((start + every, Event::Ping { place, every, last })));
+            self.events
+                .push(Reverse((start + every, Event::Ping { place, every, last })));
         }
     }
 
@@ -213,6 +239,10 @@ fn corrected_read(
         return outcome.read;
     }
     let keeps_all = target.rules.keeps_every_prefix(call.markers);
-    let cacheable = if keeps_all { call.tokens(call.prompt) } else { outcome.written_until };
+    let cacheable = if keeps_all {
+        call.tokens(call.prompt)
+    } else {
+        outcome.written_until
+    };
     outcome.read.max(scale(correction.read).min(cacheable))
 }

@@ -43,8 +43,12 @@ impl<'a> Target<'a> {
         let catalog = replay.catalog;
         let recorded = catalog.provider_of(route);
         let asked = replay.model.map(|model| catalog.prices.resolve(model));
-        let elsewhere = asked.as_deref().filter(|&model| !catalog.offers(recorded, model));
-        let named = replay.provider.or(elsewhere.and_then(|model| catalog.maker_of(model)));
+        let elsewhere = asked
+            .as_deref()
+            .filter(|&model| !catalog.offers(recorded, model));
+        let named = replay
+            .provider
+            .or(elsewhere.and_then(|model| catalog.maker_of(model)));
         let (provider, capacity) =
             named.map_or(Ok((recorded, None)), |name| catalog.sized_provider(name))?;
         let same = provider.name() == recorded.name();
@@ -52,9 +56,15 @@ impl<'a> Target<'a> {
             default if !same && default != &*route.model => catalog.prices.resolve(default),
             _ => route.model.to_string(),
         });
-        let tokenizer =
-            |model: &str| catalog.prices.get(model).map(|price| price.tokenizer.unwrap_or(1.0));
-        let scale = tokenizer(&model).zip(tokenizer(&route.model)).map(|(to, from)| to / from);
+        let tokenizer = |model: &str| {
+            catalog
+                .prices
+                .get(model)
+                .map(|price| price.tokenizer.unwrap_or(1.0))
+        };
+        let scale = tokenizer(&model)
+            .zip(tokenizer(&route.model))
+            .map(|(to, from)| to / from);
         let (mut rules, recorded_rules) = (provider.rules(&model), recorded.rules(&route.model));
         rules.capacity = capacity.or(rules.capacity);
         let other_mechanism = !rules.works_like(&recorded_rules);
@@ -63,7 +73,10 @@ impl<'a> Target<'a> {
             other_mechanism,
             other_cache: other_mechanism || capacity.is_some() || !is_alike,
             keeps_fast: catalog.maker_of(&model) == catalog.maker_of(&route.model),
-            named: replay.model.map(|asked| catalog.prices.tariff(asked)).unwrap_or_default(),
+            named: replay
+                .model
+                .map(|asked| catalog.prices.tariff(asked))
+                .unwrap_or_default(),
             // A cache without models of its own stands in for the recorded endpoint's.
             keeps_region: same || (provider.model_for("").is_empty() && replay.model.is_none()),
             clamped: AtomicBool::new(replay.ttl.is_some_and(|asked| asked.ttl == Ttl::Long)),
@@ -86,17 +99,32 @@ impl<'a> Target<'a> {
             regional: request.tariff.regional && self.keeps_region,
             ..request.tariff
         };
-        let rates = self.price?.rates(request.billed_at, self.size(request), tariff | self.named);
+        let rates = self
+            .price?
+            .rates(request.billed_at, self.size(request), tariff | self.named);
         let is_marked = self.rules.bills_writes()
             && (self.other_mechanism || !request.markers.placed.is_empty());
-        let factor = self.price?.period(request.billed_at).marked_read.filter(|_| is_marked);
-        Some(factor.map_or(rates, |factor| Rates { read: rates.read.times(factor), ..rates }))
+        let factor = self
+            .price?
+            .period(request.billed_at)
+            .marked_read
+            .filter(|_| is_marked);
+        Some(factor.map_or(rates, |factor| Rates {
+            read: rates.read.times(factor),
+            ..rates
+        }))
     }
 
     /// The part of a request's bill that no cache decides: its output, and any inner calls.
     pub fn fixed(&self, request: &Request) -> Usage {
-        let output = Usage { output: scaled(request.output(), self.scale), ..Usage::default() };
-        request.extra_usage.as_deref().map_or(output, |&extra_usage| output + extra_usage)
+        let output = Usage {
+            output: scaled(request.output(), self.scale),
+            ..Usage::default()
+        };
+        request
+            .extra_usage
+            .as_deref()
+            .map_or(output, |&extra_usage| output + extra_usage)
     }
 
     /// Whether warmth from outside the logs reaches this cache too.
@@ -109,7 +137,9 @@ impl<'a> Target<'a> {
     pub fn bills_short_writes(&self, request: &Request, trace: &Trace) -> bool {
         let waived = || {
             trace.is_transcript(request)
-                && request.prompt_bill().is_some_and(|billed| billed.written().is_zero())
+                && request
+                    .prompt_bill()
+                    .is_some_and(|billed| billed.written().is_zero())
         };
         let needs_no_markers = self.rules.implicit || self.rules.automatic_unmarked;
         self.rules.bills_writes() && !(needs_no_markers && !self.other_cache && waived())
@@ -119,7 +149,11 @@ impl<'a> Target<'a> {
     /// OpenAI's default 30m, not 12h, which costs twice as much to write.
     pub fn carried_ttl(&self, recorded: &Markers) -> Ttl {
         let longs = self.rules.long.zip(self.recorded_rules.long);
-        if longs.is_some_and(|(here, there)| here != there) { Ttl::Short } else { recorded.ttl() }
+        if longs.is_some_and(|(here, there)| here != there) {
+            Ttl::Short
+        } else {
+            recorded.ttl()
+        }
     }
 
     /// Whether a request's API can ask for the long TTL. Traffic that moves to another mechanism is
@@ -188,7 +222,10 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
                 format!("{model} has no price, so its dollars are missing; add one with --prices"),
             );
         }
-        let makers = replay.catalog.maker_of(from).zip(replay.catalog.maker_of(model));
+        let makers = replay
+            .catalog
+            .maker_of(from)
+            .zip(replay.catalog.maker_of(model));
         if target.scale.is_some() || makers.is_some_and(|(old, new)| old != new) {
             let scale = target.scale.unwrap_or(1.0);
             warn(
@@ -207,7 +244,9 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
             warn(WarningKind::TtlDiffers, message);
         }
         if rules.best_effort {
-            let idle = rules.short.map(|short| format!(", and assumes a lifetime of {short}"));
+            let idle = rules
+                .short
+                .map(|short| format!(", and assumes a lifetime of {short}"));
             warn(
                 WarningKind::BestEffort,
                 format!(

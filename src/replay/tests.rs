@@ -56,13 +56,20 @@ impl Marks for Scripted {
     }
 
     fn mark(&self, prompt: &Outline<'_>) -> Vec<Marker> {
-        let places = [prompt.stable_end(), prompt.end()].into_iter().zip(self.choice(prompt).0);
-        places.filter_map(|(at, ttl)| Some(Marker::new(at?, ttl?))).collect()
+        let places = [prompt.stable_end(), prompt.end()]
+            .into_iter()
+            .zip(self.choice(prompt).0);
+        places
+            .filter_map(|(at, ttl)| Some(Marker::new(at?, ttl?)))
+            .collect()
     }
 
     fn warm(&self, prompt: &Outline<'_>, _: bool) -> Option<KeepAlive> {
         let every = Duration::from_mins(5);
-        Some(KeepAlive::new(every, every.times(self.choice(prompt).1.into())))
+        Some(KeepAlive::new(
+            every,
+            every.times(self.choice(prompt).1.into()),
+        ))
     }
 }
 
@@ -86,13 +93,19 @@ impl Provider for Inspector {
 impl Cache for Inspector {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
         assert_eq!(self.0.refusal(call.markers, call.chains), None);
-        assert!(call.markers.iter().all(|marker| call.chains.contains(call.prompt, marker.at)));
+        assert!(
+            call.markers
+                .iter()
+                .all(|marker| call.chains.contains(call.prompt, marker.at))
+        );
         Outcome::default()
     }
 }
 
 fn presets() -> impl Iterator<Item = StrategyFile> {
-    PRESETS.iter().filter_map(|(name, _)| StrategyFile::preset(name).ok())
+    PRESETS
+        .iter()
+        .filter_map(|(name, _)| StrategyFile::preset(name).ok())
 }
 
 proptest! {

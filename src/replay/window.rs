@@ -16,13 +16,26 @@ pub(super) fn windows(replay: &Replay<'_>) -> Result<Vec<Tokens>> {
         largest[request.route] = request.size.max(largest[request.route]);
     }
     let window = |((target, route), largest): ((Target<'_>, &Route), Tokens)| {
-        let listed = target.price.and_then(|price| price.window).unwrap_or(USUAL_WINDOW);
+        let listed = target
+            .price
+            .and_then(|price| price.window)
+            .unwrap_or(USUAL_WINDOW);
         // A prompt past the listed window shows that the long one was switched on.
         let is_extended = largest > listed && *target.model == *route.model;
         scaled(
-            if is_extended { largest.max(LONG_WINDOW) } else { listed },
+            if is_extended {
+                largest.max(LONG_WINDOW)
+            } else {
+                listed
+            },
             target.scale.map(f64::recip),
         )
     };
-    Ok(replay.targets()?.into_iter().zip(&replay.trace.routes).zip(largest).map(window).collect())
+    Ok(replay
+        .targets()?
+        .into_iter()
+        .zip(&replay.trace.routes)
+        .zip(largest)
+        .map(window)
+        .collect())
 }

@@ -50,8 +50,13 @@ pub fn parquet(out: &mut (dyn Write + Send), entries: &[Entry<'_>]) -> io::Resul
 
 fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
     let text = |name: &str, of: fn(&Entry<'a>) -> Option<&'a str>| {
-        let cell =
-            |text| if reader == Reader::Spreadsheet { escape_formula(text) } else { text.into() };
+        let cell = |text| {
+            if reader == Reader::Spreadsheet {
+                escape_formula(text)
+            } else {
+                text.into()
+            }
+        };
         let cells: Vec<Option<Cow<'_, str>>> =
             entries.iter().map(|row| of(row).map(cell)).collect();
         Column::new(name.into(), cells)
@@ -63,7 +68,9 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
         Column::new("schema".into(), vec![SCHEMA; entries.len()]),
         text("id", |row| Some(&row.request.id)),
         times(entries, reader),
-        number("gap_seconds", &|row| row.request.gap.map(|gap| gap.millis() as f64 / 1e3)),
+        number("gap_seconds", &|row| {
+            row.request.gap.map(|gap| gap.millis() as f64 / 1e3)
+        }),
         text("session", |row| Some(&row.thread.session)),
         text("thread", |row| row.thread.branch.as_deref()),
         text("agent", |row| Some(row.thread.agent.name())),
@@ -75,8 +82,13 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
         text("model", |row| Some(&row.route.model)),
         text("service_tier", |row| row.request.tariff.service_tier()),
         text("speed", |row| row.request.tariff.fast.then_some("fast")),
-        text("inference_geo", |row| row.request.tariff.regional.then_some("us")),
-        Column::new("apart".into(), entries.iter().map(is_apart).collect::<Vec<_>>()),
+        text("inference_geo", |row| {
+            row.request.tariff.regional.then_some("us")
+        }),
+        Column::new(
+            "apart".into(),
+            entries.iter().map(is_apart).collect::<Vec<_>>(),
+        ),
     ];
     columns.extend(counts(
         entries,
@@ -85,8 +97,15 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
         |row| row.request.adds_to_cache_totals(),
     ));
     columns.push(number("usd", &|row| row.billed_usd.map(Money::usd)));
-    columns.extend(counts(entries, "simulated_", |row| Some(row.simulated), |_| true));
-    columns.push(number("simulated_usd", &|row| row.simulated_usd.map(Money::usd)));
+    columns.extend(counts(
+        entries,
+        "simulated_",
+        |row| Some(row.simulated),
+        |_| true,
+    ));
+    columns.push(number("simulated_usd", &|row| {
+        row.simulated_usd.map(Money::usd)
+    }));
     Ok(DataFrame::new(entries.len(), columns)?)
 }
 
@@ -103,7 +122,9 @@ fn times(entries: &[Entry<'_>], reader: Reader) -> Column {
     }
     let millis: Int64Chunked = times.map(|time| Some(time?.unix_millis())).collect();
     let named = millis.with_name("time".into());
-    named.into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC)).into_column()
+    named
+        .into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC))
+        .into_column()
 }
 
 /// The cache's three columns are empty where a row does not know them.

@@ -53,7 +53,9 @@ fn items(out: &mut dyn Write, page: &Page) -> io::Result<()> {
             Item::Text(text) => writeln!(out, "<p>{}</p>", prose(text)),
             Item::Note(text) => writeln!(out, "<p class=\"note\">{}</p>", prose(text)),
             Item::List(lines) => {
-                let lines = lines.iter().map(|line| format!("<li>{}</li>\n", prose(line)));
+                let lines = lines
+                    .iter()
+                    .map(|line| format!("<li>{}</li>\n", prose(line)));
                 writeln!(out, "<ul>\n{}</ul>", lines.collect::<String>())
             }
             Item::Stats(stats) => writeln!(out, "<ul class=\"stats\">\n{}</ul>", cards(stats)),
@@ -67,10 +69,17 @@ fn items(out: &mut dyn Write, page: &Page) -> io::Result<()> {
 }
 
 fn escaped(text: &str) -> String {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
+    let entities = [
+        ('&', "&amp;"),
+        ('<', "&lt;"),
+        ('>', "&gt;"),
+        ('"', "&quot;"),
+    ];
     entities
         .iter()
-        .fold(strip_control_chars(text), |text, (sign, entity)| text.replace(*sign, entity))
+        .fold(strip_control_chars(text), |text, (sign, entity)| {
+            text.replace(*sign, entity)
+        })
 }
 
 fn prose(text: &str) -> String {
@@ -85,7 +94,9 @@ fn prose(text: &str) -> String {
 }
 
 fn anchor(heading: &str) -> String {
-    heading.to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
+    heading
+        .to_lowercase()
+        .replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
 }
 
 fn contents(out: &mut dyn Write, items: &[Item]) -> io::Result<()> {
@@ -99,7 +110,11 @@ fn contents(out: &mut dyn Write, items: &[Item]) -> io::Result<()> {
 }
 
 fn cards(stats: &[Stat]) -> String {
-    let card = |Stat { label, value, detail }: &Stat| {
+    let card = |Stat {
+                    label,
+                    value,
+                    detail,
+                }: &Stat| {
         let label = escaped(label);
         let value = escaped(value);
         let detail = prose(detail);
@@ -111,14 +126,24 @@ fn cards(stats: &[Stat]) -> String {
 fn table(out: &mut dyn Write, table: &Table) -> io::Result<()> {
     let row = |tag: &str, cells: &mut dyn Iterator<Item = &String>| {
         let cells = cells.zip(&table.columns).map(|(cell, column)| {
-            let class = if column.is_figure { "" } else { " class=\"words\"" };
+            let class = if column.is_figure {
+                ""
+            } else {
+                " class=\"words\""
+            };
             format!("<{tag}{class}>{}</{tag}>", escaped(cell))
         });
         format!("<tr>{}</tr>", cells.collect::<String>())
     };
     let head = row("th", &mut table.columns.iter().map(|column| &column.title));
-    writeln!(out, "<div class=\"table\" tabindex=\"0\"><table>\n<thead>{head}</thead>\n<tbody>")?;
-    table.rows.iter().try_for_each(|cells| writeln!(out, "{}", row("td", &mut cells.iter())))?;
+    writeln!(
+        out,
+        "<div class=\"table\" tabindex=\"0\"><table>\n<thead>{head}</thead>\n<tbody>"
+    )?;
+    table
+        .rows
+        .iter()
+        .try_for_each(|cells| writeln!(out, "{}", row("td", &mut cells.iter())))?;
     writeln!(out, "</tbody>\n</table></div>")
 }
 
@@ -127,7 +152,10 @@ fn figure(out: &mut dyn Write, figure: &Figure) -> io::Result<()> {
     writeln!(out, "<figure>\n<figcaption>{title}</figcaption>")?;
     for (class, width) in [("wide", WIDE), ("narrow", NARROW)] {
         let svg = figure.chart.svg(width)?;
-        writeln!(out, "<div class=\"{class}\" role=\"img\" aria-label=\"{title}\">{svg}</div>")?;
+        writeln!(
+            out,
+            "<div class=\"{class}\" role=\"img\" aria-label=\"{title}\">{svg}</div>"
+        )?;
     }
     writeln!(out, "<details>\n<summary>As a table</summary>")?;
     table(out, &figure.table)?;
@@ -137,7 +165,9 @@ fn figure(out: &mut dyn Write, figure: &Figure) -> io::Result<()> {
 /// A row's first cell is its name, and its last its worth. The others go under them.
 fn folds(out: &mut dyn Write, table: &Table, pages: &[Page]) -> io::Result<()> {
     for (index, (row, page)) in table.rows.iter().zip(pages).enumerate() {
-        let [name, middle @ .., value] = &row[..] else { continue };
+        let [name, middle @ .., value] = &row[..] else {
+            continue;
+        };
         let facts = middle.iter().zip(&table.columns[1..]);
         let facts = facts.filter(|(cell, _)| !["", "-"].contains(&cell.as_str()));
         let facts = facts.map(|(cell, column)| {

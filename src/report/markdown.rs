@@ -30,9 +30,20 @@ fn block(item: &Item) -> Option<String> {
         Item::Text(text) => prose(text),
         Item::Note(text) => format!("> {}", prose(text)),
         Item::List(items) => lines(&mut items.iter().map(|item| format!("- {}", prose(item)))),
-        Item::Stats(stats) => lines(&mut stats.iter().map(|Stat { label, value, detail }| {
-            format!("- {}: **{}** {}", escaped(label), escaped(value), prose(detail))
-        })),
+        Item::Stats(stats) => lines(&mut stats.iter().map(
+            |Stat {
+                 label,
+                 value,
+                 detail,
+             }| {
+                format!(
+                    "- {}: **{}** {}",
+                    escaped(label),
+                    escaped(value),
+                    prose(detail)
+                )
+            },
+        )),
         Item::Steps(steps) => lines(&mut steps.iter().zip(1..).map(|(step, number)| {
             let label = escaped(&step.label);
             let value = escaped(&step.value);
@@ -61,14 +72,24 @@ fn escaped(text: &str) -> String {
         line.push(letter);
     }
     // Hosts make links of these even when they are escaped, but not across a word joiner.
-    let breaks =
-        [("#", "#&#8288;"), ("@", "@&#8288;"), ("://", ":&#8288;//"), ("www.", "www&#8288;.")];
-    breaks.iter().fold(line, |line, (whole, broken)| line.replace(whole, broken))
+    let breaks = [
+        ("#", "#&#8288;"),
+        ("@", "@&#8288;"),
+        ("://", ":&#8288;//"),
+        ("www.", "www&#8288;."),
+    ];
+    breaks
+        .iter()
+        .fold(line, |line, (whole, broken)| line.replace(whole, broken))
 }
 
 fn prose(text: &str) -> String {
     let span = |(part, is_code)| {
-        if is_code { format!("`{}`", strip_control_chars(part)) } else { escaped(part) }
+        if is_code {
+            format!("`{}`", strip_control_chars(part))
+        } else {
+            escaped(part)
+        }
     };
     spans(text).into_iter().map(span).collect()
 }
@@ -76,8 +97,21 @@ fn prose(text: &str) -> String {
 fn grid(table: &Table) -> String {
     let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let columns = table.columns.iter();
-    let head = columns.clone().map(|column| escaped(&column.title)).collect();
-    let rule = columns.map(|column| if column.is_figure { "--:" } else { "---" }.into()).collect();
-    let body = table.rows.iter().map(|cells| cells.iter().map(|cell| escaped(cell)).collect());
-    [head, rule].into_iter().chain(body).map(row).collect::<Vec<_>>().join("\n")
+    let head = columns
+        .clone()
+        .map(|column| escaped(&column.title))
+        .collect();
+    let rule = columns
+        .map(|column| if column.is_figure { "--:" } else { "---" }.into())
+        .collect();
+    let body = table
+        .rows
+        .iter()
+        .map(|cells| cells.iter().map(|cell| escaped(cell)).collect());
+    [head, rule]
+        .into_iter()
+        .chain(body)
+        .map(row)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

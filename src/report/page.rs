@@ -69,33 +69,52 @@ impl Table {
             title: title.trim_start_matches('>').to_owned(),
             is_figure: title.starts_with('>'),
         };
-        Table { columns: titles.iter().map(column).collect(), rows: Vec::new() }
+        Table {
+            columns: titles.iter().map(column).collect(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn row(&mut self, cells: &[&dyn ToString]) {
-        self.rows.push(cells.iter().map(|cell| cell.to_string()).collect());
+        self.rows
+            .push(cells.iter().map(|cell| cell.to_string()).collect());
     }
 }
 
 impl Stat {
     pub fn new(label: impl ToString, value: impl ToString, detail: impl ToString) -> Stat {
-        Stat { label: label.to_string(), value: value.to_string(), detail: detail.to_string() }
+        Stat {
+            label: label.to_string(),
+            value: value.to_string(),
+            detail: detail.to_string(),
+        }
     }
 }
 
 /// The parts of a sentence, each with whether it is code, which stands between backticks.
 pub fn spans(text: &str) -> Vec<(&str, bool)> {
-    let parts: Vec<(&str, bool)> = text.split('`').zip([false, true].into_iter().cycle()).collect();
+    let parts: Vec<(&str, bool)> = text
+        .split('`')
+        .zip([false, true].into_iter().cycle())
+        .collect();
     let is_sound = |&(part, is_code): &(&str, bool)| {
         !is_code || !(part.trim().is_empty() || part.contains('\n'))
     };
     let is_paired = parts.len() % 2 == 1 && !text.contains("``");
-    if is_paired && parts.iter().all(is_sound) { parts } else { vec![(text, false)] }
+    if is_paired && parts.iter().all(is_sound) {
+        parts
+    } else {
+        vec![(text, false)]
+    }
 }
 
 /// A line break comes only from a view's list of lines, so that a name from a log cannot add one.
 fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    lines.into_iter().map(|line| one_line(line.as_ref())).collect::<Vec<_>>().join("\n")
+    lines
+        .into_iter()
+        .map(|line| one_line(line.as_ref()))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl Page {

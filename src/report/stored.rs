@@ -24,12 +24,17 @@ pub fn write(
         has_call: vec![false; trace.len()],
         stand_ins: HashMap::default(),
     };
-    let lasting = trace.warnings.iter().filter(|warning| warning.kind.is_exported());
+    let lasting = trace
+        .warnings
+        .iter()
+        .filter(|warning| warning.kind.is_exported());
     writer.line(&Line::CachereplayTrace(Header {
         version: stored::VERSION,
         calls: selection.indices.len(),
         unlogged_calls: trace.unlogged_calls.try_into().unwrap_or(u32::MAX),
-        warnings: lasting.map(|kept| (kept.code.to_owned(), kept.message.clone())).collect(),
+        warnings: lasting
+            .map(|kept| (kept.code.to_owned(), kept.message.clone()))
+            .collect(),
     }))?;
     selection.requests().try_for_each(|(index, request)| {
         writer.thread(request, label)?;
@@ -60,7 +65,10 @@ impl Writer<'_> {
         }
         let thread = self.trace.thread(request).clone();
         let user = label.map(Into::into).or(thread.user);
-        self.line(&Line::Thread { n: request.thread.0, thread: Thread { user, ..thread } })
+        self.line(&Line::Thread {
+            n: request.thread.0,
+            thread: Thread { user, ..thread },
+        })
     }
 
     fn call(&mut self, index: RequestId, request: &Request) -> io::Result<()> {
@@ -88,7 +96,10 @@ impl Writer<'_> {
             billed_at: request.billed_at.map(offset),
             renewed: request.renewed.map(offset),
             billed: request.billed.map(Into::into),
-            carried: request.extra_usage.as_deref().map(|&carried| carried.into()),
+            carried: request
+                .extra_usage
+                .as_deref()
+                .map(|&carried| carried.into()),
             no_cache_counts: request.billed.is_some() && !request.cache_counts,
             tariff: request.tariff,
             miss_label: request.miss_label.clone(),
@@ -106,17 +117,28 @@ impl Writer<'_> {
         Ok(stored::Prompt {
             end: place(request.prompt),
             tokens: narrow(request.size),
-            markers: markers.map(|marker| (place(marker.at), marker.ttl)).collect(),
+            markers: markers
+                .map(|marker| (place(marker.at), marker.ttl))
+                .collect(),
             implicit: request.markers.implicit,
             explicit_cache: request.explicit_cache.then(|| "shared_warm".into()),
             chat: request.is_chat,
-            head_with_instructions: request.head_with_instructions.map(|head| head.index() as u32),
+            head_with_instructions: request
+                .head_with_instructions
+                .map(|head| head.index() as u32),
         })
     }
 
     fn chain(&mut self, end: Node, request: &Request) -> io::Result<()> {
-        let Trace { chains, layers, calibration, .. } = self.trace;
-        let unwritten = chains.ancestors(end).take_while(|node| !self.has_node[node.index()]);
+        let Trace {
+            chains,
+            layers,
+            calibration,
+            ..
+        } = self.trace;
+        let unwritten = chains
+            .ancestors(end)
+            .take_while(|node| !self.has_node[node.index()]);
         for node in unwritten.collect::<Vec<_>>().into_iter().rev() {
             self.has_node[node.index()] = true;
             let (block, layer) = (chains.block_at(node), |id| layers.get(id));
@@ -127,7 +149,10 @@ impl Writer<'_> {
             };
             let sha256 = match content {
                 Some(content) => content.digest,
-                None => *self.stand_ins.entry(chains.id_at(node)).or_insert_with(stand_in),
+                None => *self
+                    .stand_ins
+                    .entry(chains.id_at(node))
+                    .or_insert_with(stand_in),
             };
             self.line(&Line::Block(stored::Block {
                 n: node.index() as u32,
@@ -135,11 +160,18 @@ impl Writer<'_> {
                 sha256,
                 bytes: content.map(|content| content.bytes as u32),
                 tokens: narrow(block.tokens),
-                blind_tokens: calibration.blind_sizes.get(&chains.id_at(node)).copied().map(narrow),
+                blind_tokens: calibration
+                    .blind_sizes
+                    .get(&chains.id_at(node))
+                    .copied()
+                    .map(narrow),
                 kind: block.kind,
                 opens: block.opens,
                 carry: block.carry,
-                layer: block.layer.map(layer).map(|layer| (layer.name.clone(), layer.changes)),
+                layer: block
+                    .layer
+                    .map(layer)
+                    .map(|layer| (layer.name.clone(), layer.changes)),
                 label: content.and_then(|content| content.label.clone()),
             }))?;
         }

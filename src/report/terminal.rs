@@ -13,7 +13,11 @@ const DIM: &str = "\x1b[2m";
 const PLAIN: &str = "\x1b[0m";
 
 pub fn write(out: &mut dyn Write, page: &Page, styled: bool) -> io::Result<()> {
-    let blocks: Vec<String> = page.items.iter().filter_map(|item| block(item, styled)).collect();
+    let blocks: Vec<String> = page
+        .items
+        .iter()
+        .filter_map(|item| block(item, styled))
+        .collect();
     for line in blocks.join("\n\n").lines() {
         // A name may stand first in a table or after a wrap, and CI runners obey a line that
         // begins with two colons.
@@ -27,7 +31,13 @@ pub fn write(out: &mut dyn Write, page: &Page, styled: bool) -> io::Result<()> {
 }
 
 fn block(item: &Item, styled: bool) -> Option<String> {
-    let style = |code, text| if styled { format!("{code}{text}{PLAIN}") } else { text };
+    let style = |code, text| {
+        if styled {
+            format!("{code}{text}{PLAIN}")
+        } else {
+            text
+        }
+    };
     let line = |text: &str| wrapped(&one_line(text));
     let lines: Vec<String> = match item {
         Item::Contents => return None,
@@ -40,13 +50,24 @@ fn block(item: &Item, styled: bool) -> Option<String> {
             vec![grid(table).trim_fmt()]
         }
         Item::Title(title, about) => vec![line(&format!("{title}: {about}"))],
-        Item::List(items) => items.iter().map(|item| line(&format!("- {item}"))).collect(),
-        Item::Terms(terms) => {
-            terms.iter().map(|(term, meaning)| line(&format!("{term}: {meaning}"))).collect()
-        }
+        Item::List(items) => items
+            .iter()
+            .map(|item| line(&format!("- {item}")))
+            .collect(),
+        Item::Terms(terms) => terms
+            .iter()
+            .map(|(term, meaning)| line(&format!("{term}: {meaning}")))
+            .collect(),
         Item::Stats(stats) => aligned(stats).map(|stat| line(&stat)).collect(),
         Item::Steps(steps) => {
-            let step = |(Stat { label, value, detail }, number): (&Stat, usize)| {
+            let step = |(
+                Stat {
+                    label,
+                    value,
+                    detail,
+                },
+                number,
+            ): (&Stat, usize)| {
                 let head = style(BOLD, line(&format!("{number}. {label}: {value}")));
                 [head, line(&format!("   {detail}"))]
             };
@@ -61,15 +82,20 @@ pub fn wrapped(text: &str) -> String {
     let mut lines = Vec::new();
     for paragraph in strip_control_chars(text).lines() {
         let indent = &paragraph[..paragraph.len() - paragraph.trim_start().len()];
-        let is_step =
-            paragraph.split_once(". ").is_some_and(|(number, _)| number.parse::<u8>().is_ok());
+        let is_step = paragraph
+            .split_once(". ")
+            .is_some_and(|(number, _)| number.parse::<u8>().is_ok());
         let mut line = indent.to_owned();
         let indent = if is_step { "   " } else { indent };
         for word in paragraph.trim_start().split_inclusive(' ') {
             if line.len() > indent.len()
                 && line.chars().count() + word.trim_end().chars().count() > WIDTH.into()
             {
-                lines.push(std::mem::replace(&mut line, indent.to_owned()).trim_end().to_owned());
+                lines.push(
+                    std::mem::replace(&mut line, indent.to_owned())
+                        .trim_end()
+                        .to_owned(),
+                );
             }
             line.push_str(word);
         }
@@ -80,13 +106,21 @@ pub fn wrapped(text: &str) -> String {
 
 fn aligned(stats: &[Stat]) -> impl Iterator<Item = String> {
     let widest = |part: fn(&Stat) -> &str| {
-        stats.iter().map(|stat| part(stat).chars().count()).max().unwrap_or(0)
+        stats
+            .iter()
+            .map(|stat| part(stat).chars().count())
+            .max()
+            .unwrap_or(0)
     };
     let labels = widest(|stat| &stat.label);
     let values = widest(|stat| &stat.value);
-    stats.iter().map(move |Stat { label, value, detail }| {
-        format!("{label:labels$}  {value:>values$}  {detail}")
-    })
+    stats.iter().map(
+        move |Stat {
+                  label,
+                  value,
+                  detail,
+              }| { format!("{label:labels$}  {value:>values$}  {detail}") },
+    )
 }
 
 fn grid(table: &Table) -> comfy_table::Table {
@@ -95,7 +129,12 @@ fn grid(table: &Table) -> comfy_table::Table {
         .set_content_arrangement(ContentArrangement::Dynamic)
         .set_width(WIDTH)
         .set_header(table.columns.iter().map(|column| one_line(&column.title)))
-        .add_rows(table.rows.iter().map(|row| row.iter().map(|cell| one_line(cell))));
+        .add_rows(
+            table
+                .rows
+                .iter()
+                .map(|row| row.iter().map(|cell| one_line(cell))),
+        );
     for (shown, column) in grid.column_iter_mut().zip(&table.columns) {
         shown.set_padding((if shown.index == 0 { 0 } else { 2 }, 0));
         if column.is_figure {

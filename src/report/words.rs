@@ -39,7 +39,11 @@ pub fn estimate(estimate: &Estimate) -> String {
     let Some(interval) = estimate.interval else {
         return format!("{} (one session, so no interval)", estimate.usd);
     };
-    let unit = if interval.over == Unit::People { "people" } else { "sessions" };
+    let unit = if interval.over == Unit::People {
+        "people"
+    } else {
+        "sessions"
+    };
     format!(
         "{} (95% interval {} to {} over {} {unit})",
         estimate.usd, interval.low, interval.high, interval.units
@@ -48,7 +52,12 @@ pub fn estimate(estimate: &Estimate) -> String {
 
 /// How far a replay of the recorded settings is from the bill.
 pub fn agreement(checked: Agreement) -> String {
-    let Agreement { requests, whole, replayed_usd, billed_usd } = checked;
+    let Agreement {
+        requests,
+        whole,
+        replayed_usd,
+        billed_usd,
+    } = checked;
     let distance = checked.excess().abs() * 100.0;
     if whole {
         return format!(
@@ -57,14 +66,21 @@ pub fn agreement(checked: Agreement) -> String {
     }
     format!(
         "Not every request has a bill. For the {requests} with one, the replay is {distance:.2}% {} the bill of {billed_usd}.",
-        if replayed_usd > billed_usd { "over" } else { "under" },
+        if replayed_usd > billed_usd {
+            "over"
+        } else {
+            "under"
+        },
     )
 }
 
 /// Says so, before any saving, where the baseline is far from the bill.
 pub fn caution(checked: Option<Agreement>, page: &mut Page) {
     if let Some(far) = checked.filter(Agreement::is_far) {
-        page.text(format!("Take the savings below as rough. {}", agreement(far)));
+        page.text(format!(
+            "Take the savings below as rough. {}",
+            agreement(far)
+        ));
     }
 }
 
@@ -85,7 +101,11 @@ pub fn clipped(name: &str, length: usize) -> String {
         return name.to_owned();
     }
     let (head, tail) = (length / 2, length.saturating_sub(1) / 2);
-    name.chars().take(head).chain(['…']).chain(name.chars().skip(count - tail)).collect()
+    name.chars()
+        .take(head)
+        .chain(['…'])
+        .chain(name.chars().skip(count - tail))
+        .collect()
 }
 
 /// `1 Jun 2026`, `1 to 5 Jun 2026`, `30 Dec 2025 to 5 Jan 2026`.
@@ -101,5 +121,10 @@ pub fn days([first, last]: [Date; 2]) -> String {
 
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
 }

@@ -126,7 +126,10 @@ pub(crate) struct Rewrite {
 }
 
 fn usual_summary() -> Size {
-    Size { plus: 2_000, ..Size::default() }
+    Size {
+        plus: 2_000,
+        ..Size::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -182,7 +185,10 @@ impl<'de> Deserialize<'de> for Size {
                 if plus < 0 {
                     return Err(E::invalid_value(de::Unexpected::Signed(plus), &self));
                 }
-                Ok(Size { plus, ..Size::default() })
+                Ok(Size {
+                    plus,
+                    ..Size::default()
+                })
             }
             fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<Size, M::Error> {
                 let size = Size::deserialize(de::value::MapAccessDeserializer::new(map))?;

@@ -66,7 +66,11 @@ impl Candidate {
         let file = StrategyFile::read(path)?;
         let is_floor =
             file.changes_nothing() && file.about == StrategyFile::listed(HINDSIGHT)?.about;
-        Ok(if is_floor { Candidate::Hindsight } else { Candidate::File(file) })
+        Ok(if is_floor {
+            Candidate::Hindsight
+        } else {
+            Candidate::File(file)
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -137,32 +141,51 @@ impl StrategyFile {
     pub(crate) fn listed(name: &str) -> Result<StrategyFile> {
         let mut file = StrategyFile::parse(
             name,
-            Document { origin: name, text: StrategyFile::preset_text(name)? },
+            Document {
+                origin: name,
+                text: StrategyFile::preset_text(name)?,
+            },
         )?;
-        file.assembly.place.iter_mut().for_each(|rule| rule.optional = true);
+        file.assembly
+            .place
+            .iter_mut()
+            .for_each(|rule| rule.optional = true);
         Ok(file)
     }
 
     pub(crate) fn preset_text(name: &str) -> Result<&'static str> {
-        PRESETS.iter().find(|preset| preset.0 == name).map(|preset| preset.1).ok_or_else(|| {
-            let names: Vec<&str> = PRESETS.iter().map(|preset| preset.0).collect();
-            Error::Invalid(format!(
-                "unknown strategy `{name}`; choose from {}, or give a TOML file",
-                names.join(", ")
-            ))
-        })
+        PRESETS
+            .iter()
+            .find(|preset| preset.0 == name)
+            .map(|preset| preset.1)
+            .ok_or_else(|| {
+                let names: Vec<&str> = PRESETS.iter().map(|preset| preset.0).collect();
+                Error::Invalid(format!(
+                    "unknown strategy `{name}`; choose from {}, or give a TOML file",
+                    names.join(", ")
+                ))
+            })
     }
 
     /// Reads a strategy file. It is named after the file.
     pub fn read(path: impl AsRef<Path>) -> Result<StrategyFile> {
         let path = path.as_ref();
-        let document =
-            Document { origin: &path.display().to_string(), text: &config::read_text(path)? };
-        StrategyFile::parse(&path.file_stem().unwrap_or_default().to_string_lossy(), document)
+        let document = Document {
+            origin: &path.display().to_string(),
+            text: &config::read_text(path)?,
+        };
+        StrategyFile::parse(
+            &path.file_stem().unwrap_or_default().to_string_lossy(),
+            document,
+        )
     }
 
     pub(crate) fn changes_nothing(&self) -> bool {
-        let Assembly { place, rewrite, subagents } = &self.assembly;
+        let Assembly {
+            place,
+            rewrite,
+            subagents,
+        } = &self.assembly;
         let keeps_prompts =
             place.is_empty() && rewrite.is_empty() && *subagents == Subagents::Recorded;
         keeps_prompts && self.mark.is_none() && self.warm.is_empty() && !self.uncached
@@ -170,15 +193,19 @@ impl StrategyFile {
 
     /// Its rules that mark a layer which no prompt has, and which it does not add.
     pub(crate) fn unmatched_marks(&self, layers: &Layers) -> impl Iterator<Item = Warning> {
-        self.mark.iter().flatten().zip(1..).filter_map(|(rule, number)| {
-            let name = rule.layer.as_ref().filter(|name| !layers.has(name))?;
-            let adds = |rule: &Place| rule.add.is_some() && rule.layers.first() == Some(name);
-            let message = format!(
-                "mark rule {number} ({name}) matched no layer; `cachereplay layers` lists them"
-            );
-            (!self.assembly.place.iter().any(adds))
-                .then(|| Warning::new(WarningKind::UnmatchedRule, message))
-        })
+        self.mark
+            .iter()
+            .flatten()
+            .zip(1..)
+            .filter_map(|(rule, number)| {
+                let name = rule.layer.as_ref().filter(|name| !layers.has(name))?;
+                let adds = |rule: &Place| rule.add.is_some() && rule.layers.first() == Some(name);
+                let message = format!(
+                    "mark rule {number} ({name}) matched no layer; `cachereplay layers` lists them"
+                );
+                (!self.assembly.place.iter().any(adds))
+                    .then(|| Warning::new(WarningKind::UnmatchedRule, message))
+            })
     }
 
     fn parse(name: &str, document: Document<'_>) -> Result<StrategyFile> {
@@ -219,13 +246,21 @@ fn checked<T>(
         Some(message) => Err(document.error(rule.span(), message)),
         None => Ok(rule.into_inner()),
     };
-    rules.map(|rules| rules.into_iter().map(check).collect()).transpose()
+    rules
+        .map(|rules| rules.into_iter().map(check).collect())
+        .transpose()
 }
 
 impl FromStr for StrategyFile {
     type Err = Error;
     fn from_str(text: &str) -> Result<StrategyFile> {
-        StrategyFile::parse("strategy", Document { origin: "strategy", text })
+        StrategyFile::parse(
+            "strategy",
+            Document {
+                origin: "strategy",
+                text,
+            },
+        )
     }
 }
 
@@ -239,18 +274,23 @@ impl Strategy for StrategyFile {
     }
 
     fn mark(&self, prompt: &Outline<'_>) -> Vec<Marker> {
-        self.mark
-            .as_ref()
-            .map_or_else(|| prompt.recorded().to_vec(), |rules| mark::place(rules, prompt))
+        self.mark.as_ref().map_or_else(
+            || prompt.recorded().to_vec(),
+            |rules| mark::place(rules, prompt),
+        )
     }
 
     fn warm(&self, prompt: &Outline<'_>, idle: bool) -> Option<KeepAlive> {
         let applies = |rule: &&Warm| {
-            rule.phase.is_none_or(|phase| (phase == Phase::Idle) == idle)
+            rule.phase
+                .is_none_or(|phase| (phase == Phase::Idle) == idle)
                 && rule.agent.is_none_or(|agent| agent == prompt.agent())
                 && prompt.tokens() > rule.over
         };
-        self.warm.iter().find(applies).map(|rule| KeepAlive::new(rule.every, rule.until))
+        self.warm
+            .iter()
+            .find(applies)
+            .map(|rule| KeepAlive::new(rule.every, rule.until))
     }
 
     fn caches(&self) -> bool {

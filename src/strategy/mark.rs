@@ -51,8 +51,10 @@ pub(super) enum Spot {
 
 impl Mark {
     pub fn fault(&self) -> Option<&'static str> {
-        let in_messages =
-            matches!(self.at, Spot::Message | Spot::Human | Spot::Result | Spot::Endpoint);
+        let in_messages = matches!(
+            self.at,
+            Spot::Message | Spot::Human | Spot::Result | Spot::Endpoint
+        );
         if (self.at == Spot::Layer) != self.layer.is_some() {
             Some("`at = \"layer\"` and the key `layer` go together")
         } else if self.changes.is_some() && self.at != Spot::Stable {
@@ -70,7 +72,9 @@ impl Mark {
 
     fn applies(&self, prompt: &Outline<'_>) -> bool {
         self.agent.is_none_or(|agent| agent == prompt.agent())
-            && self.tools.is_none_or(|tools| tools == prompt.tools_end().is_some())
+            && self
+                .tools
+                .is_none_or(|tools| tools == prompt.tools_end().is_some())
     }
 
     fn in_messages(&self, prompt: &Outline<'_>, free: usize) -> impl Iterator<Item = Prefix> {
@@ -83,14 +87,29 @@ impl Mark {
         // As in Hermes, a message that can carry no marker still counts towards `take`. If all of
         // the newest are such, the first older one that can carry a marker gets it.
         let count = self.take.unwrap_or(1).min(free);
-        let first = places.by_ref().enumerate().find_map(|(passed, at)| Some((passed, at?)));
+        let first = places
+            .by_ref()
+            .enumerate()
+            .find_map(|(passed, at)| Some((passed, at?)));
         let more = first.map_or(0, |(passed, _)| count.saturating_sub(passed + 1));
-        first.map(|(_, at)| at).into_iter().chain(places.take(more).flatten()).take(count)
+        first
+            .map(|(_, at)| at)
+            .into_iter()
+            .chain(places.take(more).flatten())
+            .take(count)
     }
 
     fn place_in(&self, message: &Message) -> Option<Prefix> {
-        let scaffold = if self.scaffold { message.scaffold } else { None };
-        let text_end = if self.before_calls { message.text_end } else { None };
+        let scaffold = if self.scaffold {
+            message.scaffold
+        } else {
+            None
+        };
+        let text_end = if self.before_calls {
+            message.text_end
+        } else {
+            None
+        };
         scaffold.or(text_end).or(message.end)
     }
 
@@ -136,11 +155,15 @@ pub(super) fn place(rules: &[Mark], prompt: &Outline<'_>) -> Vec<Marker> {
             Spot::Layer => rule.layer.as_ref().and_then(|name| prompt.layer_end(name)),
             Spot::System => prompt.system_text_end(),
             Spot::Recorded => {
-                prompt.recorded().iter().for_each(|marker| add(marker.at, marker.ttl));
+                prompt
+                    .recorded()
+                    .iter()
+                    .for_each(|marker| add(marker.at, marker.ttl));
                 continue;
             }
             Spot::Message | Spot::Human | Spot::Result | Spot::Endpoint => {
-                rule.in_messages(prompt, free).for_each(|at| add(at, Ttl::Short));
+                rule.in_messages(prompt, free)
+                    .for_each(|at| add(at, Ttl::Short));
                 continue;
             }
         };

@@ -29,7 +29,11 @@ pub(super) struct Messages<'a> {
 
 impl<'a> Messages<'a> {
     pub fn of(outline: &Outline<'a>) -> Messages<'a> {
-        Messages { outline: *outline, rest: outline.prompt, newer: None }
+        Messages {
+            outline: *outline,
+            rest: outline.prompt,
+            newer: None,
+        }
     }
 
     /// The next message, without looking at its neighbours.
@@ -56,7 +60,9 @@ impl<'a> Messages<'a> {
             };
             if block.carry != Markable::No {
                 message.end.get_or_insert(at);
-                message.text_end = message.text_end.or((block.kind != Kind::ToolUse).then_some(at));
+                message.text_end = message
+                    .text_end
+                    .or((block.kind != Kind::ToolUse).then_some(at));
             }
             message.scaffold = message.scaffold.or(self.is_scaffold(block).then_some(at));
             message.has_content |= !matches!(block.kind, Kind::ToolUse | Kind::Thinking)
@@ -70,7 +76,9 @@ impl<'a> Messages<'a> {
     }
 
     fn is_scaffold(&self, block: &Block) -> bool {
-        block.layer.is_some_and(|layer| *self.outline.layers.get(layer).name == *Layer::SCAFFOLD)
+        block
+            .layer
+            .is_some_and(|layer| *self.outline.layers.get(layer).name == *Layer::SCAFFOLD)
     }
 
     /// Whether the run of results that goes on from here comes straight after a call.
@@ -97,6 +105,9 @@ impl Iterator for Messages<'_> {
             Kind::System => false,
             _ => true,
         };
-        Some(Message { is_endpoint, ..message })
+        Some(Message {
+            is_endpoint,
+            ..message
+        })
     }
 }

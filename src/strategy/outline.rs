@@ -38,7 +38,10 @@ impl<'a> Outline<'a> {
 
     /// The usual markers of a client that caches: on the system prompt and on the last message.
     pub(crate) fn default_markers(&self, ttl: Ttl) -> impl Iterator<Item = Marker> + use<> {
-        [self.system_end(), self.end()].into_iter().flatten().map(move |at| Marker { at, ttl })
+        [self.system_end(), self.end()]
+            .into_iter()
+            .flatten()
+            .map(move |at| Marker { at, ttl })
     }
     /// Who sends it.
     pub fn agent(&self) -> Agent {
@@ -74,7 +77,9 @@ impl<'a> Outline<'a> {
     /// The end of the layer with this name.
     pub fn layer_end(&self, name: &str) -> Option<Prefix> {
         self.last_in_head(|block| {
-            block.layer.is_some_and(|layer| *self.layers.get(layer).name == *name)
+            block
+                .layer
+                .is_some_and(|layer| *self.layers.get(layer).name == *name)
         })
     }
 
@@ -103,7 +108,9 @@ impl<'a> Outline<'a> {
         let is_past = |&node: &Node| {
             let block = chains.block_at(node);
             let is_later = block.kind == Kind::System && chains.depth(node) > 1;
-            block.layer.map_or(is_later, |layer| self.layers.get(layer).changes > changes)
+            block
+                .layer
+                .map_or(is_later, |layer| self.layers.get(layer).changes > changes)
         };
         let first_past = chains.ancestors(self.prompt.head).filter(is_past).last();
         let stable =
@@ -121,7 +128,9 @@ impl<'a> Outline<'a> {
 
     fn markable(&self, from: Prefix) -> impl Iterator<Item = (Prefix, &'a Block)> + use<'a> {
         let outline = *self;
-        self.chains.prefixes(from).filter(move |(_, block)| outline.carries(block))
+        self.chains
+            .prefixes(from)
+            .filter(move |(_, block)| outline.carries(block))
     }
 
     fn carries(&self, block: &Block) -> bool {
@@ -133,9 +142,14 @@ impl<'a> Outline<'a> {
         let mut kept = 0;
         for index in 0..markers.len() {
             let marker = markers[index];
-            let is_new = markers[..kept].iter().all(|earlier| earlier.at != marker.at);
+            let is_new = markers[..kept]
+                .iter()
+                .all(|earlier| earlier.at != marker.at);
             if kept < self.rules.slots && is_new && self.can_carry(marker.at) {
-                markers[kept] = Marker { ttl: self.rules.clamp(marker.ttl), ..marker };
+                markers[kept] = Marker {
+                    ttl: self.rules.clamp(marker.ttl),
+                    ..marker
+                };
                 kept += 1;
             }
         }
@@ -144,7 +158,9 @@ impl<'a> Outline<'a> {
         if self.rules.long_first {
             // A long marker pays the long rate for all that precedes it in any case.
             let last_long = markers.iter().rposition(|marker| marker.ttl == Ttl::Long);
-            markers[..last_long.unwrap_or(0)].iter_mut().for_each(|marker| marker.ttl = Ttl::Long);
+            markers[..last_long.unwrap_or(0)]
+                .iter_mut()
+                .for_each(|marker| marker.ttl = Ttl::Long);
         }
         markers
     }

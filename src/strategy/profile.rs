@@ -44,7 +44,11 @@ enum Version {
 
 impl Profile {
     pub fn read(path: &Path) -> Result<Profile> {
-        Document { origin: &path.display().to_string(), text: &config::read_text(path)? }.parse()
+        Document {
+            origin: &path.display().to_string(),
+            text: &config::read_text(path)?,
+        }
+        .parse()
     }
 
     /// Replaces the head of every prompt, and keeps its history and timing.
@@ -54,7 +58,13 @@ impl Profile {
         let mut counts = vec![(0, 0); trace.threads.len()];
         trace.calibration.corrections.clear();
         for id in (0..trace.len()).map(RequestId::new) {
-            let Trace { requests, threads, chains, layers, .. } = trace;
+            let Trace {
+                requests,
+                threads,
+                chains,
+                layers,
+                ..
+            } = trace;
             let request = &requests[id];
             let thread = &threads[request.thread];
             let (turns, sent) = &mut counts[request.thread];
@@ -80,7 +90,11 @@ impl Profile {
                     Changes::Request => counted(*sent),
                 };
                 let block = *blocks.entry((number, version)).or_insert_with(|| {
-                    let kind = if *entry.name == *Layer::TOOLS { Kind::Tool } else { Kind::System };
+                    let kind = if *entry.name == *Layer::TOOLS {
+                        Kind::Tool
+                    } else {
+                        Kind::System
+                    };
                     let layer = Some(layers.id(&entry.name, entry.changes));
                     chains.add_block(Block {
                         opens: Boundary::Block,
@@ -101,7 +115,9 @@ impl Profile {
             }
         }
         trace.calibration.profiled = true;
-        trace.warnings.retain(|warning| warning.kind != WarningKind::OutsideWarmth);
+        trace
+            .warnings
+            .retain(|warning| warning.kind != WarningKind::OutsideWarmth);
         trace.warnings.push(Warning::new(WarningKind::Profile, "the profile stands in for the recorded system prompt, so simulated costs are estimates that no bill can check"));
     }
 }

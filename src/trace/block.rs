@@ -93,7 +93,9 @@ impl Content {
 
     /// The hash that a log gave in place of the text.
     pub fn given_hash(&self) -> Option<&str> {
-        self.label.as_ref().and(self.text.as_ref()?.strip_prefix(Content::GIVEN_HASH))
+        self.label
+            .as_ref()
+            .and(self.text.as_ref()?.strip_prefix(Content::GIVEN_HASH))
     }
 
     /// Its text, if that is known and is no such hash.
@@ -112,15 +114,18 @@ impl Digest {
     }
 
     pub fn of_all(parts: impl IntoIterator<Item = Digest>) -> Digest {
-        let hasher =
-            parts.into_iter().fold(Sha256::new(), |hasher, part| hasher.chain_update(part.0));
+        let hasher = parts
+            .into_iter()
+            .fold(Sha256::new(), |hasher, part| hasher.chain_update(part.0));
         Digest(hasher.finalize().into())
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0[..6].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        self.0[..6]
+            .iter()
+            .try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }
 

@@ -43,7 +43,10 @@ pub struct Prefix {
 
 impl Prefix {
     pub(crate) fn in_head(head: Node) -> Prefix {
-        Prefix { head, history: Node::ROOT }
+        Prefix {
+            head,
+            history: Node::ROOT,
+        }
     }
 
     pub(crate) fn is_in_head(self) -> bool {
@@ -51,7 +54,11 @@ impl Prefix {
     }
 
     pub(crate) fn last_node(self) -> Node {
-        if self.is_in_head() { self.head } else { self.history }
+        if self.is_in_head() {
+            self.head
+        } else {
+            self.history
+        }
     }
 }
 
@@ -92,7 +99,14 @@ impl Default for Chains {
         let (parent, jump, first, block) = (Node::ROOT, Node::ROOT, Node::ROOT, BlockId(u32::MAX));
         Chains {
             blocks: Vec::new(),
-            links: vec![Link { parent, jump, first, block, depth: 0, tokens: Tokens::ZERO }],
+            links: vec![Link {
+                parent,
+                jump,
+                first,
+                block,
+                depth: 0,
+                tokens: Tokens::ZERO,
+            }],
             children: HashMap::default(),
             walk: OnceLock::new(),
         }
@@ -121,7 +135,9 @@ impl Chains {
     }
 
     pub fn extend(&mut self, parent: Node, blocks: impl IntoIterator<Item = BlockId>) -> Node {
-        blocks.into_iter().fold(parent, |node, block| self.push(node, block))
+        blocks
+            .into_iter()
+            .fold(parent, |node, block| self.push(node, block))
     }
 
     /// `parent` followed by a block that is pushed nowhere else, so nothing need be looked up.
@@ -133,7 +149,8 @@ impl Chains {
     /// Makes the nodes from [`Chains::push_new`] known to [`Chains::push`], before blocks are reused.
     pub fn index_all(&mut self) {
         let nodes = self.links.iter().zip(0..).skip(1);
-        self.children.extend(nodes.map(|(link, index)| ((link.parent, link.block), Node(index))));
+        self.children
+            .extend(nodes.map(|(link, index)| ((link.parent, link.block), Node(index))));
     }
 
     fn link(&mut self, parent: Node, block: BlockId) -> Node {
@@ -143,7 +160,11 @@ impl Chains {
         let node = Node(self.links.len() as u32);
         self.links.push(Link {
             parent,
-            first: if parent == Node::ROOT { node } else { above.first },
+            first: if parent == Node::ROOT {
+                node
+            } else {
+                above.first
+            },
             jump: if even { far.jump } else { parent },
             block,
             depth: above.depth + 1,
@@ -226,8 +247,9 @@ impl Chains {
 
     /// A prefix and each shorter one, longest first, with its last block.
     pub fn prefixes(&self, prefix: Prefix) -> impl Iterator<Item = (Prefix, &Block)> {
-        let history =
-            self.ancestors(prefix.history).map(move |history| Prefix { history, ..prefix });
+        let history = self
+            .ancestors(prefix.history)
+            .map(move |history| Prefix { history, ..prefix });
         history
             .chain(self.ancestors(prefix.head).map(Prefix::in_head))
             .map(|prefix| (prefix, self.block_at(prefix.last_node())))
@@ -237,7 +259,11 @@ impl Chains {
     pub fn longest(&self, mut node: Node, fits: impl Fn(Node) -> bool) -> Node {
         while node != Node::ROOT && !fits(node) {
             let Link { parent, jump, .. } = self.links[node.index()];
-            node = if jump == Node::ROOT || fits(jump) { parent } else { jump };
+            node = if jump == Node::ROOT || fits(jump) {
+                parent
+            } else {
+                jump
+            };
         }
         node
     }
@@ -280,12 +306,18 @@ impl Chains {
         if a.head != b.head {
             return Prefix::in_head(self.common_node(a.head, b.head));
         }
-        Prefix { history: self.common_node(a.history, b.history), ..a }
+        Prefix {
+            history: self.common_node(a.history, b.history),
+            ..a
+        }
     }
 
     pub fn rank(&self, prefix: Prefix) -> Rank {
         let walk = self.walk();
-        Rank(walk[prefix.head.index()].first, walk[prefix.history.index()].first)
+        Rank(
+            walk[prefix.head.index()].first,
+            walk[prefix.history.index()].first,
+        )
     }
 
     /// Parents precede their children in `links`, so two passes number the tree without recursion.

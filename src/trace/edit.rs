@@ -23,26 +23,41 @@ impl Trace {
             let moved = if at.is_in_head() {
                 place_in_head(at.head, old.head, prompt.head, chains).map(Prefix::in_head)
             } else {
-                Some(Prefix { head: prompt.head, history: in_history(at.history, chains) })
+                Some(Prefix {
+                    head: prompt.head,
+                    history: in_history(at.history, chains),
+                })
             };
             moved.inspect(|&moved| *at = moved).is_some()
         });
-        request.markers.placed.sort_by_key(|marker| chains.order(marker.at));
+        request
+            .markers
+            .placed
+            .sort_by_key(|marker| chains.order(marker.at));
 
         // The provider's miss of one prompt says nothing of another. Its unexplained hits stay, or
         // every change would be charged for losing them; they move as the head grows or shrinks.
         let [old_head, new_head] = [old, prompt].map(|prompt| chains.length(prompt.head));
-        let shift = |at: Tokens| if at >= old_head { at - old_head + new_head } else { at };
+        let shift = |at: Tokens| {
+            if at >= old_head {
+                at - old_head + new_head
+            } else {
+                at
+            }
+        };
         if let Some(slot) = self.calibration.corrections.get_mut(id.index()) {
             *slot = slot.and_then(|Correction { read, reason }| {
                 let reason = match reason {
                     Surprise::Missed { .. } => return None,
-                    Surprise::Extended { expected } => {
-                        Surprise::Extended { expected: shift(expected).min(expected) }
-                    }
+                    Surprise::Extended { expected } => Surprise::Extended {
+                        expected: shift(expected).min(expected),
+                    },
                     other => other,
                 };
-                Some(Correction { read: shift(read), reason })
+                Some(Correction {
+                    read: shift(read),
+                    reason,
+                })
             });
         }
     }
@@ -61,11 +76,16 @@ fn place_in_head(at: Node, old: Node, new: Node, chains: &Chains) -> Option<Node
     if at == Node::ROOT {
         return None;
     }
-    let last_of =
-        |head, kind: Kind| chains.ancestors(head).find(|&node| chains.block_at(node).kind == kind);
+    let last_of = |head, kind: Kind| {
+        chains
+            .ancestors(head)
+            .find(|&node| chains.block_at(node).kind == kind)
+    };
     let kind = chains.block_at(at).kind;
     if last_of(old, kind) == Some(at) {
         return last_of(new, kind);
     }
-    chains.ancestors(new).find(|&node| chains.id_at(node) == chains.id_at(at))
+    chains
+        .ancestors(new)
+        .find(|&node| chains.id_at(node) == chains.id_at(at))
 }

@@ -69,10 +69,15 @@ pub(crate) struct Layers(Vec<Layer>);
 
 impl Layers {
     pub fn id(&mut self, name: &str, changes: Changes) -> LayerId {
-        let known =
-            self.0.iter().position(|layer| *layer.name == *name && layer.changes == changes);
+        let known = self
+            .0
+            .iter()
+            .position(|layer| *layer.name == *name && layer.changes == changes);
         LayerId(known.unwrap_or_else(|| {
-            self.0.push(Layer { name: name.into(), changes });
+            self.0.push(Layer {
+                name: name.into(),
+                changes,
+            });
             self.0.len() - 1
         }) as u32)
     }

@@ -29,7 +29,11 @@ pub(crate) struct ChainBuilder {
 impl ChainBuilder {
     pub fn with_capacity(prompts: usize) -> ChainBuilder {
         let (branches, cuts) = (Vec::with_capacity(prompts), Vec::with_capacity(prompts * 4));
-        ChainBuilder { branches, cuts, nodes: Vec::new() }
+        ChainBuilder {
+            branches,
+            cuts,
+            nodes: Vec::new(),
+        }
     }
 
     /// Adds a history that shares the tokens before `new.start` with branch `with`; without one,
@@ -45,8 +49,16 @@ impl ChainBuilder {
         // A reply that is longer than the growth still parts two tool results, which would
         // otherwise be one run that no lookback can end in.
         let ends = [reply, reply.min(Tokens(1))].map(|reply| new.start + reply);
-        let reply_end = ends.into_iter().find(|&end| end < new.end).unwrap_or(new.start);
-        self.branches.push(Branch { base, from: new.start, reply_end, input });
+        let reply_end = ends
+            .into_iter()
+            .find(|&end| end < new.end)
+            .unwrap_or(new.start);
+        self.branches.push(Branch {
+            base,
+            from: new.start,
+            reply_end,
+            input,
+        });
         let branch = self.branches.len() - 1;
         self.cut(branch, reply_end);
         self.cut(branch, new.end);
@@ -74,7 +86,12 @@ impl ChainBuilder {
         self.nodes.reserve_exact(self.cuts.len());
         let mut last = (usize::MAX, Tokens::ZERO, Node::ROOT);
         for &(index, end) in &self.cuts {
-            let Branch { base, from, reply_end, input } = self.branches[index];
+            let Branch {
+                base,
+                from,
+                reply_end,
+                input,
+            } = self.branches[index];
             let (start, parent) = match last {
                 (same, start, parent) if same == index => (start, parent),
                 _ => (from, base.map_or(Node::ROOT, |base| self.node(base, from))),
@@ -85,7 +102,14 @@ impl ChainBuilder {
                 } else {
                     Boundary::Cut
                 },
-                ..Block::opaque(if end <= reply_end { Kind::Assistant } else { input }, end - start)
+                ..Block::opaque(
+                    if end <= reply_end {
+                        Kind::Assistant
+                    } else {
+                        input
+                    },
+                    end - start,
+                )
             };
             last = (index, end, chains.push_new(parent, block));
             self.nodes.push(last.2);

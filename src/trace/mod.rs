@@ -95,7 +95,9 @@ impl Trace {
     /// For each request, the one before it in its thread.
     pub(crate) fn previous(&self) -> Vec<Option<RequestId>> {
         let mut latest = vec![None; self.threads.len()];
-        self.iter().map(|(id, request)| latest[request.thread].replace(id)).collect()
+        self.iter()
+            .map(|(id, request)| latest[request.thread].replace(id))
+            .collect()
     }
 
     /// For each request, the one after it in its thread.
@@ -115,7 +117,10 @@ impl Trace {
         key: impl Fn(&'a Thread) -> K,
     ) -> Vec<u32> {
         let mut numbers = Numbering::default();
-        self.threads.iter().map(|thread| numbers.of(key(thread))).collect()
+        self.threads
+            .iter()
+            .map(|thread| numbers.of(key(thread)))
+            .collect()
     }
 }
 

@@ -106,7 +106,11 @@ pub(crate) struct Markers {
 impl Markers {
     /// The TTL of the longest cached prefix.
     pub fn ttl(&self) -> Ttl {
-        self.placed.last().map(|marker| marker.ttl).or(self.implicit).unwrap_or_default()
+        self.placed
+            .last()
+            .map(|marker| marker.ttl)
+            .or(self.implicit)
+            .unwrap_or_default()
     }
 }
 
@@ -164,22 +168,33 @@ impl Request {
     /// The bill of the prompt itself, if it says what was cached.
     pub fn prompt_bill(&self) -> Option<Usage> {
         let billed = self.billed.filter(|_| self.cache_counts)?;
-        Some(self.extra_usage.as_deref().map_or(billed, |&extra_usage| billed - extra_usage))
+        Some(
+            self.extra_usage
+                .as_deref()
+                .map_or(billed, |&extra_usage| billed - extra_usage),
+        )
     }
 
     /// Whether its bill can go into a total of cache use, as a share of a sum can too.
     pub fn adds_to_cache_totals(&self) -> bool {
-        self.billed.is_some_and(|billed| self.cache_counts || !billed.cached().is_zero())
+        self.billed
+            .is_some_and(|billed| self.cache_counts || !billed.cached().is_zero())
     }
 
     /// All that was sent, with any instructions that the server put after the input at the top.
     pub fn whole_prompt(&self) -> Prefix {
-        Prefix { head: self.head_with_instructions.unwrap_or(self.prompt.head), ..self.prompt }
+        Prefix {
+            head: self.head_with_instructions.unwrap_or(self.prompt.head),
+            ..self.prompt
+        }
     }
 
     pub fn output(&self) -> Tokens {
-        let extra_usage =
-            self.extra_usage.as_ref().map_or(Tokens::ZERO, |extra_usage| extra_usage.output);
-        self.billed.map_or(Tokens::ZERO, |billed| billed.output - extra_usage)
+        let extra_usage = self
+            .extra_usage
+            .as_ref()
+            .map_or(Tokens::ZERO, |extra_usage| extra_usage.output);
+        self.billed
+            .map_or(Tokens::ZERO, |billed| billed.output - extra_usage)
     }
 }

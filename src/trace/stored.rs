@@ -120,13 +120,25 @@ pub(crate) struct Counts(pub [Tokens; 5]);
 
 impl From<Usage> for Counts {
     fn from(usage: Usage) -> Counts {
-        Counts([usage.uncached, usage.read, usage.write_short, usage.write_long, usage.output])
+        Counts([
+            usage.uncached,
+            usage.read,
+            usage.write_short,
+            usage.write_long,
+            usage.output,
+        ])
     }
 }
 
 impl From<Counts> for Usage {
     fn from(Counts([uncached, read, write_short, write_long, output]): Counts) -> Usage {
-        Usage { uncached, read, write_short, write_long, output }
+        Usage {
+            uncached,
+            read,
+            write_short,
+            write_long,
+            output,
+        }
     }
 }
 

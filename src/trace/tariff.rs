@@ -33,7 +33,11 @@ impl Tariff {
     /// The tier that a ledger names. The plain fast tier has a column of its own there.
     #[cfg(feature = "polars")]
     pub fn service_tier(self) -> Option<&'static str> {
-        if self.fast && self.ultrafast { Some("ultrafast") } else { self.batch.then_some("batch") }
+        if self.fast && self.ultrafast {
+            Some("ultrafast")
+        } else {
+            self.batch.then_some("batch")
+        }
     }
 }
 
@@ -45,7 +49,9 @@ impl BitOr for Tariff {
             batch: self.batch || other.batch,
             fast: self.fast || other.fast,
             regional: self.regional || other.regional,
-            ultrafast: [self, other].iter().any(|tariff| tariff.fast && tariff.ultrafast),
+            ultrafast: [self, other]
+                .iter()
+                .any(|tariff| tariff.fast && tariff.ultrafast),
         }
     }
 }

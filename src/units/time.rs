@@ -24,9 +24,10 @@ impl Time {
 
     /// The instant so many milliseconds after the Unix epoch.
     pub fn from_unix_millis(millis: i64) -> Time {
-        Time::new(
-            millis.clamp(Timestamp::MIN.as_millisecond(), Timestamp::MAX.as_millisecond() - 1),
-        )
+        Time::new(millis.clamp(
+            Timestamp::MIN.as_millisecond(),
+            Timestamp::MAX.as_millisecond() - 1,
+        ))
     }
 
     /// A Unix time in seconds, or in the smaller unit that puts it before the year 5000.
@@ -81,8 +82,12 @@ impl FromStr for Time {
         if let Ok(number @ (1e9..1e13 | 1e15..1e19)) = text.parse() {
             return Ok(Time::from_unix(number));
         }
-        let in_utc = text.parse().and_then(|civil| TimeZone::UTC.to_timestamp(civil));
-        in_utc.map(Time::from).or(Err("a time must look like 2026-06-01T10:00:00Z".to_owned()))
+        let in_utc = text
+            .parse()
+            .and_then(|civil| TimeZone::UTC.to_timestamp(civil));
+        in_utc
+            .map(Time::from)
+            .or(Err("a time must look like 2026-06-01T10:00:00Z".to_owned()))
     }
 }
 
@@ -181,9 +186,9 @@ impl FromStr for Duration {
     fn from_str(text: &str) -> Result<Duration, String> {
         let length = text.parse::<SignedDuration>().ok();
         let millis = length.and_then(|length| u64::try_from(length.as_millis()).ok());
-        millis
-            .map(Duration)
-            .ok_or(format!("`{text}` is not a length of time such as 270s, 5m or 1h"))
+        millis.map(Duration).ok_or(format!(
+            "`{text}` is not a length of time such as 270s, 5m or 1h"
+        ))
     }
 }
 
@@ -191,9 +196,15 @@ impl FromStr for Duration {
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.0 / 1_000;
-        let parts = [(seconds / 3_600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+        let parts = [
+            (seconds / 3_600, 'h'),
+            (seconds / 60 % 60, 'm'),
+            (seconds % 60, 's'),
+        ];
         let shown = parts.iter().filter(|(count, _)| *count > 0);
-        let text: String = shown.map(|(count, unit)| format!("{count}{unit}")).collect();
+        let text: String = shown
+            .map(|(count, unit)| format!("{count}{unit}"))
+            .collect();
         f.pad(if text.is_empty() { "0s" } else { &text })
     }
 }
@@ -206,6 +217,8 @@ impl Serialize for Duration {
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(de::Error::custom)
     }
 }

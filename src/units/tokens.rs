@@ -114,13 +114,21 @@ impl Usage {
 
     /// The TTL of its last marker, if it wrote anything. Long writes come before short ones.
     pub(crate) fn last_ttl(&self) -> Option<Ttl> {
-        let ttl = if self.write_short.is_zero() { Ttl::Long } else { Ttl::Short };
+        let ttl = if self.write_short.is_zero() {
+            Ttl::Long
+        } else {
+            Ttl::Short
+        };
         (!self.written().is_zero()).then_some(ttl)
     }
 
     /// The same request with no cache.
     pub(crate) fn without_cache(&self) -> Usage {
-        Usage { uncached: self.prompt(), output: self.output, ..Usage::default() }
+        Usage {
+            uncached: self.prompt(),
+            output: self.output,
+            ..Usage::default()
+        }
     }
 
     fn zip(self, other: Usage, f: impl Fn(Tokens, Tokens) -> Tokens) -> Usage {

@@ -43,6 +43,9 @@ impl From<Ttl> for AskedTtl {
 impl FromStr for AskedTtl {
     type Err = String;
     fn from_str(text: &str) -> Result<AskedTtl, String> {
-        Ok(AskedTtl { ttl: text.parse()?, length: text.parse().ok() })
+        Ok(AskedTtl {
+            ttl: text.parse()?,
+            length: text.parse().ok(),
+        })
     }
 }

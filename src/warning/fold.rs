@@ -12,8 +12,14 @@ impl Warning {
         let kinds = grouped(warnings.iter(), |a, b| a.kind == b.kind);
         let fold = |kind: Vec<&Warning>| {
             let messages = kind.iter().map(|warning| &*warning.message);
-            let parts: Vec<String> = grouped(messages, are_alike).into_iter().map(joined).collect();
-            Warning { message: parts.join(". Also, "), ..*kind[0] }
+            let parts: Vec<String> = grouped(messages, are_alike)
+                .into_iter()
+                .map(joined)
+                .collect();
+            Warning {
+                message: parts.join(". Also, "),
+                ..*kind[0]
+            }
         };
         kinds.into_iter().map(fold).collect()
     }
@@ -41,16 +47,23 @@ fn are_alike(a: &str, b: &str) -> bool {
 
 /// The first message, and the word that each other has at the first place where any differs.
 fn joined(alike: Vec<&str>) -> String {
-    let [first, others @ ..] = &alike[..] else { return String::new() };
+    let [first, others @ ..] = &alike[..] else {
+        return String::new();
+    };
     if others.is_empty() {
         return first.to_string();
     }
     let differs = |&(place, word): &(usize, &str)| {
-        others.iter().any(|other| other.split(' ').nth(place) != Some(word))
+        others
+            .iter()
+            .any(|other| other.split(' ').nth(place) != Some(word))
     };
     let mut names = Vec::new();
     if let Some((place, own)) = first.split(' ').enumerate().find(differs) {
-        for word in others.iter().filter_map(|other| other.split(' ').nth(place)) {
+        for word in others
+            .iter()
+            .filter_map(|other| other.split(' ').nth(place))
+        {
             let name = word.trim_end_matches([':', ',', ';']);
             if word != own && !names.contains(&name) {
                 names.push(name);
@@ -60,8 +73,15 @@ fn joined(alike: Vec<&str>) -> String {
     if names.len() > NAMES_SHOWN {
         names.splice(NAMES_SHOWN.., ["..."]);
     }
-    let about = if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) };
-    format!("{first} (and {} more like it{about}; see --json)", others.len())
+    let about = if names.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", names.join(", "))
+    };
+    format!(
+        "{first} (and {} more like it{about}; see --json)",
+        others.len()
+    )
 }
 
 #[cfg(test)]
@@ -78,7 +98,10 @@ mod tests {
             Warning::new(UnknownModel, "beta has no price for its 1 request"),
             Warning::new(UnknownModel, "gamma has no price for its 9 requests"),
         ];
-        let folded: Vec<String> = Warning::fold(&warnings).into_iter().map(|w| w.message).collect();
+        let folded: Vec<String> = Warning::fold(&warnings)
+            .into_iter()
+            .map(|w| w.message)
+            .collect();
         let unknown = "alpha has no price for its 2 requests (and 2 more like it: beta, gamma; \
                        see --json). Also, 3 requests name no model";
         assert_eq!(folded, [unknown, "this is synthetic"]);

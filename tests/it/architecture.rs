@@ -8,7 +8,15 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// These hold no idea of the product's own, so any module may use them.
-const BASICS: [&str; 7] = ["units", "text", "error", "warning", "config", "model_name", "zone"];
+const BASICS: [&str; 7] = [
+    "units",
+    "text",
+    "error",
+    "warning",
+    "config",
+    "model_name",
+    "zone",
+];
 
 /// Each module, with those that it may import beside the basics. All are earlier in the list.
 const LAYERS: [(&str, &[&str]); 17] = [
@@ -22,14 +30,42 @@ const LAYERS: [(&str, &[&str]); 17] = [
     ("catalog", &["trace", "price", "provider"]),
     ("infer", &["trace", "read", "price", "provider", "catalog"]),
     ("plan", &["trace", "read", "provider", "strategy"]),
-    ("replay", &["trace", "price", "provider", "strategy", "catalog"]),
+    (
+        "replay",
+        &["trace", "price", "provider", "strategy", "catalog"],
+    ),
     ("calibrate", &["trace", "provider", "catalog", "replay"]),
-    ("load", &["trace", "read", "catalog", "infer", "calibrate", "strategy", "generate"]),
+    (
+        "load",
+        &[
+            "trace",
+            "read",
+            "catalog",
+            "infer",
+            "calibrate",
+            "strategy",
+            "generate",
+        ],
+    ),
     (
         "analysis",
-        &["trace", "price", "provider", "client", "strategy", "catalog", "replay", "calibrate"],
+        &[
+            "trace",
+            "price",
+            "provider",
+            "client",
+            "strategy",
+            "catalog",
+            "replay",
+            "calibrate",
+        ],
     ),
-    ("report", &["trace", "price", "provider", "strategy", "replay", "analysis"]),
+    (
+        "report",
+        &[
+            "trace", "price", "provider", "strategy", "replay", "analysis",
+        ],
+    ),
     (
         "api",
         &[
@@ -55,9 +91,16 @@ fn imports() -> BTreeSet<(String, String)> {
         let module = inside.iter().next().unwrap().to_str().unwrap();
         let text = fs::read_to_string(&path).unwrap();
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        for line in code.lines().filter(|line| !line.trim_start().starts_with("//")) {
+        for line in code
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"))
+        {
             let others = import.captures_iter(line).map(|found| found[1].to_owned());
-            imports.extend(others.filter(|it| it != module).map(|it| (module.to_owned(), it)));
+            imports.extend(
+                others
+                    .filter(|it| it != module)
+                    .map(|it| (module.to_owned(), it)),
+            );
         }
     }
     imports
@@ -74,7 +117,10 @@ fn each_module_imports_only_what_it_may() {
             None => basic(other).is_some() && basic(other) < basic(module),
         }
     };
-    let forbidden: Vec<_> = imports.iter().filter(|import| !is_allowed(import)).collect();
+    let forbidden: Vec<_> = imports
+        .iter()
+        .filter(|import| !is_allowed(import))
+        .collect();
     assert!(forbidden.is_empty(), "{forbidden:?}");
 }
 
@@ -82,7 +128,10 @@ fn each_module_imports_only_what_it_may() {
 fn no_imports_can_form_a_cycle() {
     for (place, (module, allowed)) in LAYERS.iter().enumerate() {
         for other in *allowed {
-            assert!(LAYERS[..place].iter().any(|layer| layer.0 == *other), "{module} > {other}");
+            assert!(
+                LAYERS[..place].iter().any(|layer| layer.0 == *other),
+                "{module} > {other}"
+            );
         }
     }
 }

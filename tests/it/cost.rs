@@ -12,7 +12,10 @@ pub fn reply(id: &str, time: &str, input: u64) -> Value {
 }
 
 fn two_days() -> [Value; 2] {
-    [reply("api", "2026-06-01T23:30:00Z", 100_000), reply("web", "2026-06-02T10:00:00Z", 50_000)]
+    [
+        reply("api", "2026-06-01T23:30:00Z", 100_000),
+        reply("web", "2026-06-02T10:00:00Z", 50_000),
+    ]
 }
 
 #[test]
@@ -26,7 +29,10 @@ fn groups_and_filters_pick_the_right_requests() {
     assert_eq!(usd("cost --until 2026-06-01"), 0.315);
     assert_eq!(usd("cost --since 2026-06-02 --timezone Europe/Paris"), 0.48);
     let days = json("cost --by day,agent", &log);
-    assert_eq!(item(&days["groups"], "key", "2026-06-02, main")["usd"], 0.165);
+    assert_eq!(
+        item(&days["groups"], "key", "2026-06-02, main")["usd"],
+        0.165
+    );
     assert!(refusal("cost --project nothing", &log).contains("--project"));
 }
 
@@ -34,8 +40,10 @@ fn groups_and_filters_pick_the_right_requests() {
 fn a_bad_line_is_named_and_only_strict_stops_at_it() {
     let scratch = Scratch::new();
     let [first, second] = two_days();
-    let log =
-        scratch.file("log.jsonl", format!("{first}\nnot json\n{second}\n{{\"type\":\"assist"));
+    let log = scratch.file(
+        "log.jsonl",
+        format!("{first}\nnot json\n{second}\n{{\"type\":\"assist"),
+    );
     let result = json("cost", &log);
     assert_eq!(result["totals"]["requests"], 2);
     let message = warning(&result, "bad_lines");
@@ -59,7 +67,11 @@ fn nothing_to_read_exits_2_and_says_what_to_try() {
 fn without_a_path_it_looks_where_the_agents_keep_logs() {
     let scratch = Scratch::new();
     scratch.lines("projects/api/log.jsonl", two_days());
-    let output = command().env("CLAUDE_CONFIG_DIR", scratch.path()).arg("cost").output().unwrap();
+    let output = command()
+        .env("CLAUDE_CONFIG_DIR", scratch.path())
+        .arg("cost")
+        .output()
+        .unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).starts_with("$0.48 for 2 requests"));
     assert!(String::from_utf8_lossy(&output.stderr).contains(scratch.path().to_str().unwrap()));
 }
@@ -83,7 +95,10 @@ fn real_logs_give_their_known_totals_on_every_path() {
 #[test]
 #[ignore = "needs the real data"]
 fn every_reported_fault_is_read_right() {
-    for (name, case) in read_json(&shared("cases/expected.json")).as_object().unwrap() {
+    for (name, case) in read_json(&shared("cases/expected.json"))
+        .as_object()
+        .unwrap()
+    {
         let path = shared(&format!("cases/{name}"));
         let args = case["args"]
             .as_array()

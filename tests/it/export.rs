@@ -12,7 +12,13 @@ fn exported(scratch: &Scratch, name: &str, options: &str, logs: &Path) -> PathBu
     let file = scratch.path().join(name);
     let words = format!("export --trace {options}");
     let mut export = command();
-    export.args(words.split_whitespace()).arg(logs).arg("-o").arg(&file).assert().success();
+    export
+        .args(words.split_whitespace())
+        .arg(logs)
+        .arg("-o")
+        .arg(&file)
+        .assert()
+        .success();
     file
 }
 
@@ -30,7 +36,11 @@ fn assert_same_answers(logs: &Path, trace: &Path, loss_within: f64) {
         assert_eq!(before.code, after.code, "{}", after.stderr);
         let [before, after] = [before, after]
             .map(|run| serde_json::from_str::<Value>(&run.stdout).unwrap_or_default());
-        assert!(before[key] == after[key], "`{words}` differs for {}", logs.display());
+        assert!(
+            before[key] == after[key],
+            "`{words}` differs for {}",
+            logs.display()
+        );
     }
     let [before, after] = [logs, trace].map(|path| number(&json("explain", path)["lost_usd"]));
     assert_near(after, before, loss_within);
@@ -39,7 +49,12 @@ fn assert_same_answers(logs: &Path, trace: &Path, loss_within: f64) {
 #[test]
 fn a_trace_gives_the_answers_of_its_logs() {
     let scratch = Scratch::new();
-    for name in ["coding-agent", "support-bot", "layered-agent", "webhook-worker"] {
+    for name in [
+        "coding-agent",
+        "support-bot",
+        "layered-agent",
+        "webhook-worker",
+    ] {
         let logs = sample(name);
         assert_same_answers(&logs, &exported(&scratch, "trace.jsonl", "", &logs), 0.0);
     }
@@ -51,7 +66,11 @@ fn a_trace_of_real_logs_gives_their_answers() {
     let scratch = Scratch::new();
     // Only text shows how much of an edited block two sessions share.
     for (logs, loss_within) in [(real("logs"), 0.0), (real("captures"), 0.01)] {
-        assert_same_answers(&logs, &exported(&scratch, "trace.jsonl", "", &logs), loss_within);
+        assert_same_answers(
+            &logs,
+            &exported(&scratch, "trace.jsonl", "", &logs),
+            loss_within,
+        );
     }
 }
 
@@ -72,7 +91,12 @@ fn calls_without_ids_count_once_beside_their_trace_and_raise_a_doubt_in_a_copy()
     let usage = serde_json::json!({"prompt_tokens": 9, "completion_tokens": 2});
     let call =
         [serde_json::json!({"timestamp": 1_790_000_000, "request": request, "usage": usage})];
-    exported(&scratch, "trace.jsonl", "", &scratch.lines("calls.jsonl", call.clone()));
+    exported(
+        &scratch,
+        "trace.jsonl",
+        "",
+        &scratch.lines("calls.jsonl", call.clone()),
+    );
     assert_eq!(json("cost", scratch.path())["totals"]["requests"], 1);
     scratch.lines("copy.jsonl", call);
     let result = json("cost", scratch.path());
@@ -99,7 +123,10 @@ fn a_request_in_two_traces_counts_once() {
         let whole = exported(&scratch, "whole.jsonl", "", &logs);
         let part = exported(&scratch, "part.jsonl", "--since 2026-06-01T09:10", &logs);
         for words in ["cost", "replay"] {
-            assert_eq!(json(words, scratch.path())["totals"], json(words, &logs)["totals"]);
+            assert_eq!(
+                json(words, scratch.path())["totals"],
+                json(words, &logs)["totals"]
+            );
         }
         let joined = Scratch::new();
         let bytes = [part, whole].map(|file| fs::read(file).unwrap()).concat();
@@ -113,15 +140,27 @@ fn labels_name_users_and_intervals_are_drawn_over_them() {
     let (team, logs) = (Scratch::new(), Scratch::new());
     for (label, input) in [("laptop", 100_000), ("desktop", 50_000)] {
         let log = logs.lines("log.jsonl", [reply(label, "2026-06-01T10:00:00Z", input)]);
-        exported(&team, &format!("{label}.jsonl"), &format!("--label {label}"), &log);
+        exported(
+            &team,
+            &format!("{label}.jsonl"),
+            &format!("--label {label}"),
+            &log,
+        );
     }
     // 50,000 tokens at $3 a million, and 1,000 at $15.
     assert_eq!(
-        item(&json("cost --by user", team.path())["groups"], "key", "desktop")["usd"],
+        item(
+            &json("cost --by user", team.path())["groups"],
+            "key",
+            "desktop"
+        )["usd"],
         0.165
     );
     let interval = &json("ttl", team.path())["saving"]["interval"];
-    assert_eq!((&interval["over"], &interval["units"]), (&"people".into(), &2.into()));
+    assert_eq!(
+        (&interval["over"], &interval["units"]),
+        (&"people".into(), &2.into())
+    );
 }
 
 #[test]
@@ -135,7 +174,11 @@ fn a_trace_of_version_1_opens_whole() {
     assert_eq!(result["billed"]["tokens"], tokens);
     assert_eq!(result["totals"]["tokens"], tokens);
     // Sonnet 4.6, a million: $3, $0.30, $3.75, $6 and $15.
-    assert_near(number(&result["totals"]["usd"]), 0.00012 + 0.0036 + 0.0075 + 0.06 + 0.006, 1e-9);
+    assert_near(
+        number(&result["totals"]["usd"]),
+        0.00012 + 0.0036 + 0.0075 + 0.06 + 0.006,
+        1e-9,
+    );
 }
 
 #[test]
@@ -151,14 +194,23 @@ fn an_input_is_never_written_over() {
     let log = scratch.lines("log.jsonl", [reply("a", "2026-06-01T10:00:00Z", 10)]);
     let before = fs::read(&log).unwrap();
     let mut export = command();
-    export.args(["export", "--trace"]).arg(scratch.path()).arg("-o").arg(&log).assert().code(2);
+    export
+        .args(["export", "--trace"])
+        .arg(scratch.path())
+        .arg("-o")
+        .arg(&log)
+        .assert()
+        .code(2);
     assert_eq!(fs::read(&log).unwrap(), before);
 }
 
 #[test]
 fn completions_and_man_pages_know_the_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
-        assert!(run("completions", shell).stdout.contains("timezone"), "{shell}");
+        assert!(
+            run("completions", shell).stdout.contains("timezone"),
+            "{shell}"
+        );
     }
     let scratch = Scratch::new();
     assert_eq!(run("man -o", scratch.path()).code, 0);

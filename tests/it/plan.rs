@@ -8,7 +8,10 @@ use crate::support::*;
 
 fn plan(words: &str, body: &Value) -> Value {
     let scratch = Scratch::new();
-    let run = run(&format!("plan {words}"), scratch.file("body.json", body.to_string()));
+    let run = run(
+        &format!("plan {words}"),
+        scratch.file("body.json", body.to_string()),
+    );
     assert_eq!(run.code, 0, "{}", run.stderr);
     serde_json::from_str(&run.stdout).unwrap()
 }
@@ -23,13 +26,19 @@ fn markers(body: &Value) -> Value {
         .map(|(index, _)| marker("tool", index, None))
         .collect();
     for (index, message) in list(&body["messages"]).iter().enumerate() {
-        let (parts, mut chars) = (message["content"].as_array().cloned().unwrap_or_default(), 0);
+        let (parts, mut chars) = (
+            message["content"].as_array().cloned().unwrap_or_default(),
+            0,
+        );
         for (number, part) in parts.iter().enumerate() {
             chars += part["text"].as_str().map_or(0, |text| text.chars().count());
-            found
-                .extend(is_marked(part).then(|| {
-                    marker("message", index, (number + 1 < parts.len()).then_some(chars))
-                }));
+            found.extend(is_marked(part).then(|| {
+                marker(
+                    "message",
+                    index,
+                    (number + 1 < parts.len()).then_some(chars),
+                )
+            }));
         }
         found.extend(is_marked(message).then(|| marker("message", index, None)));
     }
@@ -45,8 +54,11 @@ fn hermes_marks_a_tool_loop_as_each_layout_says() {
         json!({"role": "system", "content": "Stable. Volatile."}),
         json!({"role": "user", "content": "Go."}),
     ];
-    let messages: Value =
-        opening.iter().chain([&call, &result].into_iter().cycle().take(6)).cloned().collect();
+    let messages: Value = opening
+        .iter()
+        .chain([&call, &result].into_iter().cycle().take(6))
+        .cloned()
+        .collect();
     let body = json!({"tools": [{"type": "function"}], "messages": messages});
     let prefix = scratch.file("prefix.txt", "Stable.");
     for (strategy, indices) in [
@@ -58,8 +70,21 @@ fn hermes_marks_a_tool_loop_as_each_layout_says() {
             &format!("--strategy {strategy} --stable-prefix {}", prefix.display()),
             &body,
         ));
-        assert_eq!(list(&found).iter().map(|marker| &marker["index"]).collect::<Vec<_>>(), indices);
-        assert_eq!(found[0]["on"], if strategy == "hermes-direct" { "tool" } else { "message" });
+        assert_eq!(
+            list(&found)
+                .iter()
+                .map(|marker| &marker["index"])
+                .collect::<Vec<_>>(),
+            indices
+        );
+        assert_eq!(
+            found[0]["on"],
+            if strategy == "hermes-direct" {
+                "tool"
+            } else {
+                "message"
+            }
+        );
     }
 }
 
@@ -81,7 +106,11 @@ fn an_anthropic_body_loses_its_old_markers_and_gets_none_on_thinking_or_empty_te
     );
     assert_eq!(planned.to_string().matches("cache_control").count(), 2);
     assert_eq!(plan("--strategy claude-code", &planned), planned);
-    assert!(!plan("--strategy none", &body).to_string().contains("cache_control"));
+    assert!(
+        !plan("--strategy none", &body)
+            .to_string()
+            .contains("cache_control")
+    );
 }
 
 #[test]
@@ -93,7 +122,9 @@ fn the_hermes_presets_place_the_markers_of_hermess_own_planner() {
     for line in vectors.lines() {
         let vector: Value = serde_json::from_str(line).unwrap();
         let options = &vector["options"];
-        let has_tools = vector["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+        let has_tools = vector["tools"]
+            .as_array()
+            .is_some_and(|tools| !tools.is_empty());
         let strategy = match (
             options["direct_native_tool_cache"] == true && has_tools,
             options["native_anthropic"] == true,
@@ -102,17 +133,23 @@ fn the_hermes_presets_place_the_markers_of_hermess_own_planner() {
             (false, true) => "hermes",
             (false, false) => "hermes-envelope",
         };
-        let prefix =
-            scratch.file("prefix", options["static_system_prefix"].as_str().unwrap_or_default());
+        let prefix = scratch.file(
+            "prefix",
+            options["static_system_prefix"].as_str().unwrap_or_default(),
+        );
         let mut words = format!("--strategy {strategy} --stable-prefix {}", prefix.display());
         for (number, scaffold) in list(&options["registered_prefixes"]).iter().enumerate() {
             words += &format!(
                 " --scaffold {}",
-                scratch.file(&number.to_string(), scaffold.as_str().unwrap()).display()
+                scratch
+                    .file(&number.to_string(), scaffold.as_str().unwrap())
+                    .display()
             );
         }
-        let planned =
-            plan(&words, &json!({"tools": vector["tools"], "messages": vector["messages"]}));
+        let planned = plan(
+            &words,
+            &json!({"tools": vector["tools"], "messages": vector["messages"]}),
+        );
         assert_eq!(markers(&planned), vector["markers"], "{}", vector["name"]);
         assert_eq!(
             markers(&plan(&words, &planned)),
@@ -134,7 +171,11 @@ fn an_anthropic_body_without_a_system_prompt_gets_no_marker_on_what_is_empty() {
     ]});
     for strategy in ["automatic", "hermes", "opencode"] {
         let planned = plan(&format!("--strategy {strategy}"), &body);
-        assert_eq!(planned.to_string().matches("cache_control").count(), 1, "{planned}");
+        assert_eq!(
+            planned.to_string().matches("cache_control").count(),
+            1,
+            "{planned}"
+        );
         assert!(planned["messages"][0]["content"][0]["cache_control"].is_object());
     }
 }
@@ -152,8 +193,10 @@ fn recorded_markers_take_a_new_ttl_and_stand_beside_new_ones() {
     );
 
     let rules = "version = 1\n[[mark]]\nat = 'recorded'\n[[mark]]\nat = 'message'";
-    let planned =
-        plan(&format!("--strategy {}", scratch.file("mine.toml", rules).display()), &body);
+    let planned = plan(
+        &format!("--strategy {}", scratch.file("mine.toml", rules).display()),
+        &body,
+    );
     assert_eq!(planned["system"], body["system"]);
     assert!(planned["messages"][0]["content"][0]["cache_control"].is_object());
 }
@@ -163,10 +206,16 @@ fn the_system_prompt_of_a_chat_is_all_its_opening_instructions() {
     let says = |role| json!({"role": role, "content": "Text."});
     let body = json!({"model": "gpt-6.2-sol", "messages": [says("system"), says("developer"), says("user")]});
     let planned = plan("--strategy system-only", &body);
-    assert_eq!(markers(&planned), json!([{"on": "message", "index": 1, "ends_after_chars": null}]));
+    assert_eq!(
+        markers(&planned),
+        json!([{"on": "message", "index": 1, "ends_after_chars": null}])
+    );
 
     // The shape of `PromptCacheBreakpoint` in OpenAI's Python SDK 3.76.1.
-    let planned = plan("--strategy system-only --provider openai --ttl 12h", &planned);
+    let planned = plan(
+        "--strategy system-only --provider openai --ttl 12h",
+        &planned,
+    );
     let marker = &planned["messages"][1]["content"][0]["prompt_cache_breakpoint"];
     assert_eq!(*marker, json!({"mode": "explicit", "ttl": "12h"}));
     assert!(!planned.to_string().contains("cache_control"));
@@ -183,8 +232,10 @@ fn a_plan_sees_the_prompt_that_a_replay_sees() {
     });
     let scratch = Scratch::new();
     let rules = "version = 1\nmark = [{at = 'tools'}, {at = 'stable'}, {at = 'message', take = 2}]";
-    let planned =
-        plan(&format!("--strategy {}", scratch.file("mine.toml", rules).display()), &body);
+    let planned = plan(
+        &format!("--strategy {}", scratch.file("mine.toml", rules).display()),
+        &body,
+    );
 
     // The server leaves out the deferred tool, the billing line and all before the summary.
     let mut expected = body;
@@ -220,5 +271,8 @@ fn hermes_marks_the_text_before_a_call_and_openclaw_passes_over_its_own_context(
         planned["messages"][message]["content"][0]["cache_control"].is_object()
     };
     assert!(is_marked("hermes", 1));
-    assert_eq!([0, 1, 2, 3].map(|at| is_marked("openclaw", at)), [true, false, true, false]);
+    assert_eq!(
+        [0, 1, 2, 3].map(|at| is_marked("openclaw", at)),
+        [true, false, true, false]
+    );
 }

@@ -10,7 +10,11 @@ use crate::support::*;
 fn generated(scratch: &Scratch, seed: u64, ttl: &str) -> PathBuf {
     let folder = scratch.path().join(format!("{seed}-{ttl}"));
     assert_eq!(
-        run(&format!("generate coding-agent --seed {seed} --ttl {ttl} -o"), &folder).code,
+        run(
+            &format!("generate coding-agent --seed {seed} --ttl {ttl} -o"),
+            &folder
+        )
+        .code,
         0
     );
     folder
@@ -42,7 +46,11 @@ fn the_bill_under_one_ttl_gives_the_true_cost_of_the_other() {
 fn session(scratch: &Scratch, minutes: &[u32]) -> PathBuf {
     let lines = minutes.iter().enumerate().map(|(index, minute)| {
         let is_warm = index > 0 && minute - minutes[index - 1] <= 5;
-        let kind = if is_warm { "cache_read_input_tokens" } else { "cache_creation_input_tokens" };
+        let kind = if is_warm {
+            "cache_read_input_tokens"
+        } else {
+            "cache_creation_input_tokens"
+        };
         let usage = json!({"input_tokens": 0, kind: 100_000, "output_tokens": 0});
         let message =
             json!({"id": format!("msg_{index}"), "model": "claude-sonnet-4-6", "usage": usage});
@@ -64,9 +72,18 @@ fn each_option_costs_what_the_rates_say() {
     assert_near(option(&result, "hindsight"), 0.375 + 5.0 * 0.03, 1e-9);
     // Claude Code cannot ping.
     assert_eq!(result["recommended"], "1h");
-    assert!(result["setting"].as_str().unwrap().contains(r#""promptCacheTtl": "1h""#));
+    assert!(
+        result["setting"]
+            .as_str()
+            .unwrap()
+            .contains(r#""promptCacheTtl": "1h""#)
+    );
     assert_eq!(
-        [&result["gaps"]["count"], &result["gaps"]["over_5m"], &result["gaps"]["over_1h"]],
+        [
+            &result["gaps"]["count"],
+            &result["gaps"]["over_5m"],
+            &result["gaps"]["over_1h"]
+        ],
         [3, 2, 0]
     );
 }
@@ -75,13 +92,19 @@ fn each_option_costs_what_the_rates_say() {
 fn a_gap_of_exactly_the_ttl_is_not_over_it() {
     let scratch = Scratch::new();
     let result = json("ttl", session(&scratch, &[0, 5, 65]));
-    assert_eq!([&result["gaps"]["over_5m"], &result["gaps"]["over_1h"]], [1, 0]);
+    assert_eq!(
+        [&result["gaps"]["over_5m"], &result["gaps"]["over_1h"]],
+        [1, 0]
+    );
 }
 
 #[test]
 fn a_filter_does_not_chill_the_cache() {
     let scratch = Scratch::new();
-    let result = json("replay --since 2026-06-01T09:01", session(&scratch, &[0, 2]));
+    let result = json(
+        "replay --since 2026-06-01T09:01",
+        session(&scratch, &[0, 2]),
+    );
     assert_eq!(
         (&result["totals"]["requests"], &result["totals"]["hit_rate"]),
         (&json!(1), &json!(1.0))
@@ -102,15 +125,25 @@ fn sessions_warm_each_other_unless_isolated() {
 fn a_requests_own_split_cannot_reach_its_prediction() {
     let scratch = Scratch::new();
     let text = fs::read_to_string(sample("coding-agent")).unwrap();
-    let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> = text
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let predicted = |path: &Path, id: &str| {
         item(&json("validate", path)["requests"], "id", id)["predicted_read"].clone()
     };
     for index in (1..lines.len()).step_by(46) {
         let mut changed = lines.clone();
         let message = &mut changed[index]["message"];
-        let counts = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-        let size: u64 = counts.iter().map(|key| message["usage"][key].as_u64().unwrap()).sum();
+        let counts = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ];
+        let size: u64 = counts
+            .iter()
+            .map(|key| message["usage"][key].as_u64().unwrap())
+            .sum();
         message["usage"] =
             json!({counts[0]: 100, counts[1]: 777, counts[2]: size - 877, "output_tokens": 5});
         message["diagnostics"] = json!({"cache_miss_reason": {"type": "system_changed"}});
@@ -139,7 +172,14 @@ pub fn assert_same_at_any_thread_count(words: &str, path: &Path) {
 
 #[test]
 fn results_do_not_depend_on_the_number_of_threads() {
-    for words in ["cost --by session", "replay", "validate", "ttl", "compare", "optimize"] {
+    for words in [
+        "cost --by session",
+        "replay",
+        "validate",
+        "ttl",
+        "compare",
+        "optimize",
+    ] {
         assert_same_at_any_thread_count(words, Path::new("datasets"));
     }
 }
@@ -168,10 +208,25 @@ fn real_reads_are_predicted_and_the_replay_meets_the_bill() {
     assert!(number(&score["close"]) >= 0.98 * number(&score["compared"]));
 
     let replay = json("replay", &logs);
-    assert_near(number(&replay["totals"]["usd"]), number(&replay["billed"]["usd"]), 0.005);
+    assert_near(
+        number(&replay["totals"]["usd"]),
+        number(&replay["billed"]["usd"]),
+        0.005,
+    );
     for request in list(&replay["requests"]) {
-        let sum = |tokens: &Value| tokens.as_object().unwrap().values().map(number).sum::<f64>();
-        assert_eq!(sum(&request["simulated"]), sum(&request["billed"]), "{request}");
+        let sum = |tokens: &Value| {
+            tokens
+                .as_object()
+                .unwrap()
+                .values()
+                .map(number)
+                .sum::<f64>()
+        };
+        assert_eq!(
+            sum(&request["simulated"]),
+            sum(&request["billed"]),
+            "{request}"
+        );
     }
     assert_same_at_any_thread_count("ttl", &real("logs"));
 }

@@ -46,7 +46,10 @@ fn a_clock_on_top_multiplies_the_bill() {
         ),
         sample("support-bot"),
     );
-    let (recorded, fixed) = (row(&comparison, "recorded"), row(&comparison["against"], "recorded"));
+    let (recorded, fixed) = (
+        row(&comparison, "recorded"),
+        row(&comparison["against"], "recorded"),
+    );
     let tokens = |key: &str| number(&recorded["tokens"][key]);
     // Every token is written and none is read, which is dearer than no cache by the fee of $0.75.
     assert_eq!((tokens("read"), tokens("uncached")), (0.0, 0.0));
@@ -57,7 +60,11 @@ fn a_clock_on_top_multiplies_the_bill() {
     );
     assert!(number(&recorded["usd"]) > 5.0 * number(&fixed["usd"]));
     // Hermes moves the clock down and freezes it, which leaves only its own 10 tokens to pay for.
-    assert_near(number(&row(&comparison, "hermes")["usd"]), number(&fixed["usd"]), 0.02);
+    assert_near(
+        number(&row(&comparison, "hermes")["usd"]),
+        number(&fixed["usd"]),
+        0.02,
+    );
     assert_eq!(row(&comparison, "hermes")["rearranges"], true);
 }
 
@@ -80,7 +87,11 @@ fn freezing_memory_saves_the_prompt_at_each_write() {
         .sum();
     assert!(lost > 0.0);
     assert_near(
-        saving("[[place]]\nlayers = ['memory']\nrefresh = 'session'", "", &logs),
+        saving(
+            "[[place]]\nlayers = ['memory']\nrefresh = 'session'",
+            "",
+            &logs,
+        ),
         lost * WRITE_OVER_READ,
         1e-6,
     );
@@ -113,7 +124,11 @@ fn declaring_the_boundary_saves_the_scaffold() {
     let first = &lines(&logs)[0];
     let scaffold = count(first, "cache_creation_input_tokens") - 25.0;
     let expected = 29.0 * scaffold * WRITE_OVER_READ + 30.0 * 25.0 * 0.75e-6;
-    assert_near(saving("[[mark]]\nat = 'message'\nscaffold = true", "", &logs), expected, 0.005);
+    assert_near(
+        saving("[[mark]]\nat = 'message'\nscaffold = true", "", &logs),
+        expected,
+        0.005,
+    );
 }
 
 #[test]
@@ -123,9 +138,15 @@ fn a_forked_subagent_reads_what_a_fresh_one_writes() {
     // A fork reads 11,050 tokens of shared layers in place of writing them. For that, its two
     // requests also read the parent's identity and history: all of the parent's prompt but those.
     let forks = (1..=6).map(|session| {
-        let own: Vec<&Value> =
-            all.iter().filter(|line| line["session"] == format!("task-{session}")).collect();
-        let parent = own[own.iter().position(|line| line["agent"] == "subagent").unwrap() - 1];
+        let own: Vec<&Value> = all
+            .iter()
+            .filter(|line| line["session"] == format!("task-{session}"))
+            .collect();
+        let parent = own[own
+            .iter()
+            .position(|line| line["agent"] == "subagent")
+            .unwrap()
+            - 1];
         let inherited = count(parent, "cache_read_input_tokens")
             + count(parent, "cache_creation_input_tokens")
             - 11_050.0;
@@ -136,8 +157,14 @@ fn a_forked_subagent_reads_what_a_fresh_one_writes() {
 
 #[test]
 fn micro_compaction_costs_more_in_writes_than_it_removes() {
-    let comparison = json("compare --strategy hermes-direct,hermes-micro", sample("layered-agent"));
-    let (plain, micro) = (row(&comparison, "hermes-direct"), row(&comparison, "hermes-micro"));
+    let comparison = json(
+        "compare --strategy hermes-direct,hermes-micro",
+        sample("layered-agent"),
+    );
+    let (plain, micro) = (
+        row(&comparison, "hermes-direct"),
+        row(&comparison, "hermes-micro"),
+    );
     assert!(number(&micro["removed_tokens"]) > 0.0 && plain["removed_tokens"] == 0);
     // Each pass writes the kept tail again, which is over 15,000 tokens, and every session has one.
     assert!(
@@ -162,7 +189,10 @@ fn layered(second: u32, agent: &str, layers: &[(&str, &str, u64)], messages: usi
 /// Uncached, read and written tokens of each request.
 fn splits(rules: &str, requests: impl IntoIterator<Item = Value>) -> Vec<[u64; 3]> {
     let scratch = Scratch::new();
-    let result = replayed(&format!("{rules}\n{MARKS}"), &scratch.lines("log.jsonl", requests));
+    let result = replayed(
+        &format!("{rules}\n{MARKS}"),
+        &scratch.lines("log.jsonl", requests),
+    );
     let split = |request: &Value| {
         ["uncached", "read", "write_short"].map(|key| request["simulated"][key].as_u64().unwrap())
     };
@@ -172,21 +202,33 @@ fn splits(rules: &str, requests: impl IntoIterator<Item = Value>) -> Vec<[u64; 3
 #[test]
 fn a_changing_layer_can_go_to_the_tail_or_with_the_turn() {
     let requests = || {
-        [("a", 1), ("b", 3), ("b", 5)].into_iter().zip(0..).map(|((recall, messages), step)| {
-            layered(
-                step * 10,
-                "main",
-                &[("recall", recall, 100), ("identity", "i", 2_000)],
-                messages,
-            )
-        })
+        [("a", 1), ("b", 3), ("b", 5)]
+            .into_iter()
+            .zip(0..)
+            .map(|((recall, messages), step)| {
+                layered(
+                    step * 10,
+                    "main",
+                    &[("recall", recall, 100), ("identity", "i", 2_000)],
+                    messages,
+                )
+            })
     };
     let at = |place: &str| {
-        splits(&format!("[[place]]\nlayers = ['recall']\nat = '{place}'"), requests())
+        splits(
+            &format!("[[place]]\nlayers = ['recall']\nat = '{place}'"),
+            requests(),
+        )
     };
-    assert_eq!(at("tail"), [[100, 0, 3_000], [100, 3_000, 2_000], [100, 5_000, 2_000]]);
+    assert_eq!(
+        at("tail"),
+        [[100, 0, 3_000], [100, 3_000, 2_000], [100, 5_000, 2_000]]
+    );
     // It is appended when it changes, and stays.
-    assert_eq!(at("turn"), [[0, 0, 3_100], [0, 3_100, 2_100], [0, 5_200, 2_000]]);
+    assert_eq!(
+        at("turn"),
+        [[0, 0, 3_100], [0, 3_100, 2_100], [0, 5_200, 2_000]]
+    );
     // At the end of the system prompt a change keeps the identity, and loses the history.
     assert_eq!(at("end")[1], [0, 2_000, 3_100]);
 }
@@ -195,26 +237,52 @@ fn a_changing_layer_can_go_to_the_tail_or_with_the_turn() {
 fn a_cap_keeps_nine_tenths_of_itself_and_subagents_can_go_without() {
     let requests = || {
         [("main", 0), ("subagent", 900)].map(|(agent, second)| {
-            layered(second, agent, &[("identity", "i", 2_000), ("context", "c", 9_000)], 1)
+            layered(
+                second,
+                agent,
+                &[("identity", "i", 2_000), ("context", "c", 9_000)],
+                1,
+            )
         })
     };
     // 70% and 20% of 4,000, and a notice of 20 tokens.
     let rule = "[[place]]\nlayers = ['context']\ncap = 4000\nomit_for_subagents = true";
-    assert_eq!(splits(rule, requests()), [[0, 0, 2_000 + 3_620 + 1_000], [0, 0, 3_000]]);
+    assert_eq!(
+        splits(rule, requests()),
+        [[0, 0, 2_000 + 3_620 + 1_000], [0, 0, 3_000]]
+    );
 }
 
 #[test]
 fn compaction_bills_its_summary_and_shortens_what_follows() {
     let scratch = Scratch::new();
-    let requests = (0..3)
-        .map(|step| layered(step * 10, "main", &[("identity", "i", 2_000)], 5 + 2 * step as usize));
+    let requests = (0..3).map(|step| {
+        layered(
+            step * 10,
+            "main",
+            &[("identity", "i", 2_000)],
+            5 + 2 * step as usize,
+        )
+    });
     let rules =
         format!("[[rewrite]]\ndo = 'compact'\nover = 8000\nkeep = 2000\nsummary = 500\n{MARKS}");
     let result = replayed(&rules, &scratch.lines("log.jsonl", requests));
     // The second prompt has 7 messages: 5 become a summary of 500 tokens, and 2 stay.
     let second = &result["requests"][1];
-    assert_eq!([&second["overhead"]["uncached"], &second["overhead"]["output"]], [5_000, 500]);
-    assert_eq!([&second["simulated"]["read"], &second["simulated"]["write_short"]], [2_000, 2_500]);
+    assert_eq!(
+        [
+            &second["overhead"]["uncached"],
+            &second["overhead"]["output"]
+        ],
+        [5_000, 500]
+    );
+    assert_eq!(
+        [
+            &second["simulated"]["read"],
+            &second["simulated"]["write_short"]
+        ],
+        [2_000, 2_500]
+    );
     assert_eq!(result["requests"][2]["simulated"]["read"], 4_500);
     assert_eq!(result["removed_tokens"], 2 * 4_500);
 }
@@ -263,10 +331,20 @@ fn a_profile_gives_transcripts_the_layers_that_they_lack() {
 fn a_wrong_file_gets_its_line_key_and_choices() {
     let (scratch, logs) = (Scratch::new(), sample("webhook-worker"));
     let error = |flag: &str, text: &str| {
-        refusal(&format!("replay --{flag} {}", scratch.file("bad.toml", text).display()), &logs)
+        refusal(
+            &format!(
+                "replay --{flag} {}",
+                scratch.file("bad.toml", text).display()
+            ),
+            &logs,
+        )
     };
     for (flag, text, parts) in [
-        ("strategy", "version = 1\n[[mark]]\nat = 'sytem'", ["bad.toml:3:", "`at`", "`endpoint`"]),
+        (
+            "strategy",
+            "version = 1\n[[mark]]\nat = 'sytem'",
+            ["bad.toml:3:", "`at`", "`endpoint`"],
+        ),
         (
             "strategy",
             "version = 1\n[[place]]\nlayer = ['a']",
@@ -282,7 +360,11 @@ fn a_wrong_file_gets_its_line_key_and_choices() {
             "version = 1\n[[rewrite]]\ndo = 'prune'\nover = 0.5",
             ["bad.toml:4:", "over", "window = 0.75"],
         ),
-        ("strategy", "version = 2", ["bad.toml:1:", "version", "upgrade"]),
+        (
+            "strategy",
+            "version = 2",
+            ["bad.toml:1:", "version", "upgrade"],
+        ),
         (
             "profile",
             "version = 1\n[[layer]]\nname = 'a'\ntokens = 1\nchanges = 'daily'",
@@ -293,8 +375,11 @@ fn a_wrong_file_gets_its_line_key_and_choices() {
         assert!(parts.iter().all(|part| message.contains(part)), "{message}");
     }
     assert!(
-        warning(&replayed("[[place]]\nlayers = ['memroy']", &logs), "unmatched_rule")
-            .contains("memroy")
+        warning(
+            &replayed("[[place]]\nlayers = ['memroy']", &logs),
+            "unmatched_rule"
+        )
+        .contains("memroy")
     );
 }
 
@@ -302,7 +387,10 @@ fn a_wrong_file_gets_its_line_key_and_choices() {
 fn a_printed_preset_replays_as_the_preset() {
     let (scratch, logs) = (Scratch::new(), sample("layered-agent"));
     let listing: Value = serde_json::from_str(&run("strategies", "--json").stdout).unwrap();
-    for name in list(&listing["strategies"]).iter().map(|preset| preset["name"].as_str().unwrap()) {
+    for name in list(&listing["strategies"])
+        .iter()
+        .map(|preset| preset["name"].as_str().unwrap())
+    {
         let file = scratch.file(&format!("{name}.toml"), run("strategies", name).stdout);
         let totals = |strategy: &str| {
             json(&format!("replay --strategy {strategy}"), &logs)["totals"].clone()
@@ -325,8 +413,17 @@ fn optimize_gets_rid_of_the_clock_and_its_file_replays_to_its_figure() {
         json(&format!("replay --strategy {}", file.display()), &logs)["totals"],
         result["best"]
     );
-    assert_eq!((&result["rearranges"], &result["removed_tokens"]), (&json!(true), &json!(0)));
-    assert_eq!([&result["chosen_on"]["sessions"], &result["held_out"]["sessions"]], [8, 4]);
+    assert_eq!(
+        (&result["rearranges"], &result["removed_tokens"]),
+        (&json!(true), &json!(0))
+    );
+    assert_eq!(
+        [
+            &result["chosen_on"]["sessions"],
+            &result["held_out"]["sessions"]
+        ],
+        [8, 4]
+    );
     assert!(
         refusal(
             &format!("optimize -o {}", file.with_file_name("log.jsonl").display()),
@@ -339,15 +436,20 @@ fn optimize_gets_rid_of_the_clock_and_its_file_replays_to_its_figure() {
 #[test]
 #[ignore = "needs the real data"]
 fn on_real_traffic_only_a_changed_prompt_goes_below_hindsight() {
-    let captures =
-        fs::read_dir(real("captures/anthropic")).unwrap().map(|entry| entry.unwrap().path());
+    let captures = fs::read_dir(real("captures/anthropic"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     for logs in captures.chain([real("logs/claude-code")]) {
         let comparison = json("compare", &logs);
         for row in list(&comparison["rows"])
             .iter()
             .filter(|row| row["rearranges"] == false && row["removed_tokens"] == 0)
         {
-            assert!(number(&row["over_hindsight_usd"]) >= 0.0, "{}: {row}", logs.display());
+            assert!(
+                number(&row["over_hindsight_usd"]) >= 0.0,
+                "{}: {row}",
+                logs.display()
+            );
         }
         if comparison["recorded"]["unpriced"] == 0 {
             assert!(

@@ -13,7 +13,10 @@ pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cachereplay"));
     command
         .env_clear()
-        .env("HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("no-home"))
+        .env(
+            "HOME",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("no-home"),
+        )
         .env("TZ", "UTC");
     command.current_dir(env!("CARGO_MANIFEST_DIR"));
     command
@@ -51,11 +54,15 @@ pub fn refusal(words: &str, path: impl AsRef<OsStr>) -> String {
 }
 
 pub fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("{value} is no list"))
 }
 
 /// The item of a list whose `key` is `name`.
@@ -68,7 +75,9 @@ pub fn item<'a>(items: &'a Value, key: &str, name: &str) -> &'a Value {
 
 /// The message of the warning with this code.
 pub fn warning<'a>(result: &'a Value, code: &str) -> &'a str {
-    item(&result["warnings"], "code", code)["message"].as_str().unwrap()
+    item(&result["warnings"], "code", code)["message"]
+        .as_str()
+        .unwrap()
 }
 
 #[track_caller]
@@ -100,7 +109,13 @@ impl Scratch {
 
     /// A file with a line for each value.
     pub fn lines(&self, name: &str, lines: impl IntoIterator<Item = Value>) -> PathBuf {
-        self.file(name, lines.into_iter().map(|line| format!("{line}\n")).collect::<String>())
+        self.file(
+            name,
+            lines
+                .into_iter()
+                .map(|line| format!("{line}\n"))
+                .collect::<String>(),
+        )
     }
 }
 

@@ -41,27 +41,43 @@ struct Record {
 impl Baseline {
     pub fn of(selection: &Selection<'_>, totals: &Totals) -> Baseline {
         let trace = selection.trace;
-        let layer = |id| trace.chains.block(id).layer.map(|layer| trace.layers.get(layer));
+        let layer = |id| {
+            trace
+                .chains
+                .block(id)
+                .layer
+                .map(|layer| trace.layers.get(layer))
+        };
         let heads: HashSet<Node> = selection.requests().map(|(_, it)| it.prompt.head).collect();
         let mut layers: BTreeMap<Name, Record> = BTreeMap::new();
         let mut hashed = HashSet::default();
         for head in heads {
             let mut blocks = trace.chains.between(Node::ROOT, head);
             for &Layer { ref name, changes } in blocks.iter().filter_map(|&id| layer(id)) {
-                let new = || Record { changes, fingerprints: BTreeSet::new() };
+                let new = || Record {
+                    changes,
+                    fingerprints: BTreeSet::new(),
+                };
                 let record = layers.entry(name.clone()).or_insert_with(new);
                 record.changes = record.changes.max(changes);
             }
             blocks.retain(|&id| layer(id).is_some_and(|layer| layer.changes.is_stable()));
             if hashed.insert(blocks.clone()) {
                 for (name, fingerprint) in layer_fingerprints(blocks, trace) {
-                    layers.entry(name).and_modify(|it| it.fingerprints.extend([fingerprint]));
+                    layers
+                        .entry(name)
+                        .and_modify(|it| it.fingerprints.extend([fingerprint]));
                 }
             }
         }
         let each = totals.usd.times(1.0 / totals.requests as f64);
         let usd_per_request = (totals.unpriced == 0).then(|| each.usd());
-        Baseline { version: VERSION, requests: totals.requests, usd_per_request, layers }
+        Baseline {
+            version: VERSION,
+            requests: totals.requests,
+            usd_per_request,
+            layers,
+        }
     }
 
     pub fn read(path: &Path) -> Result<Baseline> {
@@ -78,7 +94,10 @@ impl Baseline {
                 config::without_values(&ParseError::from(error).reason)
             ))
         };
-        match serde_json::from_str::<Versioned>(&text).map_err(malformed)?.version {
+        match serde_json::from_str::<Versioned>(&text)
+            .map_err(malformed)?
+            .version
+        {
             VERSION => serde_json::from_str(&text).map_err(malformed),
             other => Err(invalid(&format!(
                 "this cachereplay reads baselines of version {VERSION}, and this one has version {other}"
@@ -94,26 +113,44 @@ impl Baseline {
     pub(super) fn compare(&self, now: &Baseline, verdict: &mut Verdict) {
         let names: BTreeSet<&Name> = self.layers.keys().chain(now.layers.keys()).collect();
         let drift = |name: &Name| drift(self.layers.get(name), now.layers.get(name));
-        let mut drifts: Vec<_> =
-            names.into_iter().filter_map(|it| Some((it, drift(it)?))).collect();
+        let mut drifts: Vec<_> = names
+            .into_iter()
+            .filter_map(|it| Some((it, drift(it)?)))
+            .collect();
         if drifts.len() > 1 {
             drifts.retain(|(name, _)| ***name != *Layer::PREFIX);
         }
-        let stable = self.layers.iter().filter(|(_, record)| !record.fingerprints.is_empty());
+        let stable = self
+            .layers
+            .iter()
+            .filter(|(_, record)| !record.fingerprints.is_empty());
         let stable: Vec<&str> = stable.map(|(name, _)| &**name).collect();
         if stable.is_empty() {
             let message = "the baseline holds no stable layer, so none was compared. A request log shows them";
-            verdict.warnings.push(Warning::new(WarningKind::BaselineWithoutLayers, message));
+            verdict
+                .warnings
+                .push(Warning::new(WarningKind::BaselineWithoutLayers, message));
         } else if drifts.is_empty() {
-            verdict.add(true, Outcome::new("drift", format!("no drift in {}", stable.join(", "))));
+            verdict.add(
+                true,
+                Outcome::new("drift", format!("no drift in {}", stable.join(", "))),
+            );
         }
         for (name, how) in drifts.into_iter().filter(|_| !stable.is_empty()) {
             let outcome = Outcome::new("drift", format!("the stable layer `{name}` {how}"));
-            verdict.add(false, Outcome { layer: Some(name.clone()), ..outcome });
+            verdict.add(
+                false,
+                Outcome {
+                    layer: Some(name.clone()),
+                    ..outcome
+                },
+            );
         }
         if self.usd_per_request.is_none() {
             let message = "a model of the baseline had no price, so costs were not compared";
-            verdict.warnings.push(Warning::new(WarningKind::BaselineWithoutCost, message));
+            verdict
+                .warnings
+                .push(Warning::new(WarningKind::BaselineWithoutCost, message));
         }
     }
 }
@@ -124,8 +161,11 @@ fn drift(before: Option<&Record>, now: Option<&Record>) -> Option<String> {
         (Some(only), None) => return only.changes.is_stable().then(|| "is gone".to_owned()),
         (None, only) => return only?.changes.is_stable().then(|| "is new".to_owned()),
     };
-    let old =
-        before.fingerprints.difference(&now.fingerprints).next().or(before.fingerprints.first())?;
+    let old = before
+        .fingerprints
+        .difference(&now.fingerprints)
+        .next()
+        .or(before.fingerprints.first())?;
     match now.fingerprints.difference(&before.fingerprints).next() {
         // In a short log, a part that is free to change may happen not to.
         _ if !before.changes.is_stable() && now.changes.is_stable() => None,

@@ -46,23 +46,39 @@ pub struct Outcome {
 
 impl Outcome {
     fn new(check: &'static str, message: String) -> Outcome {
-        Outcome { check, cause: None, layer: None, message }
+        Outcome {
+            check,
+            cause: None,
+            layer: None,
+            message,
+        }
     }
 }
 
 impl Verdict {
     fn add(&mut self, passed: bool, outcome: Outcome) {
         self.passed &= passed;
-        if passed { &mut self.passes } else { &mut self.failures }.push(outcome);
+        if passed {
+            &mut self.passes
+        } else {
+            &mut self.failures
+        }
+        .push(outcome);
     }
 }
 
 /// A limit that the logs cannot be held to is an error, never a pass.
 pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
-    if let Some(unread) =
-        selection.trace.warnings.iter().find(|it| it.kind == WarningKind::Unreadable)
+    if let Some(unread) = selection
+        .trace
+        .warnings
+        .iter()
+        .find(|it| it.kind == WarningKind::Unreadable)
     {
-        return Err(Error::Invalid(format!("a check needs all of its input: {}", unread.message)));
+        return Err(Error::Invalid(format!(
+            "a check needs all of its input: {}",
+            unread.message
+        )));
     }
     let (totals, explanation) = (totals(selection)?, explain(selection)?);
     let mut verdict = Verdict {
@@ -72,8 +88,15 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
         totals,
         warnings: explanation.warnings,
     };
-    let faults = || explanation.causes.iter().filter(|group| group.cause != Cause::Cold);
-    let worst = faults().next().map(|it| (it.cause, it.layers.first().map(|it| it.layer.clone())));
+    let faults = || {
+        explanation
+            .causes
+            .iter()
+            .filter(|group| group.cause != Cause::Cold)
+    };
+    let worst = faults()
+        .next()
+        .map(|it| (it.cause, it.layers.first().map(|it| it.layer.clone())));
     let mut limit = |check, passed: bool, message: String| {
         let mut outcome = Outcome::new(check, message);
         if let Some((cause, layer)) = worst.clone().filter(|_| !passed) {
@@ -85,14 +108,20 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
 
     if let Some(least) = limits.min_hit_rate {
         let why = "--min-hit-rate cannot be checked, since these logs do not say what was cached";
-        let rate = totals.hit_rate().ok_or_else(|| Error::Invalid(why.into()))?;
+        let rate = totals
+            .hit_rate()
+            .ok_or_else(|| Error::Invalid(why.into()))?;
         let [shown, wanted] = [rate, least].map(|share| 100.0 * share);
         let message = format!("the hit rate is {shown:.2}%, and the minimum {wanted:.2}%");
         limit("min_hit_rate", rate >= least, message);
     }
     if let Some(most) = limits.max_usd {
         let usd = priced(&totals, "--max-usd")?;
-        limit("max_usd", usd <= most, format!("the cost is {usd}, and the maximum {most}"));
+        limit(
+            "max_usd",
+            usd <= most,
+            format!("the cost is {usd}, and the maximum {most}"),
+        );
     }
     let before = limits.baseline.as_ref().and_then(Baseline::usd_per_request);
     if let Some(before) = before {
@@ -102,7 +131,11 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
             "a request costs {now} against the baseline's {before}: {change:+.1}%, where {:+.1}% is allowed",
             limits.tolerance * 100.0
         );
-        limit("cost_per_request", now <= before.times(1.0 + limits.tolerance), message);
+        limit(
+            "cost_per_request",
+            now <= before.times(1.0 + limits.tolerance),
+            message,
+        );
     }
     if let Some(baseline) = &limits.baseline {
         baseline.compare(&Baseline::of(selection, &totals), &mut verdict);
@@ -113,7 +146,9 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
             "the logs hold no prompt for {}, so most changes to a prompt go unseen there",
             plural(explanation.without_prompts, "request")
         );
-        verdict.warnings.push(Warning::new(WarningKind::NoPrompts, message));
+        verdict
+            .warnings
+            .push(Warning::new(WarningKind::NoPrompts, message));
     }
     Ok(verdict)
 }
@@ -121,11 +156,16 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
 fn totals(selection: &Selection<'_>) -> Result<Totals> {
     let is_billed =
         |request: &Request| request.billed.is_some() && !selection.trace.calibration.profiled;
-    let (mut totals, unbilled) =
-        (selection.only(is_billed).billed(), selection.only(|it| !is_billed(it)));
+    let (mut totals, unbilled) = (
+        selection.only(is_billed).billed(),
+        selection.only(|it| !is_billed(it)),
+    );
     if !unbilled.indices.is_empty() {
         let rows: Vec<Row> = selection.replay().run()?.rows;
-        unbilled.indices.iter().for_each(|&index| totals.add(&rows[index]));
+        unbilled
+            .indices
+            .iter()
+            .for_each(|&index| totals.add(&rows[index]));
     }
     Ok(totals)
 }
@@ -141,14 +181,19 @@ fn priced(totals: &Totals, limit: &str) -> Result<Money> {
 }
 
 fn within(layer: Option<&Name>) -> String {
-    layer.map(|layer| format!(" in the layer `{layer}`")).unwrap_or_default()
+    layer
+        .map(|layer| format!(" in the layer `{layer}`"))
+        .unwrap_or_default()
 }
 
 /// A cause counts even where another hid it.
 fn forbid(causes: &[Cause], misses: &[Miss], verdict: &mut Verdict) {
     let mut absent = Vec::new();
     for &cause in causes {
-        let found: Vec<&Miss> = misses.iter().filter(|miss| miss.finding.involves(cause)).collect();
+        let found: Vec<&Miss> = misses
+            .iter()
+            .filter(|miss| miss.finding.involves(cause))
+            .collect();
         let own = found.iter().find(|miss| miss.finding.cause == cause);
         let Some(first) = own.or(found.first()) else {
             absent.push(cause.to_string());
@@ -160,12 +205,23 @@ fn forbid(causes: &[Cause], misses: &[Miss], verdict: &mut Verdict) {
             None => format!("it lay behind {}", first.finding.cause),
         };
         let (requests, id) = (plural(found.len(), "request"), &first.id);
-        let message =
-            format!("{cause}{} hit {requests}; at {id}, {detail}", within(layer.as_ref()));
-        verdict
-            .add(false, Outcome { cause: Some(cause), layer, ..Outcome::new("forbid", message) });
+        let message = format!(
+            "{cause}{} hit {requests}; at {id}, {detail}",
+            within(layer.as_ref())
+        );
+        verdict.add(
+            false,
+            Outcome {
+                cause: Some(cause),
+                layer,
+                ..Outcome::new("forbid", message)
+            },
+        );
     }
     if !absent.is_empty() {
-        verdict.add(true, Outcome::new("forbid", format!("no miss by {}", absent.join(", "))));
+        verdict.add(
+            true,
+            Outcome::new("forbid", format!("no miss by {}", absent.join(", "))),
+        );
     }
 }

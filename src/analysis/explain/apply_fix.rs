@@ -20,7 +20,9 @@ impl Diagnosis {
             Cause::Unmarked | Cause::Lookback | Cause::Concurrent | Cause::BelowMinimum
         );
         let is_stuck = cause == Cause::PerUser && self.is_entangled;
-        self.layers.iter().any(|&(_, own)| own == cause && !is_stuck)
+        self.layers
+            .iter()
+            .any(|&(_, own)| own == cause && !is_stuck)
             || self.rewrite.is_some_and(|(own, _)| own == cause)
             || cause == Cause::InstructionsLast
             || (is_plain && self.unread_for(cause).is_some())
@@ -28,7 +30,10 @@ impl Diagnosis {
 
     /// The request that it was held against, and the prefix that it did not read for this `cause`.
     fn unread_for(&self, cause: Cause) -> Option<(RequestId, Prefix)> {
-        let finding = self.finding.as_ref().filter(|finding| finding.cause == cause);
+        let finding = self
+            .finding
+            .as_ref()
+            .filter(|finding| finding.cause == cause);
         finding.and(self.pair.map(|pair| pair.old).zip(self.unread))
     }
 }
@@ -41,15 +46,21 @@ pub(super) fn with_fix(
     context: &ExplainContext<'_>,
 ) -> Trace {
     let mut trace = context.trace.clone();
-    let unread = diagnoses.iter().filter_map(|(index, it)| Some((*index, it.unread_for(cause)?)));
+    let unread = diagnoses
+        .iter()
+        .filter_map(|(index, it)| Some((*index, it.unread_for(cause)?)));
     match cause {
         Cause::Unmarked | Cause::Lookback => {
             // A transcript shows only that a request repeated its parent's prompt.
             let in_transcripts = misses.iter().filter_map(|miss| {
                 let request = context.request(miss.request);
-                let parent = request.parent.filter(|_| context.is_transcript(miss.request))?;
-                let shared =
-                    context.trace.chains.common(request.prompt, context.request(parent).prompt);
+                let parent = request
+                    .parent
+                    .filter(|_| context.is_transcript(miss.request))?;
+                let shared = context
+                    .trace
+                    .chains
+                    .common(request.prompt, context.request(parent).prompt);
                 Some((miss.request, (parent, shared)))
             });
             for (index, (source, at)) in unread.chain(in_transcripts) {
@@ -64,7 +75,11 @@ pub(super) fn with_fix(
                 (source.first_token, source.end) = (source.start, source.start);
             }
         }
-        Cause::BelowMinimum => pad(unread.map(|(index, (_, at))| (index, at)), &mut trace, context),
+        Cause::BelowMinimum => pad(
+            unread.map(|(index, (_, at))| (index, at)),
+            &mut trace,
+            context,
+        ),
         Cause::InstructionsLast => {
             for (index, request) in context.trace.iter() {
                 resend(index, request.whole_prompt(), None, &mut trace, context);
@@ -89,15 +104,30 @@ fn share_first(
         let request = context.request(index);
         let mut blocks = recorded.chains.between(Node::ROOT, request.prompt.head);
         let is_private = |id: &mut BlockId| {
-            let layer = recorded.chains.block(*id).layer.map(|layer| recorded.layers.get(layer));
+            let layer = recorded
+                .chains
+                .block(*id)
+                .layer
+                .map(|layer| recorded.layers.get(layer));
             layer.is_some_and(|layer| !layer.changes.is_stable() && private.contains(&*layer.name))
         };
         let moved: Vec<BlockId> = blocks.extract_if(.., is_private).collect();
         let is_prose = |&id: &BlockId| recorded.chains.block(id).kind != Kind::Settings;
-        let Some(last) = blocks.iter().rposition(is_prose) else { continue };
+        let Some(last) = blocks.iter().rposition(is_prose) else {
+            continue;
+        };
         let shared = trace.chains.extend(Node::ROOT, blocks.drain(..=last));
         let head = trace.chains.extend(shared, moved.into_iter().chain(blocks));
-        resend(index, Prefix { head, ..request.prompt }, None, trace, context);
+        resend(
+            index,
+            Prefix {
+                head,
+                ..request.prompt
+            },
+            None,
+            trace,
+            context,
+        );
         if context.entry(index, request.prompt).is_some() {
             mark(index, Prefix::in_head(shared), trace, context);
         }
@@ -105,22 +135,35 @@ fn share_first(
 }
 
 fn changed_layers(cause: Cause, diagnoses: &[(RequestId, Diagnosis)]) -> HashSet<&str> {
-    let layers = diagnoses.iter().flat_map(|(_, diagnosis)| &diagnosis.layers);
-    layers.filter(|(_, own)| *own == cause).map(|(name, _)| &**name).collect()
+    let layers = diagnoses
+        .iter()
+        .flat_map(|(_, diagnosis)| &diagnosis.layers);
+    layers
+        .filter(|(_, own)| *own == cause)
+        .map(|(name, _)| &**name)
+        .collect()
 }
 
 /// Adds a marker. If there is no slot for it, the nearest one before it gives way.
 fn mark(index: RequestId, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_>) {
     let (markers, chains) = (&mut trace.requests[index].markers, &trace.chains);
-    let Err(place) =
-        markers.placed.binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
+    let Err(place) = markers
+        .placed
+        .binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
     else {
         return;
     };
-    let ttl = markers.placed.get(place).map_or(markers.ttl(), |later| later.ttl);
+    let ttl = markers
+        .placed
+        .get(place)
+        .map_or(markers.ttl(), |later| later.ttl);
     markers.placed.insert(place, Marker { at, ttl });
     if markers.placed.len() > context.rules(index).slots {
-        markers.placed.remove(if place == 0 { markers.placed.len().min(2) - 1 } else { place - 1 });
+        markers.placed.remove(if place == 0 {
+            markers.placed.len().min(2) - 1
+        } else {
+            place - 1
+        });
     }
 }
 
@@ -139,16 +182,33 @@ fn pad(
     }
     let mut fillers: HashMap<_, BlockId> = HashMap::default();
     for (index, request) in context.trace.iter() {
-        let Some(&lack) = lacks.get(&opening(request)).filter(|_| !context.is_transcript(index))
+        let Some(&lack) = lacks
+            .get(&opening(request))
+            .filter(|_| !context.is_transcript(index))
         else {
             continue;
         };
-        let filler = Block { opens: Boundary::Block, ..Block::opaque(Kind::System, lack) };
-        let filler =
-            *fillers.entry(opening(request)).or_insert_with(|| trace.chains.add_block(filler));
-        let blocks = [filler].into_iter().chain(chains.between(Node::ROOT, request.prompt.head));
+        let filler = Block {
+            opens: Boundary::Block,
+            ..Block::opaque(Kind::System, lack)
+        };
+        let filler = *fillers
+            .entry(opening(request))
+            .or_insert_with(|| trace.chains.add_block(filler));
+        let blocks = [filler]
+            .into_iter()
+            .chain(chains.between(Node::ROOT, request.prompt.head));
         let head = trace.chains.extend(Node::ROOT, blocks);
-        resend(index, Prefix { head, ..request.prompt }, None, trace, context);
+        resend(
+            index,
+            Prefix {
+                head,
+                ..request.prompt
+            },
+            None,
+            trace,
+            context,
+        );
     }
 }
 
@@ -161,21 +221,30 @@ pub(super) fn undo_changes(
 ) {
     let mut histories = History::default();
     let rewrite = |diagnosis: &Diagnosis| diagnosis.rewrite.filter(|it| causes.contains(&it.0));
-    let rewrites = diagnoses.iter().any(|(_, diagnosis)| rewrite(diagnosis).is_some());
+    let rewrites = diagnoses
+        .iter()
+        .any(|(_, diagnosis)| rewrite(diagnosis).is_some());
     let mut frozen = changed_layers(Cause::LayerChanged, diagnoses);
     frozen.retain(|_| causes.contains(&Cause::LayerChanged));
     for (index, diagnosis) in diagnoses {
         let recorded = context.request(*index).prompt;
         let head = diagnosis.pair.map_or(recorded.head, |pair| {
             let [old, sent] = [context.trace, trace].map(|it| it.requests[pair.old].prompt.head);
-            let others = diagnosis.layers.iter().filter(|(_, own)| !causes.contains(own));
+            let others = diagnosis
+                .layers
+                .iter()
+                .filter(|(_, own)| !causes.contains(own));
             let mut kept: Vec<&str> = others.map(|(name, _)| &**name).collect();
             if sent == old && kept.len() == diagnosis.layers.len() {
                 return recorded.head;
             }
             // A layer that is frozen for a session is still read anew for the next.
             kept.extend(frozen.iter().filter(|_| !pair.continues));
-            if kept.is_empty() { sent } else { keeping(&kept, recorded.head, sent, trace) }
+            if kept.is_empty() {
+                sent
+            } else {
+                keeping(&kept, recorded.head, sent, trace)
+            }
         });
         if let Some((_, [old, new])) = rewrite(diagnosis) {
             let sent = histories.follow(old, &mut trace.chains);
@@ -185,7 +254,13 @@ pub(super) fn undo_changes(
             true => histories.follow(recorded.history, &mut trace.chains),
             false => recorded.history,
         };
-        resend(*index, Prefix { head, history }, Some(&histories), trace, context);
+        resend(
+            *index,
+            Prefix { head, history },
+            Some(&histories),
+            trace,
+            context,
+        );
     }
 }
 
@@ -195,13 +270,15 @@ fn keeping(kept: &[&str], own: Node, sent: Node, trace: &mut Trace) -> Node {
     let name = |blocks: &[BlockId]| layer_of(blocks[0], trace);
     let same_layer = |a: &BlockId, b: &BlockId| layer_of(*a, trace) == layer_of(*b, trace);
     let mut unused: Vec<&[BlockId]> = sent.chunk_by(same_layer).collect();
-    let runs = own.chunk_by(same_layer).flat_map(|run| match kept.contains(&name(run)) {
-        true => run,
-        false => {
-            let place = unused.iter().position(|other| name(other) == name(run));
-            place.map_or(&[][..], |place| unused.remove(place))
-        }
-    });
+    let runs = own
+        .chunk_by(same_layer)
+        .flat_map(|run| match kept.contains(&name(run)) {
+            true => run,
+            false => {
+                let place = unused.iter().position(|other| name(other) == name(run));
+                place.map_or(&[][..], |place| unused.remove(place))
+            }
+        });
     let blocks: Vec<BlockId> = runs.copied().collect();
     trace.chains.extend(Node::ROOT, blocks)
 }

@@ -8,8 +8,14 @@ use crate::trace::{Block, BlockId, Boundary, Kind, Trace};
 /// The layer of a block of a head.
 pub(super) fn layer_of(id: BlockId, trace: &Trace) -> &str {
     let block = trace.chains.block(id);
-    let unnamed = if block.kind == Kind::Settings { SETTINGS } else { SYSTEM };
-    block.layer.map_or(unnamed, |layer| &trace.layers.get(layer).name)
+    let unnamed = if block.kind == Kind::Settings {
+        SETTINGS
+    } else {
+        SYSTEM
+    };
+    block
+        .layer
+        .map_or(unnamed, |layer| &trace.layers.get(layer).name)
 }
 
 /// Whether a block is the rest of a content block. Each entry of a layered log counts as one.
@@ -36,12 +42,19 @@ pub(super) fn edit(old: &[BlockId], new: &[BlockId], trace: &Trace) -> Edit {
 
 /// How many blocks two lists open with alike.
 pub(super) fn alike(old: &[BlockId], new: &[BlockId]) -> usize {
-    old.iter().zip(new).take_while(|(old, new)| old == new).count()
+    old.iter()
+        .zip(new)
+        .take_while(|(old, new)| old == new)
+        .count()
 }
 
 /// The content block that `blocks[at]` belongs to, as a range of them.
 pub(super) fn whole(blocks: &[BlockId], at: usize, trace: &Trace) -> std::ops::Range<usize> {
-    let goes_on = |&at: &usize| blocks.get(at).is_some_and(|&id| is_rest(trace.chains.block(id)));
+    let goes_on = |&at: &usize| {
+        blocks
+            .get(at)
+            .is_some_and(|&id| is_rest(trace.chains.block(id)))
+    };
     let start = (0..=at).rfind(|at| !goes_on(at)).unwrap_or(0);
     start.min(blocks.len())..(at + 1 + (at + 1..).take_while(goes_on).count()).min(blocks.len())
 }
@@ -56,7 +69,11 @@ pub(super) fn locate(
     let (trace, at) = (context.trace, alike(old, new));
     let start = whole(old, at, trace).start.min(whole(new, at, trace).start);
     let opened = |(at, &id): (usize, &BlockId)| at == 0 || !is_rest(trace.chains.block(id));
-    let block = new[..start].iter().enumerate().filter(|&it| opened(it)).count();
+    let block = new[..start]
+        .iter()
+        .enumerate()
+        .filter(|&it| opened(it))
+        .count();
     let [old, new] = [old, new].map(|blocks| text_of(&blocks[whole(blocks, start, trace)], trace));
     let texts = old.as_deref().zip(new.as_deref());
     Finding {
@@ -65,7 +82,9 @@ pub(super) fn locate(
             block,
             byte: texts.map(|(old, new)| text::first_difference(old, new)),
         }),
-        diff: texts.filter(|_| context.show_text).map(|(old, new)| text::diff(old, new)),
+        diff: texts
+            .filter(|_| context.show_text)
+            .map(|(old, new)| text::diff(old, new)),
         ..finding
     }
 }

@@ -61,7 +61,9 @@ pub(super) fn ttl_drops(
         let own = &mut by_thread[request.thread];
         if let (Some(miss), Some(Choice::Short(Some(drop)))) = (miss, *own)
             && miss.finding.cause == Cause::Expired
-            && trace.parent(request).is_some_and(|parent| request.start - parent.start <= long)
+            && trace
+                .parent(request)
+                .is_some_and(|parent| request.start - parent.start <= long)
         {
             (drops[drop].misses, drops[drop].usd) =
                 (drops[drop].misses + 1, drops[drop].usd + miss.usd);
@@ -101,7 +103,10 @@ pub(super) fn ttl_drops(
 pub(super) fn version_changes(selection: &Selection<'_>) -> Vec<VersionChange> {
     let (mut latest, mut seen) = (HashMap::default(), HashSet::default());
     let changes = selection.requests().filter_map(|(_, request)| {
-        let (client, to) = (&selection.trace.thread(request).client, request.version.as_ref()?);
+        let (client, to) = (
+            &selection.trace.thread(request).client,
+            request.version.as_ref()?,
+        );
         let from = latest.insert(client, to);
         let is_new = from != Some(to) && seen.insert((client, to));
         from.filter(|_| is_new).map(|from| VersionChange {

@@ -71,7 +71,11 @@ impl<'a> ExplainContext<'a> {
     }
 
     pub fn bill(&self, index: RequestId) -> Option<Usage> {
-        if self.trace.calibration.profiled { None } else { self.request(index).prompt_bill() }
+        if self.trace.calibration.profiled {
+            None
+        } else {
+            self.request(index).prompt_bill()
+        }
     }
 
     pub fn simulated(&self, index: RequestId) -> Usage {
@@ -93,7 +97,8 @@ impl<'a> ExplainContext<'a> {
     /// A request as it reached the provider.
     pub fn call(&self, index: RequestId) -> Call<'a> {
         let request = self.request(index);
-        self.target(index).call(self.trace, request, &request.markers)
+        self.target(index)
+            .call(self.trace, request, &request.markers)
     }
 
     /// The longest entry that a request asks for within a `prefix` of its prompt.
@@ -112,7 +117,10 @@ impl<'a> ExplainContext<'a> {
         if self.needs_markers(index) {
             return self.paid(index).cached();
         }
-        self.readable(index, self.request(index).size - self.uncached_instructions(index))
+        self.readable(
+            index,
+            self.request(index).size - self.uncached_instructions(index),
+        )
     }
 
     /// What it would read if the cache held so many `tokens` of it.
@@ -124,9 +132,18 @@ impl<'a> ExplainContext<'a> {
     /// markers is exact, while a cache without them hits in steps from a hidden start.
     pub fn slack(&self, index: RequestId, tokens: Tokens) -> Tokens {
         if !self.needs_markers(index) {
-            return self.rules(index).step.times(2.0).max(NOTABLE.0).max(tokens.times(NOTABLE.1));
+            return self
+                .rules(index)
+                .step
+                .times(2.0)
+                .max(NOTABLE.0)
+                .max(tokens.times(NOTABLE.1));
         }
-        if self.bill(index).is_some() { Tokens::FRAMING } else { Tokens::ZERO }
+        if self.bill(index).is_some() {
+            Tokens::FRAMING
+        } else {
+            Tokens::ZERO
+        }
     }
 
     /// Whether it repeats enough, beyond what it read, that the repeat should have been cached.
@@ -146,7 +163,10 @@ impl<'a> ExplainContext<'a> {
     pub fn excess(&self, index: RequestId, finding: &Finding) -> Money {
         let lost = finding.lost_tokens;
         let paid = match finding.cause {
-            Cause::InstructionsLast => Usage { uncached: lost, ..Usage::default() },
+            Cause::InstructionsLast => Usage {
+                uncached: lost,
+                ..Usage::default()
+            },
             _ => self.paid(index),
         };
         let hit = Usage {

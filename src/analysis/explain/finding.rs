@@ -74,9 +74,14 @@ impl Finding {
         let request = context.request(index);
         let source = context.request(earlier);
         let lifetime = context.rules(earlier).lifetime(source.markers.ttl());
-        let uses =
-            request.renewed.filter(|&at| at > source.start).into_iter().chain([source.start]);
-        let idle = uses.map(|used| request.start - used).find(|&idle| idle > lifetime);
+        let uses = request
+            .renewed
+            .filter(|&at| at > source.start)
+            .into_iter()
+            .chain([source.start]);
+        let idle = uses
+            .map(|used| request.start - used)
+            .find(|&idle| idle > lifetime);
         let detail = match (miss?, idle) {
             (Miss::Evicted, _) => "the cache was full, and evicted it".to_owned(),
             // Where nothing was cached, the pause still shows that a marker alone would not help.
@@ -91,7 +96,9 @@ impl Finding {
 
     /// The first, with the causes of the others.
     pub(super) fn first_of(findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
-        findings.into_iter().reduce(|first, other| first.and([other.cause]).and(other.also))
+        findings
+            .into_iter()
+            .reduce(|first, other| first.and([other.cause]).and(other.also))
     }
 
     pub(super) fn and(mut self, causes: impl IntoIterator<Item = Cause>) -> Finding {
@@ -104,11 +111,17 @@ impl Finding {
     }
 
     pub(super) fn within(self, layer: &str) -> Finding {
-        Finding { layer: Some(layer.into()), ..self }
+        Finding {
+            layer: Some(layer.into()),
+            ..self
+        }
     }
 
     pub(super) fn losing(self, lost_tokens: Tokens) -> Finding {
-        Finding { lost_tokens, ..self }
+        Finding {
+            lost_tokens,
+            ..self
+        }
     }
 
     /// Whether `cause` broke the cache, or would have.

@@ -48,8 +48,15 @@ fn as_object<S: Serializer>(layers: &[(Name, String)], serializer: S) -> Result<
 /// It hashes text, not blocks, since where blocks are cut depends on the rest of the log. A
 /// hex fingerprint that a log gave stays as it is.
 fn fingerprint(blocks: &[BlockId], trace: &Trace) -> String {
-    let contents = || blocks.iter().map(|&id| trace.chains.block(id).content.as_deref());
-    let given = contents().flatten().find_map(Content::given_hash).filter(|_| blocks.len() == 1);
+    let contents = || {
+        blocks
+            .iter()
+            .map(|&id| trace.chains.block(id).content.as_deref())
+    };
+    let given = contents()
+        .flatten()
+        .find_map(Content::given_hash)
+        .filter(|_| blocks.len() == 1);
     if let Some(given) = given.filter(|given| given.bytes().all(|byte| byte.is_ascii_hexdigit())) {
         return given.chars().take(DIGITS).collect();
     }
@@ -72,7 +79,9 @@ pub fn layer_fingerprints(mut blocks: Vec<BlockId>, trace: &Trace) -> Vec<(Name,
     blocks.retain(|&id| trace.chains.block(id).content.is_some());
     let mut layers = Vec::new();
     while let Some(name) = blocks.first().map(|&id| layer_of(id, trace)) {
-        let own: Vec<BlockId> = blocks.extract_if(.., |id| layer_of(*id, trace) == name).collect();
+        let own: Vec<BlockId> = blocks
+            .extract_if(.., |id| layer_of(*id, trace) == name)
+            .collect();
         layers.push((name.into(), fingerprint(&own, trace)));
     }
     layers
@@ -94,8 +103,14 @@ impl Fingerprints {
     fn changes_since(&self, before: &Fingerprints) -> Vec<Name> {
         let [old, new] =
             [before, self].map(|it| it.layers.iter().cloned().collect::<BTreeMap<_, _>>());
-        let gone = before.layers.iter().filter(|(name, _)| !new.contains_key(name));
-        let changed = self.layers.iter().filter(|(name, hash)| old.get(name) != Some(hash));
+        let gone = before
+            .layers
+            .iter()
+            .filter(|(name, _)| !new.contains_key(name));
+        let changed = self
+            .layers
+            .iter()
+            .filter(|(name, hash)| old.get(name) != Some(hash));
         let mut names: Vec<Name> = changed.chain(gone).map(|(name, _)| name.clone()).collect();
         if names.is_empty() && self.prefix != before.prefix {
             names.push(Layer::PREFIX.into());
@@ -123,12 +138,17 @@ pub(super) fn timeline(
         Step {
             id: request.id.clone(),
             at: request.billed_at,
-            agent: thread.branch.clone().unwrap_or_else(|| thread.agent.name().into()),
+            agent: thread
+                .branch
+                .clone()
+                .unwrap_or_else(|| thread.agent.name().into()),
             fingerprints,
             changed: changed.unwrap_or_default(),
             prompt_tokens: request.size,
             read_tokens: context.paid(index).read,
-            cause: misses.next_if(|miss| miss.request == index).map(|miss| miss.finding.cause),
+            cause: misses
+                .next_if(|miss| miss.request == index)
+                .map(|miss| miss.finding.cause),
         }
     });
     steps.collect()

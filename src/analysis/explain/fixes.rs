@@ -37,7 +37,10 @@ pub(super) struct Fixes<'a> {
 impl Fixes<'_> {
     pub fn price(&self, group: &mut Group) -> Result<()> {
         let cause = group.cause;
-        if self.threads_with(cause).all(|thread| Client::of(thread).is_agent()) {
+        if self
+            .threads_with(cause)
+            .all(|thread| Client::of(thread).is_agent())
+        {
             group.is_possible = cause.habit().is_some();
             group.fix = match cause.habit() {
                 Some(habit) => habit.to_owned(),
@@ -61,17 +64,25 @@ impl Fixes<'_> {
             None => &advise_clients(selection, selection.replay(), baseline, None)?,
         };
         let had_expiry = |advice: &&ClientAdvice| {
-            self.threads_with(Cause::Expired).any(|it| Some(&it.client) == advice.client.as_ref())
+            self.threads_with(Cause::Expired)
+                .any(|it| Some(&it.client) == advice.client.as_ref())
         };
         let best = advised.iter().filter(had_expiry).filter_map(|client| {
-            let longer = client.advice.options.iter().filter(|option| option.lengthens);
+            let longer = client
+                .advice
+                .options
+                .iter()
+                .filter(|option| option.lengthens);
             let settable = longer.filter_map(|option| Some((option, option.setting.as_ref()?)));
             settable.min_by_key(|(option, _)| option.usd)
         });
         let mut best: Vec<_> = best.collect();
         best.sort_by_key(|(option, _)| std::cmp::Reverse(option.saving_usd));
         // A client that would lose by it is left as it is, unless all would.
-        best.truncate(best.partition_point(|(it, _)| it.saving_usd > Money::ZERO).max(1));
+        best.truncate(
+            best.partition_point(|(it, _)| it.saving_usd > Money::ZERO)
+                .max(1),
+        );
         if best.is_empty() {
             group.fix = NO_SETTING.to_owned();
             return Ok(());
@@ -83,18 +94,23 @@ impl Fixes<'_> {
     }
 
     fn misses_with(&self, cause: Cause) -> impl Iterator<Item = &Miss> + Clone {
-        self.misses.iter().filter(move |miss| miss.finding.cause == cause)
+        self.misses
+            .iter()
+            .filter(move |miss| miss.finding.cause == cause)
     }
 
     fn threads_with(&self, cause: Cause) -> impl Iterator<Item = &Thread> {
         let context = self.context;
-        self.misses_with(cause).map(|miss| context.trace.thread(context.request(miss.request)))
+        self.misses_with(cause)
+            .map(|miss| context.trace.thread(context.request(miss.request)))
     }
 
     /// What undoing every change to a prompt saves, where one kind of change hides another.
     pub fn together(&self) -> Result<Option<Money>> {
         let is_change = |cause: &Cause| CHANGES.contains(cause);
-        let hides = |Miss { finding, request, .. }: &Miss| {
+        let hides = |Miss {
+                         finding, request, ..
+                     }: &Miss| {
             !self.context.is_transcript(*request)
                 && is_change(&finding.cause)
                 && finding.also.iter().any(is_change)
@@ -112,7 +128,13 @@ impl Fixes<'_> {
     }
 
     fn replayed(&self, trace: &Trace) -> Result<WhatIf> {
-        Ok(WhatIf::of(&Replay { trace, ..self.selection.replay() }.run()?))
+        Ok(WhatIf::of(
+            &Replay {
+                trace,
+                ..self.selection.replay()
+            }
+            .run()?,
+        ))
     }
 
     /// The traffic with the fix for one cause.
@@ -129,10 +151,18 @@ impl Fixes<'_> {
         let mut what_if = if replayed.is_empty() {
             WhatIf::of(&self.context.baseline.ledger)
         } else {
-            self.replayed(&apply_fix::with_fix(cause, self.diagnoses, &replayed, self.context))?
+            self.replayed(&apply_fix::with_fix(
+                cause,
+                self.diagnoses,
+                &replayed,
+                self.context,
+            ))?
         };
         // With no prompt to change, the fix makes hits of the misses that had nothing else in the way.
-        for miss in others.into_iter().filter(|miss| miss.finding.also.is_empty()) {
+        for miss in others
+            .into_iter()
+            .filter(|miss| miss.finding.also.is_empty())
+        {
             what_if.spare(miss.request, miss.usd);
         }
         Ok(what_if)

@@ -41,7 +41,11 @@ pub(super) fn diagnose(
     selection: &Selection<'_>,
     context: &ExplainContext<'_>,
 ) -> Result<Vec<(RequestId, Diagnosis)>> {
-    if context.trace.iter().all(|(index, _)| context.is_transcript(index)) {
+    if context
+        .trace
+        .iter()
+        .all(|(index, _)| context.is_transcript(index))
+    {
         return Ok(Vec::new());
     }
     let relatives = &relatives(selection, context);
@@ -125,21 +129,39 @@ struct Comparison {
 
 /// `None` where `new` turns out to be about something else, like a call for a title.
 fn continued(old: RequestId, new: RequestId, context: &ExplainContext<'_>) -> Option<Comparison> {
-    let (pair, chains) = (Pair { old, new, continues: true }, &context.trace.chains);
+    let (pair, chains) = (
+        Pair {
+            old,
+            new,
+            continues: true,
+        },
+        &context.trace.chains,
+    );
     let [before, after] = [old, new].map(|index| context.request(index));
-    let (head, history) = (head::compare(pair, context), history::compare(pair, context));
+    let (head, history) = (
+        head::compare(pair, context),
+        history::compare(pair, context),
+    );
     let common = chains.common_node(before.prompt.history, after.prompt.history);
     let is_same_program = before.route == after.route && head.as_ref().is_none_or(|it| it.is_alike);
     let whole_head = chains.length(after.prompt.head);
     let repeated = match &history {
         None if common == before.prompt.history => whole_head + chains.length(common),
         Some(it) if common == Node::ROOT && !is_same_program && !it.rejoins => return None,
-        Some(Rewrite { ends: Some([_, end]), .. }) => whole_head + chains.length(*end),
+        Some(Rewrite {
+            ends: Some([_, end]),
+            ..
+        }) => whole_head + chains.length(*end),
         Some(_) => after.size,
         None if common == Node::ROOT => return None,
         None => head.as_ref().map_or(whole_head, |head| head.shared) + chains.length(common),
     };
-    Some(Comparison { pair, head, history, repeated })
+    Some(Comparison {
+        pair,
+        head,
+        history,
+        repeated,
+    })
 }
 
 fn opener(
@@ -153,26 +175,52 @@ fn opener(
     let longest = context.rules(index).lifetime(Ttl::Long);
     let closest = earlier.closest(index, longest);
     let compare = |old: RequestId| {
-        let pair = Pair { old, new: index, continues: false };
+        let pair = Pair {
+            old,
+            new: index,
+            continues: false,
+        };
         let head = head::compare(pair, context);
-        let history = head.is_none().then(|| history::compare(pair, context)).flatten();
+        let history = head
+            .is_none()
+            .then(|| history::compare(pair, context))
+            .flatten();
         let repeated = match (&head, &history) {
             (Some(head), _) if head.is_alike => head.shared,
-            (_, Some(Rewrite { ends: Some([_, end]), .. })) => {
-                chains.length(request.prompt.head) + chains.length(*end)
-            }
+            (
+                _,
+                Some(Rewrite {
+                    ends: Some([_, end]),
+                    ..
+                }),
+            ) => chains.length(request.prompt.head) + chains.length(*end),
             _ => return None,
         };
-        Some(Comparison { pair, head, history, repeated })
+        Some(Comparison {
+            pair,
+            head,
+            history,
+            repeated,
+        })
     };
     let shared = closest.map(|old| chains.common(request.prompt, context.request(old).prompt));
     let similar = earlier.similar(index, shared.unwrap_or_default().head, longest);
     let candidates = [similar, closest.filter(|&closest| Some(closest) != similar)];
     let near = candidates.into_iter().flatten().find_map(compare);
-    let mut diagnosis = near.map(|near| near.judge(earlier, cache, context)).unwrap_or_default();
+    let mut diagnosis = near
+        .map(|near| near.judge(earlier, cache, context))
+        .unwrap_or_default();
 
     if let (None, Some(old)) = (&diagnosis.finding, closest) {
-        let exact = intact(Pair { old, new: index, continues: false }, cache, context);
+        let exact = intact(
+            Pair {
+                old,
+                new: index,
+                continues: false,
+            },
+            cache,
+            context,
+        );
         if diagnosis.pair.is_none() || exact.finding.is_some() {
             diagnosis = exact;
         }
@@ -186,7 +234,12 @@ fn opener(
 
 fn intact(pair: Pair, cache: &mut ScopeRun<'_>, context: &ExplainContext<'_>) -> Diagnosis {
     let (finding, unread) = unchanged_prefix::diagnose(pair.new, pair.old, cache, context).unzip();
-    Diagnosis { finding, unread, pair: Some(pair), ..Diagnosis::default() }
+    Diagnosis {
+        finding,
+        unread,
+        pair: Some(pair),
+        ..Diagnosis::default()
+    }
 }
 
 impl Comparison {
@@ -200,7 +253,11 @@ impl Comparison {
         let model = from_usage::model(pair.new, pair.old, context);
         let only_history = model.is_none() && self.head.is_none();
         let of_head = self.head.as_ref().map(|head| head.finding.clone());
-        let mut changes = [model, of_head, self.history.as_ref().map(|it| it.finding.clone())];
+        let mut changes = [
+            model,
+            of_head,
+            self.history.as_ref().map(|it| it.finding.clone()),
+        ];
         // A client that compacts rebuilds its head too, so the compaction comes first.
         if context.request(pair.new).compacted {
             changes.swap(1, 2);
@@ -211,13 +268,19 @@ impl Comparison {
             change => {
                 let finding =
                     change.map(|change| self.with_expiry(change, earlier, cache, context));
-                Diagnosis { finding, pair: Some(pair), ..Diagnosis::default() }
+                Diagnosis {
+                    finding,
+                    pair: Some(pair),
+                    ..Diagnosis::default()
+                }
             }
         };
         Diagnosis {
             is_entangled: self.head.as_ref().is_some_and(|head| head.is_entangled),
             layers: self.head.map(|head| head.layers).unwrap_or_default(),
-            rewrite: self.history.and_then(|it| Some((it.finding.cause, it.ends?))),
+            rewrite: self
+                .history
+                .and_then(|it| Some((it.finding.cause, it.ends?))),
             ..diagnosis
         }
     }
@@ -234,9 +297,15 @@ impl Comparison {
         only_history: bool,
         context: &ExplainContext<'_>,
     ) -> Option<Finding> {
-        let Pair { old, new, continues } = self.pair;
-        let (intact, read) =
-            (context.trace.chains.tokens(self.intact(context)), context.paid(new).read);
+        let Pair {
+            old,
+            new,
+            continues,
+        } = self.pair;
+        let (intact, read) = (
+            context.trace.chains.tokens(self.intact(context)),
+            context.paid(new).read,
+        );
         // What lay behind the last marker is free to change.
         if only_history && intact >= context.cached(old) {
             return None;
@@ -246,7 +315,10 @@ impl Comparison {
         // Where every prefix is cached, so is a tail that was never meant to last.
         let is_tail = only_history
             && !context.needs_markers(new)
-            && self.history.as_ref().is_some_and(|rewrite| !rewrite.rejoins);
+            && self
+                .history
+                .as_ref()
+                .is_some_and(|rewrite| !rewrite.rejoins);
         // Block hashes cannot tell an edit near the end from a last block that has filled up.
         let is_blurred = only_history && change.place.is_none();
         let is_lost = match continues && !is_blurred {
@@ -274,10 +346,20 @@ impl Comparison {
             Finding::expiry(cache.why_missed(new, used, prefix), new, used, context)
         };
         let is_missed = change.cause != Cause::ModelChanged
-            && context.is_notable(new, context.readable(new, context.trace.chains.tokens(intact)));
-        let latest = if is_missed { earlier.latest_with(intact) } else { None };
+            && context.is_notable(
+                new,
+                context.readable(new, context.trace.chains.tokens(intact)),
+            );
+        let latest = if is_missed {
+            earlier.latest_with(intact)
+        } else {
+            None
+        };
         match latest.and_then(|used| expiry((used, intact))) {
-            Some(expiry) => expiry.losing(change.lost_tokens).and([change.cause]).and(change.also),
+            Some(expiry) => expiry
+                .losing(change.lost_tokens)
+                .and([change.cause])
+                .and(change.also),
             None => {
                 change.and(expiry((old, context.request(old).prompt)).map(|expiry| expiry.cause))
             }

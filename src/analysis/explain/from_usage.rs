@@ -13,10 +13,15 @@ pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option
     let (request, bill) = (context.request(index), context.bill(index)?);
     let Some(parent) = request.parent else {
         let found = labelled(index, context).unwrap_or_else(Finding::cold);
-        return bill.read.is_zero().then(|| found.losing(context.cached(index)));
+        return bill
+            .read
+            .is_zero()
+            .then(|| found.losing(context.cached(index)));
     };
     let repeated = context.readable(index, context.request(parent).size);
-    let cached = context.readable(index, context.cached(parent)).min(context.cached(index));
+    let cached = context
+        .readable(index, context.cached(parent))
+        .min(context.cached(index));
     if cached - bill.read <= context.slack(index, cached) {
         let is_unmarked = context.needs_markers(index)
             && context.bill(parent).is_some()
@@ -29,7 +34,9 @@ pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option
     let miss = context.baseline.ledger.rows[index].miss;
     let shown = [
         model(index, parent, context),
-        request.compacted.then(|| changed(Cause::Compaction, HISTORY, "the client compacted")),
+        request
+            .compacted
+            .then(|| changed(Cause::Compaction, HISTORY, "the client compacted")),
         labelled(index, context),
         Finding::expiry(miss, index, parent, context),
         version(index, parent, context),
@@ -81,7 +88,10 @@ pub(super) fn with_label(
     match labelled(index, context).filter(|label| is_silent && !finding.involves(label.cause)) {
         Some(label) => {
             let expired = (finding.cause == Cause::Expired).then_some(Cause::Expired);
-            label.losing(finding.lost_tokens).and(expired).and(finding.also)
+            label
+                .losing(finding.lost_tokens)
+                .and(expired)
+                .and(finding.also)
         }
         None => finding,
     }
@@ -90,7 +100,11 @@ pub(super) fn with_label(
 fn version(index: RequestId, parent: RequestId, context: &ExplainContext<'_>) -> Option<Finding> {
     let [old, new] = [parent, index].map(|index| context.request(index).version.as_ref());
     let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;
-    Some(changed(Cause::LayerChanged, SYSTEM, format!("the client went from {old} to {new}")))
+    Some(changed(
+        Cause::LayerChanged,
+        SYSTEM,
+        format!("the client went from {old} to {new}"),
+    ))
 }
 
 /// A change of speed or of TTL, which no prompt shows.
@@ -117,22 +131,38 @@ pub(super) fn shrunk(
     context: &ExplainContext<'_>,
 ) -> Option<Finding> {
     let (old, new) = (context.cached(parent), context.request(index).size);
-    let cause =
-        if new < old.times(COMPACTED) { Cause::Compaction } else { Cause::HistoryRewritten };
-    (new < old)
-        .then(|| changed(cause, HISTORY, format!("the prompt shrank by {} tokens", old - new)))
+    let cause = if new < old.times(COMPACTED) {
+        Cause::Compaction
+    } else {
+        Cause::HistoryRewritten
+    };
+    (new < old).then(|| {
+        changed(
+            cause,
+            HISTORY,
+            format!("the prompt shrank by {} tokens", old - new),
+        )
+    })
 }
 
 /// How deep a break lay.
 fn depth(index: RequestId, context: &ExplainContext<'_>) -> String {
     let read = context.paid(index).read;
-    let place = match context.trace.chains.length(context.request(index).prompt.head) {
+    let place = match context
+        .trace
+        .chains
+        .length(context.request(index).prompt.head)
+    {
         _ if read.is_zero() => "nothing was read".to_owned(),
         head if read <= head => {
             format!("only the first {read} tokens, before the history, were read")
         }
         _ => format!("the read stopped in the history, after {read} tokens"),
     };
-    let moment = if context.request(index).turn { "at a person's turn" } else { "mid-turn" };
+    let moment = if context.request(index).turn {
+        "at a person's turn"
+    } else {
+        "mid-turn"
+    };
     format!("{moment}, with the cache alive, {place}")
 }

@@ -11,7 +11,14 @@ use crate::trace::{BlockId, Changes, Kind, Layer, Name, Node, RequestId, Trace};
 use crate::units::Tokens;
 
 /// Layers that are rewritten, however often that is, and never hold a mere value.
-const PROSE: [&str; 6] = ["identity", "context", "memory", "recall", "skills", Layer::PREFIX];
+const PROSE: [&str; 6] = [
+    "identity",
+    "context",
+    "memory",
+    "recall",
+    "skills",
+    Layer::PREFIX,
+];
 const CLOCKS: [&str; 6] = ["clock", "time", "date", "datetime", "timestamp", "now"];
 /// The most that a line with a clock or an id in it comes to.
 const VALUE: Tokens = Tokens(100);
@@ -49,7 +56,12 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadCh
     let whole = heads.map(|head| chains.between(Node::ROOT, head));
     let kind = |id: &BlockId| chains.block(*id).kind;
     let part = |wanted: Kind| -> [Vec<BlockId>; 2] {
-        whole.each_ref().map(|all| all.iter().copied().filter(|id| kind(id) == wanted).collect())
+        whole.each_ref().map(|all| {
+            all.iter()
+                .copied()
+                .filter(|id| kind(id) == wanted)
+                .collect()
+        })
     };
     let (tools, system, settings) = (part(Kind::Tool), part(Kind::System), part(Kind::Settings));
 
@@ -68,12 +80,20 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadCh
                 .get(at)
                 .is_some_and(|id| kind(id) == Kind::Settings && !settings[other].contains(id))
         };
-        let place = if [(0, 1), (1, 0)].into_iter().any(is_first) { 0 } else { found.len() };
+        let place = if [(0, 1), (1, 0)].into_iter().any(is_first) {
+            0
+        } else {
+            found.len()
+        };
         found.insert(place, of_settings(&settings, trace));
     }
 
-    let size =
-        |blocks: &[BlockId]| blocks.iter().map(|&id| chains.block(id).tokens).sum::<Tokens>();
+    let size = |blocks: &[BlockId]| {
+        blocks
+            .iter()
+            .map(|&id| chains.block(id).tokens)
+            .sum::<Tokens>()
+    };
     // The tokens in equal blocks, and those at the equal ends of the others.
     let shared = |[old, new]: &[Vec<BlockId>; 2]| {
         let [removed, added] = unmatched(old, new);
@@ -89,7 +109,10 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadCh
     let (in_system, length) = (apart + inside, chains.length(heads[1]));
     let shared = in_tools.0 + in_tools.1 + in_system;
     Some(HeadChange {
-        layers: found.iter().filter_map(|it| Some((it.layer.clone()?, it.cause))).collect(),
+        layers: found
+            .iter()
+            .filter_map(|it| Some((it.layer.clone()?, it.cause)))
+            .collect(),
         finding: Finding::first_of(found)?,
         is_alike: shared.times(2.0) >= length && in_system.times(2.0) >= size(&system[1]),
         is_entangled: inside > apart,
@@ -98,13 +121,24 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadCh
 }
 
 fn of_settings(settings: &[Vec<BlockId>; 2], trace: &Trace) -> Finding {
-    let texts = settings.each_ref().map(|blocks| text_of(blocks, trace).unwrap_or_default());
-    let [old, new] = texts.each_ref().map(|text| text.lines().collect::<Vec<_>>());
+    let texts = settings
+        .each_ref()
+        .map(|blocks| text_of(blocks, trace).unwrap_or_default());
+    let [old, new] = texts
+        .each_ref()
+        .map(|text| text.lines().collect::<Vec<_>>());
     let lines = unmatched(&old, &new).concat();
-    let mut names: Vec<&str> = lines.iter().filter_map(|it| Some(it.split_once('=')?.0)).collect();
+    let mut names: Vec<&str> = lines
+        .iter()
+        .filter_map(|it| Some(it.split_once('=')?.0))
+        .collect();
     names.sort_unstable();
     names.dedup();
-    let names = if names.is_empty() { "a setting".into() } else { quoted(&names) };
+    let names = if names.is_empty() {
+        "a setting".into()
+    } else {
+        quoted(&names)
+    };
     Finding::new(Cause::SettingsChanged, format!("{names} changed")).within(SETTINGS)
 }
 
@@ -112,7 +146,9 @@ fn of_tools([old, new]: &[Vec<BlockId>; 2], context: &ExplainContext<'_>) -> Fin
     let trace = context.trace;
     let label = |&id: &BlockId| {
         let content = trace.chains.block(id).content.as_ref();
-        content.and_then(|content| content.label.as_deref()).unwrap_or(Layer::TOOLS)
+        content
+            .and_then(|content| content.label.as_deref())
+            .unwrap_or(Layer::TOOLS)
     };
     let [removed, added] = unmatched(old, new);
     let labels = [&removed, &added].map(|blocks| blocks.iter().map(label).collect::<Vec<&str>>());
@@ -131,7 +167,11 @@ fn of_tools([old, new]: &[Vec<BlockId>; 2], context: &ExplainContext<'_>) -> Fin
         };
         Some(Finding::new(cause, detail))
     });
-    let edited: Vec<&str> = labels[1].iter().copied().filter(|it| !come.contains(it)).collect();
+    let edited: Vec<&str> = labels[1]
+        .iter()
+        .copied()
+        .filter(|it| !come.contains(it))
+        .collect();
     let finding = if come.is_empty() && gone.is_empty() {
         // Mending the milder edits alone would leave the tools changed.
         let edit = edits.min_by_key(|it| it.cause != Cause::ToolsChanged);
@@ -139,8 +179,9 @@ fn of_tools([old, new]: &[Vec<BlockId>; 2], context: &ExplainContext<'_>) -> Fin
     } else {
         let kinds = [(come, "added"), (gone, "removed"), (edited, "edited")].into_iter();
         let listed = kinds.filter(|(names, _)| !names.is_empty());
-        let listed: Vec<_> =
-            listed.map(|(names, verb)| format!("{verb} {}", quoted(&names))).collect();
+        let listed: Vec<_> = listed
+            .map(|(names, verb)| format!("{verb} {}", quoted(&names)))
+            .collect();
         Finding::new(Cause::ToolsChanged, listed.join("; "))
     };
     blocks::locate(finding.within(Layer::TOOLS), "tools", [old, new], context)
@@ -150,11 +191,19 @@ fn of_tools([old, new]: &[Vec<BlockId>; 2], context: &ExplainContext<'_>) -> Fin
 fn changed_key(old: BlockId, new: BlockId, trace: &Trace) -> Option<&'static str> {
     let parse = |id| serde_json::from_str::<Value>(&text_of(&[id], trace)?).ok();
     let (old, new) = parse(old).zip(parse(new))?;
-    Some(if old["description"] == new["description"] { "schema" } else { "description" })
+    Some(if old["description"] == new["description"] {
+        "schema"
+    } else {
+        "description"
+    })
 }
 
 fn quoted(names: &[&str]) -> String {
-    let shown: Vec<String> = names.iter().take(TOOLS_NAMED).map(|it| format!("`{it}`")).collect();
+    let shown: Vec<String> = names
+        .iter()
+        .take(TOOLS_NAMED)
+        .map(|it| format!("`{it}`"))
+        .collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -170,7 +219,9 @@ fn of_system(
     let (trace, at) = (context.trace, alike(old, new));
     let [removed, added] = unmatched(old, new);
     let firsts = [(new.get(at), &added), (old.get(at), &removed)];
-    let first = firsts.into_iter().find_map(|(id, alone)| id.filter(|id| alone.contains(id)));
+    let first = firsts
+        .into_iter()
+        .find_map(|(id, alone)| id.filter(|id| alone.contains(id)));
 
     let mut found = Vec::new();
     if let (None, Some(&moved)) = (first, new.get(at)) {
@@ -194,7 +245,11 @@ fn of_system(
         }
         seen.push(name);
         let own = |blocks: &[BlockId]| -> Vec<BlockId> {
-            blocks.iter().copied().filter(|&id| layer_of(id, trace) == name).collect()
+            blocks
+                .iter()
+                .copied()
+                .filter(|&id| layer_of(id, trace) == name)
+                .collect()
         };
         let (before, after) = (own(&removed), own(&added));
         let is_all = before.len() + after.len() == removed.len() + added.len();
@@ -202,7 +257,13 @@ fn of_system(
             true => overall,
             false => blocks::edit(&before, &after, trace),
         };
-        let cause = cause_of(edit, id, could_be_value(&before, &after, trace), pair, context);
+        let cause = cause_of(
+            edit,
+            id,
+            could_be_value(&before, &after, trace),
+            pair,
+            context,
+        );
         let detail = match edit.cause() {
             None if cause == Cause::PerUser => "it differs from another session's".to_owned(),
             None if before.is_empty() => "text was added".to_owned(),
@@ -219,9 +280,18 @@ fn of_system(
 
 /// Whether a change that shows only in hashes looks like that of an id: short, and as long as before.
 fn could_be_value(old: &[BlockId], new: &[BlockId], trace: &Trace) -> bool {
-    let blocks = |ids: &[BlockId]| ids.iter().map(|&id| trace.chains.block(id)).collect::<Vec<_>>();
-    let bytes =
-        |ids| blocks(ids).iter().flat_map(|it| &it.content).map(|it| it.bytes).sum::<usize>();
+    let blocks = |ids: &[BlockId]| {
+        ids.iter()
+            .map(|&id| trace.chains.block(id))
+            .collect::<Vec<_>>()
+    };
+    let bytes = |ids| {
+        blocks(ids)
+            .iter()
+            .flat_map(|it| &it.content)
+            .map(|it| it.bytes)
+            .sum::<usize>()
+    };
     bytes(old) == bytes(new) && blocks(new).iter().map(|it| it.tokens).sum::<Tokens>() <= VALUE
 }
 
@@ -235,7 +305,11 @@ fn cause_of(
 ) -> Cause {
     let trace = context.trace;
     let name = layer_of(id, trace);
-    let rate = trace.chains.block(id).layer.map(|layer| trace.layers.get(layer).changes);
+    let rate = trace
+        .chains
+        .block(id)
+        .layer
+        .map(|layer| trace.layers.get(layer).changes);
     let [old, new] = [pair.old, pair.new].map(|index| context.request(index));
     let [one, other] = [old, new].map(|request| trace.thread(request));
     let is_one_session = pair.continues || one.session == other.session;

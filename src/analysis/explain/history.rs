@@ -40,12 +40,22 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
         && chains.block_at(tip).content.is_some()
     {
         let finding = found(Cause::Compaction, "the client compacted");
-        return Some(Rewrite { finding, ends: None, rejoins: true });
+        return Some(Rewrite {
+            finding,
+            ends: None,
+            rejoins: true,
+        });
     }
     if chains.block_at(tip).content.is_none() && chains.block_at(old_tip).content.is_none() {
         let finding = match context.request(pair.new).compacted || is_shorter {
-            true => found(Cause::Compaction, "the history was replaced by a shorter one"),
-            false => found(Cause::HistoryRewritten, "the history changed before its end"),
+            true => found(
+                Cause::Compaction,
+                "the history was replaced by a shorter one",
+            ),
+            false => found(
+                Cause::HistoryRewritten,
+                "the history changed before its end",
+            ),
         };
         return (pair.continues && !context.is_aside(pair)).then_some(Rewrite {
             finding,
@@ -57,12 +67,17 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
     let [old, new] = [old_tip, tip].map(|tip| chains.between(Node::ROOT, tip));
     let at = chains.depth(common) as usize;
     let matches = matches(&old[at..], &new[at..], context);
-    let (old_is_kept, new_is_known) =
-        (matches.iter().any(|&(old, _)| old == 0), matches.iter().any(|&(_, new)| new == 0));
+    let (old_is_kept, new_is_known) = (
+        matches.iter().any(|&(old, _)| old == 0),
+        matches.iter().any(|&(_, new)| new == 0),
+    );
     let [old_block, new_block] = [&old, &new].map(|blocks| whole(blocks, at, trace));
     let broken = [&old[old_block.clone()], &new[new_block.clone()]];
     let messages = |blocks: &[BlockId]| {
-        blocks.iter().filter(|&&id| chains.block(id).opens == Boundary::Message).count()
+        blocks
+            .iter()
+            .filter(|&&id| chains.block(id).opens == Boundary::Message)
+            .count()
     };
     let (before, after) = (messages(&old), messages(&new));
     let is_compacted = is_shorter && after < before;
@@ -83,7 +98,10 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
     // The newest message bore the time, and has lost it to the one that is newest now.
     let hands_on_clock = || {
         let newest = |blocks: &[BlockId]| {
-            blocks.iter().rposition(|&id| chains.block(id).opens == Boundary::Message).unwrap_or(0)
+            blocks
+                .iter()
+                .rposition(|&id| chains.block(id).opens == Boundary::Message)
+                .unwrap_or(0)
         };
         let [was, is] = broken.map(|blocks| text_of(blocks, trace).unwrap_or_default());
         at >= newest(&old)
@@ -92,9 +110,10 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
             && text_of(&new[newest(&new)..], trace).is_some_and(|text| text::has_time(&text))
     };
     let finding = match mild {
-        None if pair.continues && hands_on_clock() => {
-            found(Cause::Timestamp, "a date or time was cached with the last message, then dropped")
-        }
+        None if pair.continues && hands_on_clock() => found(
+            Cause::Timestamp,
+            "a date or time was cached with the last message, then dropped",
+        ),
         // A short message that holds only a time or an id is simply another message.
         Some((cause, edit)) if pair.continues || is_near() => found(cause, &edit.describe()),
         _ if !pair.continues || (before, after) == (1, 1) => return None,
@@ -102,7 +121,10 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
             && !matches.is_empty()
             && chains.block(old[at]).kind != Kind::Thinking =>
         {
-            found(Cause::Compaction, &format!("{before} messages became {after}"))
+            found(
+                Cause::Compaction,
+                &format!("{before} messages became {after}"),
+            )
         }
         _ if goes_on => {
             let detail = match chains.block(old[at]).kind {
@@ -118,14 +140,22 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<Rewrit
             };
             found(Cause::HistoryRewritten, detail)
         }
-        _ if is_compacted && 2 * at < old.len() && !context.is_aside(pair) => {
-            found(Cause::Compaction, &format!("{before} messages became {after}"))
-        }
+        _ if is_compacted && 2 * at < old.len() && !context.is_aside(pair) => found(
+            Cause::Compaction,
+            &format!("{before} messages became {after}"),
+        ),
         _ => return None,
     };
     let ends = [
-        matches.iter().map(|&(old, _)| at + old + 1).max().unwrap_or(0).max(old_block.end),
-        matches.last().map_or(new_block.end, |&(_, new)| at + new + 1),
+        matches
+            .iter()
+            .map(|&(old, _)| at + old + 1)
+            .max()
+            .unwrap_or(0)
+            .max(old_block.end),
+        matches
+            .last()
+            .map_or(new_block.end, |&(_, new)| at + new + 1),
     ];
     Some(Rewrite {
         rejoins: !matches.is_empty(),

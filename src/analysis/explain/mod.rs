@@ -148,8 +148,16 @@ pub(super) fn explain_given(
     });
     let mut misses: Vec<Miss> = misses.collect();
     let mut causes = groups(&misses);
-    let fixes = Fixes { selection, context: &context, diagnoses: &diagnoses, misses: &misses, ttl };
-    causes.par_iter_mut().try_for_each(|group| fixes.price(group))?;
+    let fixes = Fixes {
+        selection,
+        context: &context,
+        diagnoses: &diagnoses,
+        misses: &misses,
+        ttl,
+    };
+    causes
+        .par_iter_mut()
+        .try_for_each(|group| fixes.price(group))?;
     Ok(Explanation {
         requests: selection.indices.len(),
         without_prompts: selection
@@ -164,7 +172,9 @@ pub(super) fn explain_given(
         agreement: context.baseline.agreement(selection),
         ttl_drops: client_changes::ttl_drops(selection, &context, &mut misses),
         version_changes: client_changes::version_changes(selection),
-        timeline: extras.timeline.then(|| fingerprints::timeline(selection, &context, &misses)),
+        timeline: extras
+            .timeline
+            .then(|| fingerprints::timeline(selection, &context, &misses)),
         misses,
         warnings: context.baseline.ledger.warnings.clone(),
     })
@@ -179,7 +189,11 @@ fn groups(misses: &[Miss]) -> Vec<Group> {
     }
     let groups = tallies.into_iter().map(|(cause, tally)| {
         let layers = tally.iter().filter_map(|(&layer, &(count, usd))| {
-            Some(LayerLoss { layer: layer?.clone(), count, usd })
+            Some(LayerLoss {
+                layer: layer?.clone(),
+                count,
+                usd,
+            })
         });
         let mut layers: Vec<LayerLoss> = layers.collect();
         layers.sort_by_key(|layer| Reverse(layer.usd));

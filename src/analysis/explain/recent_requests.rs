@@ -22,21 +22,32 @@ impl<'a> RecentRequests<'a> {
         let mut sorted: Vec<(Rank, RequestId)> = members.iter().map(rank).collect();
         sorted.sort_unstable();
         let latest = vec![None; 2 * sorted.len()];
-        RecentRequests { trace, sorted, latest, holders: HashMap::default(), last_head: Node::ROOT }
+        RecentRequests {
+            trace,
+            sorted,
+            latest,
+            holders: HashMap::default(),
+            last_head: Node::ROOT,
+        }
     }
 
     /// Makes a request one of the earlier ones. They must come in time order.
     pub fn pass(&mut self, index: RequestId) {
         let (chains, prompt) = (&self.trace.chains, self.trace.requests[index].prompt);
-        let place = self.sorted.partition_point(|&other| other < (chains.rank(prompt), index));
+        let place = self
+            .sorted
+            .partition_point(|&other| other < (chains.rank(prompt), index));
         let mut node = self.sorted.len() + place;
         while node > 0 {
             self.latest[node] = Some(index);
             node /= 2;
         }
         if std::mem::replace(&mut self.last_head, prompt.head) != prompt.head {
-            self.holders
-                .extend(chains.ancestors(prompt.head).map(|it| (chains.id_at(it), prompt.head)));
+            self.holders.extend(
+                chains
+                    .ancestors(prompt.head)
+                    .map(|it| (chains.id_at(it), prompt.head)),
+            );
         }
     }
 
@@ -48,8 +59,10 @@ impl<'a> RecentRequests<'a> {
         let holds = |&(_, index): &(Rank, RequestId)| {
             chains.contains(self.trace.requests[index].prompt, prefix)
         };
-        let (mut from, mut to) =
-            (len + start, len + start + self.sorted[start..].partition_point(holds));
+        let (mut from, mut to) = (
+            len + start,
+            len + start + self.sorted[start..].partition_point(holds),
+        );
         let mut latest = None;
         while from < to {
             latest = latest.max(self.latest[from]).max(self.latest[to - 1]);
@@ -60,7 +73,8 @@ impl<'a> RecentRequests<'a> {
 
     fn recent_with(&self, prefix: Prefix, index: RequestId, within: Duration) -> Option<RequestId> {
         let start = |index: RequestId| self.trace.requests[index].start;
-        self.latest_with(prefix).filter(|&other| start(index) - start(other) <= within)
+        self.latest_with(prefix)
+            .filter(|&other| start(index) - start(other) <= within)
     }
 
     /// The latest of the requests, `within` so long before one, that share its longest prefix.
@@ -70,8 +84,9 @@ impl<'a> RecentRequests<'a> {
         let mut shared =
             Prefix::in_head(chains.longest(prompt.head, |it| is_known(Prefix::in_head(it))));
         if shared.head == prompt.head {
-            shared.history =
-                chains.longest(prompt.history, |history| is_known(Prefix { history, ..prompt }));
+            shared.history = chains.longest(prompt.history, |history| {
+                is_known(Prefix { history, ..prompt })
+            });
         }
         self.recent_with(shared, index, within)
     }
@@ -81,8 +96,9 @@ impl<'a> RecentRequests<'a> {
     pub fn similar(&self, index: RequestId, shared: Node, within: Duration) -> Option<RequestId> {
         let chains = &self.trace.chains;
         let blocks = chains.between(shared, self.trace.requests[index].prompt.head);
-        let known =
-            blocks.iter().filter_map(|id| Some((chains.block(*id).tokens, self.holders.get(id)?)));
+        let known = blocks
+            .iter()
+            .filter_map(|id| Some((chains.block(*id).tokens, self.holders.get(id)?)));
         let (_, &head) = known.max_by_key(|&(tokens, _)| tokens)?;
         self.recent_with(Prefix::in_head(head), index, within)
     }

@@ -82,7 +82,11 @@ pub(super) fn classify(old: &str, new: &str) -> Edit {
     if equal_ignoring_whitespace(old, new) {
         return Edit::Whitespace;
     }
-    let object = |text: &str| serde_json::from_str::<Value>(text).ok().filter(Value::is_object);
+    let object = |text: &str| {
+        serde_json::from_str::<Value>(text)
+            .ok()
+            .filter(Value::is_object)
+    };
     match object(old).zip(object(new)) {
         Some((old, new)) if old != new => classify_lines(&flatten(&old), &flatten(&new)),
         Some((old, new)) if flatten(&old) == flatten(&new) => Edit::Formatting,
@@ -96,7 +100,10 @@ fn classify_lines(old: &str, new: &str) -> Edit {
         return Edit::Whitespace;
     }
     let [old, new] = [old, new].map(|text| {
-        text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<&str>>()
+        text.lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect::<Vec<&str>>()
     });
     let [old, new] = unmatched(&old, &new).map(|lines| lines.join("\n"));
     if equal_ignoring_whitespace(&old, &new) {
@@ -116,7 +123,9 @@ fn classify_lines(old: &str, new: &str) -> Edit {
     let [old_words, new_words] = [&old, &new].map(|text| words(text));
     let year = |text| times(text).filter_map(year_of).next();
     // No clock leaps by years: that is somebody's birthday.
-    let leaps = year(&old).zip(year(&new)).is_some_and(|(old, new)| old.abs_diff(new) > 1);
+    let leaps = year(&old)
+        .zip(year(&new))
+        .is_some_and(|(old, new)| old.abs_diff(new) > 1);
     if leaps {
         Edit::Rewrite
     } else if equal_ignoring_whitespace(&timeless[0], &timeless[1]) {
@@ -127,7 +136,11 @@ fn classify_lines(old: &str, new: &str) -> Edit {
     } else if same_without(&ID) {
         Edit::Id
     } else if same_without(&NUMBER) {
-        if times(&old).eq(times(&new)) { Edit::Value } else { Edit::Time }
+        if times(&old).eq(times(&new)) {
+            Edit::Value
+        } else {
+            Edit::Time
+        }
     } else if is_one_word(&old, &new) {
         Edit::Value
     } else {
@@ -137,13 +150,20 @@ fn classify_lines(old: &str, new: &str) -> Edit {
 
 fn year_of(time: &str) -> Option<u16> {
     let numbers = NUMBER.find_iter(time).filter(|number| number.len() == 4);
-    numbers.filter_map(|number| number.as_str().parse().ok()).find(|it| (1900..2100).contains(it))
+    numbers
+        .filter_map(|number| number.as_str().parse().ok())
+        .find(|it| (1900..2100).contains(it))
 }
 
 /// Whether `new` is `old` without a few words that tell the time.
 pub(super) fn drops_a_clock(old: &str, new: &str) -> bool {
-    let (start, dropped) = (first_difference(old, new), old.len().saturating_sub(new.len()));
-    let words = old.get(start..start + dropped).filter(|_| shared_bytes(old, new) == new.len());
+    let (start, dropped) = (
+        first_difference(old, new),
+        old.len().saturating_sub(new.len()),
+    );
+    let words = old
+        .get(start..start + dropped)
+        .filter(|_| shared_bytes(old, new) == new.len());
     words.is_some_and(|words| words.len() <= CLOCK_BYTES && has_time(words))
 }
 
@@ -160,7 +180,11 @@ fn is_one_word(a: &str, b: &str) -> bool {
 
 /// The pattern of a day, a month and a year, in any usual order.
 fn date() -> String {
-    let (day, year, months) = (r"[0-9]{1,2}(?:st|nd|rd|th|er|\.)?", "[0-9]{4}", MONTHS.join("|"));
+    let (day, year, months) = (
+        r"[0-9]{1,2}(?:st|nd|rd|th|er|\.)?",
+        "[0-9]{4}",
+        MONTHS.join("|"),
+    );
     let forms = [
         format!(
             "{year}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}|[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.]{year}"
@@ -206,16 +230,27 @@ fn plain(text: &str) -> String {
     };
     let text: String = match text.is_ascii() {
         true => text.replace('\'', "\""),
-        false => text.nfkc().filter(|&letter| !is_invisible(letter)).map(unify).collect(),
+        false => text
+            .nfkc()
+            .filter(|&letter| !is_invisible(letter))
+            .map(unify)
+            .collect(),
     };
-    let numbers = |text| NUMBER.find_iter(text).filter_map(|it| it.as_str().parse::<usize>().ok());
+    let numbers = |text| {
+        NUMBER
+            .find_iter(text)
+            .filter_map(|it| it.as_str().parse::<usize>().ok())
+    };
     let canonical = |found: &Captures<'_>| {
         let part = |name| found.name(name).map_or("", |it| &text[it.range()]);
         if !part("date").is_empty() {
             let date = part("date").to_lowercase();
-            let month =
-                MONTHS.iter().position(|names| names.split('|').any(|it| date.contains(it)));
-            let mut all: Vec<_> = numbers(part("date")).chain(month.map(|it| it + 1)).collect();
+            let month = MONTHS
+                .iter()
+                .position(|names| names.split('|').any(|it| date.contains(it)));
+            let mut all: Vec<_> = numbers(part("date"))
+                .chain(month.map(|it| it + 1))
+                .collect();
             all.sort_unstable();
             format!("{all:?}")
         } else if let Some(hour) = numbers(part("hour")).next() {
@@ -226,34 +261,54 @@ fn plain(text: &str) -> String {
             format!("{hour}{}", part("rest"))
         } else {
             let whole = part("whole").replace(['.', ',', '"', ' '], "");
-            format!("{whole}.{}{}{}", part("part"), part("before"), part("after"))
+            format!(
+                "{whole}.{}{}{}",
+                part("part"),
+                part("before"),
+                part("after")
+            )
         }
     };
     LOCAL.replace_all(&text, canonical).into_owned()
 }
 
 fn is_invisible(letter: char) -> bool {
-    matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe0f}' | '\u{feff}')
+    matches!(
+        letter,
+        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe0f}' | '\u{feff}'
+    )
 }
 
 pub(super) fn equal_ignoring_whitespace(a: &str, b: &str) -> bool {
     let start = first_difference(a, b);
-    let [a, b] = [a, b].map(|text| text[start..].chars().filter(|letter| !letter.is_whitespace()));
+    let [a, b] = [a, b].map(|text| {
+        text[start..]
+            .chars()
+            .filter(|letter| !letter.is_whitespace())
+    });
     a.eq(b)
 }
 
 fn words(text: &str) -> Vec<&str> {
-    text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect()
+    text.split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect()
 }
 
 /// A line for each key and each value, with strings as the model reads them.
 fn flatten(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
-        Value::Array(items) => items.iter().map(flatten).collect::<Vec<_>>().join("\n").into(),
-        Value::Object(keys) => {
-            keys.iter().map(|(key, value)| format!("{key}\n{}\n", flatten(value))).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .map(flatten)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .into(),
+        Value::Object(keys) => keys
+            .iter()
+            .map(|(key, value)| format!("{key}\n{}\n", flatten(value)))
+            .collect(),
         other => other.to_string().into(),
     }
 }
@@ -262,13 +317,21 @@ fn flatten(value: &Value) -> Cow<'_, str> {
 pub(super) fn unmatched<T: Copy + Eq + Hash>(a: &[T], b: &[T]) -> [Vec<T>; 2] {
     let start = a.iter().zip(b).take_while(|(a, b)| a == b).count();
     let (a, b) = (&a[start..], &b[start..]);
-    let end = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
+    let end = a
+        .iter()
+        .rev()
+        .zip(b.iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     let (a, b) = (&a[..a.len() - end], &b[..b.len() - end]);
     [(a, b), (b, a)].map(|(own, others)| {
         let mut left: HashMap<T, isize> = HashMap::default();
-        others.iter().for_each(|&item| *left.entry(item).or_default() += 1);
+        others
+            .iter()
+            .for_each(|&item| *left.entry(item).or_default() += 1);
         let is_alone = |item: &T| {
-            left.get_mut(item).is_none_or(|count| std::mem::replace(count, *count - 1) <= 0)
+            left.get_mut(item)
+                .is_none_or(|count| std::mem::replace(count, *count - 1) <= 0)
         };
         own.iter().copied().filter(is_alone).collect()
     })
@@ -290,14 +353,24 @@ pub(super) fn shared_bytes(a: &str, b: &str) -> usize {
 pub(super) fn diff(old: &str, new: &str) -> Diff {
     let at = first_difference(old, new);
     let [before, after] = [old, new].map(|text| {
-        let from = text[..at].char_indices().rev().nth(SHOWN.0 - 1).map_or(0, |(from, _)| from);
-        let to = text[at..].char_indices().nth(SHOWN.1).map_or(text.len(), |(to, _)| at + to);
+        let from = text[..at]
+            .char_indices()
+            .rev()
+            .nth(SHOWN.0 - 1)
+            .map_or(0, |(from, _)| from);
+        let to = text[at..]
+            .char_indices()
+            .nth(SHOWN.1)
+            .map_or(text.len(), |(to, _)| at + to);
         let spell = |letter: char| match letter {
             '"' | '\'' | '\\' => letter.to_string(),
             _ => letter.escape_debug().to_string(),
         };
         let [start, end] = [from > 0, to < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
-        format!("{start}{}{end}", text[from..to].chars().map(spell).collect::<String>())
+        format!(
+            "{start}{}{end}",
+            text[from..to].chars().map(spell).collect::<String>()
+        )
     });
     Diff { before, after }
 }
@@ -314,17 +387,33 @@ mod tests {
         for (old, new, edit) in [
             ("a b", "a b\n", Edit::Whitespace),
             ("a\nb", "a\r\nb", Edit::Whitespace),
-            (r#"{"text":"a\nb"}"#, r#"{"text":"a\n\nb"}"#, Edit::Whitespace),
+            (
+                r#"{"text":"a\nb"}"#,
+                r#"{"text":"a\n\nb"}"#,
+                Edit::Whitespace,
+            ),
             ("a.rs\nb.rs", "b.rs\na.rs", Edit::Reordered("lines")),
             ("file1, file2", "file2, file1", Edit::Reordered("items")),
-            (r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#, Edit::Reordered("JSON keys")),
-            (r#"{"enum":["x","y"]}"#, r#"{"enum":["y","x"]}"#, Edit::Reordered("lines")),
+            (
+                r#"{"a":1,"b":2}"#,
+                r#"{"b":2,"a":1}"#,
+                Edit::Reordered("JSON keys"),
+            ),
+            (
+                r#"{"enum":["x","y"]}"#,
+                r#"{"enum":["y","x"]}"#,
+                Edit::Reordered("lines"),
+            ),
             ("Limit: 1,234.50", "Limit: 1.234,50", Edit::Formatting),
             ("Limit: 1234.5", "Limit: 1\u{202f}234,5", Edit::Formatting),
             ("Since 6/1/2026", "Since 01.06.2026", Edit::Formatting),
             ("Since June 1, 2026", "Since 2026-06-01", Edit::Formatting),
             ("Since 06/01/2026", "Since 1 juin 2026", Edit::Formatting),
-            ("Since 1. März 2026", "Since 1 de marzo de 2026", Edit::Formatting),
+            (
+                "Since 1. März 2026",
+                "Since 1 de marzo de 2026",
+                Edit::Formatting,
+            ),
             ("Up to €1,234.50", "Up to 1.234,50 €", Edit::Formatting),
             ("Up to €5", "Up to $5", Edit::Value),
             ("Opens at 2:30 PM", "Opens at 14:30", Edit::Formatting),
@@ -332,14 +421,26 @@ mod tests {
             ("caf\u{e9}", "cafe\u{301}", Edit::Formatting),
             (r#"{"a":"é"}"#, r#"{"a":"\u00e9"}"#, Edit::Formatting),
             ("Now: 10:01:02", "Now: 10:02:01", Edit::Time),
-            ("2026-06-01T10:00:00.5Z", "2026-06-01T10:00:07.25Z", Edit::Time),
-            ("Sunday, May 31, 2026 11:59 PM", "Monday, June 1, 2026 12:01 AM", Edit::Time),
+            (
+                "2026-06-01T10:00:00.5Z",
+                "2026-06-01T10:00:07.25Z",
+                Edit::Time,
+            ),
+            (
+                "Sunday, May 31, 2026 11:59 PM",
+                "Monday, June 1, 2026 12:01 AM",
+                Edit::Time,
+            ),
             ("now=1780304400", "now=1780304461", Edit::Time),
             ("Born 1985-03-02", "Born 1990-07-11", Edit::Rewrite),
             ("Today is 2025-12-31", "Today is 2026-01-01", Edit::Time),
             ("Turn 3 at 10:00", "Turn 4 at 10:01", Edit::Time),
             ("trace 0123456789abcdef", "trace fedcba9876543210", Edit::Id),
-            ("On 2026-06-01 the limit is 10", "On 2026-06-01 the limit is 12", Edit::Value),
+            (
+                "On 2026-06-01 the limit is 10",
+                "On 2026-06-01 the limit is 12",
+                Edit::Value,
+            ),
             ("Limit: 1.5", "Limit: 15", Edit::Value),
             ("Version 2.1.17", "Version 2.1.18", Edit::Value),
             ("Stop.", "Stop!", Edit::Value),

@@ -20,14 +20,22 @@ pub(super) fn diagnose(
 ) -> Option<(Finding, Prefix)> {
     let (chains, request) = (&context.trace.chains, context.request(index));
     let shared = chains.common(request.prompt, context.request(source).prompt);
-    let (repeated, read) = (chains.tokens(shared).min(request.size), context.paid(index).read);
+    let (repeated, read) = (
+        chains.tokens(shared).min(request.size),
+        context.paid(index).read,
+    );
     if repeated <= read {
         return None;
     }
     let entry = context.entry(source, shared);
     let marked = entry.map_or(Tokens::ZERO, |entry| chains.tokens(entry.at));
     let cacheable = |tokens: Tokens| {
-        context.readable(index, tokens.min(context.cached(source)).min(context.cached(index)))
+        context.readable(
+            index,
+            tokens
+                .min(context.cached(source))
+                .min(context.cached(index)),
+        )
     };
     let is_short = |tokens: Tokens| tokens - read > context.slack(index, tokens);
     let miss = cache.why_missed(index, source, shared);
@@ -48,7 +56,12 @@ pub(super) fn diagnose(
         let is_unmarked =
             context.is_notable(index, read + (context.readable(index, repeated) - held));
         let finding = expiry.unwrap_or_else(|| while_alive(miss, index, source, at, held, context));
-        return Some((finding.and(is_unmarked.then_some(Cause::Unmarked)).losing(held - read), at));
+        return Some((
+            finding
+                .and(is_unmarked.then_some(Cause::Unmarked))
+                .losing(held - read),
+            at,
+        ));
     }
 
     // A message that is sent anew branches off after a reply, which no request had cause to mark.
@@ -56,13 +69,18 @@ pub(super) fn diagnose(
         && context.cached(source) > repeated
         && read >= context.paid(source).read
         && !read.is_zero()
-        && matches!(chains.block_at(shared.last_node()).kind, Kind::Assistant | Kind::ToolUse);
+        && matches!(
+            chains.block_at(shared.last_node()).kind,
+            Kind::Assistant | Kind::ToolUse
+        );
     if is_retry {
         return None;
     }
 
     let minimum = context.rules(index).minimum;
-    let own = context.entry(index, request.prompt).map(|entry| chains.tokens(entry.at));
+    let own = context
+        .entry(index, request.prompt)
+        .map(|entry| chains.tokens(entry.at));
     let is_refused =
         context.needs_markers(index) && own.is_some() && context.cached(index).is_zero();
     if own.is_none() && repeated < minimum {
@@ -81,12 +99,16 @@ pub(super) fn diagnose(
         (Finding::new(Cause::BelowMinimum, detail), at)
     } else if !is_notable || !context.rules(index).bills_writes() {
         return None;
-    } else if context
-        .is_notable(index, read + (repeated - marked.min(own.unwrap_or_default()).max(read)))
-    {
+    } else if context.is_notable(
+        index,
+        read + (repeated - marked.min(own.unwrap_or_default()).max(read)),
+    ) {
         let detail = match own {
             None => "the request has no marker",
-            _ if context.entry(source, context.request(source).prompt).is_none() => {
+            _ if context
+                .entry(source, context.request(source).prompt)
+                .is_none() =>
+            {
                 "the request that it repeats had no marker"
             }
             _ if context.cached(source) >= repeated => {
@@ -100,11 +122,19 @@ pub(super) fn diagnose(
         };
         (Finding::new(Cause::Unmarked, detail).within(layer), shared)
     } else if context.cached(source).is_zero() || context.cached(index).is_zero() {
-        (Finding::new(Cause::Unexplained, "the prefix was marked, yet not cached"), shared)
+        (
+            Finding::new(Cause::Unexplained, "the prefix was marked, yet not cached"),
+            shared,
+        )
     } else {
         return None;
     };
-    Some((finding.and(expiry.map(|it| it.cause)).losing(repeated - read), at))
+    Some((
+        finding
+            .and(expiry.map(|it| it.cause))
+            .losing(repeated - read),
+        at,
+    ))
 }
 
 /// Why an `entry` of `held` tokens, which had not expired, was missed.
@@ -118,8 +148,12 @@ fn while_alive(
 ) -> Finding {
     let (request, rules) = (context.request(index), context.rules(index));
     let unexplained = || {
-        let is_guessed =
-            context.trace.chains.block_at(request.prompt.last_node()).content.is_none();
+        let is_guessed = context
+            .trace
+            .chains
+            .block_at(request.prompt.last_node())
+            .content
+            .is_none();
         let shrunk = from_usage::shrunk(index, source, context).filter(|_| is_guessed);
         let detail = match is_guessed {
             true => "the layers were the same and the cache alive; the messages are not logged",
@@ -155,9 +189,19 @@ fn blocks_to_marker(
 ) -> Option<usize> {
     let chains = &context.trace.chains;
     let call = context.call(index);
-    let places = context.rules(index).breakpoints(&call).map(|point| point.marker.at);
-    let next =
-        places.filter(|&at| chains.contains(at, entry)).min_by_key(|&at| chains.order(at))?;
-    let after = chains.prefixes(next).take_while(|&(prefix, _)| prefix != entry);
-    Some(after.filter(|(_, block)| block.opens != Boundary::Cut).count())
+    let places = context
+        .rules(index)
+        .breakpoints(&call)
+        .map(|point| point.marker.at);
+    let next = places
+        .filter(|&at| chains.contains(at, entry))
+        .min_by_key(|&at| chains.order(at))?;
+    let after = chains
+        .prefixes(next)
+        .take_while(|&(prefix, _)| prefix != entry);
+    Some(
+        after
+            .filter(|(_, block)| block.opens != Boundary::Cut)
+            .count(),
+    )
 }

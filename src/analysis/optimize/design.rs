@@ -68,7 +68,11 @@ pub struct Marking {
 }
 
 impl Marking {
-    pub const RECORDED: Marking = Marking { points: &[Point::Recorded], ttls: None, warm: None };
+    pub const RECORDED: Marking = Marking {
+        points: &[Point::Recorded],
+        ttls: None,
+        warm: None,
+    };
     /// Good enough to judge a layout by.
     pub const USUAL: Marking = Marking {
         points: &[Point::Stable, Point::Project, Point::System, Point::Last],
@@ -77,11 +81,13 @@ impl Marking {
     };
 
     fn ttl(&self, point: Point) -> Option<Ttl> {
-        self.ttls.map(
-            |[head, history]| {
-                if matches!(point, Point::Last | Point::LastTwo) { history } else { head }
-            },
-        )
+        self.ttls.map(|[head, history]| {
+            if matches!(point, Point::Last | Point::LastTwo) {
+                history
+            } else {
+                head
+            }
+        })
     }
 }
 
@@ -108,10 +114,14 @@ impl Layout {
 
     fn rules(&self, layers: &[LayerUse]) -> Vec<String> {
         let mut rules = Vec::from_iter(
-            self.sorted_tools.then(|| "layers = [\"tools\"]\nsort = true".to_owned()),
+            self.sorted_tools
+                .then(|| "layers = [\"tools\"]\nsort = true".to_owned()),
         );
-        let rates: BTreeSet<Changes> =
-            layers.iter().filter(|layer| is_text(layer)).map(|layer| layer.changes).collect();
+        let rates: BTreeSet<Changes> = layers
+            .iter()
+            .filter(|layer| is_text(layer))
+            .map(|layer| layer.changes)
+            .collect();
         for changes in rates {
             let placement = self.way(changes);
             if !self.tiered && placement == VolatilePlacement::InSystem {
@@ -136,7 +146,11 @@ impl Design {
             [(_, first), ..] if self.markings.iter().all(|other| other.1 == first) => {
                 vec![(None, first)]
             }
-            _ => self.markings.iter().map(|&(agent, marking)| (Some(agent), marking)).collect(),
+            _ => self
+                .markings
+                .iter()
+                .map(|&(agent, marking)| (Some(agent), marking))
+                .collect(),
         }
     }
 
@@ -149,30 +163,50 @@ impl Design {
         if let Some(preset) = &self.rewrites_as {
             keys += &format!("extends = \"{preset}\"\n");
             keys += if place.is_empty() { "place = []\n" } else { "" };
-            keys += if self.markings.iter().all(|(_, marking)| marking.warm.is_none()) {
+            keys += if self
+                .markings
+                .iter()
+                .all(|(_, marking)| marking.warm.is_none())
+            {
                 "warm = []\n"
             } else {
                 ""
             };
         }
-        keys += if self.layout.forks { "subagents = \"fork\"\n" } else { "" };
-        keys += if self.markings.iter().all(|(_, marking)| marking.points.is_empty()) {
+        keys += if self.layout.forks {
+            "subagents = \"fork\"\n"
+        } else {
+            ""
+        };
+        keys += if self
+            .markings
+            .iter()
+            .all(|(_, marking)| marking.points.is_empty())
+        {
             "mark = []\n"
         } else {
             ""
         };
         place.into_iter().for_each(|rule| table("place", rule));
         for (agent, marking) in self.distinct() {
-            let agent =
-                agent.map_or(String::new(), |agent| format!("\nagent = \"{}\"", agent.name()));
+            let agent = agent.map_or(String::new(), |agent| {
+                format!("\nagent = \"{}\"", agent.name())
+            });
             for &point in marking.points {
                 let ttl = marking.ttl(point).map_or("", |ttl| {
-                    if ttl == Ttl::Long { "\nttl = \"1h\"" } else { "\nttl = \"5m\"" }
+                    if ttl == Ttl::Long {
+                        "\nttl = \"1h\""
+                    } else {
+                        "\nttl = \"5m\""
+                    }
                 });
                 table("mark", format!("{}{ttl}{agent}", point.described().0));
             }
             if let Some(KeepAlive { every, until }) = marking.warm {
-                table("warm", format!("every = \"{every}\"\nuntil = \"{until}\"{agent}"));
+                table(
+                    "warm",
+                    format!("every = \"{every}\"\nuntil = \"{until}\"{agent}"),
+                );
             }
         }
         keys + &tables
@@ -182,8 +216,10 @@ impl Design {
     pub fn sentences(&self, layers: &[LayerUse], lifetimes: [Duration; 2]) -> Vec<String> {
         const SEEN: &str = "This changes what the model sees";
         let named = |keeps: &dyn Fn(Changes) -> bool| {
-            let mut layers: Vec<&LayerUse> =
-                layers.iter().filter(|layer| keeps(layer.changes) && is_text(layer)).collect();
+            let mut layers: Vec<&LayerUse> = layers
+                .iter()
+                .filter(|layer| keeps(layer.changes) && is_text(layer))
+                .collect();
             layers.sort_by_key(|layer| layer.changes);
             // A section with a fixed part and a changing one is two layers of one name.
             let name = |layer: &&LayerUse| match layer.changes {
@@ -234,7 +270,11 @@ impl Design {
         }
         for (agent, marking) in self.distinct() {
             let whom = agent.map_or("", |agent| {
-                if agent == Agent::Main { " in main threads" } else { " in subagents" }
+                if agent == Agent::Main {
+                    " in main threads"
+                } else {
+                    " in subagents"
+                }
             });
             let place = |&point: &Point| {
                 Some(format!(
@@ -244,8 +284,9 @@ impl Design {
                 ))
             };
             match marking.points.iter().map(place).collect::<Option<Vec<_>>>() {
-                Some(places) if places.is_empty() => sentences
-                    .push(format!("Place no marker{whom}: writes cost more than reads save.")),
+                Some(places) if places.is_empty() => sentences.push(format!(
+                    "Place no marker{whom}: writes cost more than reads save."
+                )),
                 Some(places) => sentences.push(format!("Cache{whom}: {}.", places.join("; "))),
                 None => {}
             }
@@ -262,9 +303,10 @@ impl Point {
     fn described(self) -> (&'static str, &'static str) {
         match self {
             Point::Recorded => ("at = \"recorded\"", "what is marked now"),
-            Point::Stable => {
-                ("at = \"stable\"", "the part of the system prompt that never changes")
-            }
+            Point::Stable => (
+                "at = \"stable\"",
+                "the part of the system prompt that never changes",
+            ),
             Point::Project => (
                 "at = \"stable\"\nchanges = \"project\"",
                 "the part that a project's sessions share",

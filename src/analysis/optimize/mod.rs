@@ -77,7 +77,10 @@ pub fn optimize(
         }
     }
     let rules: Vec<_> = targets.into_iter().map(|target| target.rules).collect();
-    let with_choice = rules.iter().find(|rules| rules.long.is_some()).unwrap_or(&rules[0]);
+    let with_choice = rules
+        .iter()
+        .find(|rules| rules.long.is_some())
+        .unwrap_or(&rules[0]);
     let lifetimes = [Ttl::Short, Ttl::Long].map(|ttl| with_choice.lifetime(ttl));
     let search = Search {
         selection: &chosen_on.0,
@@ -99,7 +102,9 @@ pub fn optimize(
             "{comments}version = 1\nabout = \"Found by cachereplay optimize\"\n{}",
             design.rules(&layers)
         );
-        replay.run_file(&text.parse::<StrategyFile>()?).map(|ledger| (changes, text, ledger))
+        replay
+            .run_file(&text.parse::<StrategyFile>()?)
+            .map(|ledger| (changes, text, ledger))
     };
     let mut found = write(&design)?;
     let fit = |(part, sessions): &(Selection<'_>, usize)| Fit {
@@ -114,11 +119,16 @@ pub fn optimize(
     }
     let (changes, strategy, best) = found;
     let mut warnings = best.warnings.clone();
-    if selection.requests().any(|(_, request)| selection.trace.hides_layers(request)) {
+    if selection
+        .requests()
+        .any(|(_, request)| selection.trace.hides_layers(request))
+    {
         let message = "placement was not searched where the logs show no layers. Describe the system prompt with --profile to search it";
         warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
     }
-    let mut clients = selection.requests().map(|(_, it)| Client::of(selection.trace.thread(it)));
+    let mut clients = selection
+        .requests()
+        .map(|(_, it)| Client::of(selection.trace.thread(it)));
     if let Some(agent) = clients.find(|client| client.is_agent())
         && !changes.is_empty()
     {
@@ -137,7 +147,10 @@ pub fn optimize(
         held_out,
         rejected,
         effect: best.effects.effect,
-        hindsight_usd: selection.floor(replay).ok().map(|floor| selection.totals(&floor).usd),
+        hindsight_usd: selection
+            .floor(replay)
+            .ok()
+            .map(|floor| selection.totals(&floor).usd),
         changes,
         rearranges: best.effects.rearranged,
         removed_tokens: selection.removed(&best),

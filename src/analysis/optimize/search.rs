@@ -32,16 +32,25 @@ impl Search<'_> {
         // Marking moves no layer, so the prompts are assembled once for all the markings.
         let file = self.file(&laid_out)?;
         let assembled = self.replay.strategy(&file).assembled(&mut Vec::new())?;
-        let replay =
-            assembled.as_ref().map_or(self.replay, |(trace, _)| Replay { trace, ..self.replay });
-        let marked = Design { markings: self.markings(replay)?, ..laid_out };
+        let replay = assembled.as_ref().map_or(self.replay, |(trace, _)| Replay {
+            trace,
+            ..self.replay
+        });
+        let marked = Design {
+            markings: self.markings(replay)?,
+            ..laid_out
+        };
 
-        let rewritten = rewriters
-            .iter()
-            .map(|preset| Design { rewrites_as: Some(preset.clone()), ..marked.clone() });
+        let rewritten = rewriters.iter().map(|preset| Design {
+            rewrites_as: Some(preset.clone()),
+            ..marked.clone()
+        });
         // Agents were judged apart, and the whole must still beat changing nothing.
         self.cheapest(
-            [self.unchanged(), marked.clone()].into_iter().chain(rewritten).collect(),
+            [self.unchanged(), marked.clone()]
+                .into_iter()
+                .chain(rewritten)
+                .collect(),
             WORTH_A_SETTING,
         )
     }
@@ -89,25 +98,39 @@ impl Search<'_> {
         }
         let choose = |layouts: Vec<Layout>| {
             // Traffic with long gaps shows what a layout is worth only under the long TTL.
-            let markings =
-                self.ttls().map(|ttl| Marking { ttls: Some([ttl; 2]), ..Marking::USUAL });
-            let designs = layouts.into_iter().flat_map(|layout| {
-                markings.clone().map(move |marking| self.uniform(layout, marking))
+            let markings = self.ttls().map(|ttl| Marking {
+                ttls: Some([ttl; 2]),
+                ..Marking::USUAL
             });
-            self.cheapest(designs.collect(), WORTH_A_LAYOUT).map(|design| design.layout)
+            let designs = layouts.into_iter().flat_map(|layout| {
+                markings
+                    .clone()
+                    .map(move |marking| self.uniform(layout, marking))
+            });
+            self.cheapest(designs.collect(), WORTH_A_LAYOUT)
+                .map(|design| design.layout)
         };
         let placed = choose(layouts)?;
         let extras = [(false, false), (true, false), (false, true), (true, true)].into_iter();
         let extras = extras.filter(|&(_, forks)| !forks || self.agents.len() > 1);
         choose(
-            extras.map(|(sorted_tools, forks)| Layout { sorted_tools, forks, ..placed }).collect(),
+            extras
+                .map(|(sorted_tools, forks)| Layout {
+                    sorted_tools,
+                    forks,
+                    ..placed
+                })
+                .collect(),
         )
     }
 
     fn ttls(&self) -> impl Iterator<Item = Ttl> + Clone {
-        [Ttl::Short]
-            .into_iter()
-            .chain(self.rules.iter().any(|rules| rules.long.is_some()).then_some(Ttl::Long))
+        [Ttl::Short].into_iter().chain(
+            self.rules
+                .iter()
+                .any(|rules| rules.long.is_some())
+                .then_some(Ttl::Long),
+        )
     }
 
     fn markings(&self, replay: Replay<'_>) -> Result<Vec<(Agent, Marking)>> {
@@ -119,27 +142,39 @@ impl Search<'_> {
         {
             let can_mix =
                 points.len() > 1 && matches!(points.last(), Some(Point::Last | Point::LastTwo));
-            let pairs =
-                self.ttls().flat_map(|head| self.ttls().map(move |history| [head, history]));
+            let pairs = self
+                .ttls()
+                .flat_map(|head| self.ttls().map(move |history| [head, history]));
             let pairs =
                 pairs.filter(|[head, history]| head == history || (can_mix && head > history));
-            markings.extend(pairs.map(|ttls| Marking { points, ttls: Some(ttls), warm: None }));
+            markings.extend(pairs.map(|ttls| Marking {
+                points,
+                ttls: Some(ttls),
+                warm: None,
+            }));
         }
         let mut tried = self.price_markings(replay, markings)?;
 
         // A best-effort cache promises no lifetime, so a ping's gain would rest on an assumed one.
-        let lifetimes = self.rules.iter().map(|rules| rules.short.filter(|_| !rules.best_effort));
+        let lifetimes = self
+            .rules
+            .iter()
+            .map(|rules| rules.short.filter(|_| !rules.best_effort));
         if let Some(lifetime) = lifetimes.min().flatten() {
             let short: Vec<_> = tried
                 .iter()
                 .filter(|(marking, _)| marking.ttls.is_some_and(|ttls| ttls[1] == Ttl::Short))
                 .cloned()
                 .collect();
-            let mut bases: Vec<Marking> =
-                (0..self.agents.len()).map(|agent| best_for(agent, &short)).collect();
+            let mut bases: Vec<Marking> = (0..self.agents.len())
+                .map(|agent| best_for(agent, &short))
+                .collect();
             bases.dedup();
             let warmed = bases.into_iter().flat_map(|base| {
-                KeepAlive::choices(lifetime).map(move |warm| Marking { warm: Some(warm), ..base })
+                KeepAlive::choices(lifetime).map(move |warm| Marking {
+                    warm: Some(warm),
+                    ..base
+                })
             });
             tried.extend(self.price_markings(replay, warmed.collect())?);
         }
@@ -156,20 +191,30 @@ impl Search<'_> {
         replay: Replay<'_>,
         markings: Vec<Marking>,
     ) -> Result<Vec<(Marking, Vec<Money>)>> {
-        let price =
-            |marking| Ok((marking, self.costs(replay, &self.uniform(Layout::default(), marking))?));
+        let price = |marking| {
+            Ok((
+                marking,
+                self.costs(replay, &self.uniform(Layout::default(), marking))?,
+            ))
+        };
         markings.into_par_iter().map(price).collect()
     }
 
     fn cheapest(&self, designs: Vec<Design>, worth: f64) -> Result<Design> {
         let price = |design| Ok((self.costs(self.replay, &design)?.into_iter().sum(), design));
-        Ok(first_that_is_worth(designs.into_par_iter().map(price).collect::<Result<_>>()?, worth))
+        Ok(first_that_is_worth(
+            designs.into_par_iter().map(price).collect::<Result<_>>()?,
+            worth,
+        ))
     }
 
     /// For each kind of agent. A design that gains from an undocumented rule is priced out.
     fn costs(&self, replay: Replay<'_>, design: &Design) -> Result<Vec<Money>> {
         let ledger = replay.run_file(&self.file(design)?)?;
-        let is_lenient = self.rules.iter().any(|rules| rules.upgrade == Upgrade::Read);
+        let is_lenient = self
+            .rules
+            .iter()
+            .any(|rules| rules.upgrade == Upgrade::Read);
         let mut costs = vec![Money::ZERO; self.agents.len()];
         for (index, request) in self.selection.requests() {
             let agent = self
@@ -177,8 +222,11 @@ impl Search<'_> {
                 .iter()
                 .position(|&agent| agent == self.selection.trace.thread(request).agent);
             let row = &ledger.rows[index];
-            costs[agent.unwrap_or(0)] +=
-                if is_lenient && row.upgraded { Money::from_usd(1e9) } else { row.cost };
+            costs[agent.unwrap_or(0)] += if is_lenient && row.upgraded {
+                Money::from_usd(1e9)
+            } else {
+                row.cost
+            };
         }
         Ok(costs)
     }
@@ -186,14 +234,23 @@ impl Search<'_> {
 
 fn best_for(agent: usize, tried: &[(Marking, Vec<Money>)]) -> Marking {
     first_that_is_worth(
-        tried.iter().map(|(marking, costs)| (costs[agent], *marking)).collect(),
+        tried
+            .iter()
+            .map(|(marking, costs)| (costs[agent], *marking))
+            .collect(),
         WORTH_A_SETTING,
     )
 }
 
 /// The first of some candidates, simplest first, that is within `worth` of the cheapest.
 fn first_that_is_worth<T>(mut priced: Vec<(Money, T)>, worth: f64) -> T {
-    let least = priced.iter().map(|(cost, _)| *cost).min().unwrap_or_default();
-    let first = priced.iter().position(|(cost, _)| *cost - least <= least.times(worth));
+    let least = priced
+        .iter()
+        .map(|(cost, _)| *cost)
+        .min()
+        .unwrap_or_default();
+    let first = priced
+        .iter()
+        .position(|(cost, _)| *cost - least <= least.times(worth));
     priced.swap_remove(first.unwrap_or(0)).1
 }

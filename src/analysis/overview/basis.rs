@@ -38,16 +38,26 @@ pub struct Assumptions {
 pub(super) fn basis(selection: &Selection<'_>) -> Result<Basis> {
     let predictions = calibrate::predictions(selection.replay())?;
     let Validation { score, reading, .. } = scores(selection, &predictions);
-    let used: BTreeSet<_> = selection.requests().map(|(_, request)| request.route).collect();
+    let used: BTreeSet<_> = selection
+        .requests()
+        .map(|(_, request)| request.route)
+        .collect();
     let routes = used.iter().map(|&route| &selection.trace.routes[route]);
-    let models = routes.clone().filter_map(|route| selection.catalog.prices.get(&route.model));
+    let models = routes
+        .clone()
+        .filter_map(|route| selection.catalog.prices.get(&route.model));
     let prices = models.map(|model| PriceList {
         source: Some(model.source.clone()),
         checked: model.checked.map(|at| at.local(&TimeZone::UTC).date()),
     });
-    let names: BTreeSet<&str> =
-        routes.map(|route| selection.catalog.provider_of(route).name()).collect();
-    let files = selection.catalog.files.iter().filter(|file| names.contains(&*file.name));
+    let names: BTreeSet<&str> = routes
+        .map(|route| selection.catalog.provider_of(route).name())
+        .collect();
+    let files = selection
+        .catalog
+        .files
+        .iter()
+        .filter(|file| names.contains(&*file.name));
     let providers = files.map(|file| Assumptions {
         provider: file.name.clone(),
         checked: file.checked.map(|date| date.to_string()),

@@ -48,9 +48,7 @@ pub enum Remedy {
         layer: Option<Name>,
     },
     /// The report's `optimum`.
-    Strategy {
-        rearranges: bool,
-    },
+    Strategy { rearranges: bool },
 }
 
 pub(super) fn worth_most(
@@ -60,9 +58,15 @@ pub(super) fn worth_most(
     bill: Money,
 ) -> Vec<Change> {
     let ttls = ttl.weighed().filter_map(of_ttl);
-    let mut changes: Vec<Change> = ttls.chain(waste.causes.iter().filter_map(of_cause)).collect();
+    let mut changes: Vec<Change> = ttls
+        .chain(waste.causes.iter().filter_map(of_cause))
+        .collect();
     changes.retain(|change| change.usd > bill.times(WORTHWHILE));
-    let single = changes.iter().map(|change| change.usd).max().unwrap_or_default();
+    let single = changes
+        .iter()
+        .map(|change| change.usd)
+        .max()
+        .unwrap_or_default();
     let is_better = |optimum: &&Optimum| optimum.saving.usd - single > bill.times(WORTH_A_STRATEGY);
     changes.extend(optimum.filter(is_better).map(of_optimum));
     changes.sort_by_key(|change| Reverse(change.usd));
@@ -70,9 +74,19 @@ pub(super) fn worth_most(
     changes
 }
 
-fn of_ttl(ClientAdvice { advice, client, title, .. }: &ClientAdvice) -> Option<Change> {
+fn of_ttl(
+    ClientAdvice {
+        advice,
+        client,
+        title,
+        ..
+    }: &ClientAdvice,
+) -> Option<Change> {
     let best = advice.best()?;
-    let sure = advice.saving.interval.is_some_and(|interval| interval.low >= Money::ZERO);
+    let sure = advice
+        .saving
+        .interval
+        .is_some_and(|interval| interval.low >= Money::ZERO);
     Some(Change {
         remedy: Remedy::Ttl {
             client: client.clone(),
@@ -90,9 +104,14 @@ fn of_ttl(ClientAdvice { advice, client, title, .. }: &ClientAdvice) -> Option<C
 
 fn of_optimum(optimum: &Optimum) -> Change {
     // A step's first sentence says what to do, and any second one what the model would notice.
-    let steps = optimum.changes.iter().filter_map(|step| step.split_inclusive(". ").next());
+    let steps = optimum
+        .changes
+        .iter()
+        .filter_map(|step| step.split_inclusive(". ").next());
     Change {
-        remedy: Remedy::Strategy { rearranges: optimum.rearranges },
+        remedy: Remedy::Strategy {
+            rearranges: optimum.rearranges,
+        },
         setting: steps.map(str::trim_end).collect::<Vec<_>>().join(" "),
         usd: optimum.saving.usd,
         effect: optimum.effect,
@@ -103,10 +122,17 @@ fn of_optimum(optimum: &Optimum) -> Change {
 fn of_cause(group: &Group) -> Option<Change> {
     // The TTL advice has weighed the expiries, and the other two have no fix.
     let is_open = group.is_possible
-        && !matches!(group.cause, Cause::Expired | Cause::Cold | Cause::Unexplained);
+        && !matches!(
+            group.cause,
+            Cause::Expired | Cause::Cold | Cause::Unexplained
+        );
     let layer = group.layers.first().map(|loss| loss.layer.clone());
     is_open.then(|| Change {
-        remedy: Remedy::Fix { cause: group.cause, misses: group.count, layer },
+        remedy: Remedy::Fix {
+            cause: group.cause,
+            misses: group.count,
+            layer,
+        },
         setting: group.fix.clone(),
         effect: group.effect,
         usd: group.saving_usd.unwrap_or(group.usd),

@@ -52,7 +52,9 @@ impl DateRange {
                 && selection.rates(request).is_some()
         });
         let (totals, mut plain_input, mut output) = (selection.billed(), Money::ZERO, Money::ZERO);
-        let bills = selection.requests().filter_map(|(_, it)| it.billed.zip(selection.rates(it)));
+        let bills = selection
+            .requests()
+            .filter_map(|(_, it)| it.billed.zip(selection.rates(it)));
         for (bill, rates) in bills {
             plain_input += rates.input * bill.prompt();
             output += rates.output * bill.output;
@@ -71,14 +73,22 @@ impl DateRange {
 
     /// For each factor, what it multiplies the cost of prompts by, and that of replies.
     fn factors(&self) -> [[f64; 2]; FACTORS] {
-        let Totals { requests, tokens, usd, .. } = self.totals;
+        let Totals {
+            requests,
+            tokens,
+            usd,
+            ..
+        } = self.totals;
         let [requests, prompt, reply] =
             [requests as u64, tokens.prompt().0, tokens.output.0].map(|count| count as f64);
         [
             [requests, requests],
             [prompt / requests, 1.0],
             [1.0, reply / requests],
-            [self.plain_input.usd() / prompt, self.output.usd() / reply.max(1.0)],
+            [
+                self.plain_input.usd() / prompt,
+                self.output.usd() / reply.max(1.0),
+            ],
             [(usd - self.output).usd() / self.plain_input.usd(), 1.0],
         ]
     }
@@ -96,11 +106,20 @@ pub(super) fn cost_change(
         Some((before, DateRange::of(selection, [back(later - 1), last])?))
     };
     // Of an odd number of days the first is left out, unless its half has no other request.
-    let lengths = [(USUAL_DAYS, USUAL_DAYS), (days / 2, days / 2), (days - days / 2, days / 2)];
+    let lengths = [
+        (USUAL_DAYS, USUAL_DAYS),
+        (days / 2, days / 2),
+        (days - days / 2, days / 2),
+    ];
     let fits = |&(earlier, later): &(i32, i32)| later > 0 && earlier + later <= days;
     let (before, after) = lengths.into_iter().filter(fits).find_map(pair)?;
-    let [volume_usd, prompt_size_usd, reply_size_usd, model_mix_usd, hit_rate_usd] =
-        effects([before.factors(), after.factors()]);
+    let [
+        volume_usd,
+        prompt_size_usd,
+        reply_size_usd,
+        model_mix_usd,
+        hit_rate_usd,
+    ] = effects([before.factors(), after.factors()]);
     Some(CostChange {
         change_usd: after.totals.usd - before.totals.usd,
         before,
@@ -117,7 +136,10 @@ fn effects(periods: [[[f64; 2]; FACTORS]; 2]) -> [Money; FACTORS] {
     // `changed` has a bit for each factor that takes its later value.
     let bill = |changed: usize| {
         let factors = (0..FACTORS).map(|factor| periods[changed >> factor & 1][factor]);
-        factors.fold([1.0; 2], |[a, b], [c, d]| [a * c, b * d]).iter().sum::<f64>()
+        factors
+            .fold([1.0; 2], |[a, b], [c, d]| [a * c, b * d])
+            .iter()
+            .sum::<f64>()
     };
     let orders = |count: usize| (1..=count).product::<usize>() as f64;
     std::array::from_fn(|factor| {

@@ -36,8 +36,11 @@ pub(super) fn history(selection: &Selection<'_>) -> History {
         days if days.len() <= MOST_DAYS => (By::Day, days),
         _ => (By::Month, selection.groups(&[By::Month])),
     };
-    let rules: Vec<_> =
-        trace.routes.iter().map(|route| selection.catalog.rules_of(route)).collect();
+    let rules: Vec<_> = trace
+        .routes
+        .iter()
+        .map(|route| selection.catalog.rules_of(route))
+        .collect();
     let mut versions: HashMap<&Name, Vec<&Name>> = HashMap::default();
     let mut last_ttl = None;
     let period = |(key, part): (String, Selection<'_>)| {
@@ -60,9 +63,18 @@ pub(super) fn history(selection: &Selection<'_>) -> History {
             }
         }
         let written = written.into_iter().filter(|(_, tokens)| !tokens.is_zero());
-        let ttl = written.max_by_key(|&(ttl, tokens)| (tokens, ttl)).map(|(ttl, _)| ttl);
+        let ttl = written
+            .max_by_key(|&(ttl, tokens)| (tokens, ttl))
+            .map(|(ttl, _)| ttl);
         let new_ttl = ttl.filter(|&ttl| last_ttl.replace(ttl).is_some_and(|last| last != ttl));
-        Period { group: Group::of(key, &part), new_versions, new_ttl }
+        Period {
+            group: Group::of(key, &part),
+            new_versions,
+            new_ttl,
+        }
     };
-    History { by, periods: parts.into_iter().map(period).collect() }
+    History {
+        by,
+        periods: parts.into_iter().map(period).collect(),
+    }
 }

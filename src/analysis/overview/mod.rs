@@ -73,16 +73,23 @@ pub fn overview(selection: &Selection<'_>) -> Result<Overview> {
         return gather(selection);
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    pool.map_err(|error| Error::Invalid(error.to_string()))?.install(|| gather(selection))
+    pool.map_err(|error| Error::Invalid(error.to_string()))?
+        .install(|| gather(selection))
 }
 
 fn gather(selection: &Selection<'_>) -> Result<Overview> {
     let selection = &selection.with_baselines()?;
     let trace = selection.trace;
-    let hidden = selection.requests().filter(|(_, request)| trace.hides_layers(request)).count();
+    let hidden = selection
+        .requests()
+        .filter(|(_, request)| trace.hides_layers(request))
+        .count();
     let layered = hidden * 2 < selection.indices.len();
 
-    let strategies = Grid { strategies: presets(layered)?, ..Grid::default() };
+    let strategies = Grid {
+        strategies: presets(layered)?,
+        ..Grid::default()
+    };
     let providers = Grid {
         strategies: vec![Candidate::listed("recorded")?],
         providers: PROVIDERS.map(String::from).into(),
@@ -95,23 +102,33 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         Ok((ttl, misses))
     };
     let (advice, (strategies, providers)): (Result<_>, _) = rayon::join(advise, || {
-        rayon::join(|| compare(selection, &strategies), || compare(selection, &providers))
+        rayon::join(
+            || compare(selection, &strategies),
+            || compare(selection, &providers),
+        )
     });
     let (ttl, (waste, sessions)) = advice?;
     let strategies = strategies?;
     let providers = providers?;
-    let is_application = trace.threads.iter().all(|thread| Client::of(thread).writes_requests);
+    let is_application = trace
+        .threads
+        .iter()
+        .all(|thread| Client::of(thread).writes_requests);
     let optimum = (is_application && strategies.recorded.usd > Money::ZERO)
         .then(|| optimize(selection, selection.replay(), false))
         .transpose()?;
 
-    let times = selection.requests().filter_map(|(_, request)| request.billed_at);
+    let times = selection
+        .requests()
+        .filter_map(|(_, request)| request.billed_at);
     let ends = times.clone().min().zip(times.max()).map(<[_; 2]>::from);
     let dates = ends.map(|ends| ends.map(|at| at.local(&selection.zone).date()));
     let bill = strategies.recorded.usd;
     let changes = changes::worth_most(&ttl, &waste, optimum.as_ref(), bill);
-    let names: HashSet<_> =
-        selection.requests().map(|(_, request)| &trace.thread(request).session).collect();
+    let names: HashSet<_> = selection
+        .requests()
+        .map(|(_, request)| &trace.thread(request).session)
+        .collect();
     let (([cost, projects, agents], grounds), (history, shift)) = rayon::join(
         || {
             let costs = || [By::Model, By::Project, By::Agent].map(|by| cost(selection, &[by]));
@@ -147,15 +164,28 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
 }
 
 fn waste_and_sessions(selection: &Selection<'_>, ttl: &TtlReport) -> Result<(Waste, Vec<Session>)> {
-    let Explanation { lost_usd, causes, misses, .. } =
-        explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
-    Ok((Waste { lost_usd, misses: misses.len(), causes }, sessions::dearest(selection, &misses)))
+    let Explanation {
+        lost_usd,
+        causes,
+        misses,
+        ..
+    } = explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
+    Ok((
+        Waste {
+            lost_usd,
+            misses: misses.len(),
+            causes,
+        },
+        sessions::dearest(selection, &misses),
+    ))
 }
 
 /// Without layers, a harness's preset is left with little but its compaction, which is an estimate.
 fn presets(layered: bool) -> Result<Vec<Candidate>> {
-    let mut presets =
-        PRESETS.iter().map(|preset| Candidate::listed(preset.0)).collect::<Result<Vec<_>>>()?;
+    let mut presets = PRESETS
+        .iter()
+        .map(|preset| Candidate::listed(preset.0))
+        .collect::<Result<Vec<_>>>()?;
     presets.retain(|preset| match preset {
         Candidate::File(StrategyFile { assembly, .. }) if !layered => {
             assembly.place.is_empty() && assembly.rewrite.is_empty()
@@ -180,8 +210,15 @@ impl Overview {
         for (project, number) in self.projects.iter_mut().zip(1..) {
             project.key = format!("project {number}");
         }
-        self.grounds.prices.iter_mut().for_each(|price| price.source = None);
-        for warning in self.warnings.iter_mut().filter(|warning| !warning.kind.is_anonymous()) {
+        self.grounds
+            .prices
+            .iter_mut()
+            .for_each(|price| price.source = None);
+        for warning in self
+            .warnings
+            .iter_mut()
+            .filter(|warning| !warning.kind.is_anonymous())
+        {
             let kind = warning.code.replace('_', " ");
             warning.message = format!("{kind}: run without --anonymize for the details");
         }

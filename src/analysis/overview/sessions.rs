@@ -41,33 +41,44 @@ pub struct Step {
 }
 
 pub(super) fn dearest(selection: &Selection<'_>, misses: &[Miss]) -> Vec<Session> {
-    let mut sessions = selection.only(|request| request.billed.is_some()).groups(&[By::Session]);
+    let mut sessions = selection
+        .only(|request| request.billed.is_some())
+        .groups(&[By::Session]);
     sessions.sort_by_cached_key(|(_, session)| {
         let bill = session.billed();
         Reverse((bill.usd, bill.tokens.prompt()))
     });
-    sessions.into_iter().take(SESSIONS).map(|(key, part)| session(key, &part, misses)).collect()
+    sessions
+        .into_iter()
+        .take(SESSIONS)
+        .map(|(key, part)| session(key, &part, misses))
+        .collect()
 }
 
 fn session(key: String, selection: &Selection<'_>, misses: &[Miss]) -> Session {
     let own = misses.iter().filter(|miss| *miss.session == *key);
     let causes: HashMap<RequestId, Cause> =
         own.map(|miss| (miss.request, miss.finding.cause)).collect();
-    let steps = selection.requests().zip(1..).map(|((index, request), number)| {
-        let row = Row::new(request.billed.unwrap_or_default(), selection.rates(request));
-        Step {
-            number,
-            at: request.billed_at.map(|at| at.local(&selection.zone)),
-            agent: selection.trace.thread(request).agent,
-            billed: row.usage,
-            usd: row.priced.then_some(row.cost),
-            miss: causes.get(&index).copied(),
-        }
-    });
+    let steps = selection
+        .requests()
+        .zip(1..)
+        .map(|((index, request), number)| {
+            let row = Row::new(request.billed.unwrap_or_default(), selection.rates(request));
+            Step {
+                number,
+                at: request.billed_at.map(|at| at.local(&selection.zone)),
+                agent: selection.trace.thread(request).agent,
+                billed: row.usage,
+                usd: row.priced.then_some(row.cost),
+                miss: causes.get(&index).copied(),
+            }
+        });
     let (mut steps, stride) = (steps.fuse(), selection.indices.len().div_ceil(STEPS));
     let fresh = |step: &Step| step.billed.prompt() - step.billed.read;
     let timeline = std::iter::from_fn(|| steps.by_ref().take(stride).max_by_key(fresh)).collect();
-    let mut threads = selection.requests().map(|(_, request)| selection.trace.thread(request));
+    let mut threads = selection
+        .requests()
+        .map(|(_, request)| selection.trace.thread(request));
     Session {
         project: threads.find_map(|thread| thread.project.as_deref().map(str::to_owned)),
         misses: causes.len(),

@@ -77,7 +77,9 @@ pub struct KeepAliveLimit {
 impl Advice {
     /// The recommended option.
     pub fn best(&self) -> Option<&TtlOption> {
-        self.options.iter().find(|option| Some(&option.name) == self.recommended.as_ref())
+        self.options
+            .iter()
+            .find(|option| Some(&option.name) == self.recommended.as_ref())
     }
 }
 
@@ -92,15 +94,29 @@ impl Adviser<'_> {
                 Policy::LongFor(_) if agents.len() == 1 => {}
                 Policy::Warm(pings) => {
                     let usd = priced.what_if.total(selection);
-                    pinging.push((priced, KeepAliveLimit { until: pings.until, usd }));
+                    pinging.push((
+                        priced,
+                        KeepAliveLimit {
+                            until: pings.until,
+                            usd,
+                        },
+                    ));
                 }
                 _ => shown.push(priced),
             }
         }
-        shown.extend(pinging.iter().min_by_key(|(_, limit)| limit.usd).map(|&(priced, _)| priced));
+        shown.extend(
+            pinging
+                .iter()
+                .min_by_key(|(_, limit)| limit.usd)
+                .map(|&(priced, _)| priced),
+        );
         let option = |priced: &&PricedPolicy| {
             let usd = priced.what_if.total(selection);
-            let hidden = selection.indices.iter().filter_map(|id| priced.hidden_breaks.get(id));
+            let hidden = selection
+                .indices
+                .iter()
+                .filter_map(|id| priced.hidden_breaks.get(id));
             let settable = self.traffic.can_set(priced.policy);
             TtlOption {
                 name: priced.policy.label(self.traffic.lifetimes),
@@ -115,8 +131,9 @@ impl Adviser<'_> {
         };
         let mut options: Vec<TtlOption> = shown.iter().map(option).collect();
 
-        let mut ranked: Vec<usize> =
-            (0..options.len()).filter(|&option| options[option].settable).collect();
+        let mut ranked: Vec<usize> = (0..options.len())
+            .filter(|&option| options[option].settable)
+            .collect();
         ranked.sort_by_key(|&option| options[option].usd);
         // Any client can have the short TTL, so there is always a best.
         let best = ranked[0];
@@ -127,10 +144,15 @@ impl Adviser<'_> {
         }
         let [winner, loser] = [best, second].map(|option| &shown[option].what_if);
         let lead = Estimate::of(selection, |id| loser.cost(id) - winner.cost(id));
-        let differing = selection.indices.iter().filter(|&&id| winner.cost(id) != loser.cost(id));
+        let differing = selection
+            .indices
+            .iter()
+            .filter(|&&id| winner.cost(id) != loser.cost(id));
         let at_issue: Money = differing.map(|&id| winner.cost(id)).sum();
         let too_close = lead.usd <= at_issue.times(NEGLIGIBLE)
-            || lead.interval.is_some_and(|interval| interval.low < Money::ZERO)
+            || lead
+                .interval
+                .is_some_and(|interval| interval.low < Money::ZERO)
             || options[best].usd_with_breaks > options[second].usd_with_breaks;
 
         let recorded_usd = selection.totals(&self.baseline.ledger).usd;

@@ -71,7 +71,9 @@ pub struct Group {
 impl TtlReport {
     /// The clients for which there was more than one option to weigh.
     pub fn weighed(&self) -> impl Iterator<Item = &ClientAdvice> + Clone {
-        self.clients.iter().filter(|client| client.advice.recommended.is_some())
+        self.clients
+            .iter()
+            .filter(|client| client.advice.recommended.is_some())
     }
 }
 
@@ -87,13 +89,18 @@ pub fn ttl(selection: &Selection<'_>, replay: Replay<'_>, by: &[By]) -> Result<T
     let main = with_choice.next().cloned().unwrap_or_default();
     // The bills say nothing of how long another cache would have lasted.
     let best_effort = if replay.targets()?.iter().any(|target| target.other_cache) {
-        gaps.buckets.iter_mut().for_each(|bucket| bucket.hit_rate = None);
+        gaps.buckets
+            .iter_mut()
+            .for_each(|bucket| bucket.hit_rate = None);
         Vec::new()
     } else {
         ceilings(selection, &gaps)
     };
     Ok(TtlReport {
-        other_providers: with_choice.filter(|other| other.ttls != main.ttls).cloned().collect(),
+        other_providers: with_choice
+            .filter(|other| other.ttls != main.ttls)
+            .cloned()
+            .collect(),
         main,
         clients,
         best_effort,
@@ -116,7 +123,10 @@ pub(super) fn advise_clients(
     let targets = replay.targets()?;
     let all = traffic::by_client(selection, &targets);
     let has_choice = |traffic: &ClientTraffic<'_>| {
-        let settable = traffic.policies().into_iter().filter(|&policy| traffic.can_set(policy));
+        let settable = traffic
+            .policies()
+            .into_iter()
+            .filter(|&policy| traffic.can_set(policy));
         traffic.lifetimes.long.is_some() || settable.count() > 1
     };
     let wants_floor = groups_by.is_some() && all.iter().any(has_choice);
@@ -130,7 +140,10 @@ pub(super) fn advise_clients(
             title: &traffic.client.title,
             own_keep_alive: traffic.client.own_keep_alive.as_deref(),
             requests: own.indices.len(),
-            ttls: traffic.lifetimes.long.map(|long| [traffic.lifetimes.short, long]),
+            ttls: traffic
+                .lifetimes
+                .long
+                .map(|long| [traffic.lifetimes.short, long]),
             agreement: baseline.agreement(own),
             ..ClientAdvice::default()
         };
@@ -142,12 +155,24 @@ pub(super) fn advise_clients(
                 let ledger = traffic.replay(policy, replay)?;
                 let rate = client.break_rate.unwrap_or(0.0);
                 let hidden_breaks = hidden_breaks(own, &ledger, baseline, &targets, rate);
-                Ok(PricedPolicy { policy, hidden_breaks, what_if: WhatIf::of(&ledger) })
+                Ok(PricedPolicy {
+                    policy,
+                    hidden_breaks,
+                    what_if: WhatIf::of(&ledger),
+                })
             };
             let policies = policies.into_par_iter().map(price).collect::<Result<_>>()?;
-            let adviser = Adviser { traffic, policies, baseline, hindsight: floor.as_deref() };
+            let adviser = Adviser {
+                traffic,
+                policies,
+                baseline,
+                hindsight: floor.as_deref(),
+            };
             let groups = groups_by.map(|by| own.groups(by)).unwrap_or_default();
-            let advise = |(key, group)| Group { key, advice: adviser.advise(&group) };
+            let advise = |(key, group)| Group {
+                key,
+                advice: adviser.advise(&group),
+            };
             (client.advice, client.groups) = rayon::join(
                 || adviser.advise(own),
                 || groups.into_par_iter().map(advise).collect(),
@@ -177,7 +202,11 @@ fn hidden_breaks(
             return None;
         }
         let rates = targets[request.route].rates(request)?;
-        let write = if usage.write_long.is_zero() { rates.write_short } else { rates.write_long };
+        let write = if usage.write_long.is_zero() {
+            rates.write_short
+        } else {
+            rates.write_long
+        };
         Some((id, (write * gained - rates.read * gained).times(rate)))
     });
     trusted.collect()
@@ -188,7 +217,10 @@ fn break_rate(selection: &Selection<'_>, baseline: &AsRecorded) -> Option<f64> {
     let mut alive = Tokens::ZERO;
     for (id, request) in selection.requests() {
         let was_alive = baseline.ledger.rows[id].miss.is_none();
-        let before = selection.trace.parent(request).and_then(|parent| parent.prompt_bill());
+        let before = selection
+            .trace
+            .parent(request)
+            .and_then(|parent| parent.prompt_bill());
         if let Some((before, bill)) = before.zip(request.prompt_bill())
             && was_alive
             && request.turn

@@ -80,7 +80,10 @@ impl Strategy for PolicyStrategy {
     fn mark(&self, prompt: &Outline<'_>) -> Vec<Marker> {
         let mut markers = Vec::with_capacity(prompt.rules().slots + 1);
         // The provider's own breakpoint takes its TTL from a marker at the same place.
-        if prompt.rules().implicit && prompt.request.is_some_and(|it| it.markers.implicit.is_some())
+        if prompt.rules().implicit
+            && prompt
+                .request
+                .is_some_and(|it| it.markers.implicit.is_some())
         {
             markers.push(Marker::new(prompt.prompt, Ttl::Short));
         }

@@ -38,41 +38,60 @@ pub(super) fn by_client<'a>(
     let setting_for = |request: &Request| {
         let target = &targets[request.route];
         let recorded = &*trace.route(request).provider;
-        let provider = if target.other_cache { target.provider.name() } else { recorded };
+        let provider = if target.other_cache {
+            target.provider.name()
+        } else {
+            recorded
+        };
         clients[request.thread].ttl_setting(provider)
     };
     let mut groups: BTreeMap<_, Vec<RequestId>> = BTreeMap::new();
     for (id, request) in selection.requests() {
         let rules = &targets[request.route].rules;
         let Some(short) = rules.short else { continue };
-        let lifetimes = Lifetimes { short, long: rules.long };
-        let can_set = (clients[request.thread].writes_requests, setting_for(request).is_some());
-        let key = (&trace.thread(request).client, lifetimes, rules.best_effort, can_set);
+        let lifetimes = Lifetimes {
+            short,
+            long: rules.long,
+        };
+        let can_set = (
+            clients[request.thread].writes_requests,
+            setting_for(request).is_some(),
+        );
+        let key = (
+            &trace.thread(request).client,
+            lifetimes,
+            rules.best_effort,
+            can_set,
+        );
         groups.entry(key).or_default().push(id);
     }
-    let groups = groups.into_iter().map(|((name, lifetimes, best_effort, _), ids)| {
-        let first = &trace.requests[ids[0]];
-        let client = clients[first.thread];
-        let selection = selection.of(ids);
-        let all = |holds: fn(&Request, &Target<'_>) -> bool| {
-            selection.requests().all(|(_, request)| holds(request, &targets[request.route]))
-        };
-        let is_unmarked = all(|request, target| {
-            let keeps_markers = target.rules.needs_markers() && !target.other_mechanism;
-            keeps_markers && request.markers.placed.is_empty()
+    let groups = groups
+        .into_iter()
+        .map(|((name, lifetimes, best_effort, _), ids)| {
+            let first = &trace.requests[ids[0]];
+            let client = clients[first.thread];
+            let selection = selection.of(ids);
+            let all = |holds: fn(&Request, &Target<'_>) -> bool| {
+                selection
+                    .requests()
+                    .all(|(_, request)| holds(request, &targets[request.route]))
+            };
+            let is_unmarked = all(|request, target| {
+                let keeps_markers = target.rules.needs_markers() && !target.other_mechanism;
+                keeps_markers && request.markers.placed.is_empty()
+            });
+            ClientTraffic {
+                name,
+                client,
+                lifetimes,
+                adds_markers: is_unmarked && !client.is_agent(),
+                setting: setting_for(first),
+                takes_long: all(|request, target| target.takes_long_ttl(request)),
+                is_reliable: !best_effort,
+                key: targets[first.route].rules.ttl_key(),
+                selection,
+            }
         });
-        ClientTraffic {
-            name,
-            client,
-            lifetimes,
-            adds_markers: is_unmarked && !client.is_agent(),
-            setting: setting_for(first),
-            takes_long: all(|request, target| target.takes_long_ttl(request)),
-            is_reliable: !best_effort,
-            key: targets[first.route].rules.ttl_key(),
-            selection,
-        }
-    });
     groups.collect()
 }
 
@@ -111,8 +130,17 @@ impl ClientTraffic<'_> {
             Policy::All(ttl) => Some(AskedTtl { ttl, length: None }),
             _ => None,
         };
-        let strategy = &PolicyStrategy { policy, adds_markers: self.adds_markers };
-        Replay { strategy, ttl, client: Some(self.name), ..replay }.run()
+        let strategy = &PolicyStrategy {
+            policy,
+            adds_markers: self.adds_markers,
+        };
+        Replay {
+            strategy,
+            ttl,
+            client: Some(self.name),
+            ..replay
+        }
+        .run()
     }
 
     /// What to set for `policy`, so that it holds for these kinds of agent.
@@ -121,7 +149,10 @@ impl ClientTraffic<'_> {
         let setting = match (self.setting, policy) {
             (Some(setting), _) => {
                 let fill = |&agent: &Agent| {
-                    let own = setting.subagents.as_ref().filter(|_| agent == Agent::Subagent);
+                    let own = setting
+                        .subagents
+                        .as_ref()
+                        .filter(|_| agent == Agent::Subagent);
                     let ttl = policy.ttl(agent, false);
                     own.unwrap_or(&setting.set)
                         .replace("{ttl}", &self.lifetimes.of(ttl).to_string())

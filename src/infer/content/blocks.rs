@@ -16,14 +16,18 @@ const SCAFFOLD_BYTES: usize = 1_024;
 
 /// A hash of a run of pieces, and of how they stand in their message.
 pub(super) fn extend_key(key: u128, fragment: &Fragment) -> u128 {
-    let digest = u128::from_le_bytes(std::array::from_fn(|index| fragment.content.digest.0[index]));
+    let digest = u128::from_le_bytes(std::array::from_fn(|index| {
+        fragment.content.digest.0[index]
+    }));
     let role =
         (fragment.kind as u128) << 8 | (fragment.opens as u128) << 4 | fragment.carry as u128;
     (key.rotate_left(29) ^ digest ^ role).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
 }
 
 pub(super) fn key_of(parts: &[MarkedFragment]) -> u128 {
-    parts.iter().fold(0, |key, part| extend_key(key, &part.fragment))
+    parts
+        .iter()
+        .fold(0, |key, part| extend_key(key, &part.fragment))
 }
 
 /// The parts of each content block.
@@ -59,11 +63,23 @@ impl Blocks {
                 });
             }
         }
-        Blocks { known: HashMap::default(), openings, scaffolds: HashMap::default() }
+        Blocks {
+            known: HashMap::default(),
+            openings,
+            scaffolds: HashMap::default(),
+        }
     }
 
     pub fn settings(&mut self, fragment: &Arc<Fragment>, chains: &mut Chains) -> BlockId {
-        self.block(&[MarkedFragment { fragment: fragment.clone(), marker: None }], None, chains).0
+        self.block(
+            &[MarkedFragment {
+                fragment: fragment.clone(),
+                marker: None,
+            }],
+            None,
+            chains,
+        )
+        .0
     }
 
     pub fn head(&mut self, layered: &Layered, chains: &mut Chains) -> Vec<Marked> {
@@ -82,8 +98,11 @@ impl Blocks {
     ) -> Vec<Marked> {
         let mut blocks = Vec::new();
         for block in content_blocks(parts) {
-            let (scaffold, rest) =
-                block.split_at(if block.len() > 1 { self.scaffold(block) } else { 0 });
+            let (scaffold, rest) = block.split_at(if block.len() > 1 {
+                self.scaffold(block)
+            } else {
+                0
+            });
             if !scaffold.is_empty() {
                 blocks.push(self.block(
                     scaffold,
@@ -120,7 +139,9 @@ impl Blocks {
         chains: &mut Chains,
     ) -> Marked {
         let id = *self.known.entry(key_of(parts)).or_insert_with(|| {
-            let Fragment { kind, opens, carry, .. } = *parts[0].fragment;
+            let Fragment {
+                kind, opens, carry, ..
+            } = *parts[0].fragment;
             let contents = || parts.iter().map(|part| &part.fragment.content);
             let content = match parts {
                 [only] => only.fragment.content.clone(),
@@ -135,7 +156,14 @@ impl Blocks {
                 }),
             };
             let tokens = parts.iter().map(|part| part.fragment.estimate).sum();
-            chains.add_block(Block { kind, opens, carry, tokens, layer, content: Some(content) })
+            chains.add_block(Block {
+                kind,
+                opens,
+                carry,
+                tokens,
+                layer,
+                content: Some(content),
+            })
         });
         (id, parts.last().and_then(|part| part.marker))
     }

@@ -31,13 +31,19 @@ pub(super) fn complete(trace: &Trace, bodies: &mut [(usize, Box<Body>)], store: 
         replies.inputs_of(session(*index), body.messages.unwrap_or_default(), store);
     }
     for at in 0..bodies.len() {
-        let (earlier, [(index, body), ..]) = bodies.split_at_mut(at) else { continue };
-        let Some(parent) = trace.requests[*index].parent else { continue };
+        let (earlier, [(index, body), ..]) = bodies.split_at_mut(at) else {
+            continue;
+        };
+        let Some(parent) = trace.requests[*index].parent else {
+            continue;
+        };
         let Ok(parent) = earlier.binary_search_by_key(&parent.index(), |(index, _)| *index) else {
             continue;
         };
         let parent = &earlier[parent].1;
-        let Some((before, own)) = parent.messages.zip(body.messages) else { continue };
+        let Some((before, own)) = parent.messages.zip(body.messages) else {
+            continue;
+        };
         if !body.extends_parent || parent.extends_parent {
             continue;
         }
@@ -90,17 +96,29 @@ impl Replies {
     fn inputs_of(&mut self, session: u32, list: List, store: &ContentStore) -> u128 {
         let (seen, items) =
             store.items_after(list, |list| self.inputs.contains_key(&(session, list)));
-        let mut key = self.inputs.get(&(session, seen)).copied().unwrap_or_default();
+        let mut key = self
+            .inputs
+            .get(&(session, seen))
+            .copied()
+            .unwrap_or_default();
         let mut reply = Vec::new();
         for (list, parts) in items {
             for MarkedFragment { fragment, .. } in parts.iter() {
-                if matches!(fragment.kind, Kind::Assistant | Kind::Thinking | Kind::ToolUse) {
-                    reply.push(MarkedFragment { fragment: fragment.clone(), marker: None });
+                if matches!(
+                    fragment.kind,
+                    Kind::Assistant | Kind::Thinking | Kind::ToolUse
+                ) {
+                    reply.push(MarkedFragment {
+                        fragment: fragment.clone(),
+                        marker: None,
+                    });
                     continue;
                 }
                 key = extend_key(key, fragment);
                 if !reply.is_empty() {
-                    self.known.entry((session, key)).or_insert(std::mem::take(&mut reply));
+                    self.known
+                        .entry((session, key))
+                        .or_insert(std::mem::take(&mut reply));
                 }
             }
             if reply.is_empty() {

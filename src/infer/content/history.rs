@@ -49,9 +49,14 @@ impl Histories {
     ) -> (Node, Vec<(Node, Ttl)>) {
         let (before, items) =
             store.items_after(list, |list| self.known.contains_key(&(start, list)));
-        let empty = Tip { node: start.node, mark: None };
-        let mut chain =
-            *self.known.get(&(start, before)).unwrap_or(&Chain { seen: empty, stripped: empty });
+        let empty = Tip {
+            node: start.node,
+            mark: None,
+        };
+        let mut chain = *self.known.get(&(start, before)).unwrap_or(&Chain {
+            seen: empty,
+            stripped: empty,
+        });
         for (list, parts) in items {
             for message in parts.chunk_by(|_, next| next.fragment.opens != Boundary::Message) {
                 if start.drops_thinking {
@@ -66,8 +71,9 @@ impl Histories {
             self.known.insert((start, list), chain);
         }
         let marks = std::iter::successors(chain.seen.mark, |&mark| self.marks[mark].2);
-        let mut marks: Vec<_> =
-            marks.map(|mark| (self.marks[mark].0, self.marks[mark].1)).collect();
+        let mut marks: Vec<_> = marks
+            .map(|mark| (self.marks[mark].0, self.marks[mark].1))
+            .collect();
         marks.reverse();
         (chain.seen.node, marks)
     }
@@ -82,7 +88,8 @@ impl Histories {
         for (block, marker) in blocks.history(parts, &mut trace.chains, &mut trace.layers) {
             tip.node = trace.chains.push(tip.node, block);
             if let Some(ttl) = marker {
-                self.marks.push((tip.node, ttl, tip.mark.replace(self.marks.len())));
+                self.marks
+                    .push((tip.node, ttl, tip.mark.replace(self.marks.len())));
             }
         }
         tip
@@ -91,12 +98,19 @@ impl Histories {
 
 /// A message as it would be had the client left its thinking out.
 fn without_thinking(message: &[MarkedFragment]) -> Vec<MarkedFragment> {
-    let mut parts: Vec<MarkedFragment> =
-        message.iter().filter(|part| part.fragment.kind != Kind::Thinking).cloned().collect();
-    if let Some(first) = parts.first_mut().filter(|first| first.fragment.opens != Boundary::Message)
+    let mut parts: Vec<MarkedFragment> = message
+        .iter()
+        .filter(|part| part.fragment.kind != Kind::Thinking)
+        .cloned()
+        .collect();
+    if let Some(first) = parts
+        .first_mut()
+        .filter(|first| first.fragment.opens != Boundary::Message)
     {
-        first.fragment =
-            Arc::new(Fragment { opens: Boundary::Message, ..Fragment::clone(&first.fragment) });
+        first.fragment = Arc::new(Fragment {
+            opens: Boundary::Message,
+            ..Fragment::clone(&first.fragment)
+        });
     }
     parts
 }

@@ -22,7 +22,10 @@ pub(super) struct Layouts(HashMap<List, Vec<(Range<usize>, LayerId)>>);
 impl Layouts {
     /// Each list can be taken once.
     pub fn take(&mut self, list: List, store: &ContentStore) -> Layered {
-        Layered { parts: store.parts(list), runs: self.0.remove(&list).unwrap_or_default() }
+        Layered {
+            parts: store.parts(list),
+            runs: self.0.remove(&list).unwrap_or_default(),
+        }
     }
 }
 
@@ -55,27 +58,43 @@ pub(super) fn discover(
     rules: &LayerRules,
 ) -> Layouts {
     let survey = Survey::of(trace, bodies, continues, store);
-    let prompts: Vec<Vec<Span<'_>>> =
-        (0..survey.prompts()).map(|prompt| spans(&survey, prompt, rules)).collect();
+    let prompts: Vec<Vec<Span<'_>>> = (0..survey.prompts())
+        .map(|prompt| spans(&survey, prompt, rules))
+        .collect();
     let rates = rates(&survey, &prompts);
     for (index, rule) in rules.0.iter().enumerate() {
-        if !prompts.iter().flatten().any(|span| span.rule == Some(index)) {
+        if !prompts
+            .iter()
+            .flatten()
+            .any(|span| span.rule == Some(index))
+        {
             let message = format!(
                 "the layer `{}` of --layers matched no line of any system prompt",
                 rule.name
             );
-            trace.warnings.push(Warning::new(WarningKind::UnmatchedRule, message));
+            trace
+                .warnings
+                .push(Warning::new(WarningKind::UnmatchedRule, message));
         }
     }
 
     let mut layouts = Vec::new();
     for spans in prompts {
         let mut runs: Vec<(Range<usize>, LayerId)> = Vec::new();
-        for Span { end, slot, changes, rule, joins } in spans {
+        for Span {
+            end,
+            slot,
+            changes,
+            rule,
+            joins,
+        } in spans
+        {
             let (Slot::Given(name) | Slot::Restless(name, _) | Slot::Steady(name)) = slot;
             let declared = rule.and_then(|rule| rules.0[rule].changes);
-            let layer =
-                trace.layers.id(name, declared.or(rates.get(&slot).copied()).unwrap_or(changes));
+            let layer = trace.layers.id(
+                name,
+                declared.or(rates.get(&slot).copied()).unwrap_or(changes),
+            );
             match runs.last_mut() {
                 Some((run, last)) if *last == layer && joins => run.end = end,
                 _ => runs.push((runs.last().map_or(0, |(run, _)| run.end)..end, layer)),
@@ -84,7 +103,11 @@ pub(super) fn discover(
         layouts.push(runs);
     }
     let lists = survey.by_list.iter();
-    Layouts(lists.map(|(&list, &prompt)| (list, std::mem::take(&mut layouts[prompt]))).collect())
+    Layouts(
+        lists
+            .map(|(&list, &prompt)| (list, std::mem::take(&mut layouts[prompt])))
+            .collect(),
+    )
 }
 
 fn spans<'a>(survey: &'a Survey, prompt: usize, rules: &'a LayerRules) -> Vec<Span<'a>> {
@@ -112,10 +135,14 @@ fn spans<'a>(survey: &'a Survey, prompt: usize, rules: &'a LayerRules) -> Vec<Sp
             Hint::Closes => section.take(),
             Hint::Labelled(name) => section.or(Some(name)),
         };
-        let (rule, label) =
-            (named.get(index).copied().flatten(), fragment.content.label.as_deref());
-        let (slot, changes) = match (rule.map(|rule| &*rules.0[rule].name).or(label), line.changes)
-        {
+        let (rule, label) = (
+            named.get(index).copied().flatten(),
+            fragment.content.label.as_deref(),
+        );
+        let (slot, changes) = match (
+            rule.map(|rule| &*rules.0[rule].name).or(label),
+            line.changes,
+        ) {
             _ if fragment.kind == Kind::Tool => (Slot::Steady(Layer::TOOLS), Changes::Never),
             (Some(name), changes) => (Slot::Given(name), changes),
             (None, Changes::Turn) => (Slot::Restless(name(line, found), anchor), Changes::Turn),
@@ -133,7 +160,13 @@ fn spans<'a>(survey: &'a Survey, prompt: usize, rules: &'a LayerRules) -> Vec<Sp
             {
                 last.end += 1;
             }
-            _ => spans.push(Span { end: index + 1, slot, changes, rule, joins }),
+            _ => spans.push(Span {
+                end: index + 1,
+                slot,
+                changes,
+                rule,
+                joins,
+            }),
         }
     }
     spans.shrink_to_fit();
@@ -165,7 +198,11 @@ fn rates<'a>(survey: &Survey, prompts: &[Vec<Span<'a>>]) -> HashMap<Slot<'a>, Ch
         changed: [usize; 2],
     }
     let mut rates: HashMap<Slot<'_>, Changes> = HashMap::default();
-    for span in prompts.iter().flatten().filter(|span| !matches!(span.slot, Slot::Steady(_))) {
+    for span in prompts
+        .iter()
+        .flatten()
+        .filter(|span| !matches!(span.slot, Slot::Steady(_)))
+    {
         let rate = rates.entry(span.slot).or_insert(span.changes);
         *rate = span.changes.max(*rate);
     }
@@ -176,7 +213,9 @@ fn rates<'a>(survey: &Survey, prompts: &[Vec<Span<'a>>]) -> HashMap<Slot<'a>, Ch
         };
         let changed: HashSet<Slot<'_>> = survey.changed(step).into_iter().map(slot_at).collect();
         let spans = prompts[step.from].iter().chain(&prompts[step.to]);
-        let restless = spans.filter(|span| span.changes == Changes::Turn).map(|span| span.slot);
+        let restless = spans
+            .filter(|span| span.changes == Changes::Turn)
+            .map(|span| span.slot);
         for slot in restless.collect::<HashSet<_>>() {
             let tally = tallies.entry(slot).or_default();
             tally.present[usize::from(step.turn)] += 1;

@@ -69,7 +69,11 @@ pub(super) fn build(
         };
         let whole_system = system(body.system);
         let is_last = rules.instructions_last && body.has_instructions;
-        let cached_system = if is_last { system(body.kept.system) } else { whole_system.clone() };
+        let cached_system = if is_last {
+            system(body.kept.system)
+        } else {
+            whole_system.clone()
+        };
         let [before_tools, before_system, before_messages] =
             body.settings.each_ref().map(|fragment| {
                 let mut settings = fragment.clone()?;
@@ -79,7 +83,11 @@ pub(super) fn build(
                 Some((blocks.settings(&settings, chains), None))
             });
         let mut head_with = |system: Vec<Marked>| {
-            let all = before_tools.iter().chain(&tools).chain(&before_system).chain(&system);
+            let all = before_tools
+                .iter()
+                .chain(&tools)
+                .chain(&before_system)
+                .chain(&system);
             let mut placed = Vec::new();
             let mut at = Prefix::default();
             for &(block, marker) in all.chain(&before_messages) {
@@ -94,7 +102,9 @@ pub(super) fn build(
             _ if (body.messages.is_none() || body.extends_parent)
                 && shrank(trace, request, head) =>
             {
-                let summary = trace.chains.add_block(Block::opaque(Kind::Human, UNLOGGED_MESSAGE));
+                let summary = trace
+                    .chains
+                    .add_block(Block::opaque(Kind::Human, UNLOGGED_MESSAGE));
                 trace.requests[*index].compacted = true;
                 trace.chains.push(Node::ROOT, summary)
             }
@@ -106,19 +116,36 @@ pub(super) fn build(
             _ if body.extends_parent => with_unlogged(trace, *index, Kind::Assistant),
             _ => Node::ROOT,
         };
-        let start = Start { node, drops_thinking: rules.drops_thinking && !body.keeps_thinking };
-        let (history, marks) =
-            histories.chain(start, body.messages.unwrap_or_default(), store, &mut blocks, trace);
-        placed.extend(
-            marks.into_iter().map(|(history, ttl)| Marker { at: Prefix { history, ..head }, ttl }),
+        let start = Start {
+            node,
+            drops_thinking: rules.drops_thinking && !body.keeps_thinking,
+        };
+        let (history, marks) = histories.chain(
+            start,
+            body.messages.unwrap_or_default(),
+            store,
+            &mut blocks,
+            trace,
         );
+        placed.extend(marks.into_iter().map(|(history, ttl)| Marker {
+            at: Prefix { history, ..head },
+            ttl,
+        }));
         let prompt = Prefix { history, ..head };
 
         let (request, chains) = (&trace.requests[*index], &trace.chains);
-        let top = body.top_marker.or(body.messages.is_none().then_some(Ttl::Short));
+        let top = body
+            .top_marker
+            .or(body.messages.is_none().then_some(Ttl::Short));
         let conflict = top.and_then(|ttl| add_top_marker(ttl, prompt, chains, &mut placed));
         if body.messages.is_none() && placed.len() == 1 && head != Prefix::default() {
-            placed.insert(0, Marker { at: head, ttl: Ttl::Short });
+            placed.insert(
+                0,
+                Marker {
+                    at: head,
+                    ttl: Ttl::Short,
+                },
+            );
         }
         if let Some(reason) = rules.refusal(&placed, chains).or(conflict) {
             refusals.push(format!("{}: {reason}", request.id));
@@ -129,7 +156,10 @@ pub(super) fn build(
         }
         let request = &mut trace.requests[*index];
         request.prompt = prompt;
-        request.markers = Markers { placed, implicit: body.implicit };
+        request.markers = Markers {
+            placed,
+            implicit: body.implicit,
+        };
         request.explicit_cache = body.stored_system;
         request.is_chat = body.is_chat;
         request.head_with_instructions = head_with_instructions;
@@ -140,7 +170,9 @@ pub(super) fn build(
             "the API would refuse {count}; without a bill, such a request is replayed uncached:"
         );
         refusals.truncate(5);
-        trace.warnings.push(Warning::new(WarningKind::Refused, message).listing(refusals));
+        trace
+            .warnings
+            .push(Warning::new(WarningKind::Refused, message).listing(refusals));
     }
     let stored = bodies.iter().filter(|(_, body)| body.stored_system).count();
     if stored > 0 {
@@ -148,22 +180,31 @@ pub(super) fn build(
         let message = format!(
             "an explicit cache serves {requests}. Its creation and storage are billed apart and are in no total"
         );
-        trace.warnings.push(Warning::new(WarningKind::ExplicitCache, message));
+        trace
+            .warnings
+            .push(Warning::new(WarningKind::ExplicitCache, message));
     }
-    let unbilled = bodies.iter().filter(|(index, _)| trace.requests[*index].billed.is_none());
+    let unbilled = bodies
+        .iter()
+        .filter(|(index, _)| trace.requests[*index].billed.is_none());
     if let count @ 1.. = unbilled.count() {
         let requests = plural(count, "request");
         let message = format!(
             "the sizes of {requests} are estimated, to about 20% where their text is logged, and as {UNLOGGED_MESSAGE} tokens a message where it is not. Log `response.usage` for exact ones"
         );
-        trace.warnings.push(Warning::new(WarningKind::EstimatedSizes, message));
+        trace
+            .warnings
+            .push(Warning::new(WarningKind::EstimatedSizes, message));
     }
 }
 
 /// Names the kinds of item that no parser knew. A name that is no plain word could be any text.
 fn unknown_items(store: &ContentStore) -> Option<Warning> {
     let is_word = |name: &str| {
-        name.len() <= 40 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+        name.len() <= 40
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
     };
     let unknown = store.unknown_types();
     let words = unknown.iter().filter(|name| is_word(name)).take(3);
@@ -192,7 +233,9 @@ fn with_unlogged(trace: &mut Trace, index: usize, kind: Kind) -> Node {
         .map(|parent| parent.output())
         .filter(|reply| kind == Kind::Assistant && !reply.is_zero());
     let earlier = parent.map_or(Node::ROOT, |parent| parent.prompt.history);
-    let block = trace.chains.add_block(Block::opaque(kind, reply.unwrap_or(UNLOGGED_MESSAGE)));
+    let block = trace
+        .chains
+        .add_block(Block::opaque(kind, reply.unwrap_or(UNLOGGED_MESSAGE)));
     trace.chains.push(earlier, block)
 }
 

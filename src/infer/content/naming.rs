@@ -65,10 +65,20 @@ impl LayerRules {
             changes: Option<Changes>,
         }
         let (origin, text) = (path.display().to_string(), config::read_text(path)?);
-        let document = Document { origin: &origin, text: &text };
+        let document = Document {
+            origin: &origin,
+            text: &text,
+        };
         let rules = document.parse::<File>()?.layer.into_iter().map(|entry| {
-            let (place, Entry { name, heading, pattern, changes }) =
-                (entry.span(), entry.into_inner());
+            let (
+                place,
+                Entry {
+                    name,
+                    heading,
+                    pattern,
+                    changes,
+                },
+            ) = (entry.span(), entry.into_inner());
             let span = match (heading, pattern) {
                 (Some(heading), None) => Span::Heading(heading),
                 (None, Some(source)) => Span::Pattern(
@@ -81,7 +91,11 @@ impl LayerRules {
                     );
                 }
             };
-            Ok(LayerRule { name, changes, span })
+            Ok(LayerRule {
+                name,
+                changes,
+                span,
+            })
         });
         rules.collect::<Result<_>>().map(LayerRules)
     }
@@ -96,7 +110,9 @@ impl LayerRules {
             let ends = |&(_, level): &(usize, usize)| {
                 part.fragment.opens != Boundary::Cut || (1..=level).contains(&level_of(line))
             };
-            let level = Some(level_of(line)).filter(|&level| level > 0).unwrap_or(usize::MAX);
+            let level = Some(level_of(line))
+                .filter(|&level| level > 0)
+                .unwrap_or(usize::MAX);
             section = self
                 .0
                 .iter()
@@ -107,10 +123,17 @@ impl LayerRules {
             section = section.filter(|&(_, level)| level != usize::MAX || !line.starts_with("</"));
         }
         for (index, rule) in self.0.iter().enumerate().rev() {
-            let Span::Pattern(regex) = &rule.span else { continue };
+            let Span::Pattern(regex) = &rule.span else {
+                continue;
+            };
             let whole: String = parts.iter().map(text).collect();
-            let (mut matches, mut end) =
-                (regex.find_iter(&whole).filter(|found| !found.is_empty()).peekable(), 0);
+            let (mut matches, mut end) = (
+                regex
+                    .find_iter(&whole)
+                    .filter(|found| !found.is_empty())
+                    .peekable(),
+                0,
+            );
             for (part, name) in parts.iter().zip(&mut named) {
                 end += text(part).len();
                 let start = end - text(part).trim_start().len();
@@ -134,7 +157,10 @@ fn level_of(line: &str) -> usize {
 
 fn is_heading(line: &str, heading: &str) -> bool {
     line.starts_with(heading.trim())
-        || (level_of(line) > 0 && line.trim_start_matches(['#', ' ']).starts_with(heading.trim()))
+        || (level_of(line) > 0
+            && line
+                .trim_start_matches(['#', ' '])
+                .starts_with(heading.trim()))
 }
 
 /// What a line says of the layer that it is in.
@@ -152,7 +178,10 @@ pub(super) fn hint(line: &str) -> Hint {
     let line = line.trim();
     let known = |title: &str| {
         let title = title.to_lowercase();
-        VOCABULARY.iter().find(|(word, _)| title.contains(word)).map(|&(_, name)| name)
+        VOCABULARY
+            .iter()
+            .find(|(word, _)| title.contains(word))
+            .map(|&(_, name)| name)
     };
     let is_title = line.starts_with('#')
         || line.ends_with(':')

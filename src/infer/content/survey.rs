@@ -84,10 +84,18 @@ impl Survey {
             }));
             prompts_of.insert(index, own);
         }
-        survey.count(trace, bodies.iter().map(|&(index, _)| (index, prompts_of[&index])).collect());
+        survey.count(
+            trace,
+            bodies
+                .iter()
+                .map(|&(index, _)| (index, prompts_of[&index]))
+                .collect(),
+        );
         survey.find_peers();
         let changed = survey.steps.iter().flat_map(|step| survey.changed(step));
-        survey.restless = changed.map(|(_, _, line)| survey.lines[line].shape).collect();
+        survey.restless = changed
+            .map(|(_, _, line)| survey.lines[line].shape)
+            .collect();
         for line in 0..survey.lines.len() {
             survey.lines[line].changes = survey.reach(&survey.lines[line]);
         }
@@ -111,29 +119,41 @@ impl Survey {
         let start = from.iter().zip(to).take_while(|(a, b)| a == b).count();
         let ends = from[start..].iter().rev().zip(to[start..].iter().rev());
         let end = ends.take_while(|(a, b)| a == b).count();
-        let before: usize = self.passages(&from[..start]).map(|passage| passage.lines.len()).sum();
+        let before: usize = self
+            .passages(&from[..start])
+            .map(|passage| passage.lines.len())
+            .sum();
         let between = |prompt: usize| {
             let passages = &self.prompts[prompt];
-            self.passages(&passages[start..passages.len() - end]).flat_map(|passage| &passage.lines)
+            self.passages(&passages[start..passages.len() - end])
+                .flat_map(|passage| &passage.lines)
         };
         let sides = [(step.from, step.to), (step.to, step.from)].into_iter();
         let missing = sides.flat_map(|(prompt, other)| {
             let others: HashSet<&usize> = between(other).collect();
-            let own = between(prompt).zip(before..).filter(move |(line, _)| !others.contains(line));
+            let own = between(prompt)
+                .zip(before..)
+                .filter(move |(line, _)| !others.contains(line));
             own.map(move |(&line, place)| (prompt, place, line))
         });
         missing.collect()
     }
 
     fn passages(&self, numbers: &[u32]) -> impl Iterator<Item = &Passage> {
-        numbers.iter().map(|&number| &self.passages[number as usize])
+        numbers
+            .iter()
+            .map(|&number| &self.passages[number as usize])
     }
 
     fn prompt(&mut self, list: List, store: &ContentStore) -> usize {
         if let Some(&known) = self.by_list.get(&list) {
             return known;
         }
-        let passages = store.passages(list).into_iter().map(|parts| self.passage(parts)).collect();
+        let passages = store
+            .passages(list)
+            .into_iter()
+            .map(|parts| self.passage(parts))
+            .collect();
         self.prompts.push(passages);
         self.by_list.insert(list, self.prompts.len() - 1);
         self.prompts.len() - 1
@@ -152,11 +172,22 @@ impl Survey {
         let number = self.line_numbers.of(Arc::as_ptr(&part.fragment)) as usize;
         if number == self.lines.len() {
             let content = &part.fragment.content;
-            let text = if content.label.is_none() { naming::text(part) } else { "" };
-            let letters: Vec<u8> =
-                text.trim().bytes().filter(|byte| !byte.is_ascii_digit()).collect();
+            let text = if content.label.is_none() {
+                naming::text(part)
+            } else {
+                ""
+            };
+            let letters: Vec<u8> = text
+                .trim()
+                .bytes()
+                .filter(|byte| !byte.is_ascii_digit())
+                .collect();
             self.lines.push(Line {
-                shape: xxh3_64(if text.is_empty() { &content.digest.0 } else { &letters }),
+                shape: xxh3_64(if text.is_empty() {
+                    &content.digest.0
+                } else {
+                    &letters
+                }),
                 hint: naming::hint(text),
                 tells_time: naming::tells_time(text),
                 changes: Changes::Never,
@@ -198,19 +229,28 @@ impl Survey {
                         line.last_session.replace(session(index)) != Some(session(index)),
                     );
                     line.user.take_if(|only| Some(&*only) != user.as_ref());
-                    line.version.take_if(|only| Some(&*only) != request.version.as_ref());
+                    line.version
+                        .take_if(|only| Some(&*only) != request.version.as_ref());
                 }
             }
         }
         (self.many_users, self.many_versions) = (users.len() > 1, versions.len() > 1);
         for (passage, (count, _)) in self.passages.iter().zip(uses) {
-            passage.lines.iter().for_each(|&line| self.lines[line].requests += count);
+            passage
+                .lines
+                .iter()
+                .for_each(|&line| self.lines[line].requests += count);
         }
     }
 
     fn find_peers(&mut self) {
-        let most =
-            |passage: &Passage| passage.lines.iter().map(|&line| self.lines[line].sessions).max();
+        let most = |passage: &Passage| {
+            passage
+                .lines
+                .iter()
+                .map(|&line| self.lines[line].sessions)
+                .max()
+        };
         let own: Vec<_> = self.passages.iter().map(most).collect();
         let mut peers = own.clone();
         for prompt in &self.prompts {
@@ -232,8 +272,12 @@ impl Survey {
             _ if line.sessions == line.peers => Changes::Never,
             Line { user: Some(_), .. } if self.many_users && !line.tells_time => Changes::User,
             Line { sessions: 1, .. } => Changes::Session,
-            Line { tells_time: true, .. } => Changes::Session,
-            Line { version: Some(_), .. } if self.many_versions => Changes::Release,
+            Line {
+                tells_time: true, ..
+            } => Changes::Session,
+            Line {
+                version: Some(_), ..
+            } if self.many_versions => Changes::Release,
             _ => Changes::Project,
         }
     }

@@ -9,7 +9,9 @@ use crate::trace::Changes;
 /// The layers of the last system prompt in two sessions of three requests.
 fn layers(rules: LayerRules) -> Vec<(String, Changes)> {
     // Enough lines for several passages.
-    let identity: String = (0..100).map(|rule| format!("Follow rule {rule}.\n")).collect();
+    let identity: String = (0..100)
+        .map(|rule| format!("Follow rule {rule}.\n"))
+        .collect();
     let line = |session: u32, step: usize| {
         let system = format!(
             "{identity}Now: 10:0{session}:0{step}\n# Memory\nLikes {session} teas\n# Rules\nBe brief."
@@ -23,12 +25,23 @@ fn layers(rules: LayerRules) -> Vec<(String, Changes)> {
         .flat_map(|session| (0..3).map(move |step| line(session, step)))
         .collect();
     let catalog = Catalog::default();
-    let loader = Loader { layers: rules, ..Loader::new(&catalog) };
-    let trace = loader.sources(vec![Source::in_memory("log", log.into())], Vec::new()).unwrap();
-    let blocks = trace.chains.between(crate::trace::Node::ROOT, trace.requests[5].prompt.head);
-    let layers = blocks.into_iter().filter_map(|block| trace.chains.block(block).layer);
+    let loader = Loader {
+        layers: rules,
+        ..Loader::new(&catalog)
+    };
+    let trace = loader
+        .sources(vec![Source::in_memory("log", log.into())], Vec::new())
+        .unwrap();
+    let blocks = trace
+        .chains
+        .between(crate::trace::Node::ROOT, trace.requests[5].prompt.head);
+    let layers = blocks
+        .into_iter()
+        .filter_map(|block| trace.chains.block(block).layer);
     let layers = layers.map(|layer| trace.layers.get(layer));
-    layers.map(|layer| (layer.name.to_string(), layer.changes)).collect()
+    layers
+        .map(|layer| (layer.name.to_string(), layer.changes))
+        .collect()
 }
 
 #[test]
@@ -36,7 +49,10 @@ fn layers_are_found_from_what_changes() {
     let found = layers(LayerRules::default());
     assert_eq!(found[0], ("identity".into(), Changes::Never));
     assert_eq!(found[1], ("clock".into(), Changes::Request));
-    assert!(found.contains(&("memory".into(), Changes::Session)), "{found:?}");
+    assert!(
+        found.contains(&("memory".into(), Changes::Session)),
+        "{found:?}"
+    );
 }
 
 #[test]

@@ -69,7 +69,10 @@ impl Conversations {
                 let mut human = before.and_then(|before| before.human);
                 let mut compaction = before.and_then(|before| before.compaction);
                 if message[0].fragment.content.label.as_deref() == Some(Content::COMPACTION) {
-                    compaction = Some(Compaction { key, after_human: human });
+                    compaction = Some(Compaction {
+                        key,
+                        after_human: human,
+                    });
                 } else if message[0].fragment.kind == Kind::Human {
                     human = Some(key);
                 }
@@ -100,8 +103,10 @@ impl Conversations {
     ) -> Option<(usize, EarlierRequest)> {
         let mut found = None;
         while let Some(place) = at.map(|at| &mut self.places[at]) {
-            found =
-                found.or(place.latest.replace(request).map(|earlier| (place.messages, earlier)));
+            found = found.or(place
+                .latest
+                .replace(request)
+                .map(|earlier| (place.messages, earlier)));
             at = place.before;
         }
         found
@@ -110,11 +115,14 @@ impl Conversations {
     /// Notes a request. If it is the first to hold some compaction item, returns the request whose
     /// history the item replaced.
     fn compacted(&mut self, thread: ThreadId, end: Option<usize>, index: usize) -> Option<usize> {
-        let Place { human, compaction, .. } = self.places[end?];
+        let Place {
+            human, compaction, ..
+        } = self.places[end?];
         let new = compaction.filter(|item| self.compactions.insert((thread, item.key)));
         let replaced =
             new.and_then(|item| self.answering.get(&(thread, item.after_human?)).copied());
-        self.answering.extend(human.map(|key| ((thread, key), index)));
+        self.answering
+            .extend(human.map(|key| ((thread, key), index)));
         replaced
     }
 
@@ -128,7 +136,9 @@ impl Conversations {
     /// The requests whose last two messages these go on from, whatever became of the earlier ones:
     /// a window may have slid, or a summary taken their place.
     fn overlapped(&self, thread: ThreadId, end: Option<usize>) -> impl Iterator<Item = usize> {
-        self.pairs(end).skip(1).filter_map(move |pair| self.endings.get(&(thread, pair)).copied())
+        self.pairs(end)
+            .skip(1)
+            .filter_map(move |pair| self.endings.get(&(thread, pair)).copied())
     }
 }
 
@@ -165,13 +175,19 @@ pub(super) fn find(
             same_conversation =
                 same_conversation.or_else(|| conversations.overlapped(logged, end).find(is_latest));
             let ending = conversations.pairs(end).next();
-            conversations.endings.extend(ending.map(|pair| ((logged, pair), index)));
+            conversations
+                .endings
+                .extend(ending.map(|pair| ((logged, pair), index)));
         }
         let linked = trace.requests[index].parent.map(RequestId::index);
         let compacted = conversations.compacted(logged, end, index);
         let continued = linked.or(compacted).or(same_conversation);
         let in_order = has_session || body.messages.is_none();
-        let previous = if in_order { latest.get(&logged).copied() } else { None };
+        let previous = if in_order {
+            latest.get(&logged).copied()
+        } else {
+            None
+        };
         let parent = continued.or(previous);
         // A client may rebuild its system prompt when it compacts, as at the start of a session.
         continues.push((continued.is_some() && compacted.is_none()) || body.messages.is_none());
@@ -182,11 +198,18 @@ pub(super) fn find(
             None => {
                 let id = Name::from(&*trace.requests[index].id);
                 // An id that is a place in a file recurs where folders have files of one name.
-                let session = match openers.entry(id.clone()).and_modify(|n| *n += 1).or_insert(1) {
+                let session = match openers
+                    .entry(id.clone())
+                    .and_modify(|n| *n += 1)
+                    .or_insert(1)
+                {
                     1 => id,
                     number => format!("{id}#{number}").into(),
                 };
-                trace.threads.push(Thread { session, ..trace.threads[logged].clone() });
+                trace.threads.push(Thread {
+                    session,
+                    ..trace.threads[logged].clone()
+                });
                 ThreadId::new(trace.threads.len() - 1)
             }
         };
@@ -218,7 +241,10 @@ pub(super) fn find(
 
 /// An application may call its agents anything: the first of a session is its main one.
 fn name_agent(thread: &mut Thread, number: ThreadId, main_of: &mut HashMap<Name, ThreadId>) {
-    let says_so = thread.branch.as_ref().is_some_and(|name| name.to_lowercase().starts_with("sub"));
+    let says_so = thread
+        .branch
+        .as_ref()
+        .is_some_and(|name| name.to_lowercase().starts_with("sub"));
     let is_first = !says_so && *main_of.entry(thread.session.clone()).or_insert(number) == number;
     if thread.branch.is_some() && !is_first {
         thread.agent = Agent::Subagent;
@@ -230,5 +256,9 @@ fn drop_unused_threads(trace: &mut Trace) {
     for request in &mut trace.requests {
         request.thread = ThreadId(used.of(request.thread));
     }
-    trace.threads = used.into_values().into_iter().map(|old| trace.threads[old].clone()).collect();
+    trace.threads = used
+        .into_values()
+        .into_iter()
+        .map(|old| trace.threads[old].clone())
+        .collect();
 }

@@ -35,7 +35,9 @@ fn counts(usage: Usage) -> [u64; 3] {
 /// Points each proved copy at its original. Returns the pairs that are likely but not proved.
 pub(super) fn link(records: &[&mut Record], original: &mut [usize]) -> Vec<Pair> {
     let is_agents = |origin| matches!(origin, Origin::Transcript | Origin::Share);
-    let Some(first) = records.first() else { return Vec::new() };
+    let Some(first) = records.first() else {
+        return Vec::new();
+    };
     if records.iter().all(|record| is_agents(origin(record)))
         || records.iter().all(|record| source(record) == source(first))
     {
@@ -48,7 +50,11 @@ pub(super) fn link(records: &[&mut Record], original: &mut [usize]) -> Vec<Pair>
             if is_agents(*worse_origin) && is_agents(*better_origin) {
                 continue;
             }
-            let mut logs = TwoLogs { better: better.clone(), worse: worse.clone(), original };
+            let mut logs = TwoLogs {
+                better: better.clone(),
+                worse: worse.clone(),
+                original,
+            };
             logs.drop_linked();
             unproved.extend(logs.link_equal_calls());
             if *better_origin == Origin::RequestLog && is_agents(*worse_origin) {
@@ -88,10 +94,21 @@ fn by_source<'a>(records: &'a [&mut Record]) -> Vec<(Origin, Vec<Call<'a>>)> {
             .entry(&record.model)
             .or_insert_with(|| models.of(model_name::normalize(&record.model)));
         let usage = record.bill.as_ref().map(|bill| bill.usage);
-        sources.entry(source(record)).or_default().push(Call { index, record, time, model, usage });
+        sources.entry(source(record)).or_default().push(Call {
+            index,
+            record,
+            time,
+            model,
+            usage,
+        });
     }
-    sources.values_mut().for_each(|calls| calls.sort_by_key(|call| call.time));
-    sources.into_iter().map(|((origin, _), calls)| (origin, calls)).collect()
+    sources
+        .values_mut()
+        .for_each(|calls| calls.sort_by_key(|call| call.time));
+    sources
+        .into_iter()
+        .map(|((origin, _), calls)| (origin, calls))
+        .collect()
 }
 
 /// The calls of two kinds of log that have no copy in the other so far, in time order.
@@ -105,7 +122,10 @@ impl<'a> TwoLogs<'a> {
     fn drop_linked(&mut self) {
         let original = &*self.original;
         let roots = |calls: &[Call<'_>]| -> HashSet<usize> {
-            calls.iter().map(|call| root(original, call.index)).collect()
+            calls
+                .iter()
+                .map(|call| root(original, call.index))
+                .collect()
         };
         let (in_better, in_worse) = (roots(&self.better), roots(&self.worse));
         let is_open = |call: &Call<'_>, in_other: &HashSet<usize>| {
@@ -133,7 +153,9 @@ impl<'a> TwoLogs<'a> {
     fn link_sums(&mut self) {
         let mut sums: HashMap<_, Vec<Call<'_>>> = HashMap::default();
         for &call in self.worse.iter().filter(|call| is_sum(call.record)) {
-            sums.entry((&call.record.thread, call.model)).or_default().push(call);
+            sums.entry((&call.record.thread, call.model))
+                .or_default()
+                .push(call);
         }
         // A subagent's calls break its parent's run until they are taken, so short sums go first.
         let mut sums: Vec<Vec<Call<'_>>> = sums.into_values().collect();
@@ -146,8 +168,13 @@ impl<'a> TwoLogs<'a> {
             };
             let near = between(&self.better, first.time, last.time, LAG);
             let near: Vec<Call<'_>> = near.iter().filter(is_open).copied().collect();
-            let total = shares.iter().filter_map(|share| share.usage).reduce(|a, b| a + b);
-            let Some(run) = total.and_then(|total| run_with_sum(&near, total)) else { continue };
+            let total = shares
+                .iter()
+                .filter_map(|share| share.usage)
+                .reduce(|a, b| a + b);
+            let Some(run) = total.and_then(|total| run_with_sum(&near, total)) else {
+                continue;
+            };
             for (place, share) in shares.iter().enumerate() {
                 self.original[share.index] = run[place.min(run.len() - 1)].index;
             }
@@ -171,7 +198,9 @@ impl<'a> TwoLogs<'a> {
     /// Pairs off the calls that have one `key` and lie within `lag` of each other.
     fn pairs<K: Ord>(&self, lag: Duration, key: fn(u32, Usage) -> K) -> Vec<Pair> {
         let sorted = |calls: &[Call<'a>]| {
-            let keyed = calls.iter().filter_map(|&call| Some((key(call.model, call.usage?), call)));
+            let keyed = calls
+                .iter()
+                .filter_map(|&call| Some((key(call.model, call.usage?), call)));
             let mut keyed: Vec<_> = keyed.collect();
             keyed.sort_by(|a, b| a.0.cmp(&b.0));
             keyed.into_iter().peekable()
@@ -181,7 +210,10 @@ impl<'a> TwoLogs<'a> {
         while let Some(((kept_key, kept), (copy_key, copy))) = better.peek().zip(worse.peek()) {
             let is_near = kept.time - copy.time <= lag && copy.time - kept.time <= lag;
             if kept_key == copy_key && is_near && !by_id::tells_apart(kept.record, copy.record) {
-                pairs.push(Pair { copy: copy.index, kept: kept.index });
+                pairs.push(Pair {
+                    copy: copy.index,
+                    kept: kept.index,
+                });
                 better.next();
                 worse.next();
             } else if kept_key.cmp(copy_key).then(kept.time.cmp(&copy.time)) == Ordering::Less {
@@ -197,7 +229,9 @@ impl<'a> TwoLogs<'a> {
     /// Unrelated busy logs have some calls with equal counts too, but few.
     fn are_most(&self, pairs: &[Pair], lag: Duration) -> bool {
         let billed_during = |calls: &[Call<'_>], other: &[Call<'_>]| {
-            let Some((first, last)) = other.first().zip(other.last()) else { return 0 };
+            let Some((first, last)) = other.first().zip(other.last()) else {
+                return 0;
+            };
             let during = between(calls, first.time, last.time, lag);
             during.iter().filter(|call| call.usage.is_some()).count()
         };
@@ -247,8 +281,15 @@ fn overlaps(calls: &[Call<'_>], others: &[Call<'_>]) -> Vec<Pair> {
             between(others, call.time, call.time, LAG)
         };
         let other = covered.iter().find(|other| other.model == call.model)?;
-        Some(Pair { copy: call.index, kept: other.index })
+        Some(Pair {
+            copy: call.index,
+            kept: other.index,
+        })
     };
     let lacks_counts = |call: &&Call<'_>| call.usage.is_none() || is_sum(call.record);
-    calls.iter().filter(lacks_counts).filter_map(overlap).collect()
+    calls
+        .iter()
+        .filter(lacks_counts)
+        .filter_map(overlap)
+        .collect()
 }

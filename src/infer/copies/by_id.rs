@@ -14,16 +14,29 @@ const RANDOM_ID_BYTES: usize = 16;
 /// server's or a gateway's constant. Such calls are treated as if they had no id.
 pub(super) fn drop_constant_ids(logs: &mut [Log]) {
     let (mut uses, mut constants) = (HashMap::default(), HashSet::<Box<str>>::default());
-    let is_request_log =
-        |log: &Log| log.records.first().is_some_and(|it| it.origin == Origin::RequestLog);
-    for (file, log) in logs.iter().enumerate().filter(|(_, log)| is_request_log(log)) {
-        let has_one_id = log.records.iter().all(|record| record.id == log.records[0].id);
+    let is_request_log = |log: &Log| {
+        log.records
+            .first()
+            .is_some_and(|it| it.origin == Origin::RequestLog)
+    };
+    for (file, log) in logs
+        .iter()
+        .enumerate()
+        .filter(|(_, log)| is_request_log(log))
+    {
+        let has_one_id = log
+            .records
+            .iter()
+            .all(|record| record.id == log.records[0].id);
         for record in &log.records {
-            let Some(id) = record.id.as_deref() else { continue };
+            let Some(id) = record.id.as_deref() else {
+                continue;
+            };
             let is_random = id.len() >= RANDOM_ID_BYTES;
             // A random id is judged within its file, since other files may hold copies of its call.
-            let (first, other_times) =
-                uses.entry((id, is_random.then_some(file))).or_insert((record, 0));
+            let (first, other_times) = uses
+                .entry((id, is_random.then_some(file)))
+                .or_insert((record, 0));
             *other_times += usize::from(record.time != first.time);
             // An application and its proxy may log a call to one file, each at its own time.
             let may_be_logged_twice = is_random && !has_one_id;
@@ -39,7 +52,9 @@ pub(super) fn drop_constant_ids(logs: &mut [Log]) {
         return;
     }
     for record in logs.iter_mut().flat_map(|log| &mut log.records) {
-        record.id.take_if(|id| record.origin == Origin::RequestLog && constants.contains(id));
+        record
+            .id
+            .take_if(|id| record.origin == Origin::RequestLog && constants.contains(id));
     }
 }
 
@@ -50,12 +65,19 @@ pub(super) fn originals(records: &[&mut Record]) -> Vec<usize> {
     best_first.sort_by_cached_key(|&index| {
         let record = &*records[index];
         let is_stored = matches!(record.prompt, Prompt::Stored(_));
-        (record.identity == Identity::Exported, origin(record), is_stored, record.thread.agent)
+        (
+            record.identity == Identity::Exported,
+            origin(record),
+            is_stored,
+            record.thread.agent,
+        )
     });
     let mut firsts = HashMap::with_capacity_and_hasher(records.len(), Default::default());
     for index in best_first {
         let record = &*records[index];
-        let Some(id) = record.id.as_deref() else { continue };
+        let Some(id) = record.id.as_deref() else {
+            continue;
+        };
         let size = prompt_size(record);
         let (at_any_time, at_its_time) = ((id, size, None), (id, size, Some(record.time)));
         original[index] = match record.identity {

@@ -39,9 +39,15 @@ pub(super) fn alike_across_files(
         if record.identity == Identity::Logged || original[copy] != copy {
             continue;
         }
-        let Some((time, bill)) = record.time.zip(record.bill.as_ref()) else { continue };
+        let Some((time, bill)) = record.time.zip(record.bill.as_ref()) else {
+            continue;
+        };
         let key = if record.origin == Origin::Sum {
-            (time, None, Some((&record.model, &record.thread.project, &record.thread.user)))
+            (
+                time,
+                None,
+                Some((&record.model, &record.thread.project, &record.thread.user)),
+            )
         } else {
             (time, Some((bill.usage.prompt(), bill.usage.output)), None)
         };

@@ -40,12 +40,18 @@ pub(super) fn originals(records: &[&mut Record], files: &Files) -> (Vec<usize>, 
 pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
     // A copy may have the reply's final output count, or the cache counts that the other log hides.
     let detail = |record: &Record| {
-        let Bill { usage, cache_counts, .. } = record.bill.as_ref()?;
+        let Bill {
+            usage,
+            cache_counts,
+            ..
+        } = record.bill.as_ref()?;
         let writes = (!usage.written().is_zero(), !usage.write_long.is_zero());
         Some((record.output, usage.output, *cache_counts, writes))
     };
     for (copy, &kept) in original.iter().enumerate() {
-        let Ok([copy, kept]) = records.get_disjoint_mut([copy, kept]) else { continue };
+        let Ok([copy, kept]) = records.get_disjoint_mut([copy, kept]) else {
+            continue;
+        };
         if origin(kept) == Origin::RequestLog && origin(copy) < Origin::Table {
             adopt_names(kept, copy);
         }
@@ -75,7 +81,11 @@ fn adopt_names(kept: &mut Record, copy: &Record) {
 
 /// An exported trace does not store where its calls came from, but only a request log has content.
 fn origin(record: &Record) -> Origin {
-    if record.thread.evidence == Evidence::Content { Origin::RequestLog } else { record.origin }
+    if record.thread.evidence == Evidence::Content {
+        Origin::RequestLog
+    } else {
+        record.origin
+    }
 }
 
 /// Whether a record's counts may be those of several calls, or a share of those. An agent may log

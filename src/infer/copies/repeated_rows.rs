@@ -24,12 +24,21 @@ impl Row {
         let thread = &record.thread;
         // An export without sessions is one session, which is named after its file.
         let session = (*thread.session != *path).then(|| thread.session.clone());
-        let id = if record.identity == Identity::Unknown { None } else { record.id.as_deref() };
+        let id = if record.identity == Identity::Unknown {
+            None
+        } else {
+            record.id.as_deref()
+        };
         Some(Row {
             time: record.time?,
             usage: record.bill.as_ref().map(|bill| bill.usage),
             model: record.model.clone(),
-            names: [id.map(Name::from), session, thread.project.clone(), thread.user.clone()],
+            names: [
+                id.map(Name::from),
+                session,
+                thread.project.clone(),
+                thread.user.clone(),
+            ],
         })
     }
 }
@@ -37,8 +46,11 @@ impl Row {
 /// Identical rows within one export are separate calls, so a row is kept as often as the export
 /// that has it most often has it.
 pub(super) fn drop_repeated_rows(logs: &mut [Log]) {
-    let is_export =
-        |log: &&mut Log| log.records.first().is_some_and(|it| it.origin >= Origin::Table);
+    let is_export = |log: &&mut Log| {
+        log.records
+            .first()
+            .is_some_and(|it| it.origin >= Origin::Table)
+    };
     let exports: Vec<&mut Log> = logs.iter_mut().filter(is_export).collect();
     if exports.len() < 2 {
         return;
@@ -52,9 +64,15 @@ pub(super) fn drop_repeated_rows(logs: &mut [Log]) {
     let mut counts: HashMap<Row, Count> = HashMap::default();
     for (file, log) in exports.into_iter().enumerate() {
         log.records.retain(|record| {
-            let Some(row) = Row::of(record, &log.path) else { return true };
+            let Some(row) = Row::of(record, &log.path) else {
+                return true;
+            };
             let count = counts.entry(row).or_default();
-            count.in_file = if count.file == file { count.in_file + 1 } else { 1 };
+            count.in_file = if count.file == file {
+                count.in_file + 1
+            } else {
+                1
+            };
             count.file = file;
             let is_new = count.in_file > count.kept;
             count.kept += usize::from(is_new);

@@ -55,14 +55,21 @@ impl Ask {
     }
 
     fn implicit(self, ttl: Ttl) -> Ask {
-        Ask { implicit: Some(ttl), ..self }
+        Ask {
+            implicit: Some(ttl),
+            ..self
+        }
     }
 }
 
 /// A conversation with messages of these sizes, of which the first is a person's.
 fn chat(sizes: &[u64]) -> Vec<Part> {
     let kinds = [Kind::Human, Kind::Assistant].into_iter().cycle();
-    kinds.zip(0..).zip(sizes).map(|((kind, text), &tokens)| (kind, text, tokens)).collect()
+    kinds
+        .zip(0..)
+        .zip(sizes)
+        .map(|((kind, text), &tokens)| (kind, text, tokens))
+        .collect()
 }
 
 /// The same conversation for `count` messages of 1,000 tokens.
@@ -86,11 +93,16 @@ fn serve(rules: &Rules, asks: &[Ask]) -> Vec<Usage> {
         let mut prefixes = vec![Prefix::default()];
         for &part @ (kind, _, tokens) in &ask.parts {
             let new = || chains.add_block(Block::opaque(kind, Tokens(tokens)));
-            let (block, last) =
-                (*known.entry(part).or_insert_with(new), prefixes[prefixes.len() - 1]);
+            let (block, last) = (
+                *known.entry(part).or_insert_with(new),
+                prefixes[prefixes.len() - 1],
+            );
             prefixes.push(match kind == Kind::System && last.history == Node::ROOT {
                 true => Prefix::in_head(chains.push(last.head, block)),
-                false => Prefix { history: chains.push(last.history, block), ..last },
+                false => Prefix {
+                    history: chains.push(last.history, block),
+                    ..last
+                },
             });
         }
         prefixes
@@ -99,8 +111,10 @@ fn serve(rules: &Rules, asks: &[Ask]) -> Vec<Usage> {
     // Any provider file opens the mechanism that the rules name.
     let mut cache = CATALOG.provider("ideal").unwrap().open(rules);
     let bill = |(ask, prefixes): (&Ask, Vec<Prefix>)| {
-        let marker =
-            |&(place, ttl): &(usize, Ttl)| Marker { at: prefixes[place], ttl: rules.clamp(ttl) };
+        let marker = |&(place, ttl): &(usize, Ttl)| Marker {
+            at: prefixes[place],
+            ttl: rules.clamp(ttl),
+        };
         let markers: Vec<Marker> = ask.markers.iter().map(marker).collect();
         let prompt = prefixes[ask.parts.len()];
         let call = Call {
@@ -124,7 +138,10 @@ fn serve(rules: &Rules, asks: &[Ask]) -> Vec<Usage> {
 /// Each request's tokens: read, written short, written long, and plain.
 fn splits(rules: &Rules, asks: &[Ask]) -> Vec<[u64; 4]> {
     let split = |bill: Usage| [bill.read, bill.write_short, bill.write_long, bill.uncached];
-    serve(rules, asks).into_iter().map(|bill| split(bill).map(|tokens| tokens.0)).collect()
+    serve(rules, asks)
+        .into_iter()
+        .map(|bill| split(bill).map(|tokens| tokens.0))
+        .collect()
 }
 
 fn reads(rules: &Rules, asks: &[Ask]) -> Vec<u64> {

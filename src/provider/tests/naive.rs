@@ -15,11 +15,22 @@ fn traffic() -> impl Strategy<Value = Vec<Ask>> {
         1 => prop::collection::vec(0..3u64, 17..23),
     ];
     let back = prop::collection::vec(prop_oneof![0..3usize, 0..40usize], 0..=4);
-    let step = (gap, 0..4usize, kept, new, back, prop_oneof![Just(0), 0..5usize]);
+    let step = (
+        gap,
+        0..4usize,
+        kept,
+        new,
+        back,
+        prop_oneof![Just(0), 0..5usize],
+    );
     prop::collection::vec(step, 1..40).prop_map(|steps| {
         let mut asks: Vec<Ask> = Vec::new();
         for (gap, parent, kept, new, back, long) in steps {
-            let earlier = asks.iter().rev().nth(parent).map_or(&[][..], |ask| &ask.parts);
+            let earlier = asks
+                .iter()
+                .rev()
+                .nth(parent)
+                .map_or(&[][..], |ask| &ask.parts);
             let mut parts: Vec<Part> = earlier.iter().take(kept).copied().collect();
             for text in new {
                 // The system prompt has up to two blocks.
@@ -38,9 +49,15 @@ fn traffic() -> impl Strategy<Value = Vec<Ask>> {
             places.sort_unstable();
             places.dedup();
             let ttl = |index| if index < long { Ttl::Long } else { Ttl::Short };
-            let markers =
-                places.into_iter().enumerate().map(|(index, at)| (at, ttl(index))).collect();
-            asks.push(Ask { markers, ..ask(asks.last().map_or(0, |ask| ask.start) + gap, parts) });
+            let markers = places
+                .into_iter()
+                .enumerate()
+                .map(|(index, at)| (at, ttl(index)))
+                .collect();
+            asks.push(Ask {
+                markers,
+                ..ask(asks.last().map_or(0, |ask| ask.start) + gap, parts)
+            });
         }
         asks
     })
@@ -53,11 +70,20 @@ fn size(parts: &[Part]) -> u64 {
 /// The longest match with any prompt that was sent within the lifetime.
 fn automatic(asks: &[Ask], lifetime: u64, step: u64, minimum: u64) -> Vec<u64> {
     let read = |(index, now): (usize, &Ask)| {
-        let live = asks[..index].iter().filter(|old| old.start + lifetime >= now.start);
-        let shared =
-            |old: &Ask| old.parts.iter().zip(&now.parts).take_while(|(a, b)| a == b).count();
+        let live = asks[..index]
+            .iter()
+            .filter(|old| old.start + lifetime >= now.start);
+        let shared = |old: &Ask| {
+            old.parts
+                .iter()
+                .zip(&now.parts)
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
         let longest = live.map(shared).max().unwrap_or(0);
-        Some(size(&now.parts[..longest]) / step * step).filter(|&read| read >= minimum).unwrap_or(0)
+        Some(size(&now.parts[..longest]) / step * step)
+            .filter(|&read| read >= minimum)
+            .unwrap_or(0)
     };
     asks.iter().enumerate().map(read).collect()
 }

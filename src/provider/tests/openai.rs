@@ -13,14 +13,23 @@ fn prompt() -> Vec<Part> {
 
 #[test]
 fn each_token_is_written_once_at_the_longest_ttl_that_covers_it() {
-    assert_eq!(splits(&gpt(), &[ask(0, prompt()).long(1).short(3)]), [[0, 3_000, 2_000, 0]]);
-    assert_eq!(splits(&gpt(), &[ask(0, prompt()).short(1).long(3)]), [[0, 0, 5_000, 0]]);
+    assert_eq!(
+        splits(&gpt(), &[ask(0, prompt()).long(1).short(3)]),
+        [[0, 3_000, 2_000, 0]]
+    );
+    assert_eq!(
+        splits(&gpt(), &[ask(0, prompt()).short(1).long(3)]),
+        [[0, 0, 5_000, 0]]
+    );
 }
 
 #[test]
 fn twelve_hours_gets_no_credit_for_thirty_minutes_but_thirty_minutes_reads_twelve_hours() {
     let second = |before, now| {
-        let asks = [ask(0, chat(&[2_000])).implicit(before), ask(10, prompt()).implicit(now)];
+        let asks = [
+            ask(0, chat(&[2_000])).implicit(before),
+            ask(10, prompt()).implicit(now),
+        ];
         splits(&gpt(), &asks)[1]
     };
     assert_eq!(second(Ttl::Short, Ttl::Long), [0, 0, 5_000, 0]);
@@ -29,27 +38,42 @@ fn twelve_hours_gets_no_credit_for_thirty_minutes_but_thirty_minutes_reads_twelv
 
 #[test]
 fn one_write_and_nine_reads_cost_as_much_as_2_15_prompts() {
-    let asks: Vec<Ask> = (0..10).map(|n| ask(n * 10, prompt()).implicit(Ttl::Short)).collect();
+    let asks: Vec<Ask> = (0..10)
+        .map(|n| ask(n * 10, prompt()).implicit(Ttl::Short))
+        .collect();
     assert_eq!(cost_in_prompts("openai", "gpt-5.6-sol", &asks), 2.15);
 }
 
 #[test]
 fn counts_are_exact_and_what_follows_the_last_breakpoint_is_plain() {
     let prompt = chat(&[2_000, 400, 200]);
-    let asks = [ask(0, prompt.clone()).short(1), ask(10, prompt).short(1).short(2)];
+    let asks = [
+        ask(0, prompt.clone()).short(1),
+        ask(10, prompt).short(1).short(2),
+    ];
     assert_eq!(splits(&gpt(), &asks)[1], [2_000, 400, 0, 200]);
 }
 
 #[test]
 fn explicit_mode_without_breakpoints_caches_nothing() {
-    assert_eq!(splits(&gpt(), &[ask(0, prompt()), ask(10, prompt())]), [[0, 0, 0, 5_000]; 2]);
+    assert_eq!(
+        splits(&gpt(), &[ask(0, prompt()), ask(10, prompt())]),
+        [[0, 0, 0, 5_000]; 2]
+    );
 }
 
 #[test]
 fn a_short_read_does_not_restart_a_twelve_hour_clock() {
     let last = |minute| {
         let at = |minute, ttl| ask(minute * MINUTE, prompt()).implicit(ttl);
-        reads(&gpt(), &[at(0, Ttl::Long), at(710, Ttl::Short), at(minute, Ttl::Short)])[2]
+        reads(
+            &gpt(),
+            &[
+                at(0, Ttl::Long),
+                at(710, Ttl::Short),
+                at(minute, Ttl::Short),
+            ],
+        )[2]
     };
     // The entry ends at the later of minute 720 and minute 710 + 30.
     assert_eq!([last(740), last(741)], [5_000, 0]);

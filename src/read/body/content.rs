@@ -11,10 +11,19 @@ use crate::units::{Tokens, Ttl};
 const MEDIA_TOKENS: u64 = 1_600;
 
 // A block is known by its `type` or, at Bedrock and Gemini, by its key.
-const THINKING: &[&str] = &["thinking", "redacted_thinking", "reasoning", "reasoningContent"];
+const THINKING: &[&str] = &[
+    "thinking",
+    "redacted_thinking",
+    "reasoning",
+    "reasoningContent",
+];
 const TOOL_USE: &[&str] = &["tool_use", "toolUse", "functionCall", "function_call"];
-const TOOL_RESULT: &[&str] =
-    &["tool_result", "toolResult", "functionResponse", "function_response"];
+const TOOL_RESULT: &[&str] = &[
+    "tool_result",
+    "toolResult",
+    "functionResponse",
+    "function_response",
+];
 const IMAGE: &[&str] = &["image", "image_url", "input_image"];
 const FILE: &[&str] = &[
     "document",
@@ -69,7 +78,11 @@ pub(super) fn add(
         let mut block = block(part, role, next_boundary(blocks), ttl)?;
         block.holds.summary = is_summary;
         block.marker = marker.or(block.marker);
-        block.place = if is_text { Place::Text } else { Place::Part(index) };
+        block.place = if is_text {
+            Place::Text
+        } else {
+            Place::Part(index)
+        };
         blocks.push(block);
     }
     Ok(())
@@ -77,7 +90,11 @@ pub(super) fn add(
 
 /// What the next block of a message opens, when `blocks` came before it.
 pub(super) fn next_boundary(blocks: &[ParsedBlock]) -> Boundary {
-    if blocks.is_empty() { Boundary::Message } else { Boundary::Block }
+    if blocks.is_empty() {
+        Boundary::Message
+    } else {
+        Boundary::Block
+    }
 }
 
 /// Adds the blocks of a system prompt.
@@ -90,7 +107,9 @@ pub(super) fn add_system(
     blocks.retain(|block| {
         !is_billing_header(&block.text) && (!block.text.is_empty() || block.marker.is_some())
     });
-    blocks.iter_mut().for_each(|block| block.opens = Boundary::Block);
+    blocks
+        .iter_mut()
+        .for_each(|block| block.opens = Boundary::Block);
     Ok(())
 }
 
@@ -141,9 +160,18 @@ pub(super) fn block(
         media += u64::from(is(block, IMAGE) || is(block, FILE));
     };
     survey(&block);
-    for place in ["/content", "/output", "/toolResult/content", "/functionResponse/parts"] {
-        let Some(content) = block.pointer_mut(place) else { continue };
-        let Value::Array(parts) = content else { continue };
+    for place in [
+        "/content",
+        "/output",
+        "/toolResult/content",
+        "/functionResponse/parts",
+    ] {
+        let Some(content) = block.pointer_mut(place) else {
+            continue;
+        };
+        let Value::Array(parts) = content else {
+            continue;
+        };
         for part in parts.iter_mut() {
             marker = take_marker(part, ttl)?.or(marker);
             survey(part);
@@ -155,7 +183,12 @@ pub(super) fn block(
         }
     }
     let estimate = (media > 0).then_some(Tokens(media * MEDIA_TOKENS));
-    Ok(ParsedBlock { marker, estimate, holds, ..ParsedBlock::new(kind, opens, canonical(block)) })
+    Ok(ParsedBlock {
+        marker,
+        estimate,
+        holds,
+        ..ParsedBlock::new(kind, opens, canonical(block))
+    })
 }
 
 /// Takes the text out of a block that holds nothing else: a string is the same as one text block.
@@ -179,8 +212,10 @@ pub(super) fn tool_call(id: &Value, function: &Value, opens: Boundary) -> Parsed
     let is_object = |text: &&str| {
         text.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
     };
-    let arguments =
-        arguments.as_str().filter(is_object).map_or(arguments.to_string(), String::from);
+    let arguments = arguments
+        .as_str()
+        .filter(is_object)
+        .map_or(arguments.to_string(), String::from);
     ParsedBlock::new(
         Kind::ToolUse,
         opens,
@@ -189,7 +224,10 @@ pub(super) fn tool_call(id: &Value, function: &Value, opens: Boundary) -> Parsed
 }
 
 pub(super) fn take(object: &mut Value, key: &str) -> Value {
-    object.as_object_mut().and_then(|keys| keys.shift_remove(key)).unwrap_or_default()
+    object
+        .as_object_mut()
+        .and_then(|keys| keys.shift_remove(key))
+        .unwrap_or_default()
 }
 
 pub(super) fn take_marker(block: &mut Value, ttl: Ttl) -> Result<Option<Ttl>, ParseError> {
@@ -206,8 +244,12 @@ pub(super) fn take_marker(block: &mut Value, ttl: Ttl) -> Result<Option<Ttl>, Pa
 
 /// The TTL that a marker's object asks for.
 pub(super) fn marker(control: Option<&Value>, default: Ttl) -> Result<Option<Ttl>, ParseError> {
-    let Some(control) = control.filter(|control| !control.is_null()) else { return Ok(None) };
-    Ok(Some(control["ttl"].as_str().map_or(Ok(default), str::parse)?))
+    let Some(control) = control.filter(|control| !control.is_null()) else {
+        return Ok(None);
+    };
+    Ok(Some(
+        control["ttl"].as_str().map_or(Ok(default), str::parse)?,
+    ))
 }
 
 /// An object as compact JSON. The order of its own keys means nothing to a server; that of the

@@ -14,12 +14,19 @@ const STORED_TOKENS: Tokens = Tokens(2_048);
 /// Adds the name of an explicit cache, which stands in for the system prompt and the tools.
 pub(super) fn add_cache(name: Value, blocks: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
     let block = ParsedBlock::new(Kind::System, Boundary::Block, serde_json::from_value(name)?);
-    blocks.push(ParsedBlock { estimate: Some(STORED_TOKENS), ..block });
+    blocks.push(ParsedBlock {
+        estimate: Some(STORED_TOKENS),
+        ..block
+    });
     Ok(())
 }
 
 pub(super) fn add(message: Value, blocks: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
-    let role = if message["role"] == "model" { Kind::Assistant } else { Kind::Human };
+    let role = if message["role"] == "model" {
+        Kind::Assistant
+    } else {
+        Kind::Human
+    };
     content::add(parts(message), role, Ttl::Short, blocks)?;
     content::mark_last(None, role, blocks);
     Ok(())
@@ -28,7 +35,11 @@ pub(super) fn add(message: Value, blocks: &mut Vec<ParsedBlock>) -> Result<(), P
 /// The API takes one part in place of a list, and its SDKs take text or parts in place of a message.
 pub(super) fn parts(mut content: Value) -> Value {
     let is_message = content.get("parts").or(content.get("role")).is_some();
-    match if is_message { take(&mut content, "parts") } else { content } {
+    match if is_message {
+        take(&mut content, "parts")
+    } else {
+        content
+    } {
         part @ Value::Object(_) => vec![part].into(),
         parts => parts,
     }

@@ -45,7 +45,11 @@ pub(super) fn add(
         None => return Err("a message has no `role`".into()),
     };
     // LiteLLM logs Gemini's contents as messages.
-    let key = if message["parts"].is_array() { "parts" } else { "content" };
+    let key = if message["parts"].is_array() {
+        "parts"
+    } else {
+        "content"
+    };
     let marker = take_marker(&mut message, ttl)?;
     let content = take(&mut message, key);
     if role == Kind::ToolResult {
@@ -61,11 +65,18 @@ pub(super) fn add(
         };
         let result = json!({"tool_call_id": message["tool_call_id"], "content": content});
         let result = content::block(result, role, Boundary::Message, ttl)?;
-        blocks.push(ParsedBlock { place, carry, ..result });
+        blocks.push(ParsedBlock {
+            place,
+            carry,
+            ..result
+        });
     } else {
         // LiteLLM keeps Claude's thinking under the first key; DeepSeek and Kimi use the second.
         let keys = ["thinking_blocks", "reasoning_content"];
-        let thinking = keys.map(|key| take(&mut message, key)).into_iter().find(|it| !it.is_null());
+        let thinking = keys
+            .map(|key| take(&mut message, key))
+            .into_iter()
+            .find(|it| !it.is_null());
         content::add(thinking.unwrap_or_default(), Kind::Thinking, ttl, blocks)?;
         content::add(content, role, ttl, blocks)?;
     }
@@ -80,7 +91,11 @@ pub(super) fn add(
         blocks.push(ParsedBlock { marker, ..block });
     }
     if let Some(function) = message.get("function_call").filter(|call| call.is_object()) {
-        blocks.push(content::tool_call(&Value::Null, function, next_boundary(blocks)));
+        blocks.push(content::tool_call(
+            &Value::Null,
+            function,
+            next_boundary(blocks),
+        ));
     }
     // A system message without content only changes a setting, such as the effort.
     if role != Kind::System || marker.is_some() {

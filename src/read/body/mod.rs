@@ -149,17 +149,30 @@ pub(crate) fn parse(
         system: store.join(sections.system, sections.opening),
         holds: store.holds(sections.history),
     };
-    let as_first_call =
-        if raw.is_continued() && raw.is_responses() { Some(lists(false)?) } else { None };
+    let as_first_call = if raw.is_continued() && raw.is_responses() {
+        Some(lists(false)?)
+    } else {
+        None
+    };
     let has_messages = raw.messages.is_some() || raw.contents.is_some() || raw.is_responses();
-    let is_explicit = raw.prompt_cache_options.as_ref().is_some_and(|it| it["mode"] == "explicit");
-    let edits = raw.context_management.as_ref().and_then(|all| all["edits"].as_array());
+    let is_explicit = raw
+        .prompt_cache_options
+        .as_ref()
+        .is_some_and(|it| it["mode"] == "explicit");
+    let edits = raw
+        .context_management
+        .as_ref()
+        .and_then(|all| all["edits"].as_array());
     Ok(Body {
         settings: settings::of(raw, model, whole.holds, store),
         tools: whole.tools,
         system: whole.system,
         // An Anthropic thread keeps the whole head. OpenAI keeps the input items and nothing else.
-        kept: if raw.thread.is_some() { whole } else { input_head(&sections) },
+        kept: if raw.thread.is_some() {
+            whole
+        } else {
+            input_head(&sections)
+        },
         has_instructions: raw.is_responses() && raw.instructions.is_some(),
         is_chat: raw.messages.is_some(),
         stored_system: raw.has_stored_system(),
@@ -176,7 +189,10 @@ pub(crate) fn parse(
 impl RawBody<'_> {
     /// The body that an SDK would send for these arguments.
     pub fn into_sent(mut self) -> Self {
-        for inner in [self.config.take(), self.extra_body.take()].into_iter().flatten() {
+        for inner in [self.config.take(), self.extra_body.take()]
+            .into_iter()
+            .flatten()
+        {
             macro_rules! overlay {
                 ($($key:ident)*) => { $(self.$key = inner.$key.or(self.$key);)* };
             }
@@ -194,22 +210,33 @@ impl RawBody<'_> {
 
     /// The stored conversation that the server puts before these messages.
     fn conversation(&self) -> Option<&str> {
-        self.conversation.as_ref().and_then(|named| named.get("id").unwrap_or(named).as_str())
+        self.conversation
+            .as_ref()
+            .and_then(|named| named.get("id").unwrap_or(named).as_str())
     }
 
     /// The session that the body names, and its thread if that is not the main one.
     pub fn session(&self) -> (Option<Text<'_>>, Option<Text<'_>>) {
-        let metadata = self.client_metadata.map(|raw| Keys::of(raw.0)).unwrap_or_default();
+        let metadata = self
+            .client_metadata
+            .map(|raw| Keys::of(raw.0))
+            .unwrap_or_default();
         let session = metadata.text("session_id");
         let thread = metadata
             .text("thread_id")
             .filter(|id| session.as_deref().is_some_and(|main| main != &**id));
-        (self.conversation().map(|id| Text(id.into())).or(session), thread)
+        (
+            self.conversation().map(|id| Text(id.into())).or(session),
+            thread,
+        )
     }
 
     fn is_prewarm(&self) -> bool {
         self.generate == Some(Value::Bool(false))
-            || self.prompt_cache_options.as_ref().is_some_and(|options| options["prewarm"] == true)
+            || self
+                .prompt_cache_options
+                .as_ref()
+                .is_some_and(|options| options["prewarm"] == true)
     }
 
     /// The marker on the request itself.

@@ -79,7 +79,10 @@ impl Reply {
     /// Takes the usage that a log holds beside the response, if that had none.
     pub fn or_usage(self, usage: Option<Map<String, Value>>) -> Reply {
         let own = Some(self.usage).filter(|own| !own.is_empty());
-        Reply { usage: own.or(usage).unwrap_or_default(), ..self }
+        Reply {
+            usage: own.or(usage).unwrap_or_default(),
+            ..self
+        }
     }
 
     /// Whether the call ended in an error before anything was billed.
@@ -90,37 +93,67 @@ impl Reply {
     /// Whether a model wrote something, which no embedding or token count does.
     pub fn has_output(&self) -> bool {
         let counts_output = |key: &str| {
-            ["output", "completion", "candidates"].iter().any(|word| key.contains(word))
+            ["output", "completion", "candidates"]
+                .iter()
+                .any(|word| key.contains(word))
         };
-        self.usage.iter().any(|(key, count)| counts_output(key) && count.as_u64() > Some(0))
+        self.usage
+            .iter()
+            .any(|(key, count)| counts_output(key) && count.as_u64() > Some(0))
     }
 
     /// `ttl` is that of any writes which the usage does not split by TTL.
     pub fn bills(&mut self, ttl: Ttl) -> Result<Bills, ParseError> {
-        let bills = bill::of(std::mem::take(&mut self.usage), self.service_tier.as_deref(), ttl)?;
-        Ok(Bills { stated_usd: bills.stated_usd.or(self.stated_usd), ..bills })
+        let bills = bill::of(
+            std::mem::take(&mut self.usage),
+            self.service_tier.as_deref(),
+            ttl,
+        )?;
+        Ok(Bills {
+            stated_usd: bills.stated_usd.or(self.stated_usd),
+            ..bills
+        })
     }
 
     fn add(&mut self, raw: &RawValue, depth: u8) -> Result<(), ParseError> {
-        let depth = depth.checked_sub(1).ok_or("a response is nested too deeply")?;
+        let depth = depth
+            .checked_sub(1)
+            .ok_or("a response is nested too deeply")?;
         let json = raw.get();
         if json.starts_with('[') {
             let events: Vec<&RawValue> = serde_json::from_str(json)?;
-            return events.into_iter().try_for_each(|event| self.add(event, depth));
+            return events
+                .into_iter()
+                .try_for_each(|event| self.add(event, depth));
         } else if json.starts_with('"') {
             return self.scan(json::lenient::<String>(json)?.as_bytes(), depth);
         }
         let event: Event<'_> = serde_json::from_str(json)?;
         let id = event.id.or(event.response_id).filter(|id| !id.is_empty());
         // A response's own `metadata` is the user's, and may hold any key.
-        let metadata = if id.is_none() && event.usage.is_none() { event.metadata } else { None };
-        let inner = [event.message, event.response, event.interaction, metadata, event.chunk];
-        for inner in inner.into_iter().flatten().filter(|inner| inner.get().starts_with('{')) {
+        let metadata = if id.is_none() && event.usage.is_none() {
+            event.metadata
+        } else {
+            None
+        };
+        let inner = [
+            event.message,
+            event.response,
+            event.interaction,
+            metadata,
+            event.chunk,
+        ];
+        for inner in inner
+            .into_iter()
+            .flatten()
+            .filter(|inner| inner.get().starts_with('{'))
+        {
             self.add(inner, depth)?;
         }
         if let Some(encoded) = event.bytes {
-            let bytes =
-                BASE64_STANDARD.decode(&*encoded).or(Err("a chunk's `bytes` are not base64"))?;
+            let bytes = BASE64_STANDARD
+                .decode(&*encoded)
+                .or(Err("a chunk's `bytes` are not base64"))?;
             self.scan(&bytes, depth)?;
         }
 
@@ -132,11 +165,17 @@ impl Reply {
         self.service_tier =
             name(tier.get("type").unwrap_or(&tier).as_str()).or(self.service_tier.take());
         let miss = event.prompt_cache_diagnostics.unwrap_or_default();
-        let miss = diagnostics["cache_miss_reason"]["type"].as_str().or(miss["reason"].as_str());
+        let miss = diagnostics["cache_miss_reason"]["type"]
+            .as_str()
+            .or(miss["reason"].as_str());
         self.miss_label = name(miss).or(self.miss_label.take());
         self.has_error |= event.error.is_some();
-        let usages =
-            event.choices.into_iter().flatten().map(|choice| choice.usage).chain([event.usage]);
+        let usages = event
+            .choices
+            .into_iter()
+            .flatten()
+            .map(|choice| choice.usage)
+            .chain([event.usage]);
         usages.flatten().for_each(|usage| self.update_usage(usage));
         Ok(())
     }
@@ -149,8 +188,11 @@ impl Reply {
             self.usage = later;
             return;
         }
-        let is_of_prompt =
-            |key: &str| ["input", "prompt", "cache"].iter().any(|it| key.contains(it));
+        let is_of_prompt = |key: &str| {
+            ["input", "prompt", "cache"]
+                .iter()
+                .any(|it| key.contains(it))
+        };
         let recounts_prompt = later.iter().any(|(key, value)| {
             is_of_prompt(key) && has_count(value) && self.usage.get(key) != Some(value)
         });
@@ -175,8 +217,10 @@ impl Reply {
                     }
                     Err(error) => {
                         let lines = stream.split_inclusive(|&byte| byte == b'\n');
-                        let before: usize =
-                            lines.take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
+                        let before: usize = lines
+                            .take(error.line().saturating_sub(1))
+                            .map(<[u8]>::len)
+                            .sum();
                         before + error.column().saturating_sub(1)
                     }
                 };

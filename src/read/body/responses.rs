@@ -29,7 +29,11 @@ pub(super) fn add(
         None if item["role"].is_null() && item["id"].is_string() => "item_reference",
         None | Some("message") => return messages::add(item, ttl, blocks),
         Some("function_call") => {
-            blocks.push(content::tool_call(&item["call_id"], &item, Boundary::Message));
+            blocks.push(content::tool_call(
+                &item["call_id"],
+                &item,
+                Boundary::Message,
+            ));
             return Ok(());
         }
         // These instruct the server. They hold no tokens, and no breakpoint falls on them.
@@ -43,8 +47,18 @@ pub(super) fn add(
         take(&mut item, key);
     }
     let marker = content::take_marker(&mut item, ttl)?;
-    let block = content::block(item, kind.unwrap_or(Kind::Assistant), Boundary::Message, ttl)?;
-    blocks.push(ParsedBlock { marker: marker.or(block.marker), label, unknown_type, ..block });
+    let block = content::block(
+        item,
+        kind.unwrap_or(Kind::Assistant),
+        Boundary::Message,
+        ttl,
+    )?;
+    blocks.push(ParsedBlock {
+        marker: marker.or(block.marker),
+        label,
+        unknown_type,
+        ..block
+    });
     Ok(())
 }
 

@@ -55,7 +55,12 @@ pub(super) struct Section<'a> {
 
 impl<'a> Section<'a> {
     fn value(syntax: Syntax, key: &'static str, value: &'a Option<Raw<'a>>) -> Section<'a> {
-        Section { syntax, items: value.as_slice(), key, first_message: None }
+        Section {
+            syntax,
+            items: value.as_slice(),
+            key,
+            first_message: None,
+        }
     }
 }
 
@@ -82,9 +87,20 @@ pub(crate) struct PlacedBlock {
 impl RawBody<'_> {
     /// Every block of the head, and every block of the history.
     pub fn placed_blocks(&self) -> Result<(Vec<PlacedBlock>, Vec<PlacedBlock>), ParseError> {
-        let Sections { tools, tool_items, system, opening, history } =
-            self.read_sections(self.is_continued(), placed_blocks)?;
-        Ok(([tools, tool_items, system, opening].into_iter().flatten().collect(), history))
+        let Sections {
+            tools,
+            tool_items,
+            system,
+            opening,
+            history,
+        } = self.read_sections(self.is_continued(), placed_blocks)?;
+        Ok((
+            [tools, tool_items, system, opening]
+                .into_iter()
+                .flatten()
+                .collect(),
+            history,
+        ))
     }
 
     /// Runs `read` on each section. The dialect shows in the key that holds the conversation. If
@@ -109,19 +125,32 @@ impl RawBody<'_> {
                 Syntax::ResponsesItem(_) => true,
                 _ => false,
             };
-        let parts = items.iter().map_while(|item| may_open_with_head.then(|| head_part(item))?);
+        let parts = items
+            .iter()
+            .map_while(|item| may_open_with_head.then(|| head_part(item))?);
         let parts: Vec<Kind> = parts.collect();
         let tools = parts.iter().take_while(|&&kind| kind == Kind::Tool).count();
-        let instructions = parts[tools..].iter().take_while(|&&kind| kind == Kind::System).count();
+        let instructions = parts[tools..]
+            .iter()
+            .take_while(|&&kind| kind == Kind::System)
+            .count();
         let (tool_items, rest) = items.split_at(tools);
         let (opening, history) = rest.split_at(instructions);
-        let messages =
-            |syntax, items, first| Section { syntax, items, key, first_message: Some(first) };
+        let messages = |syntax, items, first| Section {
+            syntax,
+            items,
+            key,
+            first_message: Some(first),
+        };
         Ok(Sections {
             tools: read(self.tools_section())?,
             tool_items: read(messages(Syntax::ToolsItem, tool_items, 0))?,
             system: read(self.system_section())?,
-            opening: read(messages(Syntax::Instruction(ttl), opening, tool_items.len()))?,
+            opening: read(messages(
+                Syntax::Instruction(ttl),
+                opening,
+                tool_items.len(),
+            ))?,
             history: read(messages(syntax, history, items.len() - history.len()))?,
         })
     }
@@ -166,16 +195,28 @@ fn placed_blocks(section: Section<'_>) -> Result<Vec<PlacedBlock>, ParseError> {
         if blocks.iter().any(|block| block.holds.summary) {
             placed.clear();
         }
-        let message = section.first_message.map(|first| format!("{key}/{}", first + index));
-        let inside = if matches!(section.syntax, Syntax::ToolsItem) { "tools" } else { "content" };
-        let content = message.as_ref().map_or(key.to_owned(), |at| format!("{at}/{inside}"));
+        let message = section
+            .first_message
+            .map(|first| format!("{key}/{}", first + index));
+        let inside = if matches!(section.syntax, Syntax::ToolsItem) {
+            "tools"
+        } else {
+            "content"
+        };
+        let content = message
+            .as_ref()
+            .map_or(key.to_owned(), |at| format!("{at}/{inside}"));
         for block in blocks {
             let pointer = match block.place {
                 Place::Message => message.clone().unwrap_or(key.to_owned()),
                 Place::Text => content.clone(),
                 Place::Part(part) => format!("{content}/{part}"),
             };
-            placed.push(PlacedBlock { block, message: message.clone(), pointer });
+            placed.push(PlacedBlock {
+                block,
+                message: message.clone(),
+                pointer,
+            });
         }
     }
     Ok(placed)

@@ -16,18 +16,34 @@ pub(super) fn of(
     holds: ContentFlags,
     store: &ContentStore,
 ) -> [Option<Arc<Fragment>>; 3] {
-    let effort = raw.reasoning_effort.as_ref().or(inside(&raw.reasoning, "effort"));
-    let parallel = ("parallel_tool_calls", shown(raw.parallel_tool_calls.as_ref(), &["true"]));
+    let effort = raw
+        .reasoning_effort
+        .as_ref()
+        .or(inside(&raw.reasoning, "effort"));
+    let parallel = (
+        "parallel_tool_calls",
+        shown(raw.parallel_tool_calls.as_ref(), &["true"]),
+    );
     if raw.contents.is_some() {
         [None, None, None]
     } else if model.contains("claude") || raw.system.is_some() {
-        let choice =
-            raw.tool_choice.as_ref().or(raw.tool_config.as_ref().and_then(|it| it.choice.as_ref()));
-        let thinking = raw.thinking.as_ref().or(inside(&raw.model_fields, "thinking"));
-        let output = raw.output_config.as_ref().or(inside(&raw.model_fields, "output_config"));
+        let choice = raw
+            .tool_choice
+            .as_ref()
+            .or(raw.tool_config.as_ref().and_then(|it| it.choice.as_ref()));
+        let thinking = raw
+            .thinking
+            .as_ref()
+            .or(inside(&raw.model_fields, "thinking"));
+        let output = raw
+            .output_config
+            .as_ref()
+            .or(inside(&raw.model_fields, "output_config"));
         let effort = output.and_then(|output| output.get("effort")).or(effort);
         let in_config = output.and_then(|output| output.get("format").or(output.get("textFormat")));
-        let format = in_config.or(raw.output_format.as_ref()).or(raw.response_format.as_ref());
+        let format = in_config
+            .or(raw.output_format.as_ref())
+            .or(raw.response_format.as_ref());
         let present = |held: bool| held.then(|| "true".to_owned());
         [
             None,
@@ -38,7 +54,10 @@ pub(super) fn of(
             store.settings(&[
                 (
                     "tool_choice",
-                    shown(choice, &[r#"{"type":"auto"}"#, r#"{"auto":{}}"#, r#""auto""#]),
+                    shown(
+                        choice,
+                        &[r#"{"type":"auto"}"#, r#"{"auto":{}}"#, r#""auto""#],
+                    ),
                 ),
                 parallel,
                 (
@@ -58,7 +77,10 @@ pub(super) fn of(
         let verbosity = raw.verbosity.as_ref().or(inside(&raw.text, "verbosity"));
         [
             store.settings(&[
-                ("prompt_cache_key", shown(raw.prompt_cache_key.as_ref(), &[])),
+                (
+                    "prompt_cache_key",
+                    shown(raw.prompt_cache_key.as_ref(), &[]),
+                ),
                 ("effort", shown(effort, &[])),
                 ("verbosity", shown(verbosity, &[r#""medium""#])),
             ]),

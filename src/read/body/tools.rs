@@ -16,7 +16,10 @@ pub(super) fn add(tools: Value, blocks: &mut Vec<ParsedBlock>) -> Result<(), Par
     };
     tools.sort_by_key(|(_, tool)| joins_system_prompt(tool));
     for (index, mut tool) in tools {
-        let placed = |tool| ParsedBlock { place: Place::Part(index), ..block(tool) };
+        let placed = |tool| ParsedBlock {
+            place: Place::Part(index),
+            ..block(tool)
+        };
         let marker = take_marker(&mut tool, Ttl::Short)?;
         // Gemini declares many functions in one tool.
         for key in ["functionDeclarations", "function_declarations"] {
@@ -45,6 +48,12 @@ fn block(mut tool: Value) -> ParsedBlock {
     // Chat Completions and Converse wrap the definition.
     let wrapped = ["function", "toolSpec"].map(|key| take(&mut tool, key));
     let tool = wrapped.into_iter().find(Value::is_object).unwrap_or(tool);
-    let label = tool["name"].as_str().or(tool["type"].as_str()).map(Name::from);
-    ParsedBlock { label, ..ParsedBlock::new(Kind::Tool, Boundary::Block, canonical(tool)) }
+    let label = tool["name"]
+        .as_str()
+        .or(tool["type"].as_str())
+        .map(Name::from);
+    ParsedBlock {
+        label,
+        ..ParsedBlock::new(Kind::Tool, Boundary::Block, canonical(tool))
+    }
 }

@@ -58,13 +58,16 @@ fn add(pair: Pair<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     } else if response.status_code >= Some(400.0) {
         return calls.add_failure();
     }
-    calls.each(request.body.ok_or("the request has no `body`")?.0, |body, calls| {
-        calls.add(Call {
-            url: Some(&request.url),
-            start: request.timestamp,
-            first_token: response.timestamp,
-            end: response.timestamp.and(pair.logged_at),
-            ..Call::new(FORMAT.name, body, reply()?)
-        })
-    })
+    calls.each(
+        request.body.ok_or("the request has no `body`")?.0,
+        |body, calls| {
+            calls.add(Call {
+                url: Some(&request.url),
+                start: request.timestamp,
+                first_token: response.timestamp,
+                end: response.timestamp.and(pair.logged_at),
+                ..Call::new(FORMAT.name, body, reply()?)
+            })
+        },
+    )
 }

@@ -18,7 +18,9 @@ pub(super) fn model(url: &str) -> Option<String> {
         None => url.split_once("/models/")?.1.split(':').next()?,
     };
     let escapes = [("%3A", ":"), ("%2F", "/"), ("%40", "@")];
-    Some(escapes.iter().fold(model.to_owned(), |model, (from, to)| model.replace(from, to)))
+    Some(escapes.iter().fold(model.to_owned(), |model, (from, to)| {
+        model.replace(from, to)
+    }))
 }
 
 /// Whether a call went to Claude or Gemini in one of Google's regions, or to OpenAI with data

@@ -67,9 +67,9 @@ impl Content<'_> {
     fn bytes(self) -> Result<Vec<u8>, ParseError> {
         let text = self.text.unwrap_or_default().0;
         match self.encoding.as_deref() {
-            Some("base64") => {
-                BASE64_STANDARD.decode(&*text).or(Err("content is not base64".into()))
-            }
+            Some("base64") => BASE64_STANDARD
+                .decode(&*text)
+                .or(Err("content is not base64".into())),
             _ => Ok(text.into_owned().into_bytes()),
         }
     }
@@ -93,13 +93,21 @@ fn entries<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), 
 }
 
 fn add(entry: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
-    let Entry { started_date_time: start, time, timings, request, response } =
-        serde_json::from_slice(entry)?;
+    let Entry {
+        started_date_time: start,
+        time,
+        timings,
+        request,
+        response,
+    } = serde_json::from_slice(entry)?;
     if request.post_data.is_none() && !request.method.eq_ignore_ascii_case("POST") {
         return Ok(());
     }
     let Response { status, content } = response.unwrap_or_default();
-    let reply = content.unwrap_or_default().bytes().and_then(|bytes| Reply::of_wire(&bytes));
+    let reply = content
+        .unwrap_or_default()
+        .bytes()
+        .and_then(|bytes| Reply::of_wire(&bytes));
     if !endpoint::generates(&request.url) && !reply.as_ref().is_ok_and(Reply::has_output) {
         return Ok(());
     } else if status >= Some(400.0) {
@@ -110,7 +118,10 @@ fn add(entry: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
         return Err("a request was saved without its body; export the archive with content".into());
     }
     let after = |millis: f64| Some(start? + Duration::from_millis(millis as u64));
-    let receiving = timings.and_then(|timings| timings.receive).unwrap_or(0.0).max(0.0);
+    let receiving = timings
+        .and_then(|timings| timings.receive)
+        .unwrap_or(0.0)
+        .max(0.0);
     calls.add(Call {
         url: Some(&request.url),
         start,

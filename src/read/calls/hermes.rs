@@ -12,7 +12,9 @@ use crate::units::Time;
 pub(super) const FORMAT: Format = Format {
     name: "hermes-dump",
     detector: Detector::Keys(|keys| {
-        ["session_id", "reason", "request"].iter().all(|key| keys.has(key))
+        ["session_id", "reason", "request"]
+            .iter()
+            .all(|key| keys.has(key))
     }),
     read: |input, context| super::read(input, context, |line, calls| calls.each(line, add)),
     // The database beside the dumps holds the same calls, with their bills.
@@ -45,5 +47,9 @@ fn add(dump: Dump<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     }
     let mut call = Call::new("hermes", dump.request.body, Reply::default());
     call.thread.session = calls.names.optional(dump.session_id).unwrap_or_default();
-    calls.add(Call { url: dump.request.url.as_deref(), start: dump.timestamp, ..call })
+    calls.add(Call {
+        url: dump.request.url.as_deref(),
+        start: dump.timestamp,
+        ..call
+    })
 }

@@ -19,8 +19,10 @@ pub(super) const FORMAT: Format = Format {
 };
 
 /// What stands in for the messages when their logging is off, and ends them when a logger cuts them.
-const NOT_THE_PROMPT: [&str; 2] =
-    ["\"redacted-by-litellm\"", "...truncated by litellm, this logger"];
+const NOT_THE_PROMPT: [&str; 2] = [
+    "\"redacted-by-litellm\"",
+    "...truncated by litellm, this logger",
+];
 /// The call types that ask a model for a reply. Most have a twin that starts with `a`, for async.
 const GENERATING: &[&str] = &[
     "completion",
@@ -77,7 +79,11 @@ struct Metadata<'a> {
 
 fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let is_type = |name: &&str| {
-        [Some(&*payload.call_type), payload.call_type.strip_prefix('a')].contains(&Some(name))
+        [
+            Some(&*payload.call_type),
+            payload.call_type.strip_prefix('a'),
+        ]
+        .contains(&Some(name))
     };
     if !GENERATING.iter().any(is_type) || payload.cache_hit == Some(true) {
         return Ok(());
@@ -89,12 +95,17 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
         ("prompt_tokens", payload.prompt_tokens),
         ("completion_tokens", payload.completion_tokens),
     ];
-    let totals = totals.into_iter().filter_map(|(key, count)| Some((key.to_owned(), count?)));
+    let totals = totals
+        .into_iter()
+        .filter_map(|(key, count)| Some((key.to_owned(), count?)));
     let mut reply = Reply::of(payload.response)?
         .or_usage(metadata.usage_object)
         .or_usage(Some(totals.collect()));
     reply.id = reply.id.or(payload.id.as_deref().map(Box::from));
-    reply.stated_usd = payload.response_cost.and_then(|usd| usd.as_f64()).map(Money::from_usd);
+    reply.stated_usd = payload
+        .response_cost
+        .and_then(|usd| usd.as_f64())
+        .map(Money::from_usd);
 
     let messages = payload.messages.filter(|messages| {
         messages.raw().last().is_some_and(|last| {
@@ -116,12 +127,19 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let (thread, names) = (&mut call.thread, &mut *calls.names);
     // Messages show the conversation better than a trace id does.
     let trace_id = if has_prompt { None } else { payload.trace_id };
-    thread.session =
-        names.optional(payload.session_id).or(names.optional(trace_id)).unwrap_or_default();
-    thread.user =
-        names.optional(payload.end_user).or(names.optional(metadata.user_api_key_user_id));
+    thread.session = names
+        .optional(payload.session_id)
+        .or(names.optional(trace_id))
+        .unwrap_or_default();
+    thread.user = names
+        .optional(payload.end_user)
+        .or(names.optional(metadata.user_api_key_user_id));
     thread.project = names.optional(metadata.user_api_key_team_alias);
-    thread.evidence = if has_prompt { Evidence::Content } else { Evidence::Usage };
+    thread.evidence = if has_prompt {
+        Evidence::Content
+    } else {
+        Evidence::Usage
+    };
     let call = Call {
         url: payload.api_base.as_deref(),
         provider: payload.custom_llm_provider.as_deref().map(Into::into),

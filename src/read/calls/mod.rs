@@ -76,7 +76,11 @@ struct LogBuilder<'a> {
 
 impl<'a> LogBuilder<'a> {
     fn new(store: &'a ContentStore) -> LogBuilder<'a> {
-        LogBuilder { store, log: Log::default(), empty_prewarms: HashSet::default() }
+        LogBuilder {
+            store,
+            log: Log::default(),
+            empty_prewarms: HashSet::default(),
+        }
     }
 
     fn add(&mut self, event: Event, line: u64) {
@@ -91,9 +95,15 @@ impl<'a> LogBuilder<'a> {
                     body.open_after(KeptHead::default(), self.store);
                     record.parent = Parent::Previous;
                 }
-                self.log.records.push(Record { line, origin: Origin::RequestLog, ..*record });
+                self.log.records.push(Record {
+                    line,
+                    origin: Origin::RequestLog,
+                    ..*record
+                });
             }
-            Event::Failure => self.log.warn(Warning::new(WarningKind::FailedCalls, FAILED)),
+            Event::Failure => self
+                .log
+                .warn(Warning::new(WarningKind::FailedCalls, FAILED)),
             Event::EmptyPrewarm(id) => drop(self.empty_prewarms.insert(id)),
         }
     }
@@ -119,7 +129,12 @@ impl<'a> Call<'a> {
 
 impl<'c> Calls<'c> {
     fn new(context: &Context<'c>, names: &'c mut Names) -> Calls<'c> {
-        Calls { store: context.store, strict: context.strict, names, events: Vec::new() }
+        Calls {
+            store: context.store,
+            strict: context.strict,
+            names,
+            events: Vec::new(),
+        }
     }
 
     /// Runs `add` on each value of a line.
@@ -149,7 +164,13 @@ impl<'c> Calls<'c> {
         call: Call<'_>,
         amend: impl FnOnce(Body) -> Result<Option<Body>, ParseError>,
     ) -> Result<(), ParseError> {
-        let Call { request, mut reply, url, mut thread, .. } = call;
+        let Call {
+            request,
+            mut reply,
+            url,
+            mut thread,
+            ..
+        } = call;
         if reply.failed() {
             return self.add_failure();
         }
@@ -159,15 +180,28 @@ impl<'c> Calls<'c> {
             thread.branch = thread.branch.or(self.names.optional(branch));
         }
         let in_url = url.and_then(endpoint::model);
-        let spellings =
-            [request.model.as_deref(), call.model, in_url.as_deref(), reply.model.as_deref()];
-        let model = self.names.optional(spellings.into_iter().flatten().next()).unwrap_or_default();
+        let spellings = [
+            request.model.as_deref(),
+            call.model,
+            in_url.as_deref(),
+            reply.model.as_deref(),
+        ];
+        let model = self
+            .names
+            .optional(spellings.into_iter().flatten().next())
+            .unwrap_or_default();
 
         let body = amend(body::parse(&request, &model, self.store).map_err(within("request"))?)?;
-        let ttl = body.as_ref().map_or(Ttl::Short, |body| body.ttl(self.store));
+        let ttl = body
+            .as_ref()
+            .map_or(Ttl::Short, |body| body.ttl(self.store));
         let bills = reply.bills(ttl).map_err(within("usage"))?;
         let sent_nothing = |body: &Body| {
-            let lists = [body.kept.tools, body.kept.system, body.messages.unwrap_or_default()];
+            let lists = [
+                body.kept.tools,
+                body.kept.system,
+                body.messages.unwrap_or_default(),
+            ];
             body.is_prewarm && !body.extends_parent && lists == [List::default(); 3]
         };
         if bills.own.is_none() && body.as_ref().is_some_and(sent_nothing) {
@@ -178,7 +212,9 @@ impl<'c> Calls<'c> {
         let model = bills.fallback.unwrap_or(model);
         let record = Record {
             id: reply.id,
-            answered: reply.model.filter(|answered| *answered != model && !fell_back),
+            answered: reply
+                .model
+                .filter(|answered| *answered != model && !fell_back),
             regional: url.is_some_and(endpoint::is_regional),
             provider: call.provider,
             url: self.names.optional(url.map(endpoint::without_query)),
@@ -190,13 +226,24 @@ impl<'c> Calls<'c> {
             stated_usd: bills.stated_usd,
             hidden_writes: bills.hidden_writes.map(Box::new),
             miss_label: reply.miss_label,
-            parent: request.previous().map_or(Parent::Previous, |id| Parent::Id(id.into())),
+            parent: request
+                .previous()
+                .map_or(Parent::Previous, |id| Parent::Id(id.into())),
             prompt: body.map_or(Prompt::Unlogged, |body| Prompt::Body(Box::new(body))),
             ..Record::new(0, Arc::new(thread), model.clone())
         };
-        let inner = bills.inner.into_iter().map(|(own, bill)| (own.unwrap_or(model.clone()), bill));
+        let inner = bills
+            .inner
+            .into_iter()
+            .map(|(own, bill)| (own.unwrap_or(model.clone()), bill));
         let inner: Vec<Record> = record.inner_calls(inner.collect()).collect();
-        self.events.extend([record].into_iter().chain(inner).map(Box::new).map(Event::Call));
+        self.events.extend(
+            [record]
+                .into_iter()
+                .chain(inner)
+                .map(Box::new)
+                .map(Event::Call),
+        );
         Ok(())
     }
 }
@@ -223,7 +270,10 @@ fn read(
     };
     let mut builder = LogBuilder::new(context.store);
     let bad_lines = lines::each_event(input, parse_line, |line, event| builder.add(event, line));
-    Log { bad_lines, ..builder.log }
+    Log {
+        bad_lines,
+        ..builder.log
+    }
 }
 
 /// Each value of a document, or each item of one that is a list.
@@ -263,7 +313,10 @@ fn read_document(
         if let Err(bad) = parse(entry, &mut calls) {
             builder.log.bad_lines.add(line, bad.unplaced().reason);
         }
-        calls.events.into_iter().for_each(|event| builder.add(event, line));
+        calls
+            .events
+            .into_iter()
+            .for_each(|event| builder.add(event, line));
     }
     if let Err(bad) = outcome {
         builder.log.bad_lines.stopped = Some((line, bad.reason));

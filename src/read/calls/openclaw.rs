@@ -80,7 +80,9 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut log = Log::default();
     let stages = lines::events(input, &mut log.bad_lines, |text, sink| {
         json::each(text, |line: Line<'_>| {
-            let run = sink.names.optional(line.run_id.as_ref().or(line.session_id.as_ref()));
+            let run = sink
+                .names
+                .optional(line.run_id.as_ref().or(line.session_id.as_ref()));
             if let Some(stage) = stage(line, &mut sink.names)? {
                 sink.push((run, stage));
             }
@@ -97,13 +99,18 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
             }
             Stage::Usage(billed) => match last_of_run.remove(&run) {
                 Some(index) => requests[index].1.billed = Some(billed),
-                None => log.bad_lines.add(line, "the usage follows no request of its run"),
+                None => log
+                    .bad_lines
+                    .add(line, "the usage follows no request of its run"),
             },
         }
     }
 
     // A later prompt may hide long messages too, so the least that is hidden is closest to the head.
-    let hidden = requests.iter().filter_map(|(_, request)| request.hidden_tokens()).min();
+    let hidden = requests
+        .iter()
+        .filter_map(|(_, request)| request.hidden_tokens())
+        .min();
     let filler = "x".repeat((hidden.unwrap_or(0) * BYTES_PER_TOOL_TOKEN) as usize);
     let stand_in = json!([{"name": "unlogged", "description": filler}]);
     let mut names = Names::default();
@@ -148,7 +155,15 @@ impl Request {
     fn hidden_tokens(&self) -> Option<u64> {
         let prompt = self.prompt.as_ref().filter(|prompt| prompt.lacks_tools)?;
         let shown = prompt.body.len() as u64 / BYTES_PER_TEXT_TOKEN;
-        Some(self.billed.as_ref()?.usage.prompt().0.saturating_sub(shown).min(MAX_HIDDEN_TOKENS))
+        Some(
+            self.billed
+                .as_ref()?
+                .usage
+                .prompt()
+                .0
+                .saturating_sub(shown)
+                .min(MAX_HIDDEN_TOKENS),
+        )
     }
 
     /// Adds the call, with `stand_in` for tools that were cut. They are cut at another place in each
@@ -189,7 +204,10 @@ impl LoggedPrompt {
         let lacks_tools = is_cut("tools");
         fields.retain(|_, value| !is_truncated(value));
         restore_markers(&mut body, &mut None);
-        Some(LoggedPrompt { body: body.to_string(), lacks_tools })
+        Some(LoggedPrompt {
+            body: body.to_string(),
+            lacks_tools,
+        })
     }
 }
 
@@ -204,7 +222,9 @@ fn is_truncated(value: &Value) -> bool {
 /// All the markers of a request are one object, which the log spells out only where it comes `first`.
 fn restore_markers(value: &mut Value, first: &mut Option<Value>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| restore_markers(item, first)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| restore_markers(item, first)),
         Value::Object(fields) => {
             for (key, field) in fields {
                 if key != "cache_control" {

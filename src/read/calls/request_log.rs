@@ -71,11 +71,20 @@ fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
         end: line.end,
         ..call
     };
-    let Some(layers) = line.layers else { return calls.add(call) };
+    let Some(layers) = line.layers else {
+        return calls.add(call);
+    };
     calls.add_with(call, |body| {
         let system = in_place_of(body.system, store.list("layers", &layers, layer)?, store);
-        let kept = KeptHead { system: List::default(), ..body.kept };
-        Ok(Some(Body { system, kept, ..body }))
+        let kept = KeptHead {
+            system: List::default(),
+            ..body.kept
+        };
+        Ok(Some(Body {
+            system,
+            kept,
+            ..body
+        }))
     })
 }
 
@@ -90,7 +99,11 @@ fn layer(raw: Raw<'_>, drafts: &mut Vec<ParsedBlock>) -> Result<(), ParseError> 
         tokens: Option<Count>,
     }
     let entry: Entry = raw.parse()?;
-    let kind = if *entry.name == *Layer::TOOLS { Kind::Tool } else { Kind::System };
+    let kind = if *entry.name == *Layer::TOOLS {
+        Kind::Tool
+    } else {
+        Kind::System
+    };
     let text = match (entry.text, entry.sha, entry.tokens) {
         (Some(text), ..) => text,
         (None, Some(sha), Some(_)) => format!("{}{sha}", Content::GIVEN_HASH),
@@ -111,7 +124,11 @@ fn layer(raw: Raw<'_>, drafts: &mut Vec<ParsedBlock>) -> Result<(), ParseError> 
 fn in_place_of(system: List, layers: List, store: &ContentStore) -> List {
     fn shares(parts: &[MarkedFragment]) -> Vec<f64> {
         let size = |part: &MarkedFragment| {
-            if part.fragment.kind == Kind::System { part.fragment.estimate.0 as f64 } else { 0.0 }
+            if part.fragment.kind == Kind::System {
+                part.fragment.estimate.0 as f64
+            } else {
+                0.0
+            }
         };
         let whole: f64 = parts.iter().map(size).sum();
         let running = parts.iter().scan(0.0, |sum, part| {
@@ -125,8 +142,10 @@ fn in_place_of(system: List, layers: List, store: &ContentStore) -> List {
         return layers;
     }
     let ends = shares(&parts);
-    for (marked, share) in
-        system.iter().zip(shares(&system)).filter(|(part, _)| part.marker.is_some())
+    for (marked, share) in system
+        .iter()
+        .zip(shares(&system))
+        .filter(|(part, _)| part.marker.is_some())
     {
         let distance = |&index: &usize| (ends[index] - share).abs();
         if let Some(nearest) = (0..parts.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))) {

@@ -89,7 +89,11 @@ struct Line<'a> {
 impl Line<'_> {
     /// The session of a line that `claude -p` printed.
     fn stream(&self) -> Option<&str> {
-        if self.session_id.is_some() { None } else { self.streamed_session_id.as_deref() }
+        if self.session_id.is_some() {
+            None
+        } else {
+            self.streamed_session_id.as_deref()
+        }
     }
 }
 
@@ -154,7 +158,9 @@ impl<'de> Deserialize<'de> for HasToolResult {
             }
         }
         // As bytes, serde_json takes a string or a list, and lets a lone surrogate through.
-        deserializer.deserialize_bytes(TextOrBlocks).map(HasToolResult)
+        deserializer
+            .deserialize_bytes(TextOrBlocks)
+            .map(HasToolResult)
     }
 }
 
@@ -178,7 +184,13 @@ pub(super) fn parse(line: &[u8], strict: bool, sink: &mut Sink<Event>) -> Result
         let time = keys.text("timestamp").and_then(|text| text.parse().ok());
         let uuid = hash(&keys.text("uuid"));
         let parent = hash(&keys.text("parentUuid"));
-        sink.push(Event { uuid, parent, time, sequence: None, what: What::Other });
+        sink.push(Event {
+            uuid,
+            parent,
+            time,
+            sequence: None,
+            what: What::Other,
+        });
         return Ok(());
     }
     parsed
@@ -189,11 +201,21 @@ fn hash(uuid: &Option<Text<'_>>) -> Option<u64> {
 }
 
 fn push(line: &Line<'_>, text: &[u8], sink: &mut Sink<Event>) -> Result<(), ParseError> {
-    if let Some(Progress { agent_id, message: Some(inner) }) = &line.data {
+    if let Some(Progress {
+        agent_id,
+        message: Some(inner),
+    }) = &line.data
+    {
         let agent = sink.names.get(agent_id.as_deref().unwrap_or("subagent"));
         let what = what(inner, line, Some(&agent), &mut sink.names)?;
         let time = inner.timestamp.or(line.timestamp);
-        sink.push(Event { uuid: None, parent: None, time, sequence: Some(agent), what });
+        sink.push(Event {
+            uuid: None,
+            parent: None,
+            time,
+            sequence: Some(agent),
+            what,
+        });
     }
     let agent = sink.names.optional(line.spawned_by.as_ref());
     let mut what = what(line, line, agent.as_ref(), &mut sink.names)?;
@@ -203,15 +225,27 @@ fn push(line: &Line<'_>, text: &[u8], sink: &mut Sink<Event>) -> Result<(), Pars
     if line.uuid.is_some() || !matches!(what, What::Other) {
         let sequence = agent.or_else(|| sink.names.optional(line.stream()));
         let parent = hash(&line.parent_uuid).or(hash(&line.logical_parent_uuid));
-        sink.push(Event { uuid: hash(&line.uuid), parent, time: line.timestamp, sequence, what });
+        sink.push(Event {
+            uuid: hash(&line.uuid),
+            parent,
+            time: line.timestamp,
+            sequence,
+            what,
+        });
     }
     Ok(())
 }
 
 fn has_unread_usage(line: &Line<'_>, text: &[u8]) -> bool {
     // These kinds repeat the usage of a subagent's calls, which count where they are logged.
-    let repeats = matches!(line.r#type.as_deref(), Some("user" | "progress" | "attachment"));
-    let was_read = line.message.as_ref().is_some_and(|message| message.usage.is_some());
+    let repeats = matches!(
+        line.r#type.as_deref(),
+        Some("user" | "progress" | "attachment")
+    );
+    let was_read = line
+        .message
+        .as_ref()
+        .is_some_and(|message| message.usage.is_some());
     !repeats && !was_read && USAGE.find(text).is_some() && drift::holds_usage(text)
 }
 
@@ -223,29 +257,47 @@ fn what(
     agent: Option<&Name>,
     names: &mut Names,
 ) -> Result<What, ParseError> {
-    Ok(match (line.r#type.as_deref(), line.subtype.as_deref(), &line.message) {
-        (_, _, Some(message @ Message { usage: Some(_), .. })) => {
-            reply(message, outer, agent, names)?
-        }
-        (Some("user"), _, Some(Message { content: Some(HasToolResult(false)), .. })) => {
-            What::HumanMessage
-        }
-        (Some("stream_event"), ..) if let Some(Raw(event)) = line.event => {
-            match serde_json::from_slice(event).map_err(|bad| ParseError::from(bad).unplaced())? {
-                StreamEvent { message: Some(message), .. } => reply(&message, outer, agent, names)?,
-                StreamEvent { usage: Some(usage), .. } => What::Delta(Box::new(usage.bill().usage)),
-                _ => What::Other,
+    Ok(
+        match (
+            line.r#type.as_deref(),
+            line.subtype.as_deref(),
+            &line.message,
+        ) {
+            (_, _, Some(message @ Message { usage: Some(_), .. })) => {
+                reply(message, outer, agent, names)?
             }
-        }
-        (Some("result"), ..) if let Some((session, turn)) = line.stream().zip(line.usage) => {
-            let sums = Sums::parse(names.get(session), turn, line.model_usage);
-            What::Sums(Box::new(sums.map_err(ParseError::unplaced)?))
-        }
-        (_, Some("compact_boundary"), _) => What::Compaction { calls_model: true },
-        (_, Some("microcompact_boundary"), _) => What::Compaction { calls_model: false },
-        (_, Some("away_summary"), _) => What::AwaySummary,
-        _ => What::Other,
-    })
+            (
+                Some("user"),
+                _,
+                Some(Message {
+                    content: Some(HasToolResult(false)),
+                    ..
+                }),
+            ) => What::HumanMessage,
+            (Some("stream_event"), ..) if let Some(Raw(event)) = line.event => {
+                match serde_json::from_slice(event)
+                    .map_err(|bad| ParseError::from(bad).unplaced())?
+                {
+                    StreamEvent {
+                        message: Some(message),
+                        ..
+                    } => reply(&message, outer, agent, names)?,
+                    StreamEvent {
+                        usage: Some(usage), ..
+                    } => What::Delta(Box::new(usage.bill().usage)),
+                    _ => What::Other,
+                }
+            }
+            (Some("result"), ..) if let Some((session, turn)) = line.stream().zip(line.usage) => {
+                let sums = Sums::parse(names.get(session), turn, line.model_usage);
+                What::Sums(Box::new(sums.map_err(ParseError::unplaced)?))
+            }
+            (_, Some("compact_boundary"), _) => What::Compaction { calls_model: true },
+            (_, Some("microcompact_boundary"), _) => What::Compaction { calls_model: false },
+            (_, Some("away_summary"), _) => What::AwaySummary,
+            _ => What::Other,
+        },
+    )
 }
 
 fn reply(
@@ -254,7 +306,9 @@ fn reply(
     agent: Option<&Name>,
     names: &mut Names,
 ) -> Result<What, ParseError> {
-    let Some(usage) = &message.usage else { return Ok(What::Other) };
+    let Some(usage) = &message.usage else {
+        return Ok(What::Other);
+    };
     let bill = usage.bill();
     let model = names.get(message.model.as_deref().unwrap_or_default());
     // The client writes API errors and notices as replies of a model that does not exist.
@@ -262,9 +316,13 @@ fn reply(
         return Ok(What::Other);
     }
     usage.check_whole()?;
-    let extras =
-        usage.extra_bills().map(|(own, bill)| (own.map_or(model.clone(), Name::from), bill));
-    let reason = message.diagnostics.as_ref().and_then(|found| found.cache_miss_reason.as_ref());
+    let extras = usage
+        .extra_bills()
+        .map(|(own, bill)| (own.map_or(model.clone(), Name::from), bill));
+    let reason = message
+        .diagnostics
+        .as_ref()
+        .and_then(|found| found.cache_miss_reason.as_ref());
     Ok(What::Reply(Box::new(Reply {
         id: message.id.as_deref().map(Box::from),
         extras: extras.collect(),
@@ -272,7 +330,9 @@ fn reply(
         bill,
         miss_label: names.optional(reason.and_then(|reason| reason.r#type.as_ref())),
         session: names.optional(outer.session_id.as_deref().or(outer.stream())),
-        agent: agent.cloned().or_else(|| names.optional(outer.agent_id.as_ref())),
+        agent: agent
+            .cloned()
+            .or_else(|| names.optional(outer.agent_id.as_ref())),
         sidechain: agent.is_some() || outer.is_sidechain == Some(true),
         project: names.optional(outer.cwd.as_ref()),
         version: names.optional(outer.version.as_ref()),

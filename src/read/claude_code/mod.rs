@@ -35,14 +35,20 @@ pub(super) const FORMAT: Format = Format {
     ],
 };
 
-const TESTED: Tested = Tested { name: "Claude Code", version: "2.1.218", far: &[1, 2, 400] };
+const TESTED: Tested = Tested {
+    name: "Claude Code",
+    version: "2.1.218",
+    far: &[1, 2, 400],
+};
 
 /// A reply this long after the record before it was not sent then: the client was asleep or waiting.
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
 
 fn recognises(keys: &Keys<'_>) -> bool {
     let kind = keys.text("type");
-    ["parentUuid", "isSidechain", "leafUuid"].iter().any(|key| keys.has(key))
+    ["parentUuid", "isSidechain", "leafUuid"]
+        .iter()
+        .any(|key| keys.has(key))
         || kind.as_deref() == Some("file-history-snapshot")
         || (kind.is_some() && keys.has("sessionId"))
         || (kind.as_deref() == Some("assistant") && keys.has("message"))
@@ -52,7 +58,10 @@ fn recognises(keys: &Keys<'_>) -> bool {
 }
 
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
-    let mut tree = Tree { file: input.stem(), ..Tree::default() };
+    let mut tree = Tree {
+        file: input.stem(),
+        ..Tree::default()
+    };
     let parse = |line: &[u8], sink: &mut _| {
         if context.bills_only && line::bills_nothing(line) {
             return Ok(());
@@ -62,7 +71,12 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     tree.log.bad_lines = lines::each_event(input, parse, |number, event| tree.add(number, event));
     tree.streams.finish(&mut tree.log);
     // A session that was resumed spans several versions, and ends with the newest.
-    if let Some(version) = tree.log.records.last().and_then(|record| record.version.as_ref()) {
+    if let Some(version) = tree
+        .log
+        .records
+        .last()
+        .and_then(|record| record.version.as_ref())
+    {
         tree.log.drift.check_version(&TESTED, version);
     }
     tree.log
@@ -100,7 +114,10 @@ struct Tree {
 
 impl Tree {
     fn add(&mut self, number: u64, event: Event) {
-        let root = Path { root: number as u32, ..Path::default() };
+        let root = Path {
+            root: number as u32,
+            ..Path::default()
+        };
         let mut path = match (&event.sequence, event.parent) {
             (Some(sequence), _) => self.sequences.get(sequence).copied().unwrap_or(root),
             (None, Some(parent)) => self.paths.get(&parent).copied().unwrap_or(self.latest),
@@ -110,14 +127,27 @@ impl Tree {
         path.time = event.time.or(path.time);
         match event.what {
             What::Reply(reply) => {
-                let request =
-                    self.reply(number, *reply, event.time, Path { time: trigger, ..path });
-                path = Path { request: Some(request as u32), root: path.root, ..Path::default() };
+                let request = self.reply(
+                    number,
+                    *reply,
+                    event.time,
+                    Path {
+                        time: trigger,
+                        ..path
+                    },
+                );
+                path = Path {
+                    request: Some(request as u32),
+                    root: path.root,
+                    ..Path::default()
+                };
             }
             What::HumanMessage => path.turn = true,
             What::Compaction { calls_model } => {
                 path.compacted = true;
-                self.log.unlogged.add("Claude Code's compactions", usize::from(calls_model));
+                self.log
+                    .unlogged
+                    .add("Claude Code's compactions", usize::from(calls_model));
             }
             What::AwaySummary => {
                 path.renewed = event.time;
@@ -151,11 +181,18 @@ impl Tree {
         let known = key.as_ref().and_then(|key| self.replies.get(key).copied());
         let extras = std::mem::take(&mut reply.extras);
         let is_unfinished = reply.is_streamed && !reply.has_stopped;
-        let output = if is_unfinished { Output::StandIn } else { Output::Final };
+        let output = if is_unfinished {
+            Output::StandIn
+        } else {
+            Output::Final
+        };
         let index = if let Some(index) = known {
             let record = &mut self.log.records[index];
             // Earlier lines hold the output count of the stream's start.
-            if record.bill.as_ref().is_none_or(|bill| bill.usage.output <= reply.bill.usage.output)
+            if record
+                .bill
+                .as_ref()
+                .is_none_or(|bill| bill.usage.output <= reply.bill.usage.output)
             {
                 record.bill = Some(reply.bill);
             }
@@ -187,7 +224,9 @@ impl Tree {
                 bill: Some(reply.bill),
                 output,
                 miss_label: reply.miss_label,
-                parent: path.request.map_or(Parent::Previous, |at| Parent::Index(at as usize)),
+                parent: path
+                    .request
+                    .map_or(Parent::Previous, |at| Parent::Index(at as usize)),
                 turn: path.turn,
                 compacted: path.compacted,
                 ..Record::new(number, thread, reply.model)
@@ -202,18 +241,31 @@ impl Tree {
     fn thread(&mut self, reply: &Reply, path: Path) -> Arc<Thread> {
         let session = reply.session.clone().unwrap_or_else(|| self.file.clone());
         let branch = reply.sidechain.then(|| {
-            reply.agent.clone().unwrap_or_else(|| format!("{}:{}", self.file, path.root).into())
+            reply
+                .agent
+                .clone()
+                .unwrap_or_else(|| format!("{}:{}", self.file, path.root).into())
         });
-        let thread = self.threads.entry((session.clone(), branch.clone())).or_insert_with(|| {
-            // The working directory moves during a session; its first value names the project.
-            let project = self.projects.entry(session.clone()).or_insert(reply.project.clone());
-            Arc::new(Thread {
-                agent: if reply.sidechain { Agent::Subagent } else { Agent::Main },
-                branch,
-                project: project.clone(),
-                ..Thread::new(FORMAT.name, Evidence::Usage, session)
-            })
-        });
+        let thread = self
+            .threads
+            .entry((session.clone(), branch.clone()))
+            .or_insert_with(|| {
+                // The working directory moves during a session; its first value names the project.
+                let project = self
+                    .projects
+                    .entry(session.clone())
+                    .or_insert(reply.project.clone());
+                Arc::new(Thread {
+                    agent: if reply.sidechain {
+                        Agent::Subagent
+                    } else {
+                        Agent::Main
+                    },
+                    branch,
+                    project: project.clone(),
+                    ..Thread::new(FORMAT.name, Evidence::Usage, session)
+                })
+            });
         thread.clone()
     }
 }

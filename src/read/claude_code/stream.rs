@@ -43,7 +43,9 @@ struct CallSum {
 
 impl CallSum {
     fn prompt(&self) -> Tokens {
-        let cached = self.cache_read_input_tokens.saturating_add(self.cache_creation_input_tokens);
+        let cached = self
+            .cache_read_input_tokens
+            .saturating_add(self.cache_creation_input_tokens);
         Tokens(self.input_tokens.saturating_add(cached))
     }
 }
@@ -55,7 +57,11 @@ impl Sums {
         models: Option<Raw<'_>>,
     ) -> Result<Sums, ParseError> {
         let models = models.map(Raw::parse).transpose()?.unwrap_or_default();
-        Ok(Sums { session, turn: turn.parse()?, models })
+        Ok(Sums {
+            session,
+            turn: turn.parse()?,
+            models,
+        })
     }
 }
 
@@ -96,13 +102,22 @@ impl Streams {
                 let is_its = |index: &mut usize| log.records[*index].model.contains(model);
                 let calls: Vec<usize> = unsummed.extract_if(.., is_its).collect();
                 if settle(&calls, sum, log) {
-                    let share = sum.usd.and_then(|usd| stated::dollars(usd / calls.len() as f64));
-                    calls.iter().for_each(|&index| log.records[index].stated_usd = share);
+                    let share = sum
+                        .usd
+                        .and_then(|usd| stated::dollars(usd / calls.len() as f64));
+                    calls
+                        .iter()
+                        .for_each(|&index| log.records[index].stated_usd = share);
                 }
             }
         }
-        if log.records.iter().any(|record| record.output == Output::StandIn) {
-            log.unlogged.add_uncounted("the output of some replies in a `claude -p` stream");
+        if log
+            .records
+            .iter()
+            .any(|record| record.output == Output::StandIn)
+        {
+            log.unlogged
+                .add_uncounted("the output of some replies in a `claude -p` stream");
         }
     }
 }
@@ -126,7 +141,9 @@ pub(super) fn complete(record: &mut Record, counts: Usage) {
 /// Shares the output that `sum` has over its `calls` evenly among those without a final count.
 /// Returns whether these are all the calls of the sum; if they are not, it changes none.
 fn settle(calls: &[usize], sum: CallSum, log: &mut Log) -> bool {
-    let bills = calls.iter().filter_map(|&index| log.records[index].bill.as_ref());
+    let bills = calls
+        .iter()
+        .filter_map(|&index| log.records[index].bill.as_ref());
     let logged = bills.fold(Usage::default(), |total, bill| total + bill.usage);
     if sum.prompt() > logged.prompt() {
         log.unlogged.add_uncounted(ONLY_SUMMED);
@@ -141,7 +158,10 @@ fn settle(calls: &[usize], sum: CallSum, log: &mut Log) -> bool {
         let share = Tokens(missing.0 / (open.len() - place) as u64);
         missing = missing - share;
         let record = &mut log.records[index];
-        record.bill.iter_mut().for_each(|bill| bill.usage.output += share);
+        record
+            .bill
+            .iter_mut()
+            .for_each(|bill| bill.usage.output += share);
         record.output = Output::Share;
     }
     true

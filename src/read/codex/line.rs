@@ -194,60 +194,87 @@ fn event(
     text: &[u8],
     names: &mut Names,
 ) -> Result<Option<Event>, ParseError> {
-    Ok(Some(match (kind, payload.r#type.as_deref().unwrap_or_default()) {
-        ("session_meta", _) => Event::Meta(Box::new(meta(&payload))),
-        ("turn_context", _) => return Ok(names.optional(payload.model).map(Event::Model)),
-        ("compacted", _) => {
-            Event::Compaction { is_recorded: payload.compaction_response_id.is_some() }
-        }
-        ("token_usage_record", _) if let Some(usage) = payload.usage => {
-            Event::Record(Box::new(UsageRecord {
-                id: payload.response_id.filter(|id| !id.is_empty()).map(|id| Box::from(&*id)),
-                thread: names.optional(payload.thread_id),
-                model: names.optional(payload.model),
-                usage: usage.parse::<Counts>().map_err(ParseError::unplaced)?.usage()?,
-            }))
-        }
-        ("event_msg", "token_count")
-            if let Some(Info { total_token_usage, last_token_usage: Some(last) }) =
-                &payload.info =>
-        {
-            let sum = |total: &Total| Tokens((total.input_tokens + total.output_tokens) as u64);
-            Event::Count { total: total_token_usage.as_ref().map(sum), last: last.usage()?.into() }
-        }
-        ("event_msg", "thread_settings_applied") => {
-            let tier = payload.thread_settings.and_then(|settings| settings.service_tier);
-            Event::Tier(tier.as_deref().map(Tariff::of_tier).unwrap_or_default())
-        }
-        ("event_msg", "task_started") => Event::TurnStart,
-        ("event_msg", "user_message") => Event::Input { human: true },
-        // These two hold a tool's result, and any usage in it is that tool's.
-        ("event_msg", "mcp_tool_call_end" | "item_completed") => return Ok(None),
-        ("response_item", "additional_tools" | "configuration_update") => return Ok(None),
-        ("response_item", "message") if payload.role.as_deref() != Some("assistant") => {
-            Event::Input { human: payload.role.as_deref() == Some("user") }
-        }
-        ("response_item", kind) if kind.ends_with("_output") || kind == "agent_message" => {
-            Event::Input { human: false }
-        }
-        ("response_item", _) => Event::Output,
-        _ if may_hold_usage(text) && drift::holds_usage(text) => Event::UnreadUsage,
-        _ => return Ok(None),
-    }))
+    Ok(Some(
+        match (kind, payload.r#type.as_deref().unwrap_or_default()) {
+            ("session_meta", _) => Event::Meta(Box::new(meta(&payload))),
+            ("turn_context", _) => return Ok(names.optional(payload.model).map(Event::Model)),
+            ("compacted", _) => Event::Compaction {
+                is_recorded: payload.compaction_response_id.is_some(),
+            },
+            ("token_usage_record", _) if let Some(usage) = payload.usage => {
+                Event::Record(Box::new(UsageRecord {
+                    id: payload
+                        .response_id
+                        .filter(|id| !id.is_empty())
+                        .map(|id| Box::from(&*id)),
+                    thread: names.optional(payload.thread_id),
+                    model: names.optional(payload.model),
+                    usage: usage
+                        .parse::<Counts>()
+                        .map_err(ParseError::unplaced)?
+                        .usage()?,
+                }))
+            }
+            ("event_msg", "token_count")
+                if let Some(Info {
+                    total_token_usage,
+                    last_token_usage: Some(last),
+                }) = &payload.info =>
+            {
+                let sum = |total: &Total| Tokens((total.input_tokens + total.output_tokens) as u64);
+                Event::Count {
+                    total: total_token_usage.as_ref().map(sum),
+                    last: last.usage()?.into(),
+                }
+            }
+            ("event_msg", "thread_settings_applied") => {
+                let tier = payload
+                    .thread_settings
+                    .and_then(|settings| settings.service_tier);
+                Event::Tier(tier.as_deref().map(Tariff::of_tier).unwrap_or_default())
+            }
+            ("event_msg", "task_started") => Event::TurnStart,
+            ("event_msg", "user_message") => Event::Input { human: true },
+            // These two hold a tool's result, and any usage in it is that tool's.
+            ("event_msg", "mcp_tool_call_end" | "item_completed") => return Ok(None),
+            ("response_item", "additional_tools" | "configuration_update") => return Ok(None),
+            ("response_item", "message") if payload.role.as_deref() != Some("assistant") => {
+                Event::Input {
+                    human: payload.role.as_deref() == Some("user"),
+                }
+            }
+            ("response_item", kind) if kind.ends_with("_output") || kind == "agent_message" => {
+                Event::Input { human: false }
+            }
+            ("response_item", _) => Event::Output,
+            _ if may_hold_usage(text) && drift::holds_usage(text) => Event::UnreadUsage,
+            _ => return Ok(None),
+        },
+    ))
 }
 
 fn meta(payload: &Payload<'_>) -> Meta {
     let id = Name::from(payload.id.as_deref().unwrap_or_default());
-    let source = payload.source.and_then(|source| source.parse::<serde_json::Value>().ok());
+    let source = payload
+        .source
+        .and_then(|source| source.parse::<serde_json::Value>().ok());
     let subagent = source.as_ref().and_then(|source| source.get("subagent"));
     let spawned_by = subagent
         .and_then(|subagent| subagent.pointer("/thread_spawn/parent_thread_id")?.as_str())
         .map(Name::from);
     let thread = Thread {
-        agent: if subagent.is_some() { Agent::Subagent } else { Agent::Main },
+        agent: if subagent.is_some() {
+            Agent::Subagent
+        } else {
+            Agent::Main
+        },
         branch: subagent.map(|_| id.clone()),
         project: payload.cwd.as_deref().map(Name::from),
-        ..Thread::new(FORMAT.name, Evidence::Usage, spawned_by.clone().unwrap_or(id.clone()))
+        ..Thread::new(
+            FORMAT.name,
+            Evidence::Usage,
+            spawned_by.clone().unwrap_or(id.clone()),
+        )
     };
     Meta {
         thread,

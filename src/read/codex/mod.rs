@@ -19,7 +19,11 @@ pub(super) const FORMAT: Format = Format {
     detector: Detector::Keys(recognises),
     read,
     default_locations: &[
-        DefaultLocation { variable: Some("CODEX_HOME"), default: ".codex", inside: "sessions" },
+        DefaultLocation {
+            variable: Some("CODEX_HOME"),
+            default: ".codex",
+            inside: "sessions",
+        },
         DefaultLocation {
             variable: Some("CODEX_HOME"),
             default: ".codex",
@@ -28,7 +32,11 @@ pub(super) const FORMAT: Format = Format {
     ],
 };
 
-const TESTED: Tested = Tested { name: "Codex", version: "0.177.3", far: &[1, 40] };
+const TESTED: Tested = Tested {
+    name: "Codex",
+    version: "0.177.3",
+    far: &[1, 40],
+};
 
 /// A fork begins with a copy of its parent's events, stamped as fast as they can be written.
 const COPY_WINDOW: Duration = Duration::from_secs(2);
@@ -38,9 +46,17 @@ const COPY_PACE: Duration = Duration::from_millis(100);
 const RECORDS_SINCE: [u32; 2] = [0, 154];
 
 fn recognises(keys: &Keys<'_>) -> bool {
-    let kinds =
-        ["session_meta", "turn_context", "event_msg", "response_item", "token_usage_record"];
-    keys.has("payload") && keys.text("type").is_some_and(|kind| kinds.contains(&&*kind))
+    let kinds = [
+        "session_meta",
+        "turn_context",
+        "event_msg",
+        "response_item",
+        "token_usage_record",
+    ];
+    keys.has("payload")
+        && keys
+            .text("type")
+            .is_some_and(|kind| kinds.contains(&&*kind))
 }
 
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
@@ -52,7 +68,9 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
         line::parse(text, context.strict, sink)
     });
     let events: Vec<_> = events.collect();
-    rollout.has_records = events.iter().any(|(_, (_, event))| matches!(event, Event::Record(_)));
+    rollout.has_records = events
+        .iter()
+        .any(|(_, (_, event))| matches!(event, Event::Record(_)));
     for (line, (time, event)) in events {
         rollout.add(line, time, event);
     }
@@ -126,8 +144,12 @@ impl Rollout {
             Event::TurnStart => {
                 let next = std::mem::take(&mut self.next);
                 self.pending.turn |= next.turn;
-                self.pending =
-                    Pending { start: time, first_token: None, end: None, ..self.pending };
+                self.pending = Pending {
+                    start: time,
+                    first_token: None,
+                    end: None,
+                    ..self.pending
+                };
             }
             Event::Input { human } => self.add_input(time, human),
             Event::Output => {
@@ -148,7 +170,9 @@ impl Rollout {
 
     /// The first `session_meta` is the thread's own. One with another id is its parent's.
     fn add_meta(&mut self, time: Option<Time>, meta: Meta) {
-        self.log.drift.check_version(&TESTED, meta.version.as_deref().unwrap_or_default());
+        self.log
+            .drift
+            .check_version(&TESTED, meta.version.as_deref().unwrap_or_default());
         if !self.has_meta && !meta.id.is_empty() {
             self.has_meta = true;
             self.opened = time;
@@ -169,7 +193,11 @@ impl Rollout {
             self.pending.end = None;
         }
         let is_answered = self.pending.first_token.is_some();
-        let request = if is_answered { &mut self.next } else { &mut self.pending };
+        let request = if is_answered {
+            &mut self.next
+        } else {
+            &mut self.pending
+        };
         request.start = time;
         request.turn |= human;
     }
@@ -188,7 +216,8 @@ impl Rollout {
             return true;
         }
         let within = |since: Option<Time>, limit| {
-            time.zip(since).is_some_and(|(time, since)| time - since <= limit)
+            time.zip(since)
+                .is_some_and(|(time, since)| time - since <= limit)
         };
         if self.forked_from.is_some() {
             return within(self.opened, COPY_WINDOW) || within(self.last_copy, COPY_PACE);
@@ -249,7 +278,10 @@ impl Rollout {
             start: request.start.or(request.first_token),
             first_token: request.first_token,
             end: request.end,
-            bill: Some(Bill { tariff: self.tariff, ..Bill::of(usage) }),
+            bill: Some(Bill {
+                tariff: self.tariff,
+                ..Bill::of(usage)
+            }),
             parent,
             turn: request.turn,
             compacted: request.compacted,

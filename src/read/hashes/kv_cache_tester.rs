@@ -70,7 +70,11 @@ fn flatten<'a>(
 ) {
     for mut entry in entries {
         let Some(mut inner) = entry.requests.take() else {
-            calls.push(Call { entry, thread: thread.clone(), system });
+            calls.push(Call {
+                entry,
+                thread: thread.clone(),
+                system,
+            });
             continue;
         };
         // A subagent's clock starts again at 0, but some converters keep the session's.
@@ -78,8 +82,17 @@ fn flatten<'a>(
             inner.iter_mut().for_each(|request| request.t += entry.t);
         }
         let branch = Some(format!("subagent at {}", calls.len()).into());
-        let subagent = Arc::new(Thread { agent: Agent::Subagent, branch, ..Thread::clone(thread) });
-        flatten(inner, &subagent, entry.tool_tokens.0 + entry.system_tokens.0, calls);
+        let subagent = Arc::new(Thread {
+            agent: Agent::Subagent,
+            branch,
+            ..Thread::clone(thread)
+        });
+        flatten(
+            inner,
+            &subagent,
+            entry.tool_tokens.0 + entry.system_tokens.0,
+            calls,
+        );
     }
 }
 
@@ -96,13 +109,29 @@ fn records(session: Session<'_>) -> Result<Records, ParseError> {
     }
     let thread = Arc::new(Thread::new(FORMAT.name, Evidence::Structure, id.into()));
     let mut calls = Vec::new();
-    flatten(session.requests, &thread, session.tool_tokens.0 + session.system_tokens.0, &mut calls);
+    flatten(
+        session.requests,
+        &thread,
+        session.tool_tokens.0 + session.system_tokens.0,
+        &mut calls,
+    );
     calls.sort_by(|a, b| a.entry.t.total_cmp(&b.entry.t));
 
     let (mut prefixes, mut names, mut records) =
         (Prefixes::default(), Names::default(), Vec::new());
-    for (index, Call { entry, thread, system }) in calls.into_iter().enumerate() {
-        let size = entry.r#in.ok_or_else(|| format!("the request at {} s has no `in`", entry.t))?.0;
+    for (
+        index,
+        Call {
+            entry,
+            thread,
+            system,
+        },
+    ) in calls.into_iter().enumerate()
+    {
+        let size = entry
+            .r#in
+            .ok_or_else(|| format!("the request at {} s has no `in`", entry.t))?
+            .0;
         let shares = prefixes.add(index, &entry.hash_ids, block, size);
         let after = |seconds: f64| after_start(entry.t + seconds);
         records.push(Record {
@@ -111,7 +140,10 @@ fn records(session: Session<'_>) -> Result<Records, ParseError> {
             first_token: entry.ttft.map(after),
             end: entry.api_time.map(after),
             bill: Some(bill(size, entry.out.0)),
-            turn: entry.input_types.iter().all(|kind| &**kind != "tool_result"),
+            turn: entry
+                .input_types
+                .iter()
+                .all(|kind| &**kind != "tool_result"),
             prompt: Prompt::Shares(Shares {
                 system: system - Tokens(system.0 % block.0),
                 ..shares
@@ -119,12 +151,17 @@ fn records(session: Session<'_>) -> Result<Records, ParseError> {
             ..Record::new(0, thread, names.get(&entry.model.unwrap_or_default()))
         });
     }
-    Ok(Records { records, has_global_ids: session.hash_id_scope.as_deref() == Some("global") })
+    Ok(Records {
+        records,
+        has_global_ids: session.hash_id_scope.as_deref() == Some("global"),
+    })
 }
 
 fn parse<'a>(text: &'a [u8], found: &mut Found<'a, Records>) -> Result<(), ParseError> {
-    json::each(text, |session| records(session).map(|records| found.push(records)))
-        .map_err(documents::lost)
+    json::each(text, |session| {
+        records(session).map(|records| found.push(records))
+    })
+    .map_err(documents::lost)
 }
 
 fn read(input: Input<'_>, _: &Context<'_>) -> Log {
@@ -132,7 +169,10 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     for (line, session) in documents::events(input, &mut log.bad_lines, parse) {
         let offset = log.records.len();
         for mut record in session.records {
-            if let Prompt::Shares(Shares { with: Some(index), .. }) = &mut record.prompt {
+            if let Prompt::Shares(Shares {
+                with: Some(index), ..
+            }) = &mut record.prompt
+            {
                 *index += offset;
             }
             log.records.push(Record { line, ..record });

@@ -23,7 +23,12 @@ struct Prefixes {
 impl Prefixes {
     /// Adds the prompt of record `index`, of `size` tokens in blocks of `block`.
     fn add(&mut self, index: usize, ids: &[u64], block: Tokens, size: Tokens) -> Shares {
-        let repeated = self.path.iter().zip(ids).take_while(|((old, _), new)| old == *new).count();
+        let repeated = self
+            .path
+            .iter()
+            .zip(ids)
+            .take_while(|((old, _), new)| old == *new)
+            .count();
         self.path.truncate(repeated);
         let known = self.holders.len();
         for &id in &ids[repeated..] {
@@ -37,7 +42,9 @@ impl Prefixes {
         let shared = self.path.partition_point(|&(_, number)| number < known);
         let length = |blocks: u64| Tokens(blocks.saturating_mul(block.0)).min(size);
         Shares {
-            with: self.path[..shared].last().map(|&(_, number)| self.holders[number]),
+            with: self.path[..shared]
+                .last()
+                .map(|&(_, number)| self.holders[number]),
             tokens: length(shared as u64),
             system: Tokens::ZERO,
             known: length((ids.len() as u64).min(size.0 / block.0)),
@@ -46,7 +53,14 @@ impl Prefixes {
 }
 
 fn bill(prompt: Tokens, output: Tokens) -> Bill {
-    Bill { usage: Usage { uncached: prompt, output, ..Usage::default() }, ..Bill::default() }
+    Bill {
+        usage: Usage {
+            uncached: prompt,
+            output,
+            ..Usage::default()
+        },
+        ..Bill::default()
+    }
 }
 
 fn after_start(seconds: f64) -> Time {

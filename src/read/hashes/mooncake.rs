@@ -37,7 +37,7 @@ impl Line {
         let (tokens, ids) = (self.input_length.0.0, self.hash_ids.len() as u64);
         if !(tokens / BLOCK.0..=tokens.div_ceil(BLOCK.0)).contains(&ids) {
             return Err(
-                format!("{ids} hash ids do not fit {tokens} tokens in blocks of 512").into()
+                format!("{ids} hash ids do not fit {tokens} tokens in blocks of 512").into(),
             );
         }
         Ok(self)
@@ -48,7 +48,9 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
     let mut log = Log::default();
     let stem = input.stem();
     let mut requests: Vec<(u64, Line)> = lines::events(input, &mut log.bad_lines, |text, sink| {
-        json::each(text, |line: Line| line.checked().map(|line| sink.push(line)))
+        json::each(text, |line: Line| {
+            line.checked().map(|line| sink.push(line))
+        })
     })
     .collect();
     requests.sort_by(|(_, a), (_, b)| a.timestamp.total_cmp(&b.timestamp));
@@ -60,13 +62,25 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
         let size = request.input_length.0;
         let shares = prefixes.add(index, &request.hash_ids, BLOCK, size);
         let whole = &prefixes.path[..(shares.known.0 / BLOCK.0) as usize];
-        let continued = whole.iter().rev().find_map(|(_, prefix)| open.remove(prefix));
+        let continued = whole
+            .iter()
+            .rev()
+            .find_map(|(_, prefix)| open.remove(prefix));
         // A prompt with nothing of its own ends in what many conversations share.
         let is_own = continued.is_some() || shares.tokens < shares.known;
         let thread = continued.unwrap_or_else(|| {
-            Arc::new(Thread::new(FORMAT.name, Evidence::Structure, format!("{stem}:{line}").into()))
+            Arc::new(Thread::new(
+                FORMAT.name,
+                Evidence::Structure,
+                format!("{stem}:{line}").into(),
+            ))
         });
-        open.extend(whole.last().filter(|_| is_own).map(|&(_, prefix)| (prefix, thread.clone())));
+        open.extend(
+            whole
+                .last()
+                .filter(|_| is_own)
+                .map(|&(_, prefix)| (prefix, thread.clone())),
+        );
         log.records.push(Record {
             start: Some(after_start(request.timestamp / 1e3)),
             bill: Some(bill(size, request.output_length.0)),

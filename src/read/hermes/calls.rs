@@ -59,7 +59,11 @@ pub(super) fn find(messages: &[Message]) -> Vec<Call> {
         // The opening message survives a compaction, which shows where an earlier one happened.
         let reopens = message.active || message.digest == messages[segment_start].digest;
         if reopens && previous.is_some_and(|previous| previous.compacted) {
-            archived.extend(messages[segment_start..index].iter().map(|message| message.digest));
+            archived.extend(
+                messages[segment_start..index]
+                    .iter()
+                    .map(|message| message.digest),
+            );
             segment_start = index;
             history = History::default();
             compacted = true;
@@ -77,7 +81,9 @@ pub(super) fn find(messages: &[Message]) -> Vec<Call> {
             let trigger = previous.and_then(|previous| previous.time);
             calls.push(Call {
                 message: message.id,
-                start: trigger.filter(|&start| Some(start) <= message.time).or(message.time),
+                start: trigger
+                    .filter(|&start| Some(start) <= message.time)
+                    .or(message.time),
                 end: message.time,
                 history: history.bytes,
                 reply: message.bytes,
@@ -93,7 +99,11 @@ pub(super) fn find(messages: &[Message]) -> Vec<Call> {
 
 /// `whole * part / of`, rounded down.
 fn share(whole: Tokens, part: u64, of: u64) -> Tokens {
-    Tokens((u128::from(whole.0) * u128::from(part)).checked_div(of.into()).unwrap_or(0) as u64)
+    Tokens(
+        (u128::from(whole.0) * u128::from(part))
+            .checked_div(of.into())
+            .unwrap_or(0) as u64,
+    )
 }
 
 /// The part of `total` that `some` of `all` calls stand for.
@@ -112,7 +122,11 @@ pub(super) fn portion(total: Usage, some: u64, all: u64) -> Usage {
 /// makes up the rest, since tools are not stored. Each has the session's mix of reads and writes.
 pub(super) fn apportion(total: Usage, calls: &[Call], system_bytes: u64) -> Vec<Usage> {
     let history: u64 = calls.iter().map(|call| call.history).sum();
-    let rest = total.prompt().0.saturating_mul(BYTES_PER_TOKEN).saturating_sub(history);
+    let rest = total
+        .prompt()
+        .0
+        .saturating_mul(BYTES_PER_TOKEN)
+        .saturating_sub(history);
     let prefix = (rest / calls.len().max(1) as u64).max(system_bytes).max(1);
     let mut prompt_bytes = history + prefix * calls.len() as u64;
     let mut reply_bytes: u64 = calls.iter().map(|call| call.reply + 1).sum();
@@ -120,10 +134,20 @@ pub(super) fn apportion(total: Usage, calls: &[Call], system_bytes: u64) -> Vec<
     let bill = |call: &Call| {
         let size = share(left.prompt(), prefix + call.history, prompt_bytes);
         let read = share(size, left.read.0, left.prompt().0);
-        let write_short = share(size - read, left.write_short.0, (left.prompt() - left.read).0);
+        let write_short = share(
+            size - read,
+            left.write_short.0,
+            (left.prompt() - left.read).0,
+        );
         let output = share(left.output, call.reply + 1, reply_bytes);
         let uncached = size - read - write_short;
-        let usage = Usage { uncached, read, write_short, output, ..Usage::default() };
+        let usage = Usage {
+            uncached,
+            read,
+            write_short,
+            output,
+            ..Usage::default()
+        };
         left = left - usage;
         prompt_bytes -= prefix + call.history;
         reply_bytes -= call.reply + 1;

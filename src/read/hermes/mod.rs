@@ -22,7 +22,11 @@ use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::{Warning, WarningKind};
 
 pub(super) const SCHEMA: Schema = Schema {
-    columns: &[("sessions", "input_tokens"), ("sessions", "source"), ("messages", "role")],
+    columns: &[
+        ("sessions", "input_tokens"),
+        ("sessions", "source"),
+        ("messages", "role"),
+    ],
     // The last two repeat the totals of subagents' and gateways' sessions.
     known_tables: &[
         "sessions",
@@ -36,14 +40,24 @@ pub(super) const SCHEMA: Schema = Schema {
 
 pub(super) const HOME: DefaultLocation = DefaultLocation {
     variable: Some("HERMES_HOME"),
-    default: if cfg!(windows) { "AppData/Local/hermes" } else { ".hermes" },
+    default: if cfg!(windows) {
+        "AppData/Local/hermes"
+    } else {
+        ".hermes"
+    },
     inside: "state.db",
 };
-pub(super) const PROFILES: DefaultLocation =
-    DefaultLocation { inside: "profiles/*/state.db", ..HOME };
+pub(super) const PROFILES: DefaultLocation = DefaultLocation {
+    inside: "profiles/*/state.db",
+    ..HOME
+};
 
 /// Hermes Agent 0.19.0 writes this version. The database does not name the release.
-const TESTED: Tested = Tested { name: "Hermes's database schema", version: "22", far: &[15] };
+const TESTED: Tested = Tested {
+    name: "Hermes's database schema",
+    version: "22",
+    far: &[15],
+};
 
 const CLIENT: &str = "hermes";
 const ESTIMATED: &str = "Hermes stores totals for each session, so its tokens are exact by session and model. \
@@ -71,13 +85,19 @@ impl Totals {
             Ok(Some(count)) if (0..=MAX_TOTAL_TOKENS as i64).contains(&count) => Ok(count as u64),
             _ => Err(format!("`{column}` is not a count")),
         };
-        let cost = |column| get(row, column).filter(|&usd| usd > 0.0).and_then(stated::dollars);
+        let cost = |column| {
+            get(row, column)
+                .filter(|&usd| usd > 0.0)
+                .and_then(stated::dollars)
+        };
         Ok(Totals {
             usd: cost("actual_cost_usd").or(cost("estimated_cost_usd")),
             model: name(row, "model").unwrap_or_default(),
             provider: name(row, "billing_provider"),
             task: name(row, "task"),
-            time: get(row, "first_seen").or(get(row, "started_at")).map(Time::from_unix),
+            time: get(row, "first_seen")
+                .or(get(row, "started_at"))
+                .map(Time::from_unix),
             calls: count("api_call_count")?,
             usage: Usage {
                 uncached: Tokens(count("input_tokens")?),
@@ -116,9 +136,14 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
     while let Some(row) = rows.next()? {
         number += 1;
         let id = name(row, "id").unwrap_or_default();
-        let messages: Vec<Message> =
-            messages.query_map([&*id], |row| Ok(message(row)))?.collect::<Result<_, _>>()?;
-        let parts = by_model.remove(&id).unwrap_or_default().into_iter().collect::<Result<_, _>>();
+        let messages: Vec<Message> = messages
+            .query_map([&*id], |row| Ok(message(row)))?
+            .collect::<Result<_, _>>()?;
+        let parts = by_model
+            .remove(&id)
+            .unwrap_or_default()
+            .into_iter()
+            .collect::<Result<_, _>>();
         match parts.and_then(|parts| Ok(reconcile(Totals::of(row)?, parts))) {
             Ok(parts) => Session::of(row, id, number).add(parts, &calls::find(&messages), &mut log),
             Err(reason) => log.bad_lines.add(number, format!("session {id}: {reason}")),
@@ -144,7 +169,11 @@ fn message(row: &Row<'_>) -> Message {
             _ => Role::Other,
         },
         time: get(row, "timestamp").map(Time::from_unix),
-        bytes: (if sent.is_empty() { content.len() } else { sent.len() } + tools.len()) as u64,
+        bytes: (if sent.is_empty() {
+            content.len()
+        } else {
+            sent.len()
+        } + tools.len()) as u64,
         digest: digest(role, content, tools),
         active: get(row, "active").unwrap_or(true),
         compacted: get(row, "compacted").unwrap_or(false),
@@ -158,7 +187,10 @@ fn digest(role: &[u8], content: &[u8], tools: &[u8]) -> u64 {
         id: Option<String>,
     }
     let calls: Vec<ToolCall> = serde_json::from_slice(tools).unwrap_or_default();
-    let ids = calls.iter().flat_map(|call| &call.id).map(|id| id.as_bytes());
+    let ids = calls
+        .iter()
+        .flat_map(|call| &call.id)
+        .map(|id| id.as_bytes());
     let parts = [role, content.trim_ascii()].into_iter().chain(ids);
     parts.fold(0, |seed, part| xxh3_64_with_seed(part, seed))
 }
@@ -168,13 +200,16 @@ fn digest(role: &[u8], content: &[u8], tools: &[u8]) -> u64 {
 fn reconcile(session: Totals, mut parts: Vec<Totals>) -> Vec<Totals> {
     let own = || parts.iter().filter(|part| part.task.is_none());
     let usage = own().fold(Usage::default(), |sum, part| sum + part.usage);
-    let calls = session.calls.saturating_sub(own().map(|part| part.calls).sum());
+    let calls = session
+        .calls
+        .saturating_sub(own().map(|part| part.calls).sum());
     let rest = session.usage - usage;
     if usage - session.usage != Usage::default() {
         parts.retain(|part| part.task.is_some());
         parts.push(session);
-    } else if let Some(part) =
-        parts.iter_mut().find(|part| part.task.is_none() && part.model == session.model)
+    } else if let Some(part) = parts
+        .iter_mut()
+        .find(|part| part.task.is_none() && part.model == session.model)
     {
         part.usage += rest;
         part.calls += calls;
@@ -182,8 +217,20 @@ fn reconcile(session: Totals, mut parts: Vec<Totals>) -> Vec<Totals> {
             part.usd = None;
         }
     } else {
-        let usd = if rest == session.usage { session.usd } else { None };
-        parts.insert(0, Totals { usage: rest, calls, usd, ..session });
+        let usd = if rest == session.usage {
+            session.usd
+        } else {
+            None
+        };
+        parts.insert(
+            0,
+            Totals {
+                usage: rest,
+                calls,
+                usd,
+                ..session
+            },
+        );
     }
     parts.retain(|part| part.usage != Usage::default());
     parts
@@ -204,14 +251,23 @@ impl Session {
             || name(row, "model_config").is_some_and(|json| json.contains("\"_delegate_from\""));
         let parent = name(row, "parent_session_id").filter(|_| is_subagent);
         let thread = Thread {
-            agent: if is_subagent { Agent::Subagent } else { Agent::Main },
+            agent: if is_subagent {
+                Agent::Subagent
+            } else {
+                Agent::Main
+            },
             branch: is_subagent.then(|| id.clone()),
             project: name(row, "cwd"),
             user: name(row, "user_id"),
             ..Thread::new(CLIENT, Evidence::Structure, parent.unwrap_or(id.clone()))
         };
         let system_bytes = bytes(row, "system_prompt").len() as u64;
-        Session { id, number, thread: Arc::new(thread), system_bytes }
+        Session {
+            id,
+            number,
+            thread: Arc::new(thread),
+            system_bytes,
+        }
     }
 
     /// Gives each model its calls, in order of first use. Totals with no message left stay whole.
@@ -225,8 +281,16 @@ impl Session {
             calls = &calls[calls.len().saturating_sub(counted as usize)..];
         }
         for (part, place) in parts.into_iter().zip(1..) {
-            let wanted = if part.calls == 0 { calls.len() } else { part.calls as usize };
-            let found = if part.task.is_some() { 0 } else { wanted.min(calls.len()) };
+            let wanted = if part.calls == 0 {
+                calls.len()
+            } else {
+                part.calls as usize
+            };
+            let found = if part.task.is_some() {
+                0
+            } else {
+                wanted.min(calls.len())
+            };
             let taken;
             (taken, calls) = calls.split_at(found);
             let spread = calls::portion(part.usage, found as u64, wanted as u64);
@@ -234,7 +298,11 @@ impl Session {
             if spread != part.usage {
                 let id = Some(format!("{}#{place}", self.id).into());
                 let rest = part.usage - spread;
-                let record = Record { id, time: part.time, ..self.record(&part, rest) };
+                let record = Record {
+                    id,
+                    time: part.time,
+                    ..self.record(&part, rest)
+                };
                 log.records.push(record.standalone(Bill::of(rest)));
                 log.aggregated_rows += 1;
             }
@@ -259,7 +327,10 @@ impl Session {
                 id: Some(format!("{}:{}", self.id, call.message).into()),
                 time: call.start.or(part.time),
                 end: call.end,
-                bill: Some(Bill { cache_counts, ..Bill::of(usage) }),
+                bill: Some(Bill {
+                    cache_counts,
+                    ..Bill::of(usage)
+                }),
                 turn: call.turn,
                 compacted: call.compacted,
                 prompt: Prompt::Shares(shares),
@@ -275,7 +346,10 @@ impl Session {
         Record {
             origin: Origin::Share,
             provider: part.provider.clone(),
-            stated_usd: part.usd.zip(fraction).map(|(usd, fraction)| usd.times(fraction)),
+            stated_usd: part
+                .usd
+                .zip(fraction)
+                .map(|(usd, fraction)| usd.times(fraction)),
             ..Record::new(self.number, self.thread.clone(), part.model.clone())
         }
     }

@@ -14,7 +14,11 @@ use crate::read::{DefaultLocation, Log};
 use crate::units::Time;
 
 pub(in crate::read) const SCHEMA_V1: Schema = Schema {
-    columns: &[("session", "directory"), ("message", "data"), ("part", "message_id")],
+    columns: &[
+        ("session", "directory"),
+        ("message", "data"),
+        ("part", "message_id"),
+    ],
     // `event` is a journal of the changes to the other tables.
     known_tables: &["session", "message", "part", "event"],
     read,
@@ -120,7 +124,9 @@ impl Tables {
     }
 
     fn add_bad_message(&mut self, id: &str, bad: ParseError) {
-        self.log.bad_lines.add(self.number, format!("message {id}: {}", bad.reason));
+        self.log
+            .bad_lines
+            .add(self.number, format!("message {id}: {}", bad.reason));
     }
 }
 
@@ -136,7 +142,10 @@ fn session(row: &Row<'_>) -> Session<'static> {
         directory: text(row, "directory"),
         location: None,
         version: text(row, "version"),
-        time: Some(Times { created, ..Times::default() }),
+        time: Some(Times {
+            created,
+            ..Times::default()
+        }),
     }
 }
 
@@ -145,8 +154,14 @@ fn message_v1<'a>(
     info: &'a [u8],
     parts: &'a [Vec<u8>],
 ) -> Result<v1::Message<'a>, ParseError> {
-    let parts = parts.iter().map(|part| serde_json::from_slice(part)).collect::<Result<_, _>>()?;
+    let parts = parts
+        .iter()
+        .map(|part| serde_json::from_slice(part))
+        .collect::<Result<_, _>>()?;
     let mut info: v1::Info<'a> = serde_json::from_slice(info)?;
     info.id = Some(id);
-    Ok(v1::Message { info, parts: Some(parts) })
+    Ok(v1::Message {
+        info,
+        parts: Some(parts),
+    })
 }

@@ -25,7 +25,11 @@ pub(super) const FORMAT: Format = Format {
     default_locations: &[],
 };
 
-const TESTED: Tested = Tested { name: "OpenCode", version: "2.2.5", far: &[1, 15] };
+const TESTED: Tested = Tested {
+    name: "OpenCode",
+    version: "2.2.5",
+    far: &[1, 15],
+};
 
 const TITLES: &str = "OpenCode's title calls";
 const COMPACTIONS: &str = "OpenCode's compactions";
@@ -134,7 +138,8 @@ impl Event {
     fn add_to(self, log: &mut Log, line: u64) {
         match self {
             Event::Call(record) => {
-                log.drift.check_version(&TESTED, record.version.as_deref().unwrap_or_default());
+                log.drift
+                    .check_version(&TESTED, record.version.as_deref().unwrap_or_default());
                 log.records.push(Record { line, ..*record });
             }
             Event::Unlogged(kind) => log.unlogged.add(kind, 1),
@@ -164,9 +169,16 @@ struct Reader {
 impl Reader {
     fn new(session: &Session<'_>) -> Reader {
         let name = Name::from(&**session.parent.as_ref().unwrap_or(&session.id));
-        let located = session.location.as_ref().and_then(|location| location.directory.as_deref());
+        let located = session
+            .location
+            .as_ref()
+            .and_then(|location| location.directory.as_deref());
         let thread = Thread {
-            agent: if session.parent.is_some() { Agent::Subagent } else { Agent::Main },
+            agent: if session.parent.is_some() {
+                Agent::Subagent
+            } else {
+                Agent::Main
+            },
             branch: session.parent.as_ref().map(|_| Name::from(&*session.id)),
             project: session.directory.as_deref().or(located).map(Name::from),
             ..Thread::new(FORMAT.name, Evidence::Usage, name)

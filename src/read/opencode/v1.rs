@@ -56,22 +56,32 @@ impl Reader {
             return;
         }
         let created = info.time.and_then(|time| time.created);
-        self.use_model(info.model.as_deref().unwrap_or_default(), info.provider.as_deref());
+        self.use_model(
+            info.model.as_deref().unwrap_or_default(),
+            info.provider.as_deref(),
+        );
         if !self.begin_reply(created, &mut take) {
             return;
         }
         // Reasoning had moved out of `output` by version 1.4.
         let version = drift::version_numbers(self.version.as_deref().unwrap_or_default());
         let reasoning_is_apart = version.ge([1, 4]);
-        for (number, step) in
-            steps(&info, &message.parts.unwrap_or_default()).into_iter().enumerate()
+        for (number, step) in steps(&info, &message.parts.unwrap_or_default())
+            .into_iter()
+            .enumerate()
         {
             let id = info.id.as_deref().map(|id| match number {
                 0 => id.into(),
                 _ => format!("{id}#{number}").into(),
             });
-            match self.call(id, Step { start: step.start.or(created), ..step }, reasoning_is_apart)
-            {
+            match self.call(
+                id,
+                Step {
+                    start: step.start.or(created),
+                    ..step
+                },
+                reasoning_is_apart,
+            ) {
                 Some(call) => take(call),
                 None if info.finish.is_some() => take(Event::Unlogged(UNCOUNTED_REPLIES)),
                 None => {}
@@ -92,8 +102,15 @@ fn steps(info: &Info<'_>, parts: &[Part<'_>]) -> Vec<Step> {
         step.first_token = step.first_token.or(time.start);
         tools_done = tools_done.max(time.end);
         if let ("step-finish", Some(counts)) = (&*part.r#type, part.tokens) {
-            steps.push(Step { counts, usd: stated::dollars_in(part.cost), ..step });
-            step = Step { start: tools_done, ..Step::default() };
+            steps.push(Step {
+                counts,
+                usd: stated::dollars_in(part.cost),
+                ..step
+            });
+            step = Step {
+                start: tools_done,
+                ..Step::default()
+            };
         }
     }
     if steps.len() > 1 {
@@ -101,5 +118,9 @@ fn steps(info: &Info<'_>, parts: &[Part<'_>]) -> Vec<Step> {
     }
     let only = steps.pop().unwrap_or(step);
     let usd = stated::dollars_in(info.cost).or(only.usd);
-    vec![Step { counts: info.tokens.unwrap_or(only.counts), usd, ..only }]
+    vec![Step {
+        counts: info.tokens.unwrap_or(only.counts),
+        usd,
+        ..only
+    }]
 }

@@ -42,7 +42,11 @@ pub(super) const FORMAT: Format = Format {
 };
 
 /// A session names only the version of its format: pi 1.10.0 writes 3, and OpenClaw 2026.9.6 writes 4.
-const TESTED: Tested = Tested { name: "pi's session format", version: "4", far: &[1] };
+const TESTED: Tested = Tested {
+    name: "pi's session format",
+    version: "4",
+    far: &[1],
+};
 
 fn recognises(keys: &Keys<'_>) -> bool {
     match keys.text("type").as_deref() {
@@ -124,7 +128,9 @@ impl Counts<'_> {
             write_long: self.cache_write_1h.0,
             output: self.output.0,
         };
-        let usd = self.cost.and_then(|cost| stated::dollars(cost.parse::<Cost>().ok()?.total));
+        let usd = self
+            .cost
+            .and_then(|cost| stated::dollars(cost.parse::<Cost>().ok()?.total));
         (usage != Usage::default()).then_some(Billed { usage, usd })
     }
 }
@@ -166,14 +172,18 @@ struct Reply {
 
 fn parse(entry: Entry<'_>, text: &[u8], names: &mut Names) -> Event {
     let message = entry.message.unwrap_or_default();
-    let mut aside = entry.usage.map(|counts| (names.optional(entry.model), counts));
+    let mut aside = entry
+        .usage
+        .map(|counts| (names.optional(entry.model), counts));
     let what = match (&*entry.r#type, message.role.as_deref()) {
         ("session", _) => What::Header {
             project: names.optional(entry.cwd),
             version: entry.version.and_then(|version| version.parse().ok()),
         },
         ("compaction", _) => What::Compaction,
-        ("reset", _) => What::Reset { keeps_some: entry.first_kept_entry_id.is_some() },
+        ("reset", _) => What::Reset {
+            keeps_some: entry.first_kept_entry_id.is_some(),
+        },
         ("usage", _) if entry.kind.as_deref() == Some("cache_warm") => What::Ping,
         ("message", Some("user")) => What::HumanMessage,
         ("message", Some("assistant")) => reply(message, names),
@@ -200,7 +210,11 @@ fn reply(message: Message<'_>, names: &mut Names) -> What {
         let failed = matches!(message.stop_reason.as_deref(), Some("aborted" | "error"));
         // OpenClaw logs what it delivers to a chat as a reply of its own.
         let is_local = message.provider.as_deref() == Some("openclaw");
-        return if failed || is_local { What::Other } else { What::Unbilled };
+        return if failed || is_local {
+            What::Other
+        } else {
+            What::Unbilled
+        };
     };
     let model = names.get(&message.response_model.or(message.model).unwrap_or_default());
     let id = message.response_id.map(|id| Box::from(&*id));
@@ -246,7 +260,18 @@ impl Session {
         }
     }
 
-    fn add(&mut self, line: u64, Event { id, parent, time, what, aside }: Event, log: &mut Log) {
+    fn add(
+        &mut self,
+        line: u64,
+        Event {
+            id,
+            parent,
+            time,
+            what,
+            aside,
+        }: Event,
+        log: &mut Log,
+    ) {
         let mut path = match parent {
             Some(parent) => self.paths.get(&parent).copied().unwrap_or(self.path),
             None if id.is_some() => Path::default(),
@@ -254,9 +279,14 @@ impl Session {
         };
         match what {
             What::Header { project, version } => {
-                log.drift.check_version(&TESTED, &version.unwrap_or(1).to_string());
+                log.drift
+                    .check_version(&TESTED, &version.unwrap_or(1).to_string());
                 let session = id.clone().unwrap_or_else(|| self.thread.session.clone());
-                self.thread = Arc::new(Thread { session, project, ..Thread::clone(&self.thread) });
+                self.thread = Arc::new(Thread {
+                    session,
+                    project,
+                    ..Thread::clone(&self.thread)
+                });
                 path = Path::default();
             }
             What::Reply(reply) => {
@@ -274,7 +304,10 @@ impl Session {
                     compacted: path.compacted,
                     ..Record::new(line, self.thread.clone(), self.model.clone())
                 });
-                path = Path { request: Some(log.records.len() - 1), ..Path::default() };
+                path = Path {
+                    request: Some(log.records.len() - 1),
+                    ..Path::default()
+                };
             }
             What::HumanMessage => path.turn = true,
             What::Compaction => {
@@ -293,8 +326,12 @@ impl Session {
         if let Some((own, billed)) = aside {
             let model = own.unwrap_or_else(|| self.model.clone());
             let record = Record::new(line, self.thread.clone(), model);
-            let record =
-                Record { id: stamp(&record.model, time), time, stated_usd: billed.usd, ..record };
+            let record = Record {
+                id: stamp(&record.model, time),
+                time,
+                stated_usd: billed.usd,
+                ..record
+            };
             log.records.push(record.standalone(Bill::of(billed.usage)));
         }
         self.paths.extend(id.map(|id| (id, path)));
@@ -304,7 +341,11 @@ impl Session {
 
 fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let mut log = Log::default();
-    let client = if openclaw::wrote(&input) { openclaw::CLIENT } else { FORMAT.name };
+    let client = if openclaw::wrote(&input) {
+        openclaw::CLIENT
+    } else {
+        FORMAT.name
+    };
     let mut session = Session::new(Thread::new(client, Evidence::Usage, input.stem()));
     log.bad_lines = lines::each_event(
         input,

@@ -17,9 +17,16 @@ use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::warning::{Warning, WarningKind};
 
 pub(in crate::read) const SCHEMA: Schema = Schema {
-    columns: &[("transcript_events", "event_json"), ("session_windows", "session_key")],
+    columns: &[
+        ("transcript_events", "event_json"),
+        ("session_windows", "session_key"),
+    ],
     // The last two hold sums and copies of the transcripts' usage.
-    known_tables: &["transcript_events", "session_nodes", "trajectory_runtime_events"],
+    known_tables: &[
+        "transcript_events",
+        "session_nodes",
+        "trajectory_runtime_events",
+    ],
     read,
 };
 
@@ -32,17 +39,32 @@ pub(in crate::read) const HOME: DefaultLocation = DefaultLocation {
 pub(in crate::read) const CLIENT: &str = "openclaw";
 
 /// Its first number is the year, so the next one may be only days away.
-const TESTED: Tested = Tested { name: "OpenClaw", version: "2026.9.6", far: &[2] };
+const TESTED: Tested = Tested {
+    name: "OpenClaw",
+    version: "2026.9.6",
+    far: &[2],
+};
 
 /// OpenClaw compresses no entry that is larger.
 const MAX_COMPRESSED_ENTRY_BYTES: usize = 4 << 20;
 
 /// Whether a session file is OpenClaw's, by its folder or by entries that pi never writes.
 pub(super) fn wrote(input: &Input<'_>) -> bool {
-    const MARKS: [&str; 3] = [r#""model-snapshot""#, r#""openclaw.cache-ttl""#, r#""__openclaw""#];
-    let folders: Vec<_> = Path::new(&*input.name).iter().rev().skip(1).take(3).collect();
+    const MARKS: [&str; 3] = [
+        r#""model-snapshot""#,
+        r#""openclaw.cache-ttl""#,
+        r#""__openclaw""#,
+    ];
+    let folders: Vec<_> = Path::new(&*input.name)
+        .iter()
+        .rev()
+        .skip(1)
+        .take(3)
+        .collect();
     matches!(folders[..], [sessions, _, agents] if sessions == "sessions" && agents == "agents")
-        || MARKS.iter().any(|mark| memmem::find(&input.head, mark.as_bytes()).is_some())
+        || MARKS
+            .iter()
+            .any(|mark| memmem::find(&input.head, mark.as_bytes()).is_some())
 }
 
 pub(in crate::read) fn agent(session_key: Option<&str>) -> Agent {
@@ -81,7 +103,8 @@ fn read(database: &Connection) -> rusqlite::Result<Log> {
                 })
             });
             added.unwrap_or_else(|bad| {
-                log.bad_lines.add(number, format!("session {id}: {}", bad.reason))
+                log.bad_lines
+                    .add(number, format!("session {id}: {}", bad.reason))
             });
         }
     }

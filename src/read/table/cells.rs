@@ -38,9 +38,17 @@ pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
         return (is_exact && number >= 0.0 && number.fract() == 0.0).then_some(number as u64);
     }
     let decimals = cell.strip_suffix(".000").or(cell.strip_suffix(",000"));
-    let number = if three_decimals { decimals.unwrap_or(cell) } else { cell };
+    let number = if three_decimals {
+        decimals.unwrap_or(cell)
+    } else {
+        cell
+    };
     let whole = NUMBER.captures(number)?.get(1)?;
-    whole.as_str().replace(|letter: char| !letter.is_ascii_digit(), "").parse().ok()
+    whole
+        .as_str()
+        .replace(|letter: char| !letter.is_ascii_digit(), "")
+        .parse()
+        .ok()
 }
 
 /// An amount of dollars, whose last point or comma marks the decimals. `Included` and `Free` are none.
@@ -97,14 +105,19 @@ pub(super) fn has_date(cell: &str) -> bool {
 
 /// The order that a date proves. Nobody writes the month first with dots.
 pub(super) fn day_order(cell: &str) -> Option<DayOrder> {
-    if cell.get(..4).is_some_and(|year| year.parse::<u16>().is_ok()) {
+    if cell
+        .get(..4)
+        .is_some_and(|year| year.parse::<u16>().is_ok())
+    {
         return None;
     }
     let ([first, second, _], _) = split_date(cell)?;
     match (first.parse::<u8>().ok()?, second.parse::<u8>().ok()?) {
         (_, 13..) => Some(DayOrder::MonthFirst),
         (13.., _) => Some(DayOrder::DayFirst),
-        _ => cell[first.len()..].starts_with('.').then_some(DayOrder::DayFirst),
+        _ => cell[first.len()..]
+            .starts_with('.')
+            .then_some(DayOrder::DayFirst),
     }
 }
 
@@ -122,7 +135,10 @@ pub(super) fn when(cell: &str, order: Option<DayOrder>) -> Result<When, BadTime>
     }
     if let Ok(number) = cell.replace(',', ".").parse::<f64>() {
         // A spreadsheet saves a Unix time as 1.78137E+09, which is hours off.
-        if cell.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() <= 10) {
+        if cell
+            .split_once(['e', 'E'])
+            .is_some_and(|(digits, _)| digits.len() <= 10)
+        {
             return Err(BadTime::Rounded);
         }
         return numbered(number).ok_or(BadTime::Unknown);
@@ -141,8 +157,12 @@ pub(super) fn when(cell: &str, order: Option<DayOrder>) -> Result<When, BadTime>
         None => return Err(BadTime::Ambiguous),
     };
     let date = date(year, month, day).ok_or(BadTime::Unknown)?;
-    if clock.is_empty() { Some(When::Day(date)) } else { at(date, clock).map(When::At) }
-        .ok_or(BadTime::Unknown)
+    if clock.is_empty() {
+        Some(When::Day(date))
+    } else {
+        at(date, clock).map(When::At)
+    }
+    .ok_or(BadTime::Unknown)
 }
 
 /// A spreadsheet's days since 1899, a date without separators, or a Unix time.
@@ -152,7 +172,11 @@ fn numbered(number: f64) -> Option<When> {
         40_000.0..80_000.0 => {
             let time = Time::from_unix(((number - DAYS_TO_1970) * 86_400.0).round());
             let is_day = number.fract() == 0.0;
-            Some(if is_day { When::Day(time.local(&TimeZone::UTC).date()) } else { When::At(time) })
+            Some(if is_day {
+                When::Day(time.local(&TimeZone::UTC).date())
+            } else {
+                When::At(time)
+            })
         }
         2e7..3e7 => number.to_string().parse().ok().map(When::Day),
         1e9..1e19 => Some(When::At(Time::from_unix(number))),
@@ -161,9 +185,14 @@ fn numbered(number: f64) -> Option<When> {
 }
 
 fn date(year: &str, month: &str, day: &str) -> Option<Date> {
-    let names = "jan feb mar apr may jun jul aug sep oct nov dec".split(' ').zip(1..);
+    let names = "jan feb mar apr may jun jul aug sep oct nov dec"
+        .split(' ')
+        .zip(1..);
     let mut named = names.filter(|(name, _)| month.to_lowercase().starts_with(name));
-    let month = month.parse().ok().or(named.next().map(|(_, number)| number))?;
+    let month = month
+        .parse()
+        .ok()
+        .or(named.next().map(|(_, number)| number))?;
     let year = year.parse::<i16>().ok()? + if year.len() == 2 { 2000 } else { 0 };
     Date::new(year, month, day.parse().ok()?).ok()
 }
@@ -174,12 +203,17 @@ fn at(date: Date, clock: &str) -> Option<Time> {
     });
     let found = CLOCK.captures(clock)?;
     let hour: u8 = found[1].parse().ok()?;
-    let hour = match found.get(3).map(|half| half.as_str().eq_ignore_ascii_case("pm")) {
+    let hour = match found
+        .get(3)
+        .map(|half| half.as_str().eq_ignore_ascii_case("pm"))
+    {
         Some(is_pm) => hour % 12 + 12 * u8::from(is_pm),
         None => hour,
     };
     let offset = found.get(4).map_or("Z", |offset| offset.as_str());
-    format!("{date}T{hour:02}{}{offset}", &found[2]).parse().ok()
+    format!("{date}T{hour:02}{}{offset}", &found[2])
+        .parse()
+        .ok()
 }
 
 #[cfg(test)]
@@ -188,11 +222,25 @@ mod tests {
 
     #[test]
     fn counts_read_in_any_locale() {
-        for cell in ["12345", "12,345", "12.345", "12 345", "12\u{a0}345", "12345.0", "12.345,00"] {
+        for cell in [
+            "12345",
+            "12,345",
+            "12.345",
+            "12 345",
+            "12\u{a0}345",
+            "12345.0",
+            "12.345,00",
+        ] {
             assert_eq!(count(cell, false), Some(12_345), "{cell}");
         }
-        assert_eq!([count("2.000", false), count("2.000", true)], [Some(2_000), Some(2)]);
-        assert_eq!([count("1e+05", false), count("1,2E+01", false)], [Some(100_000), Some(12)]);
+        assert_eq!(
+            [count("2.000", false), count("2.000", true)],
+            [Some(2_000), Some(2)]
+        );
+        assert_eq!(
+            [count("1e+05", false), count("1,2E+01", false)],
+            [Some(100_000), Some(12)]
+        );
         for cell in ["-1", "1.5", "0.123", "1.2E+06", "12k", "inf"] {
             assert_eq!(count(cell, false), None, "{cell}");
         }

@@ -63,11 +63,27 @@ const FIELDS: [(Field, &str, &str); 30] = [
         "session",
         "session session_id conversation_id conversation thread_id thread chat_id",
     ),
-    (Field::Thread, "thread", "thread thread_id agent_id subagent_id"),
-    (Field::Model, "model", "model model_name model_id model_version model_permaslug"),
+    (
+        Field::Thread,
+        "thread",
+        "thread thread_id agent_id subagent_id",
+    ),
+    (
+        Field::Model,
+        "model",
+        "model model_name model_id model_version model_permaslug",
+    ),
     (Field::Provider, "provider", "provider custom_llm_provider"),
-    (Field::Id, "id", "message_id response_id request_id generation_id id"),
-    (Field::Project, "project", "project project_name project_id workspace workspace_id"),
+    (
+        Field::Id,
+        "id",
+        "message_id response_id request_id generation_id id",
+    ),
+    (
+        Field::Project,
+        "project",
+        "project project_name project_id workspace workspace_id",
+    ),
     (Field::User, "user", "user user_id user_email"),
     (Field::Agent, "agent", "agent"),
     (Field::Tier, "tier", "usage_type service_tier"),
@@ -117,30 +133,57 @@ const FIELDS: [(Field, &str, &str); 30] = [
         "output",
         "output_tokens completion_tokens usage_output_tokens tokens_completion tokens_out tokens_output output_token_count candidates_token_count output",
     ),
-    (Field::Thoughts, "thoughts", "thoughts_token_count thoughts_tokens"),
-    (Field::Reasoning, "reasoning", "reasoning_tokens tokens_reasoning"),
+    (
+        Field::Thoughts,
+        "thoughts",
+        "thoughts_token_count thoughts_tokens",
+    ),
+    (
+        Field::Reasoning,
+        "reasoning",
+        "reasoning_tokens tokens_reasoning",
+    ),
     (Field::Total, "total", "total_tokens total_token_count"),
-    (Field::Cost, "cost", "cost_total total_cost cost_usd cost usd spend"),
+    (
+        Field::Cost,
+        "cost",
+        "cost_total total_cost cost_usd cost usd spend",
+    ),
     (Field::CacheCost, "cache_cost", "cost_cache"),
 ];
 
 pub(super) const INPUTS: [Field; 3] = [Field::Uncached, Field::Prompt, Field::Input];
-pub(super) const CACHED: [Field; 4] =
-    [Field::Read, Field::Write, Field::WriteShort, Field::WriteLong];
+pub(super) const CACHED: [Field; 4] = [
+    Field::Read,
+    Field::Write,
+    Field::WriteShort,
+    Field::WriteLong,
+];
 
 pub(super) fn counts() -> impl Iterator<Item = Field> + Clone {
-    INPUTS.into_iter().chain(CACHED).chain([Field::Output, Field::Thoughts])
+    INPUTS
+        .into_iter()
+        .chain(CACHED)
+        .chain([Field::Output, Field::Thoughts])
 }
 
 pub(super) fn plain(header: &str) -> String {
-    header.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    header
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// A header without what tools put round it: `usage.input_tokens`, `Sum of input tokens`.
 fn core(header: &str) -> String {
     let name = plain(header.rsplit('.').next().unwrap_or_default());
     let prefixes = ["total", "sumof", "sum", "usage", "num"];
-    prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name).to_owned()
+    prefixes
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(&name)
+        .to_owned()
 }
 
 impl Field {
@@ -219,14 +262,23 @@ impl Header {
                 let is_free = |place: &usize| !places.contains(&Some(*place));
                 let mut candidates = usual.split_whitespace().map(plain).map(|usual| {
                     let free = (0..names.len()).filter(is_free);
-                    free.filter(|&place| spellings[place] == usual).collect::<Vec<_>>()
+                    free.filter(|&place| spellings[place] == usual)
+                        .collect::<Vec<_>>()
                 });
-                let found = candidates.find(|found| !found.is_empty()).unwrap_or_default();
+                let found = candidates
+                    .find(|found| !found.is_empty())
+                    .unwrap_or_default();
                 places[field as usize] = found.first().copied();
                 rivals.extend(found.get(1).map(|&rival| (field, rival)));
             }
         }
-        Header { names, places, given, missing, rivals }
+        Header {
+            names,
+            places,
+            given,
+            missing,
+            rivals,
+        }
     }
 
     pub fn place(&self, field: Field) -> Option<usize> {
@@ -248,7 +300,9 @@ impl Header {
 
     pub fn unused(&self) -> impl Iterator<Item = &str> {
         let places = (0..self.names.len()).filter(|&place| !self.places.contains(&Some(place)));
-        places.map(|place| &*self.names[place]).filter(|name| !name.is_empty())
+        places
+            .map(|place| &*self.names[place])
+            .filter(|name| !name.is_empty())
     }
 
     /// Whether `export` wrote it: each row says what it is, and an empty count is unknown.

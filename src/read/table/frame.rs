@@ -18,7 +18,9 @@ pub(super) fn csv(body: &[u8], separator: u8, width: usize) -> Result<Vec<Row>, 
     let header = header.join(&char::from(separator).to_string());
     let options = CsvReadOptions::default().with_infer_schema_length(Some(0));
     let options = options.map_parse_options(|options| {
-        let options = options.with_separator(separator).with_truncate_ragged_lines(true);
+        let options = options
+            .with_separator(separator)
+            .with_truncate_ragged_lines(true);
         options.with_encoding(CsvEncoding::LossyUtf8)
     });
     let text = Cursor::new([header.as_bytes(), b"\n", body].concat());
@@ -31,9 +33,10 @@ pub(super) fn csv(body: &[u8], separator: u8, width: usize) -> Result<Vec<Row>, 
 pub(super) fn parquet_names(file: &[u8]) -> Result<Vec<(String, bool)>, String> {
     let schema = guarded(|| ParquetReader::new(Cursor::new(file)).schema())?;
     let names = schema.iter().flat_map(|(name, field)| match &field.dtype {
-        ArrowDataType::Struct(inner) => {
-            inner.iter().map(|inner| (format!("{name}.{}", inner.name), true)).collect()
-        }
+        ArrowDataType::Struct(inner) => inner
+            .iter()
+            .map(|inner| (format!("{name}.{}", inner.name), true))
+            .collect(),
         _ => vec![(name.to_string(), false)],
     });
     Ok(names.collect())
@@ -41,7 +44,13 @@ pub(super) fn parquet_names(file: &[u8]) -> Result<Vec<(String, bool)>, String> 
 
 /// The rows of the columns with these names, in their order in the file.
 pub(super) fn parquet(file: &[u8], names: Vec<String>) -> Result<Vec<Row>, String> {
-    guarded(|| rows(&ParquetReader::new(Cursor::new(file)).with_columns(Some(names)).finish()?))
+    guarded(|| {
+        rows(
+            &ParquetReader::new(Cursor::new(file))
+                .with_columns(Some(names))
+                .finish()?,
+        )
+    })
 }
 
 /// polars panics on some damaged files, and on column types that it was built without.
@@ -53,7 +62,13 @@ fn guarded<T>(read: impl FnOnce() -> PolarsResult<T>) -> Result<T, String> {
 }
 
 fn rows(frame: &DataFrame) -> PolarsResult<Vec<Row>> {
-    let row = |index| frame.columns().iter().map(|column| column.get(index).map(text)).collect();
+    let row = |index| {
+        frame
+            .columns()
+            .iter()
+            .map(|column| column.get(index).map(text))
+            .collect()
+    };
     (0..frame.height()).map(row).collect()
 }
 

@@ -17,27 +17,43 @@ pub(super) fn meaning(
     rows: &[Parsed<'_>],
 ) -> Result<Meaning, String> {
     let counted = rows.iter().filter_map(|row| Some((row, row.usage?)));
-    let cached: Vec<_> = counted.filter(|(_, usage)| !usage.cached().is_zero()).collect();
+    let cached: Vec<_> = counted
+        .filter(|(_, usage)| !usage.cached().is_zero())
+        .collect();
     if field != Field::Input || cached.is_empty() {
-        return Ok(Meaning { includes_cached: field == Field::Prompt, note: None });
+        return Ok(Meaning {
+            includes_cached: field == Field::Prompt,
+            note: None,
+        });
     }
-    let over: Vec<_> = cached.iter().filter(|(_, usage)| usage.cached() > usage.uncached).collect();
+    let over: Vec<_> = cached
+        .iter()
+        .filter(|(_, usage)| usage.cached() > usage.uncached)
+        .collect();
     let name = header.name(field);
     let by_total = [true, false].into_iter().find(|&includes| {
         cached.iter().all(|(row, usage)| {
-            row.total == usage.output + if includes { usage.uncached } else { usage.prompt() }
+            row.total
+                == usage.output
+                    + if includes {
+                        usage.uncached
+                    } else {
+                        usage.prompt()
+                    }
         })
     });
     // A total may be of input and output alone, so it proves nothing where a row speaks against it.
     let by_total = by_total.filter(|&includes| !includes || over.is_empty());
-    let evidence =
-        by_total.map(|includes| (includes, "the totals add up that way")).or(habit(header));
+    let evidence = by_total
+        .map(|includes| (includes, "the totals add up that way"))
+        .or(habit(header));
     let (includes_cached, reason) = match (evidence, over.first()) {
         // A few rows that contradict the names are faults of their own.
         (Some((true, reason)), _) if over.len() * 2 <= cached.len() => (true, reason.to_owned()),
-        (_, Some((row, _))) => {
-            (false, format!("line {} has more cached tokens than that", row.line))
-        }
+        (_, Some((row, _))) => (
+            false,
+            format!("line {} has more cached tokens than that", row.line),
+        ),
         (Some((includes, reason)), None) => (includes, reason.to_owned()),
         (None, None) => {
             return Err(format!(
@@ -46,12 +62,18 @@ pub(super) fn meaning(
             ));
         }
     };
-    let (verb, other) =
-        if includes_cached { ("include", "uncached") } else { ("exclude", "prompt") };
+    let (verb, other) = if includes_cached {
+        ("include", "uncached")
+    } else {
+        ("exclude", "prompt")
+    };
     let note = format!(
         "`{name}` is taken to {verb} the cached tokens, since {reason}. If that is wrong, give --columns '{other}={name}'"
     );
-    Ok(Meaning { includes_cached, note: Some(note) })
+    Ok(Meaning {
+        includes_cached,
+        note: Some(note),
+    })
 }
 
 /// Whether the vendor whose names the header uses counts cached tokens as input.

@@ -42,7 +42,10 @@ pub(crate) struct Tables {
 
 impl Default for Tables {
     fn default() -> Tables {
-        Tables { columns: Columns::default(), zone: TimeZone::UTC }
+        Tables {
+            columns: Columns::default(),
+            zone: TimeZone::UTC,
+        }
     }
 }
 
@@ -78,7 +81,11 @@ fn trimmed(cell: &str) -> &str {
 /// Excel on a Mac can still end its lines with a carriage return alone.
 fn newline(head: &[u8]) -> u8 {
     let first = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    if first.trim_ascii_end().contains(&b'\r') { b'\r' } else { b'\n' }
+    if first.trim_ascii_end().contains(&b'\r') {
+        b'\r'
+    } else {
+        b'\n'
+    }
 }
 
 struct Found {
@@ -96,7 +103,10 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
     }
     let (mut found, mut body) = (Vec::new(), 0);
     let newline = newline(&input.head);
-    let lines = input.head.split_inclusive(|&byte| byte == newline).take(LINES_ABOVE);
+    let lines = input
+        .head
+        .split_inclusive(|&byte| byte == newline)
+        .take(LINES_ABOVE);
     for (text, line) in lines.zip(1..) {
         body += text.len();
         let text = String::from_utf8_lossy(text);
@@ -110,37 +120,63 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
             // Source code lists the same words, among brackets and signs that no header has.
             if names.len() > 1 && !text.contains(['=', '{', '`']) {
                 let header = Header::new(names, &context.tables.columns);
-                found.push(Found { header, separator, line, body });
+                found.push(Found {
+                    header,
+                    separator,
+                    line,
+                    body,
+                });
             }
         }
     }
-    let tables = found.into_iter().rev().filter(|found| found.header.is_of_usage(input.named));
+    let tables = found
+        .into_iter()
+        .rev()
+        .filter(|found| found.header.is_of_usage(input.named));
     tables.max_by_key(|found| found.header.used().count())
 }
 
 fn read_csv(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
-    let Some(Found { header, separator, mut line, body }) = find_header(&input, context) else {
+    let Some(Found {
+        header,
+        separator,
+        mut line,
+        body,
+    }) = find_header(&input, context)
+    else {
         return Ok(Log::refused(Refusal::Unrelated));
     };
     let (path, named) = (input.name.clone(), input.named);
     let newline = newline(&input.head);
     let mut text = input.whole().map_err(|cause| cause.to_string())?;
-    text.iter_mut().filter(|byte| **byte == newline).for_each(|byte| *byte = b'\n');
+    text.iter_mut()
+        .filter(|byte| **byte == newline)
+        .for_each(|byte| *byte = b'\n');
     let rows = frame::csv(&text[body..], separator, header.names.len()).map_err(|reason| {
         let is_odd = |text: &[u8]| memchr::memchr_iter(b'"', text).count() % 2 == 1;
         let mut lines = (line + 1..).zip(text[body..].split(|&byte| byte == b'\n'));
         let first = lines.find(|(_, text)| is_odd(text));
-        first.map_or(reason.clone(), |(line, _)| format!("{reason}. Look from line {line} on"))
+        first.map_or(reason.clone(), |(line, _)| {
+            format!("{reason}. Look from line {line} on")
+        })
     })?;
     let numbered = rows.into_iter().map(|row| {
         let first = line + 1;
-        line = first + row.iter().map(|cell| cell.matches('\n').count() as u64).sum::<u64>();
+        line = first
+            + row
+                .iter()
+                .map(|cell| cell.matches('\n').count() as u64)
+                .sum::<u64>();
         (first, row)
     });
     let log = records::read(&path, &header, numbered.collect(), context.tables)?;
     // Prose and source code can have a line that lists the same words.
     let is_unrelated = !named && log.records.is_empty() && log.bad_lines.count == 0;
-    Ok(if is_unrelated { Log::refused(Refusal::Unrelated) } else { log })
+    Ok(if is_unrelated {
+        Log::refused(Refusal::Unrelated)
+    } else {
+        log
+    })
 }
 
 fn read_parquet(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
@@ -161,10 +197,16 @@ fn read_parquet(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> 
     let mut places: Vec<usize> = header.used().filter(|&place| !nested[place]).collect();
     places.sort_unstable();
     places.dedup();
-    let names = places.iter().map(|&place| header.names[place].clone()).collect();
+    let names = places
+        .iter()
+        .map(|&place| header.names[place].clone())
+        .collect();
     let widened = frame::parquet(&file, names)?.into_iter().map(|cells| {
         let mut row = vec![Box::default(); header.names.len()];
-        places.iter().zip(cells).for_each(|(&place, cell)| row[place] = cell);
+        places
+            .iter()
+            .zip(cells)
+            .for_each(|(&place, cell)| row[place] = cell);
         row
     });
     records::read(&path, &header, (1..).zip(widened).collect(), context.tables)

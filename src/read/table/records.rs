@@ -29,8 +29,15 @@ pub(super) fn read(
     let table = Table::new(header, &rows, tables.columns.dates)?;
     let rows = table.parse(&rows, &mut log.bad_lines)?;
     let meaning = input::meaning(header, table.input.unwrap_or(Field::Uncached), &rows)?;
-    let are_sums = tables.columns.sums.unwrap_or_else(|| are_sums(&table, &rows));
-    let counts_cache = |row| CACHED.into_iter().any(|field| table.cell(row, field).is_some());
+    let are_sums = tables
+        .columns
+        .sums
+        .unwrap_or_else(|| are_sums(&table, &rows));
+    let counts_cache = |row| {
+        CACHED
+            .into_iter()
+            .any(|field| table.cell(row, field).is_some())
+    };
     let empty_is_zero = !header.is_of_ledger() && rows.iter().any(|row| counts_cache(row.row));
 
     let mut warn = |code, message| log.warn(Warning::new(code, format!("{path}: {message}")));
@@ -38,7 +45,10 @@ pub(super) fn read(
         .into_iter()
         .for_each(|message| warn(WarningKind::MissingCounts, message));
     rivals(header).for_each(|message| warn(WarningKind::Columns, message));
-    meaning.note.into_iter().for_each(|note| warn(WarningKind::InputMeaning, note));
+    meaning
+        .note
+        .into_iter()
+        .for_each(|note| warn(WarningKind::InputMeaning, note));
     if !are_sums && !header.has(Field::Session) {
         warn(WarningKind::NoSessions, "no column names a session, so no row continues another and there are no gaps. Name it with --columns session=HEADER".to_owned());
     }
@@ -49,21 +59,39 @@ pub(super) fn read(
             .iter()
             .any(|word| plain(header.name(Field::Id)).contains(word));
     let (mut names, mut threads) = (Names::default(), HashSet::<Arc<Thread>>::default());
-    for Parsed { line, row, when, usage, .. } in rows {
-        let says = |field, word| table.cell(row, field).is_some_and(|cell| plain(cell) == word);
+    for Parsed {
+        line,
+        row,
+        when,
+        usage,
+        ..
+    } in rows
+    {
+        let says = |field, word| {
+            table
+                .cell(row, field)
+                .is_some_and(|cell| plain(cell) == word)
+        };
         let is_apart = are_sums || says(Field::Apart, "true");
         // A report lists its quiet days, and a log its failed calls.
-        if usage.map_or(is_apart, |usage| usage == Usage::default() && !says(Field::Apart, "true"))
-        {
+        if usage.map_or(is_apart, |usage| {
+            usage == Usage::default() && !says(Field::Apart, "true")
+        }) {
             continue;
         }
         let usage = usage.map(|usage| checked(usage, meaning.includes_cached, is_apart));
-        let Ok(usage) = usage.transpose().map_err(|reason| log.bad_lines.add(line, reason)) else {
+        let Ok(usage) = usage
+            .transpose()
+            .map_err(|reason| log.bad_lines.add(line, reason))
+        else {
             continue;
         };
         let cache_counts = empty_is_zero || counts_cache(row);
         let model = names.get(table.cell(row, Field::Model).unwrap_or_default());
-        let tier = table.cell(row, Field::Tier).map(Tariff::of_tier).unwrap_or_default();
+        let tier = table
+            .cell(row, Field::Tier)
+            .map(Tariff::of_tier)
+            .unwrap_or_default();
         let tariff = Tariff {
             batch: tier.batch || says(Field::Batch, "true") || says(Field::Batch, "1"),
             // Anthropic's priority tier is not its fast mode.
@@ -72,27 +100,43 @@ pub(super) fn read(
             ..tier
         };
         let thread = thread(&table, path, line, row, &mut names);
-        let thread = threads.get(&thread).cloned().unwrap_or_else(|| Arc::new(thread));
+        let thread = threads
+            .get(&thread)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(thread));
         threads.insert(thread.clone());
         let id = table.cell(row, Field::Id);
         // An exported id such as `log.jsonl:12` is a place, which another folder may have too.
         let is_unique = has_reply_ids && id.is_some_and(|id| !id.contains(':'));
         let money = |field| table.cell(row, field).and_then(cells::money);
         let hides_writes = !is_apart && usage.is_some_and(|usage| usage.written().is_zero());
-        let cache_cost = if hides_writes { money(Field::CacheCost) } else { None };
+        let cache_cost = if hides_writes {
+            money(Field::CacheCost)
+        } else {
+            None
+        };
         let record = Record {
             origin: if are_sums { Origin::Sum } else { Origin::Table },
             stated_usd: money(Field::Cost),
             hidden_writes: cache_cost.map(|usd| Box::new(HiddenWrites::InCacheCost(usd))),
             id: id.map(Box::from),
-            identity: if is_unique { Identity::Logged } else { Identity::Exported },
+            identity: if is_unique {
+                Identity::Logged
+            } else {
+                Identity::Exported
+            },
             provider: table.cell(row, Field::Provider).map(Into::into),
             time: when.and_then(|when| when.time(&tables.zone)),
             ..Record::new(line, thread, model)
         };
         log.aggregated_rows += usize::from(are_sums);
         log.records.push(
-            match usage.map(|usage| Bill { usage, cache_counts, extra_usage: None, tariff }) {
+            match usage.map(|usage| Bill {
+                usage,
+                cache_counts,
+                extra_usage: None,
+                tariff,
+            }) {
                 Some(bill) if is_apart => record.standalone(bill),
                 bill => Record { bill, ..record },
             },
@@ -110,14 +154,22 @@ fn checked(usage: Usage, includes_cached: bool, is_apart: bool) -> Result<Usage,
             "no request has over {MAX_TOKENS} tokens. If rows are sums, give --columns rows=sums"
         ));
     }
-    if includes_cached { inclusive(usage.uncached, usage) } else { Ok(usage) }
+    if includes_cached {
+        inclusive(usage.uncached, usage)
+    } else {
+        Ok(usage)
+    }
 }
 
 /// Whether rows sum many requests: they say so, their times are those of a report's buckets, or
 /// they are Cursor's, which sum an agent's whole turn.
 fn are_sums(table: &Table<'_>, rows: &[Parsed<'_>]) -> bool {
     let header = table.header;
-    let bucket = if header.has(Field::Session) { 24 * HOUR_MILLIS } else { HOUR_MILLIS };
+    let bucket = if header.has(Field::Session) {
+        24 * HOUR_MILLIS
+    } else {
+        HOUR_MILLIS
+    };
     let starts_bucket = |row: &Parsed<'_>| match row.when {
         Some(When::At(time)) => time.unix_millis() % bucket == 0,
         _ => true,
@@ -134,14 +186,28 @@ fn are_sums(table: &Table<'_>, rows: &[Parsed<'_>]) -> bool {
 fn thread(table: &Table<'_>, path: &str, line: u64, row: &Row, names: &mut Names) -> Thread {
     let mut name = |field| names.optional(table.cell(row, field));
     let (session, agent) = (name(Field::Session), name(Field::Agent));
-    let is_subagent = agent.as_deref().is_some_and(|agent| plain(agent) == "subagent");
+    let is_subagent = agent
+        .as_deref()
+        .is_some_and(|agent| plain(agent) == "subagent");
     let branch = name(Field::Thread).or(agent);
     Thread {
-        agent: if is_subagent { Agent::Subagent } else { Agent::Main },
-        branch: if session.is_some() { branch } else { Some(line.to_string().into()) },
+        agent: if is_subagent {
+            Agent::Subagent
+        } else {
+            Agent::Main
+        },
+        branch: if session.is_some() {
+            branch
+        } else {
+            Some(line.to_string().into())
+        },
         project: name(Field::Project),
         user: name(Field::User),
-        ..Thread::new(CLIENT, Evidence::Usage, session.unwrap_or_else(|| names.get(path)))
+        ..Thread::new(
+            CLIENT,
+            Evidence::Usage,
+            session.unwrap_or_else(|| names.get(path)),
+        )
     }
 }
 
@@ -157,21 +223,32 @@ fn rivals(header: &Header) -> impl Iterator<Item = String> {
 /// Names the counts that are missing, and so stand as zero.
 fn missing_counts(table: &Table<'_>, rows: &[Parsed<'_>]) -> Vec<String> {
     let (header, mut messages) = (table.header, Vec::new());
-    let (Some(input), false) = (table.input, header.is_of_ledger()) else { return messages };
+    let (Some(input), false) = (table.input, header.is_of_ledger()) else {
+        return messages;
+    };
     if !header.has(Field::Output) {
         messages.push("no column counts output tokens, so their cost is missing. Name it with --columns output=HEADER".to_owned());
     }
-    for field in [input, Field::Output].into_iter().chain(CACHED).filter(|&f| header.has(f)) {
-        let mut empty =
-            rows.iter().filter(|row| row.usage.is_some() && table.cell(row.row, field).is_none());
+    for field in [input, Field::Output]
+        .into_iter()
+        .chain(CACHED)
+        .filter(|&f| header.has(f))
+    {
+        let mut empty = rows
+            .iter()
+            .filter(|row| row.usage.is_some() && table.cell(row.row, field).is_none());
         if let Some(first) = empty.next() {
             let (name, rows) = (header.name(field), plural(empty.count() + 1, "row"));
-            messages
-                .push(format!("`{name}` is empty in {rows}, from line {}: taken as 0", first.line));
+            messages.push(format!(
+                "`{name}` is empty in {rows}, from line {}: taken as 0",
+                first.line
+            ));
         }
     }
     let counts_cache = |name: &&str| {
-        let parts = ["text", "audio", "image", "cost", "usd", "rate", "ratio", "ttl"];
+        let parts = [
+            "text", "audio", "image", "cost", "usd", "rate", "ratio", "ttl",
+        ];
         // `creation` holds `ratio`.
         let name = plain(name).replace("creation", "");
         name.contains("cache") && !parts.iter().any(|part| name.contains(part))

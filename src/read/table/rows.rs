@@ -30,7 +30,11 @@ pub(super) struct Parsed<'a> {
 /// A cell for a message, unless it could be somebody's text.
 fn shown(cell: &str) -> String {
     let is_figure = cell.len() <= 32 && cell.starts_with(|letter: char| !letter.is_alphabetic());
-    if is_figure { format!(" `{}`", cell.escape_debug()) } else { String::new() }
+    if is_figure {
+        format!(" `{}`", cell.escape_debug())
+    } else {
+        String::new()
+    }
 }
 
 impl<'a> Table<'a> {
@@ -40,25 +44,48 @@ impl<'a> Table<'a> {
         order: Option<DayOrder>,
     ) -> Result<Table<'a>, String> {
         if let Some(name) = header.missing.first() {
-            return Err(format!("--columns names `{name}`, but the header has no such column"));
+            return Err(format!(
+                "--columns names `{name}`, but the header has no such column"
+            ));
         }
         let input = INPUTS.into_iter().find(|&field| header.has(field));
-        if input.is_none() && columns::counts().chain([Field::Total]).any(|f| header.has(f)) {
-            return Err("no column counts input tokens. Name it with --columns input=HEADER".into());
+        if input.is_none()
+            && columns::counts()
+                .chain([Field::Total])
+                .any(|f| header.has(f))
+        {
+            return Err(
+                "no column counts input tokens. Name it with --columns input=HEADER".into(),
+            );
         }
-        let table = Table { header, input, order, three_decimals: false };
-        let proved = || rows.iter().find_map(|(_, row)| cells::day_order(&table.time_cell(row)));
+        let table = Table {
+            header,
+            input,
+            order,
+            three_decimals: false,
+        };
+        let proved = || {
+            rows.iter()
+                .find_map(|(_, row)| cells::day_order(&table.time_cell(row)))
+        };
         let three_decimals = rows.iter().any(|(_, row)| {
-            columns::counts().filter_map(|f| table.cell(row, f)).any(cells::has_three_decimals)
+            columns::counts()
+                .filter_map(|f| table.cell(row, f))
+                .any(cells::has_three_decimals)
         });
-        Ok(Table { order: order.or_else(proved), three_decimals, ..table })
+        Ok(Table {
+            order: order.or_else(proved),
+            three_decimals,
+            ..table
+        })
     }
 
     pub fn cell<'r>(&self, row: &'r Row, field: Field) -> Option<&'r str> {
         let cell = trimmed(row.get(self.header.place(field)?)?);
         // Exports put an apostrophe before what a spreadsheet would take for a formula.
-        let unguarded =
-            cell.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@']));
+        let unguarded = cell
+            .strip_prefix('\'')
+            .filter(|rest| rest.starts_with(['=', '+', '-', '@']));
         Some(unguarded.unwrap_or(cell)).filter(|cell| !cells::is_empty(cell))
     }
 
@@ -82,7 +109,9 @@ impl<'a> Table<'a> {
         let (mut parsed, mut sum) = (Vec::with_capacity(rows.len()), Usage::default());
         for (line, row) in rows.iter().filter(|(_, row)| self.is_data(row)) {
             let cell = self.time_cell(row);
-            let when = (!cell.is_empty()).then(|| cells::when(&cell, self.order)).transpose();
+            let when = (!cell.is_empty())
+                .then(|| cells::when(&cell, self.order))
+                .transpose();
             let when = match when {
                 Ok(when) => Ok(when),
                 Err(BadTime::Unknown) => Err(format!("the time{} cannot be read", shown(&cell))),
@@ -126,36 +155,61 @@ impl<'a> Table<'a> {
 
     /// Whether it is not empty, a note, a total or the header again.
     fn is_data(&self, row: &Row) -> bool {
-        let mut filled = row.iter().map(|cell| trimmed(cell)).filter(|cell| !cell.is_empty());
-        let Some(first) = filled.next() else { return false };
+        let mut filled = row
+            .iter()
+            .map(|cell| trimmed(cell))
+            .filter(|cell| !cell.is_empty());
+        let Some(first) = filled.next() else {
+            return false;
+        };
         // A spreadsheet labels a subtotal with its group's name, and then the word.
         let label = plain(first.rsplit(' ').next().unwrap_or_default());
         let is_total = ["total", "totals", "subtotal", "grandtotal", "sum"].contains(&&*label)
             && cells::when(&self.time_cell(row), self.order).is_err();
-        let is_header =
-            self.header.used().all(|place| trimmed(&row[place]) == self.header.names[place]);
+        let is_header = self
+            .header
+            .used()
+            .all(|place| trimmed(&row[place]) == self.header.names[place]);
         let is_note = first.starts_with('#') && filled.next().is_none();
         !(is_total || is_header || is_note)
     }
 
     fn counts<'r>(&self, line: u64, row: &'r Row) -> Result<Parsed<'r>, String> {
-        if row.get(self.header.names.len()).is_some_and(|extra| !trimmed(extra).is_empty()) {
+        if row
+            .get(self.header.names.len())
+            .is_some_and(|extra| !trimmed(extra).is_empty())
+        {
             return Err("it has more cells than the header".into());
         }
         let count = |field| {
-            let Some(cell) = self.cell(row, field) else { return Ok(Tokens::ZERO) };
+            let Some(cell) = self.cell(row, field) else {
+                return Ok(Tokens::ZERO);
+            };
             let count = cells::count(cell, self.three_decimals);
-            count.filter(|&count| count <= MAX_TOTAL_TOKENS).map(Tokens).ok_or_else(|| {
-                format!("`{}`: the cell{} is not a count", self.header.name(field), shown(cell))
-            })
+            count
+                .filter(|&count| count <= MAX_TOTAL_TOKENS)
+                .map(Tokens)
+                .ok_or_else(|| {
+                    format!(
+                        "`{}`: the cell{} is not a count",
+                        self.header.name(field),
+                        shown(cell)
+                    )
+                })
         };
         let is_billed = columns::counts().any(|field| self.cell(row, field).is_some());
         let total = count(Field::Total).unwrap_or_default();
         let usage = match self.input {
             Some(input) if is_billed => {
-                let ttl = self.cell(row, Field::Ttl).and_then(|ttl| plain(ttl).parse().ok());
+                let ttl = self
+                    .cell(row, Field::Ttl)
+                    .and_then(|ttl| plain(ttl).parse().ok());
                 let is_long = ttl == Some(Ttl::Long) && !self.header.has(Field::WriteLong);
-                let write_long = count(if is_long { Field::Write } else { Field::WriteLong })?;
+                let write_long = count(if is_long {
+                    Field::Write
+                } else {
+                    Field::WriteLong
+                })?;
                 let mut usage = Usage {
                     uncached: count(input)?,
                     read: count(Field::Read)?,
@@ -173,6 +227,13 @@ impl<'a> Table<'a> {
             _ => None,
         };
         let requests = count(Field::Requests)?.0;
-        Ok(Parsed { line, row, when: None, requests, usage, total })
+        Ok(Parsed {
+            line,
+            row,
+            when: None,
+            requests,
+            usage,
+            total,
+        })
     }
 }

@@ -24,9 +24,13 @@ pub fn svg(width: i32, height: i32, draw: impl FnOnce(&Canvas<'_>) -> Drawn) -> 
     {
         let size = (width.unsigned_abs(), height.unsigned_abs());
         let canvas = Canvas(SVGBackend::with_string(&mut svg, size).into_drawing_area());
-        draw(&canvas).and_then(|()| canvas.0.present()).map_err(io::Error::other)?;
+        draw(&canvas)
+            .and_then(|()| canvas.0.present())
+            .map_err(io::Error::other)?;
     }
-    Ok(svg.replace(" opacity=\"1\"", "").replace(" font-family=\"sans-serif\"", ""))
+    Ok(svg
+        .replace(" opacity=\"1\"", "")
+        .replace(" font-family=\"sans-serif\"", ""))
 }
 
 /// The width of a label in one of the widest usual fonts, since the reader's is not known.
@@ -61,18 +65,28 @@ impl<'a> Canvas<'a> {
     }
 
     pub fn title(&self, text: &str, at: Point, align: Align) -> Drawn {
-        self.write(text, at, align, font(15.0).style(FontStyle::Bold).color(&Color::Text.rgb()))
+        self.write(
+            text,
+            at,
+            align,
+            font(15.0).style(FontStyle::Bold).color(&Color::Text.rgb()),
+        )
     }
 
     fn write(&self, text: &str, at: Point, align: Align, style: TextStyle<'_>) -> Drawn {
         if text.is_empty() {
             return Ok(());
         }
-        self.0.draw_text(&strip_control_chars(text), &style.pos(Pos::new(align, VPos::Center)), at)
+        self.0.draw_text(
+            &strip_control_chars(text),
+            &style.pos(Pos::new(align, VPos::Center)),
+            at,
+        )
     }
 
     pub fn rectangle(&self, from: Point, to: Point, color: Color) -> Drawn {
-        self.0.draw(&Rectangle::new([from, to], color.rgb().filled()))
+        self.0
+            .draw(&Rectangle::new([from, to], color.rgb().filled()))
     }
 
     pub fn polygon(&self, points: Vec<Point>, color: Color) -> Drawn {
@@ -80,7 +94,8 @@ impl<'a> Canvas<'a> {
     }
 
     pub fn line(&self, points: Vec<Point>, color: Color, width: u32) -> Drawn {
-        self.0.draw(&PathElement::new(points, color.rgb().stroke_width(width)))
+        self.0
+            .draw(&PathElement::new(points, color.rgb().stroke_width(width)))
     }
 
     pub fn dot(&self, at: Point, color: Color) -> Drawn {

@@ -19,7 +19,9 @@ pub enum Color {
 impl Color {
     const ALL: [Color; 10] = {
         use Color::*;
-        [Paper, Rule, Muted, Text, Grey, Blue, Orange, Red, Purple, Green]
+        [
+            Paper, Rule, Muted, Text, Grey, Blue, Orange, Red, Purple, Green,
+        ]
     };
 
     /// On light paper, and on dark.

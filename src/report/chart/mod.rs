@@ -49,7 +49,9 @@ impl Chart {
 pub fn write(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
     const MARGIN: i32 = 24;
     const TITLE: i32 = 32;
-    let heights = figures.iter().map(|figure| TITLE + figure.chart.height(WIDE) + MARGIN);
+    let heights = figures
+        .iter()
+        .map(|figure| TITLE + figure.chart.height(WIDE) + MARGIN);
     let (width, height) = (WIDE + 2 * MARGIN, MARGIN + heights.clone().sum::<i32>());
     let svg = canvas::svg(width, height, |canvas| {
         canvas.rectangle((0, 0), (width, height), Color::Paper)?;
@@ -64,5 +66,9 @@ pub fn write(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
         Ok(())
     })?;
     let (opening, shapes) = svg.split_once('\n').unwrap_or_default();
-    write!(out, "{opening}\n<style>\n{}</style>\n{shapes}", stylesheet())
+    write!(
+        out,
+        "{opening}\n<style>\n{}</style>\n{shapes}",
+        stylesheet()
+    )
 }

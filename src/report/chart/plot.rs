@@ -56,7 +56,11 @@ pub enum Shape {
 
 impl Series {
     pub fn new(name: impl ToString, color: Color, shape: Shape) -> Series {
-        Series { name: name.to_string(), color, shape }
+        Series {
+            name: name.to_string(),
+            color,
+            shape,
+        }
     }
 
     fn is_empty(&self) -> bool {
@@ -108,7 +112,13 @@ impl Plot {
     pub fn over(labels: Vec<String>, axis: &'static str) -> Plot {
         let edges: Vec<f64> = (0..=labels.len()).map(|edge| edge as f64).collect();
         let ticks = edges.iter().map(|edge| edge + 0.5).zip(labels).collect();
-        Plot { unit: Unit::Dollars, edges, ticks, axis, series: Vec::new() }
+        Plot {
+            unit: Unit::Dollars,
+            edges,
+            ticks,
+            axis,
+            series: Vec::new(),
+        }
     }
 
     pub(super) fn height(&self, width: i32) -> i32 {
@@ -121,8 +131,16 @@ impl Plot {
         let y = RangedCoordf64::from(self.extent());
         let levels = y.key_points(6);
         let step = levels.get(1).map_or(1.0, |second| second - levels[0]);
-        let labels: Vec<_> = levels.iter().map(|&level| self.unit.label(level, step)).collect();
-        let left = labels.iter().map(|label| text_width(label)).max().unwrap_or(0) + 12;
+        let labels: Vec<_> = levels
+            .iter()
+            .map(|&level| self.unit.label(level, step))
+            .collect();
+        let left = labels
+            .iter()
+            .map(|label| text_width(label))
+            .max()
+            .unwrap_or(0)
+            + 12;
         let ends = self.edges.first().zip(self.edges.last());
         let frame = Frame {
             x: ends.map_or(0.0..1.0, |(&first, &last)| first..last).into(),
@@ -150,7 +168,12 @@ impl Plot {
         let ticks = self.ticks.iter().skip(stride - 1).step_by(stride);
         let ticks = ticks.map(|(at, label)| ((frame.x(*at), frame.bottom + 18), label));
         draw_apart(canvas, ticks, Color::Muted)?;
-        canvas.label(self.axis, ((left + width) / 2, height - 9), Align::Center, Color::Muted)
+        canvas.label(
+            self.axis,
+            ((left + width) / 2, height - 9),
+            Align::Center,
+            Color::Muted,
+        )
     }
 
     /// Where many columns have labels, the round number of columns from one that is shown to the next.
@@ -158,7 +181,12 @@ impl Plot {
         if self.ticks.len() <= FEW_TICKS {
             return 1;
         }
-        let widest = self.ticks.iter().map(|(_, label)| text_width(label)).max().unwrap_or(0);
+        let widest = self
+            .ticks
+            .iter()
+            .map(|(_, label)| text_width(label))
+            .max()
+            .unwrap_or(0);
         let least = (self.ticks.len() * (widest as usize + 16)).div_ceil(pixels);
         [1, 2, 5, 10, 15, 20, 25, 50, 100]
             .into_iter()
@@ -185,17 +213,29 @@ impl Plot {
     fn tops(&self) -> Vec<(Color, Vec<f64>)> {
         let mut sums = vec![0.0; self.edges.len().saturating_sub(1)];
         let stack = |series: &Series| {
-            let Shape::Stack(heights) = &series.shape else { return None };
-            sums.iter_mut().zip(heights).for_each(|(sum, height)| *sum += height);
+            let Shape::Stack(heights) = &series.shape else {
+                return None;
+            };
+            sums.iter_mut()
+                .zip(heights)
+                .for_each(|(sum, height)| *sum += height);
             Some((series.color, sums.clone()))
         };
-        self.series.iter().filter(|series| !series.is_empty()).filter_map(stack).collect()
+        self.series
+            .iter()
+            .filter(|series| !series.is_empty())
+            .filter_map(stack)
+            .collect()
     }
 
     /// Columns stand on zero; lines have only the range that they need.
     fn extent(&self) -> Range<f64> {
         if let Some((_, tops)) = self.tops().pop() {
-            let least = if self.unit == Unit::Dollars { 1e-5 } else { 5.0 };
+            let least = if self.unit == Unit::Dollars {
+                1e-5
+            } else {
+                5.0
+            };
             return 0.0..tops.into_iter().fold(least, f64::max) * 1.1;
         }
         let values = self.series.iter().flat_map(|series| match &series.shape {
@@ -204,14 +244,25 @@ impl Plot {
             _ => Vec::new(),
         });
         let least = values.clone().reduce(f64::min).unwrap_or(0.0);
-        let most = if self.unit == Unit::Share { 1.0 } else { values.fold(least, f64::max) };
+        let most = if self.unit == Unit::Share {
+            1.0
+        } else {
+            values.fold(least, f64::max)
+        };
         let room = ((most - least) * 0.1).max(most * 0.01).max(1e-5);
-        (least - room).max(0.0)..if self.unit == Unit::Share { 1.0 } else { most + room }
+        (least - room).max(0.0)..if self.unit == Unit::Share {
+            1.0
+        } else {
+            most + room
+        }
     }
 
     fn draw_stacks(&self, canvas: &Canvas<'_>, frame: &Frame) -> Drawn {
-        let columns: Vec<[i32; 2]> =
-            self.edges.windows(2).map(|pair| [frame.x(pair[0]), frame.x(pair[1])]).collect();
+        let columns: Vec<[i32; 2]> = self
+            .edges
+            .windows(2)
+            .map(|pair| [frame.x(pair[0]), frame.x(pair[1])])
+            .collect();
         let is_crowded = columns.iter().any(|[left, right]| right - left < 5);
         let mut stacks = self.tops();
         keep_spikes(&columns, &mut stacks);
@@ -228,7 +279,9 @@ impl Plot {
                 continue;
             }
             for (&[left, right], y) in steps.filter(|&(_, y)| y < frame.bottom) {
-                let gap = (right - left - WIDEST_COLUMN).max((right - left) / 16).max(1);
+                let gap = (right - left - WIDEST_COLUMN)
+                    .max((right - left) / 16)
+                    .max(1);
                 canvas.rectangle(
                     (left + gap - gap / 2, y),
                     (right - gap / 2, frame.bottom),
@@ -239,7 +292,10 @@ impl Plot {
         let Some((_, totals)) = stacks.last().filter(|_| self.unit == Unit::Count) else {
             return Ok(());
         };
-        let totals = columns.iter().zip(totals).filter(|&(_, &total)| total > 0.0);
+        let totals = columns
+            .iter()
+            .zip(totals)
+            .filter(|&(_, &total)| total > 0.0);
         let label = |(&[left, right], &total): (&[i32; 2], &f64)| {
             let label = self.unit.label(total, 1.0);
             let at = ((left + right) / 2, frame.y(total) - 8);
@@ -262,14 +318,23 @@ impl Series {
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: &Frame) -> Drawn {
-        let Frame { across, top, bottom, .. } = frame;
+        let Frame {
+            across,
+            top,
+            bottom,
+            ..
+        } = frame;
         match &self.shape {
             Shape::Stack(_) => Ok(()),
             Shape::Line(points) => {
-                let points: Vec<_> =
-                    points.iter().map(|&(x, y)| (frame.x(x), frame.y(y))).collect();
+                let points: Vec<_> = points
+                    .iter()
+                    .map(|&(x, y)| (frame.x(x), frame.y(y)))
+                    .collect();
                 if points.len() * 12 < across.len() {
-                    points.iter().try_for_each(|&point| canvas.dot(point, self.color))?;
+                    points
+                        .iter()
+                        .try_for_each(|&point| canvas.dot(point, self.color))?;
                 }
                 canvas.line(points, self.color, 2)
             }
@@ -281,12 +346,14 @@ impl Series {
                 for x in marks.iter().map(|(at, _)| frame.x(*at)) {
                     canvas.rectangle((x, top - 4), (x + 1, *bottom), self.color)?;
                 }
-                let labels = marks.iter().map(|(at, label)| ((frame.x(*at), top - 12), label));
+                let labels = marks
+                    .iter()
+                    .map(|(at, label)| ((frame.x(*at), top - 12), label));
                 draw_apart(canvas, labels, self.color)
             }
-            Shape::Pins(pins) => {
-                pins.iter().try_for_each(|&at| canvas.pin((frame.x(at), bottom + 2), self.color))
-            }
+            Shape::Pins(pins) => pins
+                .iter()
+                .try_for_each(|&at| canvas.pin((frame.x(at), bottom + 2), self.color)),
         }
     }
 }
@@ -294,10 +361,14 @@ impl Series {
 /// A column with no pixel of its own takes the place of the next, if it has more above the base.
 fn keep_spikes(columns: &[[i32; 2]], stacks: &mut [(Color, Vec<f64>)]) {
     for (index, pair) in columns.windows(2).enumerate() {
-        let [(_, base), .., (_, top)] = &*stacks else { return };
+        let [(_, base), .., (_, top)] = &*stacks else {
+            return;
+        };
         let spike = |index: usize| top[index] - base[index];
         if pair[0][0] == pair[0][1] && spike(index) > spike(index + 1) {
-            stacks.iter_mut().for_each(|(_, tops)| tops.swap(index, index + 1));
+            stacks
+                .iter_mut()
+                .for_each(|(_, tops)| tops.swap(index, index + 1));
         }
     }
 }

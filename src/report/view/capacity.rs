@@ -13,11 +13,20 @@ pub fn curve(result: &Curve) -> Page {
         percent(result.unbounded.hit_rate())
     ));
     let mut table = Table::new(&[">capacity", ">hit rate", ">recomputed", ">cost", ""]);
-    let points = result.curve.iter().map(|point| (point.capacity.to_string(), &point.totals));
+    let points = result
+        .curve
+        .iter()
+        .map(|point| (point.capacity.to_string(), &point.totals));
     for (capacity, totals) in points.chain([("no limit".to_owned(), &result.unbounded)]) {
         let bar = "█".repeat((totals.hit_rate().unwrap_or(0.0) * BAR).round() as usize);
         let recomputed = totals.tokens.prompt() - totals.tokens.read;
-        table.row(&[&capacity, &percent(totals.hit_rate()), &recomputed, &dollars(totals), &bar]);
+        table.row(&[
+            &capacity,
+            &percent(totals.hit_rate()),
+            &recomputed,
+            &dollars(totals),
+            &bar,
+        ]);
     }
     page.table(table);
     page.note(

@@ -10,7 +10,12 @@ pub fn show_ceilings(rows: &[Ceiling], page: &mut Page) {
     let mut table = Table::new(&[">gap up to", ">requests", ">billed", ">ceiling"]);
     for row in rows {
         let end = row.up_to.map_or("longer".to_owned(), |end| end.to_string());
-        table.row(&[&end, &row.requests, &percent(row.hit_rate), &percent(row.ceiling)]);
+        table.row(&[
+            &end,
+            &row.requests,
+            &percent(row.hit_rate),
+            &percent(row.ceiling),
+        ]);
     }
     page.table(table);
 }

@@ -18,15 +18,25 @@ pub fn check(verdict: &Verdict) -> Page {
     ));
     let mut table = Table::new(&["result", "check", "found"]);
     for (result, outcomes) in [("FAIL", &verdict.failures), ("ok", &verdict.passes)] {
-        outcomes.iter().for_each(|it| table.row(&[&result, &it.check, &it.message]));
+        outcomes
+            .iter()
+            .for_each(|it| table.row(&[&result, &it.check, &it.message]));
     }
     if !table.rows.is_empty() {
         page.table(table);
     }
-    if verdict.failures.iter().any(|failure| failure.cause.is_some()) {
+    if verdict
+        .failures
+        .iter()
+        .any(|failure| failure.cause.is_some())
+    {
         page.text("`cachereplay explain --show-text` shows what changed.");
     }
-    if verdict.failures.iter().any(|failure| failure.check == "drift") {
+    if verdict
+        .failures
+        .iter()
+        .any(|failure| failure.check == "drift")
+    {
         page.text("If the drift is meant, write a new baseline with --save-baseline.");
     }
     page

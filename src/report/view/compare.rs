@@ -38,7 +38,9 @@ pub fn compare(comparison: &Comparison) -> Page {
 
 fn winner(comparison: &Comparison, page: &mut Page) {
     let keeps_context = |cell: &&Cell| !cell.is_floor && cell.effect <= Effect::Moves;
-    let Some(best) = comparison.rows.iter().find(keeps_context) else { return };
+    let Some(best) = comparison.rows.iter().find(keeps_context) else {
+        return;
+    };
     let (name, recorded) = (label(best, comparison), dollars(&comparison.recorded));
     match best.vs_recorded {
         _ if best.totals.unpriced == best.totals.requests => {
@@ -48,7 +50,9 @@ fn winner(comparison: &Comparison, page: &mut Page) {
             );
         }
         Some(change) if change.usd >= Money::ZERO => {
-            page.lead(format!("Nothing here that keeps all context beats the recorded {recorded}"));
+            page.lead(format!(
+                "Nothing here that keeps all context beats the recorded {recorded}"
+            ));
         }
         None if best.totals.unpriced > comparison.recorded.unpriced => {
             page.lead("Some models have no price, so these costs cannot be ranked");
@@ -59,7 +63,11 @@ fn winner(comparison: &Comparison, page: &mut Page) {
                 "Cheapest with all context kept: {name}, {cost} against {recorded} as recorded"
             ));
             if let Some(change) = change {
-                page.text(format!("The change is {}. {}", estimate(&change), effect(best.effect)));
+                page.text(format!(
+                    "The change is {}. {}",
+                    estimate(&change),
+                    effect(best.effect)
+                ));
             }
         }
     }
@@ -67,19 +75,45 @@ fn winner(comparison: &Comparison, page: &mut Page) {
 
 /// The parts of a cell's name in which the rows differ.
 pub fn label(cell: &Cell, comparison: &Comparison) -> String {
-    let parts: [fn(&Cell) -> &str; 4] =
-        [|cell| &cell.strategy, |cell| &cell.provider, |cell| &cell.model, |cell| &cell.ttl];
-    let varies =
-        |part: &fn(&Cell) -> &str| comparison.rows.iter().any(|other| part(other) != part(cell));
-    let names: Vec<&str> = parts.into_iter().filter(varies).map(|part| part(cell)).collect();
-    if names.is_empty() { cell.strategy.clone() } else { names.join(" ") }
+    let parts: [fn(&Cell) -> &str; 4] = [
+        |cell| &cell.strategy,
+        |cell| &cell.provider,
+        |cell| &cell.model,
+        |cell| &cell.ttl,
+    ];
+    let varies = |part: &fn(&Cell) -> &str| {
+        comparison
+            .rows
+            .iter()
+            .any(|other| part(other) != part(cell))
+    };
+    let names: Vec<&str> = parts
+        .into_iter()
+        .filter(varies)
+        .map(|part| part(cell))
+        .collect();
+    if names.is_empty() {
+        cell.strategy.clone()
+    } else {
+        names.join(" ")
+    }
 }
 
 fn ranking(comparison: &Comparison, page: &mut Page) {
-    let mut table =
-        Table::new(&["", ">cost", ">hit rate", ">recomputed", ">change", ">±95%", ">vs floor"]);
-    let mut removed =
-        Table::new(&["~ removes context, so an estimate", ">tokens removed", ">change"]);
+    let mut table = Table::new(&[
+        "",
+        ">cost",
+        ">hit rate",
+        ">recomputed",
+        ">change",
+        ">±95%",
+        ">vs floor",
+    ]);
+    let mut removed = Table::new(&[
+        "~ removes context, so an estimate",
+        ">tokens removed",
+        ">change",
+    ]);
     for cell in &comparison.rows {
         let name = format!("{}{}", label(cell, comparison), sign(cell.effect));
         let or_dash = |text: Option<String>| text.unwrap_or("-".to_owned());
@@ -92,8 +126,11 @@ fn ranking(comparison: &Comparison, page: &mut Page) {
             .over_hindsight_usd
             .and_then(|over| over.share_of(cell.totals.usd - over))
             .map(|share| format!("{:+.0}%", share * 100.0));
-        let hit_rate =
-            format!("{}{}", if cell.ceiling { "≤" } else { "" }, percent(cell.totals.hit_rate()));
+        let hit_rate = format!(
+            "{}{}",
+            if cell.ceiling { "≤" } else { "" },
+            percent(cell.totals.hit_rate())
+        );
         table.row(&[
             &name,
             &dollars(&cell.totals),
@@ -120,7 +157,12 @@ fn ranking(comparison: &Comparison, page: &mut Page) {
             notes.push(format!("{} {}", sign(seen), effect(seen)));
         }
     }
-    notes.extend(comparison.agreement.filter(|it| !it.is_far()).map(agreement));
+    notes.extend(
+        comparison
+            .agreement
+            .filter(|it| !it.is_far())
+            .map(agreement),
+    );
     page.note_lines(notes);
 }
 

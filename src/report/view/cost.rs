@@ -12,8 +12,14 @@ pub fn cost(cost: &Cost, zone: &TimeZone) -> Page {
         .first
         .zip(cost.last)
         .map(|(first, last)| [first, last].map(|at| at.local(zone).date()));
-    let period = dates.map_or(String::new(), |[first, last]| format!(", {first} to {last}"));
-    page.lead(format!("{} for {}{period}", dollars(totals), plural(totals.requests, "request")));
+    let period = dates.map_or(String::new(), |[first, last]| {
+        format!(", {first} to {last}")
+    });
+    page.lead(format!(
+        "{} for {}{period}",
+        dollars(totals),
+        plural(totals.requests, "request")
+    ));
     let (rate, plain) = (percent(totals.hit_rate()), totals.usd + saved);
     page.text(match totals.hit_rate() {
         None => "These logs do not say what was cached, so every prompt is priced as plain input.".to_owned(),
@@ -37,9 +43,19 @@ pub fn cost(cost: &Cost, zone: &TimeZone) -> Page {
     }
     page.table(kinds);
 
-    let by: Vec<String> = cost.by.iter().map(|by| format!("{by:?}").to_lowercase()).collect();
-    let mut groups =
-        Table::new(&[&by.join(", "), ">requests", ">prompt", ">hit rate", ">cost", ">saved"]);
+    let by: Vec<String> = cost
+        .by
+        .iter()
+        .map(|by| format!("{by:?}").to_lowercase())
+        .collect();
+    let mut groups = Table::new(&[
+        &by.join(", "),
+        ">requests",
+        ">prompt",
+        ">hit rate",
+        ">cost",
+        ">saved",
+    ]);
     for group in &cost.groups {
         let totals = &group.totals;
         let saved = if totals.unpriced == totals.requests {

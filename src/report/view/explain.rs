@@ -17,20 +17,32 @@ const DROPS_SHOWN: usize = 5;
 pub fn explain(explanation: &Explanation, shown: usize, zone: &TimeZone) -> Page {
     let mut page = Page::default();
     page.lead(lead(explanation));
-    if explanation.causes.iter().any(|group| group.saving_usd.is_some()) {
+    if explanation
+        .causes
+        .iter()
+        .any(|group| group.saving_usd.is_some())
+    {
         caution(explanation.agreement, &mut page);
     }
     if !explanation.causes.is_empty() {
         page.table(causes(explanation));
     }
-    let faults = explanation.causes.iter().filter(|group| group.cause != Cause::Cold);
-    let fixes: Vec<String> = faults.zip(1..).map(|(group, rank)| fix(group, rank)).collect();
+    let faults = explanation
+        .causes
+        .iter()
+        .filter(|group| group.cause != Cause::Cold);
+    let fixes: Vec<String> = faults
+        .zip(1..)
+        .map(|(group, rank)| fix(group, rank))
+        .collect();
     if !fixes.is_empty() {
         page.heading("Fixes");
         page.text_lines(fixes);
     }
     if let Some(saving) = explanation.joint_saving_usd {
-        page.text(format!("One change hides another here. Stopping all at once saves {saving}."));
+        page.text(format!(
+            "One change hides another here. Stopping all at once saves {saving}."
+        ));
     }
     if let Some(steps) = &explanation.timeline {
         timeline(steps, zone, &mut page);
@@ -56,7 +68,11 @@ fn count(misses: usize) -> String {
 
 fn lead(explanation: &Explanation) -> String {
     let requests = plural(explanation.requests, "request");
-    let Some(worst) = explanation.causes.iter().find(|group| group.cause != Cause::Cold) else {
+    let Some(worst) = explanation
+        .causes
+        .iter()
+        .find(|group| group.cause != Cause::Cold)
+    else {
         return format!("Nothing broke the cache in {requests}.");
     };
     let loss = match explanation.lost_usd {
@@ -64,7 +80,10 @@ fn lead(explanation: &Explanation) -> String {
         usd => format!("cost {usd} more than hits"),
     };
     let misses = count(explanation.misses.len());
-    format!("{misses} in {requests} {loss}. The dearest fault is {}.", worst.cause.about())
+    format!(
+        "{misses} in {requests} {loss}. The dearest fault is {}.",
+        worst.cause.about()
+    )
 }
 
 /// Without a price, it counts tokens.
@@ -74,18 +93,29 @@ fn causes(explanation: &Explanation) -> Table {
     for group in &explanation.causes {
         let layers: Vec<&str> = group.layers.iter().map(|loss| &*loss.layer).collect();
         let (lost, share) = match is_priced {
-            true => (group.usd.to_string(), group.usd.share_of(explanation.lost_usd)),
-            false => {
-                (group.lost_tokens.to_string(), group.lost_tokens.share_of(explanation.lost_tokens))
-            }
+            true => (
+                group.usd.to_string(),
+                group.usd.share_of(explanation.lost_usd),
+            ),
+            false => (
+                group.lost_tokens.to_string(),
+                group.lost_tokens.share_of(explanation.lost_tokens),
+            ),
         };
         table.row(&[
             &group.cause,
-            &if layers.is_empty() { "-".to_owned() } else { layers.join(", ") },
+            &if layers.is_empty() {
+                "-".to_owned()
+            } else {
+                layers.join(", ")
+            },
             &group.count,
             &lost,
             &percent(share),
-            &group.saving_usd.filter(|_| is_priced).map_or("-".to_owned(), |it| it.to_string()),
+            &group
+                .saving_usd
+                .filter(|_| is_priced)
+                .map_or("-".to_owned(), |it| it.to_string()),
         ]);
     }
     table
@@ -97,22 +127,36 @@ fn fix(group: &Group, rank: usize) -> String {
         Some(Money::ZERO) if group.usd > Money::ZERO => " Alone, that saves nothing here.",
         _ => "",
     };
-    let more =
-        if group.cause == Cause::Expired { " `cachereplay ttl` weighs all options." } else { "" };
-    let falls_short = group.saving_usd.is_some_and(|saving| saving.times(2.0) < group.usd);
+    let more = if group.cause == Cause::Expired {
+        " `cachereplay ttl` weighs all options."
+    } else {
+        ""
+    };
+    let falls_short = group
+        .saving_usd
+        .is_some_and(|saving| saving.times(2.0) < group.usd);
     let behind = match falls_short && !group.also.is_empty() {
         true => format!(" Also in the way: {}.", listed(&group.also)),
         false => String::new(),
     };
-    format!("{rank}. {}: {}{verdict}{behind}{more}", group.cause, group.fix)
+    format!(
+        "{rank}. {}: {}{verdict}{behind}{more}",
+        group.cause, group.fix
+    )
 }
 
 fn listed<'a>(causes: impl IntoIterator<Item = &'a Cause>) -> String {
-    causes.into_iter().map(Cause::to_string).collect::<Vec<_>>().join(", ")
+    causes
+        .into_iter()
+        .map(Cause::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn when(at: Option<Time>, zone: &TimeZone) -> String {
-    at.map_or("-".to_owned(), |at| at.local(zone).strftime("%F %T").to_string())
+    at.map_or("-".to_owned(), |at| {
+        at.local(zone).strftime("%F %T").to_string()
+    })
 }
 
 fn ttl_drops(drops: &[TtlDrop], zone: &TimeZone, page: &mut Page) {
@@ -125,13 +169,32 @@ fn ttl_drops(drops: &[TtlDrop], zone: &TimeZone, page: &mut Page) {
     dearest.truncate(DROPS_SHOWN);
     dearest.sort_by_key(|drop| drop.at);
     let mut table = Table::new(&["first seen", "client", "TTL", ">expiries", ">lost"]);
-    for TtlDrop { at, client, version, from, to, misses, usd, .. } in dearest {
+    for TtlDrop {
+        at,
+        client,
+        version,
+        from,
+        to,
+        misses,
+        usd,
+        ..
+    } in dearest
+    {
         let client = format!("{client} {}", version.as_deref().unwrap_or_default());
-        table.row(&[&when(*at, zone), &client.trim_end(), &format!("{from} to {to}"), misses, usd]);
+        table.row(&[
+            &when(*at, zone),
+            &client.trim_end(),
+            &format!("{from} to {to}"),
+            misses,
+            usd,
+        ]);
     }
     page.table(table);
     if drops.len() > DROPS_SHOWN {
-        page.text(format!("{} more: --json lists every drop.", drops.len() - DROPS_SHOWN));
+        page.text(format!(
+            "{} more: --json lists every drop.",
+            drops.len() - DROPS_SHOWN
+        ));
     }
 }
 
@@ -160,20 +223,36 @@ fn timeline(steps: &[Step], zone: &TimeZone, page: &mut Page) {
         }
         let is_first = agents.insert(&step.agent);
         let all = step.fingerprints.iter().flat_map(|it| &it.layers);
-        let hash = |name: &Name| all.clone().find(|it| it.0 == *name).map_or("gone", |it| &it.1);
+        let hash = |name: &Name| {
+            all.clone()
+                .find(|it| it.0 == *name)
+                .map_or("gone", |it| &it.1)
+        };
         let names: Vec<&Name> = match is_first {
             true => all.clone().map(|(name, _)| name).collect(),
-            false => step.changed.iter().filter(|name| ***name != *Layer::PREFIX).collect(),
+            false => step
+                .changed
+                .iter()
+                .filter(|name| ***name != *Layer::PREFIX)
+                .collect(),
         };
         let mark = if step.changed.is_empty() { "" } else { "*" };
-        let mut layers = names.into_iter().map(|name| format!("{}{mark} {name}", hash(name)));
+        let mut layers = names
+            .into_iter()
+            .map(|name| format!("{}{mark} {name}", hash(name)));
         table.row(&[
             &at.map_or("-".to_owned(), |at| at.strftime("%T").to_string()),
-            &step.fingerprints.as_ref().map_or("-".to_owned(), |it| format!("{}{mark}", it.prefix)),
+            &step
+                .fingerprints
+                .as_ref()
+                .map_or("-".to_owned(), |it| format!("{}{mark}", it.prefix)),
             &layers.next().unwrap_or_default(),
             &step.prompt_tokens,
             &step.read_tokens,
-            &step.cause.map(|cause| cause.to_string()).unwrap_or_default(),
+            &step
+                .cause
+                .map(|cause| cause.to_string())
+                .unwrap_or_default(),
         ]);
         layers.for_each(|layer| table.row(&[&"", &"", &layer, &"", &"", &""]));
     }
@@ -192,8 +271,10 @@ fn timeline(steps: &[Step], zone: &TimeZone, page: &mut Page) {
 /// All in time order, or else the dearest of each cause before any second one.
 fn misses(explanation: &Explanation, shown: usize, zone: &TimeZone, page: &mut Page) {
     let misses = &explanation.misses;
-    let mut faults: Vec<&Miss> =
-        misses.iter().filter(|it| it.finding.cause != Cause::Cold).collect();
+    let mut faults: Vec<&Miss> = misses
+        .iter()
+        .filter(|it| it.finding.cause != Cause::Cold)
+        .collect();
     if faults.is_empty() {
         return;
     }
@@ -210,8 +291,14 @@ fn misses(explanation: &Explanation, shown: usize, zone: &TimeZone, page: &mut P
         });
         faults.truncate(shown);
     }
-    page.heading(if faults.len() == total { "Misses" } else { "The dearest miss of each kind" });
-    faults.iter().for_each(|miss| page.text_lines(describe(miss, zone)));
+    page.heading(if faults.len() == total {
+        "Misses"
+    } else {
+        "The dearest miss of each kind"
+    });
+    faults
+        .iter()
+        .for_each(|miss| page.text_lines(describe(miss, zone)));
     if total > faults.len() {
         let more = total - faults.len();
         let hint = match explanation.timeline {
@@ -222,13 +309,37 @@ fn misses(explanation: &Explanation, shown: usize, zone: &TimeZone, page: &mut P
     }
 }
 
-fn describe(Miss { id, session, at, finding, usd, .. }: &Miss, zone: &TimeZone) -> Vec<String> {
-    let layer = finding.layer.as_ref().map(|layer| format!(" in {layer}")).unwrap_or_default();
-    let cost = if *usd == Money::ZERO { String::new() } else { format!(", {usd}") };
-    let mut text = vec![format!("{}{layer}: {} tokens{cost}", finding.cause, finding.lost_tokens)];
+fn describe(
+    Miss {
+        id,
+        session,
+        at,
+        finding,
+        usd,
+        ..
+    }: &Miss,
+    zone: &TimeZone,
+) -> Vec<String> {
+    let layer = finding
+        .layer
+        .as_ref()
+        .map(|layer| format!(" in {layer}"))
+        .unwrap_or_default();
+    let cost = if *usd == Money::ZERO {
+        String::new()
+    } else {
+        format!(", {usd}")
+    };
+    let mut text = vec![format!(
+        "{}{layer}: {} tokens{cost}",
+        finding.cause, finding.lost_tokens
+    )];
     let mut line = |line: String| text.push(format!("  {line}"));
     let place = finding.place.map(|place| {
-        let byte = place.byte.map(|byte| format!(", byte {byte}")).unwrap_or_default();
+        let byte = place
+            .byte
+            .map(|byte| format!(", byte {byte}"))
+            .unwrap_or_default();
         format!(" ({} block {}{byte})", place.part, place.block)
     });
     line(format!("{}{}", finding.detail, place.unwrap_or_default()));
@@ -239,7 +350,9 @@ fn describe(Miss { id, session, at, finding, usd, .. }: &Miss, zone: &TimeZone) 
     if !finding.also.is_empty() {
         line(format!("also in the way: {}", listed(&finding.also)));
     }
-    let time = at.map(|_| format!(" at {}", when(*at, zone))).unwrap_or_default();
+    let time = at
+        .map(|_| format!(" at {}", when(*at, zone)))
+        .unwrap_or_default();
     line(format!("{id}{time}, session {session}"));
     text
 }

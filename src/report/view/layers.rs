@@ -10,7 +10,13 @@ pub fn layers(layout: &Layout) -> Page {
     }
     let mut table = Table::new(&["layer", "changes", ">tokens", ">requests", ">versions"]);
     for layer in &layout.layers {
-        table.row(&[&layer.name, &layer.changes, &layer.tokens, &layer.requests, &layer.versions]);
+        table.row(&[
+            &layer.name,
+            &layer.changes,
+            &layer.tokens,
+            &layer.requests,
+            &layer.versions,
+        ]);
     }
     page.table(table);
     page.note("In prompt order. A strategy selects layers by either of the first two columns; --layers gives them your own names.");

@@ -14,8 +14,14 @@ const RATES: [&str; 5] = [">input", ">output", ">read", ">write", ">long write"]
 
 pub fn providers(result: &Providers<'_>) -> Page {
     let mut page = Page::default();
-    let mut table =
-        Table::new(&["provider", "cache", "lifetime", ">minimum", "for the model", "checked"]);
+    let mut table = Table::new(&[
+        "provider",
+        "cache",
+        "lifetime",
+        ">minimum",
+        "for the model",
+        "checked",
+    ]);
     for provider in &result.providers {
         let inherits = !provider.like.is_empty() && provider.default_model.is_none();
         let [cache, lifetime, minimum] = if inherits {
@@ -25,7 +31,14 @@ pub fn providers(result: &Providers<'_>) -> Page {
         };
         let model = provider.default_model.unwrap_or("as recorded");
         let checked = provider.checked.as_deref().unwrap_or("-");
-        table.row(&[&provider.name, &cache, &lifetime, &minimum, &model, &checked]);
+        table.row(&[
+            &provider.name,
+            &cache,
+            &lifetime,
+            &minimum,
+            &model,
+            &checked,
+        ]);
     }
     page.table(table);
     page.note_lines([
@@ -85,14 +98,24 @@ pub fn models(result: &Models<'_>) -> Page {
 
 /// Whether a model belongs in the list of all models, which would otherwise run to many screens.
 fn is_main(entry: &ModelEntry<'_>) -> bool {
-    let is_certain = entry.model.periods.iter().any(|period| period.note.is_none());
+    let is_certain = entry
+        .model
+        .periods
+        .iter()
+        .any(|period| period.note.is_none());
     entry.is_added || (is_certain && entry.price.usd.read < entry.price.usd.input)
 }
 
 fn in_brief(entries: &[&ModelEntry<'_>], page: &mut Page) {
     let mut table = rate_table("model");
     for entry in entries {
-        let Period { usd, long_context, off_peak, note, .. } = entry.price;
+        let Period {
+            usd,
+            long_context,
+            off_peak,
+            note,
+            ..
+        } = entry.price;
         let varies =
             entry.model.periods.len() > 1 || !long_context.is_empty() || off_peak.is_some();
         let mark = if varies || note.is_some() { "*" } else { "" };
@@ -110,7 +133,11 @@ fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
     page.heading(entry.name);
     let mut table = rate_table("");
     for (index, period) in entry.model.periods.iter().enumerate() {
-        let next = entry.model.periods.get(index + 1).and_then(|next| next.from);
+        let next = entry
+            .model
+            .periods
+            .get(index + 1)
+            .and_then(|next| next.from);
         let when = match (period.from, next) {
             (Some(from), _) => format!("from {}", date(from)),
             (None, Some(next)) => format!("before {}", date(next)),
@@ -129,28 +156,49 @@ fn in_full(entry: &ModelEntry<'_>, page: &mut Page) {
         }
     }
     page.table(table);
-    let Period { batch, batch_read, fast, ultrafast, regional, marked_read, .. } = *entry.price;
+    let Period {
+        batch,
+        batch_read,
+        fast,
+        ultrafast,
+        regional,
+        marked_read,
+        ..
+    } = *entry.price;
     let factors = [
         ("batch", batch),
-        ("batch reads", batch_read.filter(|&read| Some(read) != batch)),
+        (
+            "batch reads",
+            batch_read.filter(|&read| Some(read) != batch),
+        ),
         ("fast", fast),
         ("ultrafast", ultrafast),
         ("regional", regional),
         ("marked reads", marked_read),
         ("token counts", entry.model.tokenizer),
     ];
-    let factors =
-        factors.iter().filter_map(|&(name, factor)| Some(format!("{name} {}x", rounded(factor?))));
+    let factors = factors
+        .iter()
+        .filter_map(|&(name, factor)| Some(format!("{name} {}x", rounded(factor?))));
     let factors = factors.collect::<Vec<_>>().join(", ");
-    let cache = entry.provider.zip(entry.rules.as_ref()).map(|(provider, rules)| {
-        let [kind, lifetime, minimum] = summary(rules);
-        let kind = kind.replace('*', ", best effort");
-        format!("At {provider}: {kind}; {lifetime}; from {minimum} tokens.")
-    });
+    let cache = entry
+        .provider
+        .zip(entry.rules.as_ref())
+        .map(|(provider, rules)| {
+            let [kind, lifetime, minimum] = summary(rules);
+            let kind = kind.replace('*', ", best effort");
+            format!("At {provider}: {kind}; {lifetime}; from {minimum} tokens.")
+        });
     let factors = (!factors.is_empty()).then(|| format!("Multipliers: {factors}."));
-    let note = entry.price.note.as_ref().map(|note| format!("Note: {note}."));
-    let lines: Vec<String> =
-        [cache, factors, note, Some(source(entry))].into_iter().flatten().collect();
+    let note = entry
+        .price
+        .note
+        .as_ref()
+        .map(|note| format!("Note: {note}."));
+    let lines: Vec<String> = [cache, factors, note, Some(source(entry))]
+        .into_iter()
+        .flatten()
+        .collect();
     page.text_lines(lines);
 }
 
@@ -161,7 +209,11 @@ fn rate_table(first: &str) -> Table {
 fn rate_row(table: &mut Table, label: String, rates: Rates) {
     let [input, output] = [rates.input, rates.output].map(|rate| rounded(rate.usd_per_million()));
     let own = |rate: Rate, usual: Rate| {
-        if rate == usual { "-".to_owned() } else { rounded(rate.usd_per_million()).to_string() }
+        if rate == usual {
+            "-".to_owned()
+        } else {
+            rounded(rate.usd_per_million()).to_string()
+        }
     };
     table.row(&[
         &label,
@@ -178,8 +230,15 @@ fn rounded(number: f64) -> f64 {
 }
 
 fn source(entry: &ModelEntry<'_>) -> String {
-    let checked = entry.model.checked.map(|at| format!(", checked {}", date(at)));
-    format!("Source{}: {}.", checked.unwrap_or_default(), entry.model.source)
+    let checked = entry
+        .model
+        .checked
+        .map(|at| format!(", checked {}", date(at)));
+    format!(
+        "Source{}: {}.",
+        checked.unwrap_or_default(),
+        entry.model.source
+    )
 }
 
 fn date(at: Time) -> jiff::civil::Date {

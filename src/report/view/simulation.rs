@@ -8,15 +8,29 @@ use crate::text::plural;
 /// The totals, and the first `shown` requests.
 pub fn simulation(simulation: &Simulation, shown: usize, zone: &TimeZone) -> Page {
     let (mut page, totals) = (Page::default(), &simulation.totals);
-    page.lead(format!("{} for {}, simulated", dollars(totals), plural(totals.requests, "request")));
+    page.lead(format!(
+        "{} for {}, simulated",
+        dollars(totals),
+        plural(totals.requests, "request")
+    ));
 
-    let mut sums =
-        Table::new(&["", ">uncached", ">read", ">written", ">output", ">hit rate", ">cost"]);
+    let mut sums = Table::new(&[
+        "",
+        ">uncached",
+        ">read",
+        ">written",
+        ">output",
+        ">hit rate",
+        ">cost",
+    ]);
     let billed = match simulation.billed {
         Some(bill) if bill.requests < totals.requests => format!("{} billed", bill.requests),
         _ => "billed".to_owned(),
     };
-    for (name, totals) in [("simulated", Some(totals)), (&billed, simulation.billed.as_ref())] {
+    for (name, totals) in [
+        ("simulated", Some(totals)),
+        (&billed, simulation.billed.as_ref()),
+    ] {
         let Some(totals) = totals else { continue };
         let tokens = totals.tokens;
         sums.row(&[
@@ -49,7 +63,9 @@ pub fn simulation(simulation: &Simulation, shown: usize, zone: &TimeZone) -> Pag
     for line in simulation.requests.iter().take(shown) {
         let (usage, dash) = (line.simulated, || "-".to_owned());
         let session: String = line.session.chars().take(8).collect();
-        let billed = line.billed.map_or_else(dash, |billed| billed.read.to_string());
+        let billed = line
+            .billed
+            .map_or_else(dash, |billed| billed.read.to_string());
         let usd = line.usd.map_or_else(dash, |usd| usd.to_string());
         let start = line.start.local(zone).strftime("%F %T");
         lines.row(&[

@@ -19,10 +19,19 @@ pub fn ttl(report: &TtlReport) -> Page {
     }
     if report.weighed().next().is_none() {
         page.lead("No TTL to choose");
-        let is_billed = report.gaps.buckets.iter().any(|bucket| bucket.hit_rate.is_some());
-        let lasted =
-            if is_billed { " The gaps below show how long the cache really lasted." } else { "" };
-        page.text(format!("These models' providers offer one lifetime.{lasted}"));
+        let is_billed = report
+            .gaps
+            .buckets
+            .iter()
+            .any(|bucket| bucket.hit_rate.is_some());
+        let lasted = if is_billed {
+            " The gaps below show how long the cache really lasted."
+        } else {
+            ""
+        };
+        page.text(format!(
+            "These models' providers offer one lifetime.{lasted}"
+        ));
     }
     for client in report.weighed() {
         if report.clients.len() > 1 {
@@ -30,7 +39,10 @@ pub fn ttl(report: &TtlReport) -> Page {
         }
         show_verdict(client, &mut page);
     }
-    let fixed = report.clients.iter().filter(|client| client.advice.recommended.is_none());
+    let fixed = report
+        .clients
+        .iter()
+        .filter(|client| client.advice.recommended.is_none());
     if let count @ 1.. = fixed.map(|client| client.requests).sum()
         && report.weighed().next().is_some()
     {
@@ -52,8 +64,14 @@ pub fn client_heading(client: &ClientAdvice) -> String {
         Some(_) => format!("{} ({name})", capitalized(client.title)),
         None => client.title.to_owned(),
     };
-    let ttls = client.ttls.map(|[short, long]| format!(", under {short} or {long}"));
-    format!("{title}: {}{}", plural(client.requests, "request"), ttls.unwrap_or_default())
+    let ttls = client
+        .ttls
+        .map(|[short, long]| format!(", under {short} or {long}"));
+    format!(
+        "{title}: {}{}",
+        plural(client.requests, "request"),
+        ttls.unwrap_or_default()
+    )
 }
 
 fn show_verdict(verdict: &ClientAdvice, page: &mut Page) {
@@ -72,18 +90,30 @@ fn show_verdict(verdict: &ClientAdvice, page: &mut Page) {
 
     if verdict.groups.len() > 1 && advice.setting.is_some() {
         let names = [0, 1].map(|option| format!(">{}", advice.options[option].name));
-        let mut groups =
-            Table::new(&["group", &names[0], &names[1], "use", ">lead", ">95% interval"]);
+        let mut groups = Table::new(&[
+            "group",
+            &names[0],
+            &names[1],
+            "use",
+            ">lead",
+            ">95% interval",
+        ]);
         for group in &verdict.groups {
-            let Advice { recommended, too_close, lead, options, .. } = &group.advice;
+            let Advice {
+                recommended,
+                too_close,
+                lead,
+                options,
+                ..
+            } = &group.advice;
             let choice = format!(
                 "{}{}",
                 recommended.as_deref().unwrap_or_default(),
                 if *too_close { " (too close)" } else { "" }
             );
-            let interval = lead
-                .interval
-                .map_or("-".to_owned(), |range| format!("{} to {}", range.low, range.high));
+            let interval = lead.interval.map_or("-".to_owned(), |range| {
+                format!("{} to {}", range.low, range.high)
+            });
             groups.row(&[
                 &group.key,
                 &options[0].usd,
@@ -138,7 +168,10 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         loss if loss < Money::ZERO => {
             format!("costs {} more than the recorded mix of TTLs", loss.abs())
         }
-        _ => format!("saves {} on the recorded settings", estimate(&advice.saving)),
+        _ => format!(
+            "saves {} on the recorded settings",
+            estimate(&advice.saving)
+        ),
     };
     let lead = match advice.lead.usd {
         Money::ZERO => format!("It ties with {runner_up}"),
@@ -152,7 +185,12 @@ fn options(advice: &Advice) -> Table {
     let mut table = Table::new(&["option", "", ">cost", ">vs recorded"]);
     for option in &advice.options {
         let name = format!("{}{}", option.name, if option.settable { "" } else { "*" });
-        table.row(&[&name, &option.about, &option.usd, &signed(Money::ZERO - option.saving_usd)]);
+        table.row(&[
+            &name,
+            &option.about,
+            &option.usd,
+            &signed(Money::ZERO - option.saving_usd),
+        ]);
     }
     table
 }
@@ -165,7 +203,12 @@ fn show_gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>, page: &mut Page) {
     if gaps.count == 0 {
         return;
     }
-    let most = gaps.buckets.iter().map(|bucket| bucket.tokens()).max().unwrap_or_default();
+    let most = gaps
+        .buckets
+        .iter()
+        .map(|bucket| bucket.tokens())
+        .max()
+        .unwrap_or_default();
     let bar = |tokens: Tokens, mark: &str| {
         mark.repeat((tokens.share_of(most).unwrap_or(0.0) * BAR).ceil() as usize)
     };
@@ -179,8 +222,13 @@ fn show_gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>, page: &mut Page) {
         "█ pauses ░ tool loops",
     ]);
     for bucket in &gaps.buckets {
-        let end = bucket.up_to.map_or("longer".to_owned(), |end| end.to_string());
-        let is_ttl = ttls.into_iter().flatten().any(|ttl| Some(ttl) == bucket.up_to);
+        let end = bucket
+            .up_to
+            .map_or("longer".to_owned(), |end| end.to_string());
+        let is_ttl = ttls
+            .into_iter()
+            .flatten()
+            .any(|ttl| Some(ttl) == bucket.up_to);
         let bars = bar(bucket.human.tokens, "█") + &bar(bucket.tool.tokens, "░");
         let mark = if is_ttl { "◂ TTL" } else { "" };
         table.row(&[
@@ -199,7 +247,9 @@ fn show_gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>, page: &mut Page) {
             format!("{name}: median {median}, 90% within {p90}, 99% within {p99}.")
         })
     };
-    let lines: Vec<String> =
-        spread("Pauses", gaps.human).into_iter().chain(spread("Tool loops", gaps.tool)).collect();
+    let lines: Vec<String> = spread("Pauses", gaps.human)
+        .into_iter()
+        .chain(spread("Tool loops", gaps.tool))
+        .collect();
     page.text_lines(lines);
 }

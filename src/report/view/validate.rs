@@ -5,7 +5,12 @@ use crate::text::plural;
 
 /// The error of the predictions in dollars, where the models have a price.
 pub fn blind_dollars(score: &Score) -> Option<String> {
-    let Score { billed_usd, predicted_usd, absolute_error_usd, .. } = *score;
+    let Score {
+        billed_usd,
+        predicted_usd,
+        absolute_error_usd,
+        ..
+    } = *score;
     let excess = (predicted_usd - billed_usd).share_of(billed_usd)?;
     Some(format!(
         "Predicted blind, these prompts cost {} {} than their bills. Request by request, the errors add up to {absolute_error_usd}, or {} of those bills.",
@@ -28,12 +33,17 @@ pub fn validate(validation: &Validation) -> Page {
         plural(all.compared, "cache read")
     ));
     let mut table = Table::new(&["requests", ">compared", ">exact", ">close"]);
-    let providers = validation.providers.iter().map(|(name, &score)| (format!("to {name}"), score));
+    let providers = validation
+        .providers
+        .iter()
+        .map(|(name, &score)| (format!("to {name}"), score));
     let providers = providers.filter(|_| validation.providers.len() > 1);
-    for (name, score) in
-        [("all".to_owned(), all), ("that read something".to_owned(), validation.reading)]
-            .into_iter()
-            .chain(providers)
+    for (name, score) in [
+        ("all".to_owned(), all),
+        ("that read something".to_owned(), validation.reading),
+    ]
+    .into_iter()
+    .chain(providers)
     {
         table.row(&[
             &name,

@@ -55,7 +55,11 @@ pub(super) struct Placer<'a> {
 
 impl<'a> Placer<'a> {
     pub fn new(rules: &'a [Place]) -> Placer<'a> {
-        Placer { rules, matched: vec![false; rules.len()], derived: HashMap::default() }
+        Placer {
+            rules,
+            matched: vec![false; rules.len()],
+            derived: HashMap::default(),
+        }
     }
 
     pub fn unmatched(&self) -> impl Iterator<Item = Warning> {
@@ -103,7 +107,9 @@ impl<'a> Placer<'a> {
             (Vec::new(), Vec::new(), [Vec::new(), Vec::new(), Vec::new()]);
         for &id in &recorded {
             let block = trace.chains.block(id);
-            let rule = self.rule_of(block, trace).inspect(|&rule| groups[rule].push(id));
+            let rule = self
+                .rule_of(block, trace)
+                .inspect(|&rule| groups[rule].push(id));
             match block.kind {
                 Kind::Settings if !system.is_empty() => settings[2].push(id),
                 Kind::Settings => settings[usize::from(!tools.is_empty())].push(id),
@@ -117,7 +123,10 @@ impl<'a> Placer<'a> {
         let [mut placed_tools, mut top, mut middle, mut end, mut prefill] =
             [const { Vec::new() }; 5];
         for (number, (rule, blocks)) in self.rules.iter().zip(groups).enumerate() {
-            let frozen = snapshots.frozen.get(&number).filter(|_| rule.refresh.holds(request.turn));
+            let frozen = snapshots
+                .frozen
+                .get(&number)
+                .filter(|_| rule.refresh.holds(request.turn));
             let is_added = rule.add.is_some() && blocks.is_empty();
             placed.frozen |= frozen.is_some_and(|frozen| *frozen != blocks && !is_added);
             let blocks = match frozen {
@@ -152,14 +161,19 @@ impl<'a> Placer<'a> {
                 At::Top => top.extend(blocks),
                 At::System => middle.extend(blocks),
                 At::End => end.extend(blocks),
-                At::Prefill => prefill
-                    .extend(blocks.into_iter().map(|block| self.moved(block, Kind::Other, chains))),
+                At::Prefill => prefill.extend(
+                    blocks
+                        .into_iter()
+                        .map(|block| self.moved(block, Kind::Other, chains)),
+                ),
                 At::Tail => placed.tail += size(&blocks, chains),
                 At::Turn => {
                     let last = snapshots.appended.get(&number);
                     if last.is_none_or(|last| request.turn && *last != blocks) {
                         placed.with_turn.extend(
-                            blocks.iter().map(|&block| self.moved(block, Kind::Human, chains)),
+                            blocks
+                                .iter()
+                                .map(|&block| self.moved(block, Kind::Human, chains)),
                         );
                         snapshots.appended.insert(number, blocks);
                     } else {
@@ -172,9 +186,17 @@ impl<'a> Placer<'a> {
 
         let [before_tools, before_system, before_messages] = settings;
         let (tools, system) = (filled(tools, placed_tools), filled(system, middle));
-        let blocks =
-            [before_tools, tools, before_system, top, system, end, before_messages, prefill]
-                .concat();
+        let blocks = [
+            before_tools,
+            tools,
+            before_system,
+            top,
+            system,
+            end,
+            before_messages,
+            prefill,
+        ]
+        .concat();
         placed.rearranged =
             blocks != recorded || !placed.tail.is_zero() || !placed.with_turn.is_empty();
         placed.head = trace.chains.extend(Node::ROOT, blocks);
@@ -191,8 +213,10 @@ impl<'a> Placer<'a> {
     ) -> Vec<BlockId> {
         let rule = &self.rules[number];
         let chains = &mut trace.chains;
-        if let Some((tokens, name)) =
-            rule.add.zip(rule.layers.first()).filter(|_| blocks.is_empty())
+        if let Some((tokens, name)) = rule
+            .add
+            .zip(rule.layers.first())
+            .filter(|_| blocks.is_empty())
         {
             let changes = match rule.refresh {
                 Refresh::Live => Changes::Never,
@@ -212,7 +236,9 @@ impl<'a> Placer<'a> {
         } else if rule.refresh == Refresh::Request {
             for id in &mut blocks {
                 let block = chains.block(*id).clone();
-                let name = block.layer.map(|layer| trace.layers.get(layer).name.clone());
+                let name = block
+                    .layer
+                    .map(|layer| trace.layers.get(layer).name.clone());
                 *id = chains.add_block(Block {
                     layer: name.map(|name| trace.layers.id(&name, Changes::Request)),
                     ..block
@@ -227,8 +253,9 @@ impl<'a> Placer<'a> {
 
     /// Each layer within `cap`, with its middle cut out.
     fn capped(&mut self, blocks: Vec<BlockId>, cap: Tokens, chains: &mut Chains) -> Vec<BlockId> {
-        let layers: Vec<&[BlockId]> =
-            blocks.chunk_by(|&a, &b| chains.block(a).layer == chains.block(b).layer).collect();
+        let layers: Vec<&[BlockId]> = blocks
+            .chunk_by(|&a, &b| chains.block(a).layer == chains.block(b).layer)
+            .collect();
         let mut kept = Vec::new();
         for layer in layers {
             let whole = size(layer, chains);
@@ -259,12 +286,19 @@ impl<'a> Placer<'a> {
     }
 
     fn moved(&mut self, of: BlockId, kind: Kind, chains: &mut Chains) -> BlockId {
-        let block = Block { kind, opens: Boundary::Cut, ..chains.block(of).clone() };
+        let block = Block {
+            kind,
+            opens: Boundary::Cut,
+            ..chains.block(of).clone()
+        };
         self.derive(Derived::Moved { of, kind }, block, chains)
     }
 
     fn derive(&mut self, how: Derived, block: Block, chains: &mut Chains) -> BlockId {
-        *self.derived.entry(how).or_insert_with(|| chains.add_block(block))
+        *self
+            .derived
+            .entry(how)
+            .or_insert_with(|| chains.add_block(block))
     }
 }
 
@@ -274,8 +308,11 @@ fn size(blocks: &[BlockId], chains: &Chains) -> Tokens {
 
 /// `places`, with the empty ones filled from `blocks`. Any left over follow the last of those.
 fn filled(places: Vec<Option<BlockId>>, blocks: Vec<BlockId>) -> Vec<BlockId> {
-    let (last, mut blocks, mut all) =
-        (places.iter().rposition(Option::is_none), blocks.into_iter(), Vec::new());
+    let (last, mut blocks, mut all) = (
+        places.iter().rposition(Option::is_none),
+        blocks.into_iter(),
+        Vec::new(),
+    );
     for (index, place) in places.into_iter().enumerate() {
         all.extend(place.or_else(|| blocks.next()));
         if Some(index) == last {

@@ -19,9 +19,13 @@ impl History {
 
     /// What the longest known beginning of `recorded` became, and then the rest of it.
     pub fn follow(&mut self, recorded: Node, chains: &mut Chains) -> Node {
-        let unknown: Vec<Node> =
-            chains.ancestors(recorded).take_while(|node| !self.became.contains_key(node)).collect();
-        let known = unknown.last().map_or(recorded, |&first| chains.parent(first));
+        let unknown: Vec<Node> = chains
+            .ancestors(recorded)
+            .take_while(|node| !self.became.contains_key(node))
+            .collect();
+        let known = unknown
+            .last()
+            .map_or(recorded, |&first| chains.parent(first));
         let mut new = self.became.get(&known).copied().unwrap_or(Node::ROOT);
         for node in unknown.into_iter().rev() {
             new = if new == chains.parent(node) {
@@ -38,10 +42,17 @@ impl History {
     /// that is still there, and as far from the end if not.
     pub fn marker_place(&self, at: Node, recorded: Node, new: Node, chains: &Chains) -> Node {
         let ancestor = |depth: u32| chains.at_depth(new, depth);
-        let same =
-            self.became.get(&at).copied().filter(|&node| ancestor(chains.depth(node)) == node);
+        let same = self
+            .became
+            .get(&at)
+            .copied()
+            .filter(|&node| ancestor(chains.depth(node)) == node);
         same.unwrap_or_else(|| {
-            ancestor(chains.depth(new).saturating_sub(chains.depth(recorded) - chains.depth(at)))
+            ancestor(
+                chains
+                    .depth(new)
+                    .saturating_sub(chains.depth(recorded) - chains.depth(at)),
+            )
         })
     }
 }

@@ -39,11 +39,20 @@ pub(crate) fn assemble(
 ) -> Option<(Trace, Effects)> {
     let wants_layers = !assembly.place.is_empty() || assembly.subagents != Subagents::Recorded;
     let layered = if wants_layers {
-        trace.requests.iter().filter(|request| has_layers(request, &trace.chains)).count()
+        trace
+            .requests
+            .iter()
+            .filter(|request| has_layers(request, &trace.chains))
+            .count()
     } else {
         0
     };
-    if wants_layers && trace.requests.iter().any(|request| trace.hides_layers(request)) {
+    if wants_layers
+        && trace
+            .requests
+            .iter()
+            .any(|request| trace.hides_layers(request))
+    {
         let message = "placement did not apply where the logs show no layers; marking, warming and rewriting did. \
                        Describe the system prompt with --profile to price a layout";
         warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
@@ -81,7 +90,9 @@ pub(crate) fn assemble(
 }
 
 fn has_layers(request: &Request, chains: &Chains) -> bool {
-    chains.ancestors(request.prompt.head).any(|node| chains.block_at(node).layer.is_some())
+    chains
+        .ancestors(request.prompt.head)
+        .any(|node| chains.block_at(node).layer.is_some())
 }
 
 #[derive(Default)]
@@ -107,29 +118,39 @@ struct Assembler<'a> {
 impl<'a> Assembler<'a> {
     fn request(&mut self, index: RequestId, window: Tokens, new: &mut Trace) {
         let (recorded, request) = (self.recorded, &self.recorded.requests[index]);
-        let (thread, is_layered) =
-            (recorded.thread(request), has_layers(request, &recorded.chains));
+        let (thread, is_layered) = (
+            recorded.thread(request),
+            has_layers(request, &recorded.chains),
+        );
         let state = self.threads.entry(request.thread).or_default();
         if request.compacted || std::mem::take(&mut state.compacted) {
             state.snapshots.clear();
         }
         let placed = match is_layered {
-            true => self.placer.place(request, thread.agent, window, &mut state.snapshots, new),
-            false => head::Placed { head: request.prompt.head, ..head::Placed::default() },
+            true => self
+                .placer
+                .place(request, thread.agent, window, &mut state.snapshots, new),
+            false => head::Placed {
+                head: request.prompt.head,
+                ..head::Placed::default()
+            },
         };
         let chains = &mut new.chains;
         match (thread.agent, self.mains.get(&thread.session)) {
             (Agent::Main, _) => drop(self.mains.insert(&thread.session, index)),
             (Agent::Subagent, Some(&main)) if request.gap.is_none() && is_layered => {
-                let shared = recorded
-                    .chains
-                    .common_node(request.prompt.history, recorded.requests[main].prompt.history);
+                let shared = recorded.chains.common_node(
+                    request.prompt.history,
+                    recorded.requests[main].prompt.history,
+                );
                 match self.assembly.subagents {
                     Subagents::Fork if shared == Node::ROOT => {
                         let parent = new.requests[main].prompt;
                         state.inherited = Some(parent.head);
                         let instructions = own_blocks(placed.head, parent.head, chains);
-                        state.history.set(Node::ROOT, chains.extend(parent.history, instructions));
+                        state
+                            .history
+                            .set(Node::ROOT, chains.extend(parent.history, instructions));
                         self.effects.rearranged = true;
                         self.effects.effect.raise_to(Effect::Moves);
                     }
@@ -163,7 +184,9 @@ impl<'a> Assembler<'a> {
             state.compacted |= rule.action == Action::Compact;
             history = done.history;
             self.effects.effect.raise_to(Effect::Removes);
-            self.effects.summaries.extend(done.summary.map(|summary| (index, summary)));
+            self.effects
+                .summaries
+                .extend(done.summary.map(|summary| (index, summary)));
         }
         state.history.set(request.prompt.history, history);
 
@@ -183,7 +206,9 @@ impl<'a> Assembler<'a> {
             self.effects.effect.raise_to(effect);
         }
         new.set_prompt(index, prompt, |at, chains| {
-            state.history.marker_place(at, request.prompt.history, history, chains)
+            state
+                .history
+                .marker_place(at, request.prompt.history, history, chains)
         });
         new.requests[index].size += placed.tail;
         // Nothing outside the logs can have cached what the strategy has just made up.

@@ -45,21 +45,33 @@ pub(super) fn apply(
     let size = moment.head + chains.length(history);
     let is_due = size > rule.over.at(moment.window)
         && (moment.turn || rule.action == Action::Compact)
-        && rule.idle.is_none_or(|idle| moment.gap.is_some_and(|gap| gap > idle));
+        && rule
+            .idle
+            .is_none_or(|idle| moment.gap.is_some_and(|gap| gap > idle));
     if !is_due {
         return None;
     }
     let (keep, min_gain) = (rule.keep.at(moment.window), rule.min_gain.at(moment.window));
     if rule.action == Action::Prune {
-        return prune(history, keep, min_gain, chains, marks)
-            .map(|history| Done { history, summary: None });
+        return prune(history, keep, min_gain, chains, marks).map(|history| Done {
+            history,
+            summary: None,
+        });
     }
 
     let old = before_tail(history, keep, chains);
     let blocks = chains.between(Node::ROOT, old);
-    let Split { intact, before, folded, after } = match rule.action {
+    let Split {
+        intact,
+        before,
+        folded,
+        after,
+    } = match rule.action {
         Action::Micro => oldest_agent_turn(blocks, chains, marks)?,
-        _ => Split { folded: blocks, ..Split::default() },
+        _ => Split {
+            folded: blocks,
+            ..Split::default()
+        },
     };
     let weigh = |block: &BlockId| chains.block(*block).tokens;
     let input: Tokens = folded.iter().map(weigh).sum();
@@ -77,12 +89,22 @@ pub(super) fn apply(
     }
     let summary = chains.add_block(Block::opaque(Kind::Assistant, output));
     marks.insert(summary);
-    let blocks =
-        before.into_iter().chain([summary]).chain(after).chain(chains.between(old, history));
+    let blocks = before
+        .into_iter()
+        .chain([summary])
+        .chain(after)
+        .chain(chains.between(old, history));
     let forks = rule.call == SummaryCall::Fork;
-    let summary = Some(Summary { input: if forks { size } else { input }, output, forks });
+    let summary = Some(Summary {
+        input: if forks { size } else { input },
+        output,
+        forks,
+    });
     let intact = chains.longest(old, |node| chains.depth(node) as usize <= intact);
-    Some(Done { history: chains.extend(intact, blocks), summary })
+    Some(Done {
+        history: chains.extend(intact, blocks),
+        summary,
+    })
 }
 
 /// The history without its last `keep` tokens, and at least its last message. The cut never parts a
@@ -92,7 +114,10 @@ fn before_tail(history: Node, keep: Tokens, chains: &Chains) -> Node {
         let block = chains.block_at(node);
         block.opens == Boundary::Message && block.kind != Kind::ToolResult
     };
-    let mut cuts = chains.ancestors(history).filter(opens_exchange).map(|node| chains.parent(node));
+    let mut cuts = chains
+        .ancestors(history)
+        .filter(opens_exchange)
+        .map(|node| chains.parent(node));
     let last = cuts.next().unwrap_or(Node::ROOT);
     cuts.take_while(|&cut| chains.length(history) - chains.length(cut) <= keep)
         .last()
@@ -115,12 +140,22 @@ fn oldest_agent_turn(mut blocks: Vec<BlockId>, chains: &Chains, marks: &Marks) -
     let is_human = |block: &BlockId| chains.block(*block).kind == Kind::Human;
     let intact = blocks.iter().position(|block| !is_human(block))?;
     let mut before = blocks.split_off(intact);
-    let start = before.iter().position(|block| !is_human(block) && !marks.contains(block))?;
-    let length = before[start..].iter().position(is_human).unwrap_or(before.len() - start);
+    let start = before
+        .iter()
+        .position(|block| !is_human(block) && !marks.contains(block))?;
+    let length = before[start..]
+        .iter()
+        .position(is_human)
+        .unwrap_or(before.len() - start);
     let after = before.split_off(start + length);
     let mut folded = before.split_off(start);
     folded.extend(before.extract_if(.., |block| marks.contains(block)));
-    Some(Split { intact, before, folded, after })
+    Some(Split {
+        intact,
+        before,
+        folded,
+        after,
+    })
 }
 
 fn prune(
@@ -131,24 +166,36 @@ fn prune(
     marks: &mut Marks,
 ) -> Option<Node> {
     let mut newer = Tokens::ZERO;
-    let results =
-        chains.ancestors(history).filter(|&node| chains.block_at(node).kind == Kind::ToolResult);
-    let stale = results.take_while(|&node| !marks.contains(&chains.id_at(node))).filter(|&node| {
-        newer += chains.block_at(node).tokens;
-        newer > keep && chains.block_at(node).tokens > PLACEHOLDER
-    });
+    let results = chains
+        .ancestors(history)
+        .filter(|&node| chains.block_at(node).kind == Kind::ToolResult);
+    let stale = results
+        .take_while(|&node| !marks.contains(&chains.id_at(node)))
+        .filter(|&node| {
+            newer += chains.block_at(node).tokens;
+            newer > keep && chains.block_at(node).tokens > PLACEHOLDER
+        });
     let mut stale: Vec<Node> = stale.collect();
-    if stale.iter().map(|&node| chains.block_at(node).tokens - PLACEHOLDER).sum::<Tokens>()
+    if stale
+        .iter()
+        .map(|&node| chains.block_at(node).tokens - PLACEHOLDER)
+        .sum::<Tokens>()
         < min_gain
     {
         return None;
     }
     let intact = chains.parent(*stale.last()?);
-    let nodes: Vec<Node> = chains.ancestors(history).take_while(|&node| node != intact).collect();
+    let nodes: Vec<Node> = chains
+        .ancestors(history)
+        .take_while(|&node| node != intact)
+        .collect();
     Some(nodes.into_iter().rev().fold(intact, |new, node| {
         let mut block = chains.id_at(node);
         if stale.pop_if(|next| *next == node).is_some() {
-            block = chains.add_block(Block { tokens: PLACEHOLDER, ..chains.block(block).clone() });
+            block = chains.add_block(Block {
+                tokens: PLACEHOLDER,
+                ..chains.block(block).clone()
+            });
             marks.insert(block);
         }
         chains.push(new, block)

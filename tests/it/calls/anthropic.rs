@@ -34,28 +34,50 @@ fn each_change_loses_its_level_and_those_after_it() {
         (json!({"system": [marked(text("x", 2_000))]}), 2_000),
         (json!({"speed": "fast"}), 2_000),
         (json!({"tools": [search, tool("a")]}), 2_000),
-        (then(json!({"type": "document", "source": {}, "citations": {"enabled": true}})), 2_000),
+        (
+            then(json!({"type": "document", "source": {}, "citations": {"enabled": true}})),
+            2_000,
+        ),
         (json!({"tool_choice": {"type": "any"}}), 4_000),
-        (json!({"tool_choice": {"type": "auto", "disable_parallel_tool_use": true}}), 4_000),
-        (json!({"thinking": {"type": "enabled", "budget_tokens": 2_048}}), 4_000),
+        (
+            json!({"tool_choice": {"type": "auto", "disable_parallel_tool_use": true}}),
+            4_000,
+        ),
+        (
+            json!({"thinking": {"type": "enabled", "budget_tokens": 2_048}}),
+            4_000,
+        ),
         (json!({"output_config": {"effort": "low"}}), 4_000),
-        (json!({"output_config": {"format": {"type": "json_schema", "schema": {}}}}), 4_000),
+        (
+            json!({"output_config": {"format": {"type": "json_schema", "schema": {}}}}),
+            4_000,
+        ),
         (json!({"extra_body": {"speed": "fast"}}), 2_000),
         (then(json!({"type": "image", "source": {}})), 4_000),
-        (json!({"messages": [says("user", [marked(text("x", 2_000))])]}), 4_000),
+        (
+            json!({"messages": [says("user", [marked(text("x", 2_000))])]}),
+            4_000,
+        ),
         // Defaults, sampling, deferred tools and Claude Code's billing header change nothing.
         (
             json!({"tool_choice": {"type": "auto"}, "output_config": {"effort": "high"}, "temperature": 0}),
             6_000,
         ),
-        (json!({"tools": [{"name": "late", "defer_loading": true}, tool("a")]}), 6_000),
+        (
+            json!({"tools": [{"name": "late", "defer_loading": true}, tool("a")]}),
+            6_000,
+        ),
         (
             json!({"system": [{"type": "text", "text": "x-anthropic-billing-header: 1"}, first["system"][0]]}),
             6_000,
         ),
     ] {
         let shown = format!("{:.150}", change.to_string());
-        assert_eq!(reads(&replay([first.clone(), with(&first, change)])), [0, read], "{shown}");
+        assert_eq!(
+            reads(&replay([first.clone(), with(&first, change)])),
+            [0, read],
+            "{shown}"
+        );
     }
 }
 
@@ -85,7 +107,10 @@ fn older_models_drop_thinking_when_a_person_writes_again() {
                 json!({"type": "tool_use", "id": "1"}),
             ],
         ),
-        says("user", [json!({"type": "tool_result", "tool_use_id": "1", "content": "done"})]),
+        says(
+            "user",
+            [json!({"type": "tool_result", "tool_use_id": "1", "content": "done"})],
+        ),
         says("assistant", "It is done."),
         says("user", "Thanks"),
     ];
@@ -116,7 +141,10 @@ fn a_request_that_the_api_refuses_is_named_and_caches_nothing() {
     let hour = json!({"type": "ephemeral", "ttl": "1h"});
     let content = |blocks: Value| json!({"messages": [says("user", blocks)]});
     for (change, reason) in [
-        (content(json!(["a", "b", "c"].map(|text| marked(text.into())))), "5 markers"),
+        (
+            content(json!(["a", "b", "c"].map(|text| marked(text.into())))),
+            "5 markers",
+        ),
         (
             content(json!([{"type": "text", "text": "a", "cache_control": hour}])),
             "1h marker after a 5m",
@@ -126,7 +154,10 @@ fn a_request_that_the_api_refuses_is_named_and_caches_nothing() {
     ] {
         let result = replay([with(&three_levels(), change)]);
         let message = warning(&result, "refused");
-        assert!(message.contains("calls.jsonl:1") && message.contains(reason), "{message}");
+        assert!(
+            message.contains("calls.jsonl:1") && message.contains(reason),
+            "{message}"
+        );
         assert_eq!(simulated(&result, 0)[1..], [0; 4]);
     }
 }
@@ -141,21 +172,35 @@ fn a_prediction_never_sees_its_own_split() {
     let changed = with(&first, json!({"system": [marked(text("x", 2_000))]}));
     // The first reads an entry whose length a bill gave, the second one whose length is estimated.
     for second in [longer, changed] {
-        let predicted =
-            [[3, 5_997, 500], [3, 0, 6_497], [6_500, 0, 0], [100, 1_900, 4_500]].map(|split| {
-                let result =
-                    on_lines("validate", [billed(&first, [3, 0, 5_997]), billed(&second, split)]);
-                assert_eq!(result["requests"][1]["billed_read"], split[1]);
-                result["requests"][1]["predicted_read"].as_u64().unwrap()
-            });
-        assert!(predicted[0] > 0 && predicted == [predicted[0]; 4], "{predicted:?}");
+        let predicted = [
+            [3, 5_997, 500],
+            [3, 0, 6_497],
+            [6_500, 0, 0],
+            [100, 1_900, 4_500],
+        ]
+        .map(|split| {
+            let result = on_lines(
+                "validate",
+                [billed(&first, [3, 0, 5_997]), billed(&second, split)],
+            );
+            assert_eq!(result["requests"][1]["billed_read"], split[1]);
+            result["requests"][1]["predicted_read"].as_u64().unwrap()
+        });
+        assert!(
+            predicted[0] > 0 && predicted == [predicted[0]; 4],
+            "{predicted:?}"
+        );
     }
 }
 
 #[test]
 fn threads_are_found_without_a_session_whatever_the_system_prompt_does() {
     let call = |opening: &str, count: usize| {
-        let messages = [says("user", opening), says("assistant", "ok"), says("user", "more")];
+        let messages = [
+            says("user", opening),
+            says("assistant", "ok"),
+            says("user", "more"),
+        ];
         billed(
             &json!({"model": CLAUDE, "system": format!("{opening}{count}"), "messages": messages[..count]}),
             [10, 0, 0],
@@ -163,18 +208,31 @@ fn threads_are_found_without_a_session_whatever_the_system_prompt_does() {
     };
     let result = on_lines(
         "validate",
-        [call("a", 1), call("b", 1), call("a", 3), call("c", 3), call("b", 3)],
+        [
+            call("a", 1),
+            call("b", 1),
+            call("a", 3),
+            call("c", 3),
+            call("b", 3),
+        ],
     );
-    let scored: Vec<_> =
-        list(&result["requests"]).iter().map(|request| request["scored"] == true).collect();
+    let scored: Vec<_> = list(&result["requests"])
+        .iter()
+        .map(|request| request["scored"] == true)
+        .collect();
     assert_eq!(scored, [false, false, true, false, true]);
 }
 
 #[test]
 fn entries_expire_by_the_logged_times_and_never_without_them() {
     let at = |time: Value| json!({"timestamp": time, "request": three_levels()});
-    let timed =
-        on_lines("replay", [at(json!("2026-06-01T10:00:00Z")), at(json!("2026-06-01T10:05:01Z"))]);
+    let timed = on_lines(
+        "replay",
+        [
+            at(json!("2026-06-01T10:00:00Z")),
+            at(json!("2026-06-01T10:05:01Z")),
+        ],
+    );
     assert_eq!(reads(&timed), [0, 0]);
     let untimed = on_lines("replay", [at(Value::Null), at(Value::Null)]);
     assert_eq!(reads(&untimed), [0, 6_000]);
@@ -184,7 +242,10 @@ fn entries_expire_by_the_logged_times_and_never_without_them() {
 #[test]
 fn workspaces_share_no_cache() {
     let inside = |workspace: &str| json!({"workspace": workspace, "request": three_levels()});
-    assert_eq!(reads(&on_lines("replay", ["a", "b", "a"].map(inside))), [0, 0, 6_000]);
+    assert_eq!(
+        reads(&on_lines("replay", ["a", "b", "a"].map(inside))),
+        [0, 0, 6_000]
+    );
 }
 
 #[test]
@@ -194,16 +255,24 @@ fn a_layered_log_needs_no_text() {
         json!({"session": memory, "model": CLAUDE, "layers": layers})
     };
     // With no `request`, the markers are at the end of the layers and of the prompt.
-    let result =
-        on_lines("replay", [call("a"), with(&call("a"), json!({"session": "other"})), call("b")]);
+    let result = on_lines(
+        "replay",
+        [
+            call("a"),
+            with(&call("a"), json!({"session": "other"})),
+            call("b"),
+        ],
+    );
     assert_eq!(reads(&result), [0, 3_500, 0]);
 }
 
 #[test]
 fn a_layers_rule_that_matches_nothing_is_reported() {
     let scratch = Scratch::new();
-    let rules =
-        scratch.file("layers.toml", "version = 1\n[[layer]]\nname = 'notes'\nheading = 'Notes'\n");
+    let rules = scratch.file(
+        "layers.toml",
+        "version = 1\n[[layer]]\nname = 'notes'\nheading = 'Notes'\n",
+    );
     let result = on_lines(
         &format!("replay --layers {}", rules.display()),
         [json!({"request": three_levels()})],
@@ -214,8 +283,15 @@ fn a_layers_rule_that_matches_nothing_is_reported() {
 #[test]
 fn a_compaction_block_takes_the_place_of_the_messages_before_it() {
     let body = |opening: &str, summary: Value| {
-        let reply = says("assistant", [json!({"type": "compaction", "content": summary})]);
-        let messages = [says("user", opening), reply, says("user", [marked(text("m", 2_000))])];
+        let reply = says(
+            "assistant",
+            [json!({"type": "compaction", "content": summary})],
+        );
+        let messages = [
+            says("user", opening),
+            reply,
+            says("user", [marked(text("m", 2_000))]),
+        ];
         json!({"model": CLAUDE, "messages": messages})
     };
     let second_read =
@@ -231,7 +307,10 @@ fn a_thread_on_the_server_carries_the_conversation_on() {
         json!({"request": body, "response": {"id": id, "usage": {"cache_creation_input_tokens": size}}})
     };
     let continued = json!({"type": "continue", "previous_message_id": "msg_1"});
-    let lines = [call("msg_1", json!({"type": "create"}), 2_000), call("msg_2", continued, 2_100)];
+    let lines = [
+        call("msg_1", json!({"type": "create"}), 2_000),
+        call("msg_2", continued, 2_100),
+    ];
     assert_eq!(reads(&on_lines("replay", lines)), [0, 2_000]);
 }
 
@@ -243,7 +322,11 @@ fn a_fallback_is_billed_once_and_to_the_model_that_answered() {
             {"type": "fallback_message", "model": "claude-opus-4-8", "input_tokens": 1_000, "output_tokens": 50},
         ]});
         let body = json!({"model": "claude-fable-5", "messages": [says("user", "hi")]});
-        on_lines("cost --by model", [json!({"request": body, "response": {"usage": usage}})])["groups"].take()
+        on_lines(
+            "cost --by model",
+            [json!({"request": body, "response": {"usage": usage}})],
+        )["groups"]
+            .take()
     };
     let tokens = |groups: &Value, model| counts(&support::item(groups, "key", model)["tokens"]);
     let (at_once, midway) = (groups(0), groups(7));
@@ -272,7 +355,9 @@ fn an_unlogged_history_that_shrinks_begins_anew() {
         json!({"session": "s", "model": CLAUDE, "layers": layers, "usage": {"cache_creation_input_tokens": size}})
     };
     let result = on_lines("replay", [20_000, 30_000, 5_000, 6_000].map(call));
-    let [_, second, third, fourth] = reads(&result)[..] else { panic!("{result}") };
+    let [_, second, third, fourth] = reads(&result)[..] else {
+        panic!("{result}")
+    };
     assert_eq!((second, fourth), (20_000, 5_000));
     assert!((3_000..5_000).contains(&third), "{third}");
 }
@@ -288,6 +373,10 @@ fn naming_a_models_default_effort_is_the_same_as_naming_none() {
     ] {
         let first = with(&three_levels(), json!({"model": model}));
         let second = with(&first, json!({"output_config": {"effort": effort}}));
-        assert_eq!(reads(&replay([first, second])), [0, read], "{model} at {effort}");
+        assert_eq!(
+            reads(&replay([first, second])),
+            [0, read],
+            "{model} at {effort}"
+        );
     }
 }

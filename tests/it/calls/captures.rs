@@ -11,29 +11,44 @@ fn score(provider: &str, recordings: usize) -> (f64, f64) {
         let path = file.unwrap().path();
         let result = support::json("validate --strict", &path);
         let calls = fs::read_to_string(&path).unwrap().lines().count();
-        assert!(list(&result["requests"]).len() >= calls, "{}", path.display());
+        assert!(
+            list(&result["requests"]).len() >= calls,
+            "{}",
+            path.display()
+        );
         (number(&result["compared"]), number(&result["exact"]))
     });
     let scores: Vec<_> = scores.collect();
     assert_eq!(scores.len(), recordings);
-    scores.iter().fold((0.0, 0.0), |sum, score| (sum.0 + score.0, sum.1 + score.1))
+    scores
+        .iter()
+        .fold((0.0, 0.0), |sum, score| (sum.0 + score.0, sum.1 + score.1))
 }
 
 #[test]
 #[ignore = "needs the real data"]
 fn nine_in_ten_anthropic_reads_are_exact() {
     let (compared, exact) = score("anthropic", 105);
-    assert!(compared >= 300.0 && exact >= 0.9 * compared, "{exact} of {compared}");
+    assert!(
+        compared >= 300.0 && exact >= 0.9 * compared,
+        "{exact} of {compared}"
+    );
 }
 
 /// The floors are the scores that the docs give, rounded down.
 #[test]
 #[ignore = "needs the real data"]
 fn the_other_providers_score_as_documented() {
-    for (provider, recordings, floor) in
-        [("bedrock", 13, 0.75), ("openrouter", 7, 0.9), ("openai", 53, 0.45), ("gemini", 30, 0.5)]
-    {
+    for (provider, recordings, floor) in [
+        ("bedrock", 13, 0.75),
+        ("openrouter", 7, 0.9),
+        ("openai", 53, 0.45),
+        ("gemini", 30, 0.5),
+    ] {
         let (compared, exact) = score(provider, recordings);
-        assert!(compared > 0.0 && exact >= floor * compared, "{provider}: {exact} of {compared}");
+        assert!(
+            compared > 0.0 && exact >= floor * compared,
+            "{provider}: {exact} of {compared}"
+        );
     }
 }

@@ -32,31 +32,48 @@ fn nine_in_ten_reads_of_each_client_are_close() {
     for recording in RECORDINGS {
         let result = support::json("validate --strict", calls(recording));
         let [close, compared] = ["close", "compared"].map(|key| number(&result[key]));
-        assert!(compared > 0.0 && close >= 0.9 * compared, "{recording}: {close} of {compared}");
-        assert!(!result["warnings"].to_string().contains("format_drift"), "{recording}");
+        assert!(
+            compared > 0.0 && close >= 0.9 * compared,
+            "{recording}: {close} of {compared}"
+        );
+        assert!(
+            !result["warnings"].to_string().contains("format_drift"),
+            "{recording}"
+        );
     }
 }
 
 #[test]
 #[ignore = "needs the real data"]
 fn a_clients_preset_costs_what_the_client_was_billed() {
-    for recording in
-        ["codex/sse", "hermes/no-misses", "openclaw/sonnet-4-6", "pi/opus-5-5-threads", "pi/plain"]
-    {
+    for recording in [
+        "codex/sse",
+        "hermes/no-misses",
+        "openclaw/sonnet-4-6",
+        "pi/opus-5-5-threads",
+        "pi/plain",
+    ] {
         let (client, _) = recording.split_once('/').unwrap();
         let usd = |words: &str| number(&support::json(words, calls(recording))["totals"]["usd"]);
-        assert_near(usd(&format!("replay --strategy {client}")), usd("cost"), 0.05);
+        assert_near(
+            usd(&format!("replay --strategy {client}")),
+            usd("cost"),
+            0.05,
+        );
     }
 }
 
 /// The JSON pointers of all that is marked under `value`.
 fn marked_places(value: &Value, pointer: &str) -> Vec<String> {
     let own = value.get("cache_control").map(|_| pointer.to_owned());
-    let inner = ["tools", "system", "messages", "content"].into_iter().flat_map(|key| {
-        let items = value[key].as_array().into_iter().flatten().enumerate();
-        items
-            .flat_map(move |(index, item)| marked_places(item, &format!("{pointer}/{key}/{index}")))
-    });
+    let inner = ["tools", "system", "messages", "content"]
+        .into_iter()
+        .flat_map(|key| {
+            let items = value[key].as_array().into_iter().flatten().enumerate();
+            items.flat_map(move |(index, item)| {
+                marked_places(item, &format!("{pointer}/{key}/{index}"))
+            })
+        });
     own.into_iter().chain(inner).collect()
 }
 
@@ -64,9 +81,18 @@ fn marked_places(value: &Value, pointer: &str) -> Vec<String> {
 #[ignore = "needs the real data"]
 fn a_clients_preset_puts_the_markers_where_the_client_did() {
     let scratch = Scratch::new();
-    for recording in ["hermes/no-misses", "hermes/subagent", "openclaw/sonnet-4-6", "pi/plain"] {
+    for recording in [
+        "hermes/no-misses",
+        "hermes/subagent",
+        "openclaw/sonnet-4-6",
+        "pi/plain",
+    ] {
         let (client, _) = recording.split_once('/').unwrap();
-        for (line, number) in fs::read_to_string(calls(recording)).unwrap().lines().zip(1..) {
+        for (line, number) in fs::read_to_string(calls(recording))
+            .unwrap()
+            .lines()
+            .zip(1..)
+        {
             let sent = serde_json::from_str::<Value>(line).unwrap()["request"].take();
             let body = scratch.file("body.json", sent.to_string());
             let planned = support::json(&format!("plan --strategy {client}"), body);

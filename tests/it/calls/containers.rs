@@ -44,7 +44,12 @@ fn claude_trace_is_read_in_order_of_start_without_failures_or_token_counts() {
     let scratch = Scratch::new();
     // So long that the keys after it are out of sight when the format is recognised.
     let long = json!({"messages": [says("user", text("x", 100_000))]});
-    let counting = pair(0, "https://api.anthropic.com/v1/messages/count_tokens", 200, long);
+    let counting = pair(
+        0,
+        "https://api.anthropic.com/v1/messages/count_tokens",
+        200,
+        long,
+    );
     scratch.lines(
         "log.jsonl",
         [
@@ -66,7 +71,10 @@ fn a_gateways_own_path_counts_where_a_model_wrote_something() {
     };
     let embedding = call(0, json!({"prompt_tokens": 7}));
     let reply = call(1, json!({"input_tokens": 2_000, "output_tokens": 9}));
-    let result = support::json("cost", Scratch::new().lines("log.jsonl", [embedding, reply]));
+    let result = support::json(
+        "cost",
+        Scratch::new().lines("log.jsonl", [embedding, reply]),
+    );
     assert_eq!(counts(&result["totals"]["tokens"]), [2_000, 0, 0, 0, 9]);
 }
 
@@ -99,7 +107,11 @@ fn a_har_may_hold_base64_and_other_traffic() {
     let entries = [
         json!({"request": {"method": "OPTIONS", "url": URL}, "response": {"status": 204.0}}),
         entry(0, "post", json!({"text": stream(0)})),
-        entry(1, "POST", json!({"text": BASE64_STANDARD.encode(stream(1)), "encoding": "base64"})),
+        entry(
+            1,
+            "POST",
+            json!({"text": BASE64_STANDARD.encode(stream(1)), "encoding": "base64"}),
+        ),
     ];
     let archive = json!({"log": {"version": "1.2", "entries": entries}});
     for text in [format!("{archive}"), format!("{archive:#}")] {
@@ -142,7 +154,10 @@ fn litellm_redaction_does_not_make_all_prompts_one() {
     };
     let scratch = Scratch::new();
     let log = scratch.lines("proxy.jsonl", [0, 1].map(redacted));
-    assert_eq!(counts(&support::json("cost", &log)["totals"]["tokens"]), [6, 0, 4_000, 0, 0]);
+    assert_eq!(
+        counts(&support::json("cost", &log)["totals"]["tokens"]),
+        [6, 0, 4_000, 0, 0]
+    );
     assert_eq!(support::json("validate", &log)["compared"], 0);
 }
 
@@ -153,9 +168,14 @@ fn hermes_dumps_replay_on_estimated_sizes() {
         let request = json!({"url": "https://api.anthropic.com/chat/completions", "headers": {"Authorization": SECRET}, "body": body()});
         let dump = json!({"timestamp": format!("2026-06-01T10:0{call}:00.123456"), "session_id": "s", "reason": "preflight", "request": request});
         scratch.file(&format!("request_dump_s_{call}.json"), format!("{dump:#}"));
-        let failed =
-            with(&dump, json!({"reason": "max_retries_exhausted", "error": {"status_code": 529}}));
-        scratch.file(&format!("request_dump_s_{call}_failed.json"), format!("{failed:#}"));
+        let failed = with(
+            &dump,
+            json!({"reason": "max_retries_exhausted", "error": {"status_code": 529}}),
+        );
+        scratch.file(
+            &format!("request_dump_s_{call}_failed.json"),
+            format!("{failed:#}"),
+        );
     }
     let result = support::json("replay --strict", scratch.path());
     assert_eq!(reads(&result), [0, 2_000]);
@@ -165,10 +185,19 @@ fn hermes_dumps_replay_on_estimated_sizes() {
 #[test]
 fn calls_may_be_a_list_or_be_spread_over_lines() {
     let logged = |call| json!({"timestamp": 1_790_000_000 + 10 * call, "request": body(), "response": stream(call)});
-    let passed = |call| with(&payload(call), json!({"call_type": "allm_passthrough_route"}));
+    let passed = |call| {
+        with(
+            &payload(call),
+            json!({"call_type": "allm_passthrough_route"}),
+        )
+    };
     for [first, second] in [[0, 1].map(logged), [0, 1].map(passed)] {
         let both = json!([first, second]);
-        for text in [format!("{both}"), format!("{both:#}"), format!("{first:#}\n{second:#}\n")] {
+        for text in [
+            format!("{both}"),
+            format!("{both:#}"),
+            format!("{first:#}\n{second:#}\n"),
+        ] {
             let scratch = Scratch::new();
             scratch.file("calls.json", text);
             assert_two_calls(&scratch);
@@ -185,7 +214,10 @@ fn messages_that_a_litellm_logger_cut_short_are_no_prompt() {
     };
     let scratch = Scratch::new();
     let log = scratch.lines("proxy.jsonl", [0, 1].map(cut));
-    assert_eq!(counts(&support::json("cost", &log)["totals"]["tokens"]), [6, 2_000, 2_000, 0, 0]);
+    assert_eq!(
+        counts(&support::json("cost", &log)["totals"]["tokens"]),
+        [6, 2_000, 2_000, 0, 0]
+    );
     assert_eq!(support::json("validate", &log)["compared"], 0);
 }
 
@@ -194,10 +226,15 @@ fn the_quick_reader_agrees_with_the_strict_one() {
     let scratch = Scratch::new();
     let call = |input: &str| format!(r#"{{"request": {{"model": "gpt-4o", "input": {input}}}}}"#);
     let long = text("a", 2_000);
-    let inputs =
-        [format!(r#""{long}""#), format!(r#""{long}\ud83d""#), format!(r#"[ "{long}\\" , "b" ]"#)];
-    let log =
-        scratch.file("calls.jsonl", inputs.map(|input| call(&input) + "\n").concat().repeat(2));
+    let inputs = [
+        format!(r#""{long}""#),
+        format!(r#""{long}\ud83d""#),
+        format!(r#"[ "{long}\\" , "b" ]"#),
+    ];
+    let log = scratch.file(
+        "calls.jsonl",
+        inputs.map(|input| call(&input) + "\n").concat().repeat(2),
+    );
     let result = support::json("replay", &log);
     assert_eq!(reads(&result), [0, 0, 0, 1_920, 1_920, 1_920]);
     assert_eq!(result, support::json("replay --strict", &log));

@@ -26,10 +26,16 @@ fn call(id: &str, request: Value) -> Value {
 #[test]
 fn a_change_in_a_tools_item_is_a_change_of_tools() {
     let line = |name| {
-        with(&call(name, json!({"input": [tools(name), user("a")]})), json!({"session": "s"}))
+        with(
+            &call(name, json!({"input": [tools(name), user("a")]})),
+            json!({"session": "s"}),
+        )
     };
     let result = on_lines("explain", [line("a"), line("b")]);
-    assert_eq!(item(&result["causes"], "cause", "tools_changed")["count"], 1);
+    assert_eq!(
+        item(&result["causes"], "cause", "tools_changed")["count"],
+        1
+    );
 }
 
 #[test]
@@ -44,13 +50,26 @@ fn an_item_that_only_instructs_the_server_takes_no_breakpoint() {
 
 #[test]
 fn a_conversation_over_a_socket_is_a_prefix_of_the_same_sent_whole() {
-    let whole = [tools("a"), user("a"), assistant("r"), user("b"), assistant("s"), user("c")];
+    let whole = [
+        tools("a"),
+        user("a"),
+        assistant("r"),
+        user("b"),
+        assistant("s"),
+        user("c"),
+    ];
     let result = on_lines(
         "replay",
         [
             call("warm", json!({"generate": false, "input": []})),
-            call("1", json!({"previous_response_id": "warm", "input": whole[..2]})),
-            call("2", json!({"previous_response_id": "1", "input": [user("b")]})),
+            call(
+                "1",
+                json!({"previous_response_id": "warm", "input": whole[..2]}),
+            ),
+            call(
+                "2",
+                json!({"previous_response_id": "1", "input": [user("b")]}),
+            ),
             call("3", json!({"input": whole})),
         ],
     );
@@ -81,14 +100,24 @@ fn in_thread(id: &str, previous: Option<&str>, messages: Value) -> Value {
         Some(previous) => json!({"thread": {"type": "continue", "previous_message_id": previous}}),
         None => json!({"thread": {"type": "create"}, "system": text("s", 2_000)}),
     };
-    call(id, with(&request, json!({"model": CLAUDE, "messages": messages})))
+    call(
+        id,
+        with(&request, json!({"model": CLAUDE, "messages": messages})),
+    )
 }
 
 #[test]
 fn an_anthropic_thread_keeps_its_system_prompt() {
     let newest = |letter| says("user", [marked(text(letter, 1_000))]);
     let effort = json!({"role": "system", "content": [], "output_config": {"effort": "low"}});
-    let resent = json!([user("a"), effort, assistant("r"), user("b"), assistant("s"), newest("c")]);
+    let resent = json!([
+        user("a"),
+        effort,
+        assistant("r"),
+        user("b"),
+        assistant("s"),
+        newest("c")
+    ]);
     let result = on_lines(
         "replay",
         [
@@ -105,10 +134,21 @@ fn an_anthropic_thread_keeps_its_system_prompt() {
 #[test]
 fn an_image_earlier_in_a_thread_is_still_there() {
     let image = json!({"type": "image", "source": {}});
-    let first = in_thread("1", None, json!([says("user", [image, marked(text("a", 1_000))])]));
-    let second = in_thread("2", Some("1"), json!([says("user", [marked(text("b", 10))])]));
+    let first = in_thread(
+        "1",
+        None,
+        json!([says("user", [image, marked(text("a", 1_000))])]),
+    );
+    let second = in_thread(
+        "2",
+        Some("1"),
+        json!([says("user", [marked(text("b", 10))])]),
+    );
     // An image is taken for 1,600 tokens.
-    assert_eq!(reads(&on_lines("replay", [first, second])), [0, 2_000 + 1_600 + 1_000]);
+    assert_eq!(
+        reads(&on_lines("replay", [first, second])),
+        [0, 2_000 + 1_600 + 1_000]
+    );
 }
 
 #[test]
@@ -120,7 +160,10 @@ fn a_compaction_item_is_the_cause_even_where_the_instructions_moved() {
     let after = json!([base, user("b"), skills, summary, user("c")]);
     let result = on_lines(
         "explain",
-        [call("1", json!({"input": before})), call("2", json!({"input": after}))],
+        [
+            call("1", json!({"input": before})),
+            call("2", json!({"input": after})),
+        ],
     );
     assert_eq!(item(&result["causes"], "cause", "compaction")["count"], 1);
 }
@@ -128,18 +171,33 @@ fn a_compaction_item_is_the_cause_even_where_the_instructions_moved() {
 #[test]
 fn items_of_unknown_types_get_one_warning_that_quotes_no_text() {
     let line = |kind| call(kind, json!({"input": [user("a"), {"type": kind}]}));
-    let result = on_lines("replay", ["hologram", "My password", "web_search_call"].map(line));
+    let result = on_lines(
+        "replay",
+        ["hologram", "My password", "web_search_call"].map(line),
+    );
     let message = warning(&result, "format_drift");
     assert!(message.contains("`hologram`"), "{message}");
-    assert!(!message.contains("password") && !message.contains("web_search"), "{message}");
-    assert_eq!(result["warnings"].to_string().matches("format_drift").count(), 1);
+    assert!(
+        !message.contains("password") && !message.contains("web_search"),
+        "{message}"
+    );
+    assert_eq!(
+        result["warnings"]
+            .to_string()
+            .matches("format_drift")
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn codex_names_its_session_in_the_body() {
     let line = |thread, letter| {
         let metadata = json!({"session_id": "s1", "thread_id": thread});
-        let line = call(thread, json!({"input": [user(letter)], "client_metadata": metadata}));
+        let line = call(
+            thread,
+            json!({"input": [user(letter)], "client_metadata": metadata}),
+        );
         with(&line, json!({"usage": {"input_tokens": 1_000}}))
     };
     let result = on_lines("cost --by agent", [line("s1", "a"), line("t2", "b")]);
@@ -151,7 +209,10 @@ fn codex_names_its_session_in_the_body() {
 #[test]
 fn a_billing_line_that_is_joined_to_the_system_prompt_stays_in_it() {
     let body = |id: u32| {
-        let system = format!("x-anthropic-billing-header: cch={id};\n{}", text("s", 2_000));
+        let system = format!(
+            "x-anthropic-billing-header: cch={id};\n{}",
+            text("s", 2_000)
+        );
         json!({"model": CLAUDE, "system": [marked(system)], "messages": [user("a")]})
     };
     // Each line is rounded up: 34 bytes are 9 tokens, and the 8,001 after them 2,001.

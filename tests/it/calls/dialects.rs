@@ -13,12 +13,26 @@ fn bill_of(response: &Value) -> [u64; 5] {
 #[test]
 fn every_usage_object_becomes_five_disjoint_counts() {
     // Each is a prompt of 1,000 tokens, of which 600 were read, and a reply of 50.
-    let chat = |more: Value| with(&json!({"prompt_tokens": 1_000, "completion_tokens": 50}), more);
-    let (unwritten, written, split) =
-        ([400, 600, 0, 0, 50], [100, 600, 300, 0, 50], [100, 600, 100, 200, 50]);
+    let chat = |more: Value| {
+        with(
+            &json!({"prompt_tokens": 1_000, "completion_tokens": 50}),
+            more,
+        )
+    };
+    let (unwritten, written, split) = (
+        [400, 600, 0, 0, 50],
+        [100, 600, 300, 0, 50],
+        [100, 600, 100, 200, 50],
+    );
     for (usage, expected) in [
-        (chat(json!({"prompt_tokens_details": {"cached_tokens": 600}})), unwritten),
-        (chat(json!({"prompt_cache_hit_tokens": 600, "prompt_cache_miss_tokens": 400})), unwritten),
+        (
+            chat(json!({"prompt_tokens_details": {"cached_tokens": 600}})),
+            unwritten,
+        ),
+        (
+            chat(json!({"prompt_cache_hit_tokens": 600, "prompt_cache_miss_tokens": 400})),
+            unwritten,
+        ),
         (chat(json!({"cached_tokens": 600})), unwritten),
         (
             json!({"prompt_tokens": 1_000, "completion_tokens": 20, "total_tokens": 1_050, "cached_tokens": 600,
@@ -129,7 +143,10 @@ fn a_stream_gives_its_last_counts_however_it_was_logged() {
         anthropic
             .map(|event| json!({"chunk": {"bytes": BASE64_STANDARD.encode(event.to_string())}}))
             .to_vec(),
-        vec![json!({"id": "c", "usage": null}), json!({"id": "c", "choices": [], "usage": chat})],
+        vec![
+            json!({"id": "c", "usage": null}),
+            json!({"id": "c", "choices": [], "usage": chat}),
+        ],
         vec![json!({"id": "c", "choices": [{"usage": chat}]})],
         vec![
             json!({"type": "response.completed", "response": {"id": "resp_1", "metadata": {"usage": "mine"}, "usage": responses}}),
@@ -140,7 +157,10 @@ fn a_stream_gives_its_last_counts_however_it_was_logged() {
         vec![gemini(5), gemini(50)],
     ] {
         let framed = |before: &str| {
-            events.iter().map(|event| format!("{before}{event}\r\n\r\n")).collect::<String>()
+            events
+                .iter()
+                .map(|event| format!("{before}{event}\r\n\r\n"))
+                .collect::<String>()
         };
         let forms = [
             json!(events),
@@ -169,15 +189,20 @@ fn writes_without_a_split_have_the_ttl_of_the_markers() {
 
 #[test]
 fn one_prompt_is_the_same_prefix_in_three_dialects() {
-    let (system, question, point) =
-        (text("s", 2_000), text("q", 500), json!({"cachePoint": {"type": "default"}}));
+    let (system, question, point) = (
+        text("s", 2_000),
+        text("q", 500),
+        json!({"cachePoint": {"type": "default"}}),
+    );
     let bodies = [
         json!({"system": system, "messages": [says("user", [marked(question.clone())])]}),
         json!({"messages": [says("system", &*system), {"role": "user", "content": question, "cache_control": {"type": "ephemeral"}}]}),
         json!({"system": [{"text": system}], "messages": [says("user", [json!({"text": question}), point])]}),
     ];
     assert_eq!(
-        reads(&replay(bodies.map(|body| with(&body, json!({"model": CLAUDE}))))),
+        reads(&replay(
+            bodies.map(|body| with(&body, json!({"model": CLAUDE})))
+        )),
         [0, 2_500, 2_500]
     );
 }
@@ -210,7 +235,10 @@ fn openai_breakpoints_take_their_ttl_and_partition_from_the_request() {
     };
     let result = replay(["a", "a", "b"].map(body));
     let (write, read) = ([100, 0, 0, 2_000, 0], [100, 2_000, 0, 0, 0]);
-    assert_eq!([0, 1, 2].map(|at| simulated(&result, at)), [write, read, write]);
+    assert_eq!(
+        [0, 1, 2].map(|at| simulated(&result, at)),
+        [write, read, write]
+    );
 }
 
 #[test]
@@ -267,9 +295,24 @@ fn the_url_names_the_provider_and_may_name_the_model() {
             "openrouter",
             "gpt-4o",
         ),
-        ("https://api.moonshot.ai/v1/chat/completions", chat("kimi-k3"), "kimi", "kimi-k3"),
-        ("http://localhost:8000/v1/chat/completions", chat("llama"), "self-hosted", "llama"),
-        ("http://localhost:4000/v1/chat/completions", chat(CLAUDE), "anthropic", CLAUDE),
+        (
+            "https://api.moonshot.ai/v1/chat/completions",
+            chat("kimi-k3"),
+            "kimi",
+            "kimi-k3",
+        ),
+        (
+            "http://localhost:8000/v1/chat/completions",
+            chat("llama"),
+            "self-hosted",
+            "llama",
+        ),
+        (
+            "http://localhost:4000/v1/chat/completions",
+            chat(CLAUDE),
+            "anthropic",
+            CLAUDE,
+        ),
     ] {
         let line = json!({"url": url, "request": body, "response": {"usage": {"input_tokens": 9}}});
         assert_eq!(
@@ -277,7 +320,10 @@ fn the_url_names_the_provider_and_may_name_the_model() {
             1,
             "{url}"
         );
-        assert_eq!(on_lines("cost --by model", [line])["groups"][0]["key"], model);
+        assert_eq!(
+            on_lines("cost --by model", [line])["groups"][0]["key"],
+            model
+        );
     }
 }
 
@@ -328,10 +374,17 @@ fn older_function_calls_are_part_of_the_prompt() {
     let body = |function: &str, arguments: &str| {
         let call =
             json!({"role": "assistant", "function_call": {"name": "f", "arguments": arguments}});
-        let messages = [says("user", text("a", 1_280)), call, says("function", text("r", 1_280))];
+        let messages = [
+            says("user", text("a", 1_280)),
+            call,
+            says("function", text("r", 1_280)),
+        ];
         json!({"model": "gpt-4o", "functions": [{"name": function}], "messages": messages})
     };
-    assert_eq!(reads(&replay([body("f", "1"), body("f", "2"), body("g", "2")])), [0, 1_280, 0]);
+    assert_eq!(
+        reads(&replay([body("f", "1"), body("f", "2"), body("g", "2")])),
+        [0, 1_280, 0]
+    );
 }
 
 #[test]
@@ -342,7 +395,10 @@ fn a_flex_tier_costs_half_wherever_the_response_names_it() {
     };
     let gemini =
         |tier: Value| json!({"usageMetadata": with(&json!({"promptTokenCount": 100_000}), tier)});
-    for tier in [json!({"serviceTier": "flex"}), json!({"trafficType": "ON_DEMAND_FLEX"})] {
+    for tier in [
+        json!({"serviceTier": "flex"}),
+        json!({"trafficType": "ON_DEMAND_FLEX"}),
+    ] {
         // 100,000 tokens at half of $0.30 a million.
         support::assert_near(usd("gemini-2.5-flash", gemini(tier)), 0.015, 1e-9);
     }

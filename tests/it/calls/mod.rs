@@ -30,7 +30,10 @@ fn says(role: &str, content: impl Into<Value>) -> Value {
 /// `object` with the keys of `changes`.
 fn with(object: &Value, changes: Value) -> Value {
     let mut object = object.clone();
-    object.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    object
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     object
 }
 
@@ -43,7 +46,10 @@ fn on_lines(words: &str, lines: impl IntoIterator<Item = Value>) -> Value {
 }
 
 fn replay(bodies: impl IntoIterator<Item = Value>) -> Value {
-    on_lines("replay", bodies.into_iter().map(|body| json!({"request": body})))
+    on_lines(
+        "replay",
+        bodies.into_iter().map(|body| json!({"request": body})),
+    )
 }
 
 /// Uncached, read, short writes, long writes and output.
@@ -57,5 +63,8 @@ fn simulated(replay: &Value, request: usize) -> [u64; 5] {
 }
 
 fn reads(replay: &Value) -> Vec<u64> {
-    list(&replay["requests"]).iter().map(|request| counts(&request["simulated"])[1]).collect()
+    list(&replay["requests"])
+        .iter()
+        .map(|request| counts(&request["simulated"])[1])
+        .collect()
 }

@@ -19,7 +19,9 @@ fn reply(session: &str, seconds: u64, read: u64, written: u64) -> Value {
         "cache_creation_input_tokens": written,
         "output_tokens": 0,
     });
-    let time = jiff::Timestamp::from_second((START + seconds) as i64).unwrap().to_string();
+    let time = jiff::Timestamp::from_second((START + seconds) as i64)
+        .unwrap()
+        .to_string();
     let id = format!("msg_{session}{seconds}");
     let message = json!({"id": id, "model": SONNET, "usage": usage});
     json!({"type": "assistant", "sessionId": session, "timestamp": time, "message": message})
@@ -58,7 +60,10 @@ fn conversation(turn: u64, question: impl Fn(u64) -> Value) -> Vec<Value> {
         let answer = json!({"role": "assistant", "content": format!("answer {turn}")});
         [json!({"role": "user", "content": question(turn)}), answer]
     };
-    (0..=turn).flat_map(exchange).take(2 * turn as usize + 1).collect()
+    (0..=turn)
+        .flat_map(exchange)
+        .take(2 * turn as usize + 1)
+        .collect()
 }
 
 /// OpenAI's usage for a prompt of `size`.

@@ -10,7 +10,11 @@ const CACHES_NOTHING: &str =
 
 /// A bill in which request `turn` reads all that the one before it sent.
 fn growing(turn: u64) -> (u64, u64) {
-    if turn == 0 { (0, 2_000) } else { (1_000 + 1_000 * turn, 1_000) }
+    if turn == 0 {
+        (0, 2_000)
+    } else {
+        (1_000 + 1_000 * turn, 1_000)
+    }
 }
 
 #[test]
@@ -37,7 +41,11 @@ fn a_provider_that_caches_nothing_fails_validation_at_every_level_of_evidence() 
         let score = support::json(&format!("validate --provider {}", dead.display()), &log);
         assert_eq!([&score["compared"], &score["close"]], [4, 0], "{log:?}");
         // The four prompts have 18,000 tokens, of which the bills read 14,000 and wrote 4,000.
-        assert_near(number(&score["billed_usd"]), (14_000.0 * 0.3 + 4_000.0 * 3.75) / 1e6, 1e-9);
+        assert_near(
+            number(&score["billed_usd"]),
+            (14_000.0 * 0.3 + 4_000.0 * 3.75) / 1e6,
+            1e-9,
+        );
         assert_near(number(&score["predicted_usd"]), 18_000.0 * 3.0 / 1e6, 1e-9);
     }
 }
@@ -55,7 +63,10 @@ fn a_prediction_does_not_depend_on_its_own_bill_or_any_later_one() {
         let score = support::json("validate", scratch.lines("log.jsonl", lines));
         score["requests"][2]["predicted_read"].clone()
     };
-    assert_eq!([predicted(0), predicted(14_000), predicted(20_000)], [0, 0, 0]);
+    assert_eq!(
+        [predicted(0), predicted(14_000), predicted(20_000)],
+        [0, 0, 0]
+    );
 }
 
 #[test]
@@ -69,7 +80,10 @@ fn validation_follows_the_scope() {
     let scratch = Scratch::new();
     let log = scratch.lines("log.jsonl", lines);
     let predicted = |words| support::json(words, &log)["requests"][2]["predicted_read"].clone();
-    assert_eq!([predicted("validate"), predicted("validate --scope session")], [14_000, 0]);
+    assert_eq!(
+        [predicted("validate"), predicted("validate --scope session")],
+        [14_000, 0]
+    );
 }
 
 #[test]
@@ -99,25 +113,37 @@ fn a_forked_summary_reads_what_pings_kept_alive() {
         let rules = format!(
             "version = 1\nrewrite = [{{do = 'compact', over = 115000, call = 'fork'}}]\n{warm}"
         );
-        let words = format!("replay --strategy {}", scratch.file("s.toml", rules).display());
+        let words = format!(
+            "replay --strategy {}",
+            scratch.file("s.toml", rules).display()
+        );
         let overhead = &support::json(&words, &log)["requests"][2]["overhead"];
         [overhead["read"].clone(), overhead["uncached"].clone()]
     };
     assert_eq!(overhead(""), [0, 120_000]);
-    assert_eq!(overhead("warm = [{every = '270s', until = '20m'}]"), [110_000, 10_000]);
+    assert_eq!(
+        overhead("warm = [{every = '270s', until = '20m'}]"),
+        [110_000, 10_000]
+    );
 }
 
 #[test]
 fn another_host_of_the_same_model_takes_the_same_markers() {
-    let sessions = ['a', 'b'].into_iter().zip([0, 20]).map(|(session, seconds)| {
-        let system = [marked(text('r', 3_000)), marked(text(session, 500))];
-        let messages = json!([{"role": "user", "content": [marked(text('q', 100))]}]);
-        let request = json!({"model": SONNET, "system": system, "messages": messages});
-        call(&session.to_string(), seconds, request, Value::Null)
-    });
+    let sessions = ['a', 'b']
+        .into_iter()
+        .zip([0, 20])
+        .map(|(session, seconds)| {
+            let system = [marked(text('r', 3_000)), marked(text(session, 500))];
+            let messages = json!([{"role": "user", "content": [marked(text('q', 100))]}]);
+            let request = json!({"model": SONNET, "system": system, "messages": messages});
+            call(&session.to_string(), seconds, request, Value::Null)
+        });
     let scratch = Scratch::new();
     let log = scratch.lines("calls.jsonl", sessions);
-    let twin = scratch.file("twin.toml", "version = 1\nname = 'twin'\nlike = ['anthropic']");
+    let twin = scratch.file(
+        "twin.toml",
+        "version = 1\nname = 'twin'\nlike = ['anthropic']",
+    );
     for host in ["anthropic", "vertex", "bedrock", twin.to_str().unwrap()] {
         // The second session reads the shared block only if the marker on it is kept.
         let replay = support::json(&format!("replay --provider {host}"), &log);
@@ -135,7 +161,11 @@ fn openai_writes_the_latest_four_of_more_breakpoints() {
     let scratch = Scratch::new();
     let log = scratch.lines("calls.jsonl", calls);
     let replay = support::json("replay", &log);
-    assert!(list(&replay["requests"]).iter().all(|line| line["simulated"] == line["billed"]));
+    assert!(
+        list(&replay["requests"])
+            .iter()
+            .all(|line| line["simulated"] == line["billed"])
+    );
     assert!(list(&replay["warnings"]).is_empty());
     assert_eq!(support::json("ttl", &log)["saving"]["usd"], 0.0);
 }
@@ -147,18 +177,39 @@ fn instructions_that_are_never_cached_are_worth_a_developer_message() {
             let input = conversation(turn, |turn| format!("{turn}{}", text('q', 1_200)).into());
             let request = json!({"model": model, "instructions": text('r', 6_000), "input": input});
             let (read, written) = bill(turn);
-            call("s", 30 * turn, request, openai_usage(7_200 + 1_200 * turn, read, written))
+            call(
+                "s",
+                30 * turn,
+                request,
+                openai_usage(7_200 + 1_200 * turn, read, written),
+            )
         });
         calls.collect::<Vec<_>>()
     };
     let scratch = Scratch::new();
-    let log = scratch.lines("calls.jsonl", log_of("gpt-6.2-sol", |turn| (1_200 * turn, 1_200)));
+    let log = scratch.lines(
+        "calls.jsonl",
+        log_of("gpt-6.2-sol", |turn| (1_200 * turn, 1_200)),
+    );
     let change = &support::json("report", &log)["changes"][0];
-    assert_eq!([&change["cause"], &change["effect"]], ["instructions_last", "moves"]);
+    assert_eq!(
+        [&change["cause"], &change["effect"]],
+        ["instructions_last", "moves"]
+    );
     // Seven calls read 6,000 tokens at $0.10 in place of $2, and the first writes them at $2.50.
-    assert_near(number(&change["usd"]), 6_000.0 * (7.0 * 1.9 - 0.5) / 1e6, 1e-3);
+    assert_near(
+        number(&change["usd"]),
+        6_000.0 * (7.0 * 1.9 - 0.5) / 1e6,
+        1e-3,
+    );
 
-    let cached = |turn| if turn == 0 { (0, 7_200) } else { (6_000 + 1_200 * turn, 1_200) };
+    let cached = |turn| {
+        if turn == 0 {
+            (0, 7_200)
+        } else {
+            (6_000 + 1_200 * turn, 1_200)
+        }
+    };
     let older = scratch.lines("older.jsonl", log_of("gpt-6.1-sol", cached));
     assert!(list(&support::json("report", older)["changes"]).is_empty());
 }
@@ -181,8 +232,14 @@ fn a_model_that_no_provider_lists_gets_the_cache_that_fits_its_bills() {
 #[test]
 fn a_strategy_file_may_have_the_name_of_the_floor() {
     let scratch = Scratch::new();
-    let log = scratch.lines("log.jsonl", [reply("s", 0, 0, 2_000), reply("s", 30, 2_000, 1_000)]);
+    let log = scratch.lines(
+        "log.jsonl",
+        [reply("s", 0, 0, 2_000), reply("s", 30, 2_000, 1_000)],
+    );
     let file = scratch.file("hindsight.toml", "version = 1\ncache = false");
     let rows = support::json(&format!("compare --strategy {}", file.display()), log);
-    assert_eq!(item(&rows["rows"], "strategy", "hindsight")["tokens"]["uncached"], 5_000);
+    assert_eq!(
+        item(&rows["rows"], "strategy", "hindsight")["tokens"]["uncached"],
+        5_000
+    );
 }

@@ -17,7 +17,10 @@ fn every_command_gives_one_price_for_the_long_ttl() {
     });
     // Eight 5m writes become one 1h write and seven reads.
     let saving = 150_000.0 * (8.0 * 3.75 - 6.0 - 7.0 * 0.3) / 1e6;
-    for log in [scratch.lines("agent.jsonl", transcript), scratch.lines("app.jsonl", slow_jobs)] {
+    for log in [
+        scratch.lines("agent.jsonl", transcript),
+        scratch.lines("app.jsonl", slow_jobs),
+    ] {
         let run = |words| support::json(words, &log);
         let total = |words| number(&run(words)["totals"]["usd"]);
         let report = run("report");
@@ -30,7 +33,9 @@ fn every_command_gives_one_price_for_the_long_ttl() {
             number(&item(&report["waste"]["causes"], "cause", "expired")["saving_usd"]),
             number(&run("optimize")["saving"]["usd"]),
         ];
-        figures.into_iter().for_each(|figure| assert_near(figure, saving, 1e-9));
+        figures
+            .into_iter()
+            .for_each(|figure| assert_near(figure, saving, 1e-9));
         assert_eq!(report["changes"][0]["effect"], "none");
     }
 }
@@ -44,13 +49,22 @@ fn each_strategy_is_shown_with_its_strongest_effect() {
         support::json(&words, support::sample("layered-agent"))["rows"][0]["effect"].clone()
     };
     assert_eq!(effect("mark = [{at = 'message', ttl = '1h'}]"), "none");
-    assert_eq!(effect("place = [{layers = ['identity'], refresh = 'session'}]"), "none");
-    assert_eq!(effect("place = [{layers = ['memory'], at = 'tail'}]"), "moves");
+    assert_eq!(
+        effect("place = [{layers = ['identity'], refresh = 'session'}]"),
+        "none"
+    );
+    assert_eq!(
+        effect("place = [{layers = ['memory'], at = 'tail'}]"),
+        "moves"
+    );
     assert_eq!(
         effect("place = [{layers = ['memory'], at = 'tail', refresh = 'session'}]"),
         "freezes"
     );
-    assert_eq!(effect("place = [{layers = ['memory'], refresh = 'session', cap = 50}]"), "removes");
+    assert_eq!(
+        effect("place = [{layers = ['memory'], refresh = 'session', cap = 50}]"),
+        "removes"
+    );
 }
 
 /// Checks a report's one baseline, and each of its savings against that and against the floor.
@@ -60,21 +74,44 @@ fn assert_savings_are_possible(report: &Value) {
     let mut baselines = vec![
         number(&item(rows, "strategy", "recorded")["usd"]),
         number(&report["providers"]["recorded"]["usd"]),
-        list(&report["ttl"]["clients"]).iter().map(|it| number(&it["recorded_usd"])).sum(),
+        list(&report["ttl"]["clients"])
+            .iter()
+            .map(|it| number(&it["recorded_usd"]))
+            .sum(),
     ];
     baselines.extend(report["optimum"]["recorded"]["usd"].as_f64());
-    baselines.into_iter().for_each(|baseline| assert_near(baseline, recorded, 1e-9));
+    baselines
+        .into_iter()
+        .for_each(|baseline| assert_near(baseline, recorded, 1e-9));
 
     let floor = number(&item(rows, "strategy", "hindsight")["usd"]);
     let check = |saving: Option<f64>, of: &Value| {
-        let most = if of["effect"] == "none" { recorded - floor } else { recorded };
-        assert!(saving.unwrap_or(0.0) <= most + 1e-9, "{of} saves over {most}");
+        let most = if of["effect"] == "none" {
+            recorded - floor
+        } else {
+            recorded
+        };
+        assert!(
+            saving.unwrap_or(0.0) <= most + 1e-9,
+            "{of} saves over {most}"
+        );
     };
-    list(rows).iter().for_each(|row| check(Some(recorded - number(&row["usd"])), row));
-    list(&report["waste"]["causes"]).iter().for_each(|it| check(it["saving_usd"].as_f64(), it));
-    list(&report["ttl"]["clients"]).iter().for_each(|it| check(it["saving"]["usd"].as_f64(), it));
-    list(&report["changes"]).iter().for_each(|change| check(change["usd"].as_f64(), change));
-    check(report["optimum"]["saving"]["usd"].as_f64(), &report["optimum"]);
+    list(rows)
+        .iter()
+        .for_each(|row| check(Some(recorded - number(&row["usd"])), row));
+    list(&report["waste"]["causes"])
+        .iter()
+        .for_each(|it| check(it["saving_usd"].as_f64(), it));
+    list(&report["ttl"]["clients"])
+        .iter()
+        .for_each(|it| check(it["saving"]["usd"].as_f64(), it));
+    list(&report["changes"])
+        .iter()
+        .for_each(|change| check(change["usd"].as_f64(), change));
+    check(
+        report["optimum"]["saving"]["usd"].as_f64(),
+        &report["optimum"],
+    );
 }
 
 #[test]

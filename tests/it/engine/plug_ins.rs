@@ -32,7 +32,11 @@ impl ThreadStrategy for Adaptive {
         if prompt.gap() > Some(Duration::from_mins(5)) {
             self.0 = Ttl::Long;
         }
-        prompt.end().map(|at| Marker::new(at, self.0)).into_iter().collect()
+        prompt
+            .end()
+            .map(|at| Marker::new(at, self.0))
+            .into_iter()
+            .collect()
     }
 }
 
@@ -46,7 +50,10 @@ fn a_strategy_keeps_its_state_for_each_thread() {
         reply("a", 630, 11_000, 1_000),
     ];
     let trace = trace(lines, &catalog);
-    let ledger = Replay::new(&trace, &catalog).strategy(&Adaptive(Ttl::Short)).run().unwrap();
+    let ledger = Replay::new(&trace, &catalog)
+        .strategy(&Adaptive(Ttl::Short))
+        .run()
+        .unwrap();
     let long: Vec<u64> = ledger.usage().map(|usage| usage.write_long.0).collect();
     assert_eq!(long, [0, 11_000, 0, 1_000]);
 }
@@ -72,8 +79,10 @@ impl Provider for Walker {
 
 impl Cache for Walker {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
-        *POSITIONS.lock().unwrap() =
-            call.positions(call.prompt()).map(|at| call.tokens(at)).collect();
+        *POSITIONS.lock().unwrap() = call
+            .positions(call.prompt())
+            .map(|at| call.tokens(at))
+            .collect();
         Outcome::default()
     }
 }
@@ -85,6 +94,9 @@ fn a_provider_can_walk_a_prompts_positions() {
     let blocks = [text('a', 20), text('b', 3)].map(|text| json!({"type": "text", "text": text}));
     let request = json!({"model": SONNET, "system": text('r', 100), "messages": [{"role": "user", "content": blocks}]});
     let trace = trace([call("s", 0, request, Value::Null)], &catalog);
-    Replay::new(&trace, &catalog).provider("walker").run().unwrap();
+    Replay::new(&trace, &catalog)
+        .provider("walker")
+        .run()
+        .unwrap();
     assert_eq!(*POSITIONS.lock().unwrap(), [123, 120, 100].map(Tokens));
 }

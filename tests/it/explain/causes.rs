@@ -8,14 +8,19 @@ fn messages(request: &mut Value) -> &mut Vec<Value> {
 }
 
 fn each_request(cause_and_layer: &str) -> Vec<String> {
-    (1..5).map(|turn| format!("s-{turn} {cause_and_layer}")).collect()
+    (1..5)
+        .map(|turn| format!("s-{turn} {cause_and_layer}"))
+        .collect()
 }
 
 #[test]
 fn a_healthy_chat_has_only_its_cold_start() {
     let result = explain(chat(|_, _| ()));
     assert_eq!(list(&result["misses"]).len(), 1);
-    assert_eq!([&result["misses"][0]["id"], &result["misses"][0]["cause"]], ["s-0", "cold"]);
+    assert_eq!(
+        [&result["misses"][0]["id"], &result["misses"][0]["cause"]],
+        ["s-0", "cold"]
+    );
 }
 
 #[test]
@@ -23,7 +28,10 @@ fn side_calls_retries_and_a_changing_tail_raise_no_alarm() {
     let mut lines = chat(|_, _| ());
     for (turn, line) in lines.iter_mut().enumerate() {
         let tail = text(format!("Now: 10:{turn:02}:00\n{}", prose("recall", 500)));
-        messages(&mut line["request"])[2 * turn]["content"].as_array_mut().unwrap().push(tail);
+        messages(&mut line["request"])[2 * turn]["content"]
+            .as_array_mut()
+            .unwrap()
+            .push(tail);
     }
     let mut retry = bare("s", 4);
     retry["request"]["messages"][8]["content"][0] = text(prose("other question", 300));
@@ -47,7 +55,10 @@ fn a_clock_is_a_timestamp_with_or_without_sessions() {
     assert_eq!(named(&result), each_request("timestamp clock"));
     // The minute's second digit follows `Now: 10:0`.
     let first = faults(&result)[0];
-    assert_eq!(json!([first["part"], first["block"], first["byte"]]), json!(["system", 0, 9]));
+    assert_eq!(
+        json!([first["part"], first["block"], first["byte"]]),
+        json!(["system", 0, 9])
+    );
 
     let anonymous = |line: &mut Value| line["session"] = Value::Null;
     let threads = chat(|turn, line| {
@@ -70,12 +81,16 @@ fn a_request_id_or_a_clock_in_a_tool_is_a_timestamp() {
             "{:08x}-0000-4000-8000-0123456789ab",
             0xabcd_ef01_usize * (turn + 1) % (1 << 32)
         );
-        rewrite(system(&mut line["request"]), |text| format!("{text}Trace {id}"));
+        rewrite(system(&mut line["request"]), |text| {
+            format!("{text}Trace {id}")
+        });
     });
     assert_eq!(named(&explain(ids)), each_request("timestamp dynamic"));
     let in_tool = chat(|turn, line| {
         let description = &mut line["request"]["tools"][2]["description"];
-        rewrite(description, |text| format!("{text}Today is 2026-06-0{}.", turn + 1));
+        rewrite(description, |text| {
+            format!("{text}Today is 2026-06-0{}.", turn + 1)
+        });
     });
     assert_eq!(named(&explain(in_tool)), each_request("timestamp tools"));
 }
@@ -104,15 +119,22 @@ fn the_same_items_in_another_order_are_reordered() {
         changed(|request| request["tools"].as_array_mut().unwrap().reverse()),
         "s-3 reordered tools",
     );
-    let keys =
-        changed(|request| request["tools"][1]["input_schema"].as_object_mut().unwrap().sort_keys());
+    let keys = changed(|request| {
+        request["tools"][1]["input_schema"]
+            .as_object_mut()
+            .unwrap()
+            .sort_keys()
+    });
     assert_says(&only(keys, "s-3 reordered tools")["detail"], "JSON keys");
-    for (sorted, shuffled) in
-        [("a.rs\nb.rs\nc.rs", "c.rs\na.rs\nb.rs"), ("a.rs, b.rs", "b.rs, a.rs")]
-    {
+    for (sorted, shuffled) in [
+        ("a.rs\nb.rs\nc.rs", "c.rs\na.rs\nb.rs"),
+        ("a.rs, b.rs", "b.rs, a.rs"),
+    ] {
         let files = chat(|turn, line| {
             let files = if turn < 3 { sorted } else { shuffled };
-            rewrite(system(&mut line["request"]), |text| format!("{text}# Project\n{files}"));
+            rewrite(system(&mut line["request"]), |text| {
+                format!("{text}# Project\n{files}")
+            });
         });
         only(files, "s-3 reordered context");
     }
@@ -123,14 +145,20 @@ fn white_space_and_formats_are_told_from_rewrites() {
     for (before, after, expected) in [
         ("Be brief.", "Be brief.\n", "whitespace"),
         ("Be brief.", "Be  brief.", "whitespace"),
-        ("The budget is 1,234.50", "The budget is 1.234,50", "formatting"),
+        (
+            "The budget is 1,234.50",
+            "The budget is 1.234,50",
+            "formatting",
+        ),
         ("Say \"hello\".", "Say “hello”.", "formatting"),
         ("Ask Zo\u{eb}.", "Ask Zoe\u{308}.", "formatting"),
         ("Likes tea.", "Likes tea.\nMoved to Lyon.", "layer_changed"),
     ] {
         let lines = chat(|turn, line| {
             let memory = if turn < 3 { before } else { after };
-            rewrite(system(&mut line["request"]), |text| format!("{text}# Memory\n{memory}"));
+            rewrite(system(&mut line["request"]), |text| {
+                format!("{text}# Memory\n{memory}")
+            });
         });
         only(lines, &format!("s-3 {expected} memory"));
     }
@@ -142,13 +170,20 @@ fn a_name_in_a_shared_prompt_is_per_user() {
         let opener = |(name, step): (&str, u64)| {
             let (mut line, user) = (bare(name, 0), format!("User: {name}\n"));
             let join = |text: &str| {
-                if is_on_top { format!("{user}{text}") } else { format!("{text}{user}") }
+                if is_on_top {
+                    format!("{user}{text}")
+                } else {
+                    format!("{text}{user}")
+                }
             };
             rewrite(system(&mut line["request"]), join);
             delayed(marked(line), 20 * step)
         };
         let result = explain(["ann", "bob", "cy"].into_iter().zip(0..).map(opener));
-        assert_eq!(named(&result), ["bob-0 per_user user", "cy-0 per_user user"]);
+        assert_eq!(
+            named(&result),
+            ["bob-0 per_user user", "cy-0 per_user user"]
+        );
         // Moved last and with a marker before it, the name is all that each has to write.
         let group = support::item(&result["causes"], "cause", "per_user");
         assert_near(number(&group["saving_usd"]), number(&group["usd"]), 0.01);
@@ -164,10 +199,17 @@ fn an_edit_to_an_old_message_is_found_to_the_byte() {
     });
     let miss = only(lines, "s-3 history_rewritten history");
     // Two lines of 40 bytes, and then `The s message 1 has `.
-    assert_eq!(json!([miss["part"], miss["block"], miss["byte"]]), json!(["messages", 1, 100]));
+    assert_eq!(
+        json!([miss["part"], miss["block"], miss["byte"]]),
+        json!(["messages", 1, 100])
+    );
     // Of the five messages of 300 tokens that `s-2` had, only the first is still read.
     assert_near(number(&miss["lost_tokens"]), 4.0 * 300.0, 0.01);
-    assert_near(number(&miss["usd"]), number(&miss["lost_tokens"]) * REWRITE_USD, 1e-9);
+    assert_near(
+        number(&miss["usd"]),
+        number(&miss["lost_tokens"]) * REWRITE_USD,
+        1e-9,
+    );
 }
 
 #[test]
@@ -175,13 +217,21 @@ fn dropped_thinking_and_dropped_messages_rewrite_the_history() {
     let thinking = json!({"type": "thinking", "thinking": prose("thought", 100), "signature": "x"});
     let lines = chat(|turn, line| {
         if (1..3).contains(&turn) {
-            let blocks = line["request"]["messages"][1]["content"].as_array_mut().unwrap();
+            let blocks = line["request"]["messages"][1]["content"]
+                .as_array_mut()
+                .unwrap();
             blocks.insert(0, thinking.clone());
         }
     });
-    assert_says(&only(lines, "s-3 history_rewritten history")["detail"], "thinking");
+    assert_says(
+        &only(lines, "s-3 history_rewritten history")["detail"],
+        "thinking",
+    );
     let window = changed(|request| drop(messages(request).drain(..2)));
-    assert_says(&only(window, "s-3 history_rewritten history")["detail"], "dropped");
+    assert_says(
+        &only(window, "s-3 history_rewritten history")["detail"],
+        "dropped",
+    );
 }
 
 #[test]
@@ -199,9 +249,15 @@ fn a_summary_in_place_of_the_history_is_a_compaction() {
 
 #[test]
 fn a_change_of_model_or_setting_is_named() {
-    only(changed(|request| request["model"] = "claude-opus-4-1".into()), "s-3 model_changed -");
+    only(
+        changed(|request| request["model"] = "claude-opus-4-1".into()),
+        "s-3 model_changed -",
+    );
     let lines = changed(|request| request["tool_choice"] = json!({"type": "any"}));
-    assert_eq!(only(lines, "s-3 settings_changed settings")["detail"], "`tool_choice` changed");
+    assert_eq!(
+        only(lines, "s-3 settings_changed settings")["detail"],
+        "`tool_choice` changed"
+    );
 }
 
 #[test]
@@ -222,12 +278,17 @@ fn a_fork_is_held_against_its_parent() {
 #[test]
 fn a_turn_of_more_than_twenty_blocks_outruns_the_lookback() {
     let turn_of = |blocks: usize| {
-        let notes: Value = (0..blocks).map(|note| text(format!("Note {note}"))).collect();
+        let notes: Value = (0..blocks)
+            .map(|note| text(format!("Note {note}")))
+            .collect();
         changed(move |request| request["messages"][6]["content"] = notes.clone())
     };
     // With the reply before them, 18 blocks leave the last entry at the marker's 20th position.
     assert_eq!(named(&explain(turn_of(18))), [""; 0]);
-    assert_says(&only(turn_of(19), "s-3 lookback history")["detail"], "20 blocks");
+    assert_says(
+        &only(turn_of(19), "s-3 lookback history")["detail"],
+        "20 blocks",
+    );
 }
 
 #[test]
@@ -255,8 +316,15 @@ fn growth_behind_the_last_marker_is_unmarked() {
     let result = explain(lines);
     assert_eq!(named(&result), each_request("unmarked history"));
     // `s-4` repeats seven messages, at $3 in place of $0.30.
-    assert_near(number(&faults(&result)[3]["usd"]), 7.0 * 300.0 * 2.70 / 1e6, 0.001);
-    assert_eq!(faults(&explain((0..5).map(|turn| bare("s", turn))))[0]["cause"], "unmarked");
+    assert_near(
+        number(&faults(&result)[3]["usd"]),
+        7.0 * 300.0 * 2.70 / 1e6,
+        0.001,
+    );
+    assert_eq!(
+        faults(&explain((0..5).map(|turn| bare("s", turn))))[0]["cause"],
+        "unmarked"
+    );
 }
 
 #[test]
@@ -271,7 +339,11 @@ fn requests_that_start_together_race_one_write() {
 fn a_miss_on_an_intact_and_live_prefix_blames_no_layer() {
     let lines = chat(|turn, line| {
         let size = 3_200 + 600 * turn;
-        let read = if turn == 0 || turn == 3 { 0 } else { size - 600 };
+        let read = if turn == 0 || turn == 3 {
+            0
+        } else {
+            size - 600
+        };
         line["response"]["usage"] = json!({
             "input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": size - read,
         });
@@ -302,9 +374,12 @@ fn prompt_text_is_shown_only_on_request() {
     let edit =
         |request: &mut Value| rewrite(system(request), |text| format!("{text}A secret\u{1b}[2J."));
     let log = scratch.lines("calls.jsonl", changed(edit));
-    for words in
-        ["explain --all", "explain --json", "explain --session s", "check --forbid layer_changed"]
-    {
+    for words in [
+        "explain --all",
+        "explain --json",
+        "explain --session s",
+        "check --forbid layer_changed",
+    ] {
         let shown = run(words, &log).stdout;
         assert!(
             shown.contains("layer_changed")
@@ -312,14 +387,22 @@ fn prompt_text_is_shown_only_on_request() {
                 && !shown.contains("policy")
         );
     }
-    assert!(run("explain --show-text", &log).stdout.contains(r"\nA secret\u{1b}[2J."));
+    assert!(
+        run("explain --show-text", &log)
+            .stdout
+            .contains(r"\nA secret\u{1b}[2J.")
+    );
 }
 
 #[test]
 fn a_break_is_named_however_few_tokens_it_loses() {
     let lines = chat(|turn, line| {
         for (number, message) in messages(&mut line["request"]).iter_mut().enumerate() {
-            let word = if turn >= 3 && number == 2 { "Edited" } else { "Message" };
+            let word = if turn >= 3 && number == 2 {
+                "Edited"
+            } else {
+                "Message"
+            };
             message["content"][0] = text(format!("{word} {number}"));
         }
     });
@@ -347,7 +430,11 @@ fn a_clock_that_moves_on_with_the_newest_message_is_a_timestamp() {
     });
     let result = explain(lines);
     assert_eq!(faults(&result).len(), 4);
-    assert!(faults(&result).iter().all(|miss| miss["cause"] == "timestamp"));
+    assert!(
+        faults(&result)
+            .iter()
+            .all(|miss| miss["cause"] == "timestamp")
+    );
 }
 
 #[test]
@@ -366,6 +453,9 @@ fn a_window_that_slides_is_one_conversation_without_a_session() {
         line["session"] = Value::Null;
         messages(&mut line["request"]).drain(..2 * turn.saturating_sub(2));
     });
-    let causes: Vec<_> = faults(&explain(lines)).iter().map(|it| it["cause"].clone()).collect();
+    let causes: Vec<_> = faults(&explain(lines))
+        .iter()
+        .map(|it| it["cause"].clone())
+        .collect();
     assert_eq!(causes, ["history_rewritten"; 2]);
 }

@@ -8,7 +8,10 @@ use crate::support::{refusal, run};
 
 /// The failures of a check, whose exit code must agree with them.
 fn failures(words: &str, lines: Vec<Value>) -> Vec<Value> {
-    let run = run(&format!("{words} --json"), Scratch::new().lines("calls.jsonl", lines));
+    let run = run(
+        &format!("{words} --json"),
+        Scratch::new().lines("calls.jsonl", lines),
+    );
     let result: Value = serde_json::from_str(&run.stdout).expect(&run.stderr);
     let failures = list(&result["failures"]).to_vec();
     assert_eq!(
@@ -19,7 +22,10 @@ fn failures(words: &str, lines: Vec<Value>) -> Vec<Value> {
 }
 
 fn checks(failures: &[Value]) -> Value {
-    failures.iter().map(|failure| json!([failure["check"], failure["layer"]])).collect()
+    failures
+        .iter()
+        .map(|failure| json!([failure["check"], failure["layer"]]))
+        .collect()
 }
 
 fn healthy() -> Vec<Value> {
@@ -27,7 +33,10 @@ fn healthy() -> Vec<Value> {
 }
 
 fn save(lines: Vec<Value>, path: &Path) {
-    assert_eq!(failures(&format!("check --save-baseline {}", path.display()), lines).len(), 0);
+    assert_eq!(
+        failures(&format!("check --save-baseline {}", path.display()), lines).len(),
+        0
+    );
 }
 
 #[test]
@@ -42,9 +51,15 @@ fn limits_pass_a_healthy_log_and_name_the_layer_of_a_broken_one() {
         ("check", "forbid"),
     ] {
         assert_eq!(checks(&failures(words, healthy())), json!([]));
-        assert_eq!(checks(&failures(words, chat(clock))), json!([[check, "clock"]]));
+        assert_eq!(
+            checks(&failures(words, chat(clock))),
+            json!([[check, "clock"]])
+        );
     }
-    assert_eq!(failures("check --forbid tools_changed", chat(clock)).len(), 0);
+    assert_eq!(
+        failures("check --forbid tools_changed", chat(clock)).len(),
+        0
+    );
 }
 
 #[test]
@@ -53,7 +68,10 @@ fn a_forbidden_cause_cannot_hide_behind_another() {
         clock(turn, line);
         line["request"]["tools"][0] = tool(&format!("tool{turn}"));
     });
-    assert_says(&failures("check --forbid timestamp", lines)[0]["message"], "behind tools_changed");
+    assert_says(
+        &failures("check --forbid timestamp", lines)[0]["message"],
+        "behind tools_changed",
+    );
 }
 
 #[test]
@@ -69,19 +87,36 @@ fn a_baseline_holds_no_text_and_catches_drift_and_cost() {
     let words = format!("check --baseline {}", path.display());
     assert_eq!(failures(&words, healthy()).len(), 0);
     let reworded = chat(|_, line| {
-        rewrite(system(&mut line["request"]), |text| text.replace("part aa", "none"))
+        rewrite(system(&mut line["request"]), |text| {
+            text.replace("part aa", "none")
+        })
     });
-    assert_eq!(checks(&failures(&words, reworded)), json!([["drift", "identity"]]));
+    assert_eq!(
+        checks(&failures(&words, reworded)),
+        json!([["drift", "identity"]])
+    );
     let retooled = chat(|_, line| line["request"]["tools"][1] = tool("amend"));
-    assert_eq!(checks(&failures(&words, retooled)), json!([["drift", "tools"]]));
+    assert_eq!(
+        checks(&failures(&words, retooled)),
+        json!([["drift", "tools"]])
+    );
 
     // A new line on top leaves the text under it as it was.
-    assert_eq!(checks(&failures(&words, chat(clock))), json!([["cost_per_request", "clock"]]));
+    assert_eq!(
+        checks(&failures(&words, chat(clock))),
+        json!([["cost_per_request", "clock"]])
+    );
 
     // With every request expired, the cost is about three times the healthy one.
     let slow = || chat(|turn, line| *line = delayed(line.take(), 600 * turn as u64));
-    assert_eq!(checks(&failures(&words, slow())), json!([["cost_per_request", null]]));
-    assert_eq!(failures(&format!("{words} --tolerance 300%"), slow()).len(), 0);
+    assert_eq!(
+        checks(&failures(&words, slow())),
+        json!([["cost_per_request", null]])
+    );
+    assert_eq!(
+        failures(&format!("{words} --tolerance 300%"), slow()).len(),
+        0
+    );
 }
 
 #[test]
@@ -109,18 +144,25 @@ fn a_layer_that_changes_by_session_is_free_to_differ() {
 fn what_cannot_be_checked_is_an_error_and_no_pass() {
     let scratch = Scratch::new();
     let log = scratch.lines("calls.jsonl", healthy());
-    for (content, words) in
-        [("", "--save-baseline"), ("[1", "--save-baseline"), (r#"{"version":2}"#, "version 2")]
-    {
+    for (content, words) in [
+        ("", "--save-baseline"),
+        ("[1", "--save-baseline"),
+        (r#"{"version":2}"#, "version 2"),
+    ] {
         let path = scratch.file("baseline.json", content);
         let message = refusal(&format!("check --baseline {}", path.display()), &log);
-        assert!(message.contains("baseline.json") && message.contains(words), "{message}");
+        assert!(
+            message.contains("baseline.json") && message.contains(words),
+            "{message}"
+        );
     }
     assert!(refusal(&format!("check --save-baseline {}", log.display()), &log).contains("inputs"));
     assert!(refusal("check --min-hit-rate 80", &log).contains("80%"));
     assert!(refusal("check --max-usd NaN", &log).contains("dollars"));
     assert!(refusal("check --forbid clock", &log).contains("timestamp"));
-    let unpriced =
-        scratch.lines("new.jsonl", chat(|_, line| line["request"]["model"] = "new-model".into()));
+    let unpriced = scratch.lines(
+        "new.jsonl",
+        chat(|_, line| line["request"]["model"] = "new-model".into()),
+    );
     assert!(refusal("check --max-usd 1", unpriced).contains("--prices"));
 }

@@ -5,15 +5,27 @@ use crate::support::{Scratch, command};
 #[test]
 fn the_walk_through_is_real_output() {
     let (page, scratch) = (include_str!("../../../docs/explain.md"), Scratch::new());
-    let blocks = page.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
-    let steps: Vec<&str> = blocks.flat_map(|block| block.split("$ cachereplay ").skip(1)).collect();
+    let blocks = page
+        .split("```console\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next());
+    let steps: Vec<&str> = blocks
+        .flat_map(|block| block.split("$ cachereplay ").skip(1))
+        .collect();
     assert!(steps.len() >= 5);
     for step in steps {
         let (words, shown) = step.split_once('\n').unwrap();
-        let output = command().current_dir(scratch.path()).args(words.split(' ')).output().unwrap();
+        let output = command()
+            .current_dir(scratch.path())
+            .args(words.split(' '))
+            .output()
+            .unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
         for part in shown.split("[…]\n") {
-            assert!(printed.contains(part), "`{words}` no longer prints\n{part}\nbut\n{printed}");
+            assert!(
+                printed.contains(part),
+                "`{words}` no longer prints\n{part}\nbut\n{printed}"
+            );
         }
     }
 }

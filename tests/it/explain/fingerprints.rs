@@ -4,7 +4,10 @@ use super::*;
 use crate::support::{refusal, run, warning};
 
 fn changes(result: &Value) -> Value {
-    list(&result["timeline"]).iter().map(|step| step["changed"].clone()).collect()
+    list(&result["timeline"])
+        .iter()
+        .map(|step| step["changed"].clone())
+        .collect()
 }
 
 #[test]
@@ -38,11 +41,18 @@ fn hashes(layer: &str, is_nested: bool) -> Vec<Value> {
     let line = |turn: usize| {
         let hash = |(name, number): (&str, usize)| {
             let is_new = turn >= 3 && (name == layer || name == "prefix");
-            (format!("{name}Fingerprint"), Value::from(format!("{number}{:011}", u8::from(is_new))))
+            (
+                format!("{name}Fingerprint"),
+                Value::from(format!("{number}{:011}", u8::from(is_new))),
+            )
         };
         let names = ["prefix", "identity", "tools", "context", "memory"].into_iter();
         let hashes: Value = names.zip(0..).map(hash).collect();
-        let mut line = if is_nested { json!({"debug": hashes}) } else { hashes };
+        let mut line = if is_nested {
+            json!({"debug": hashes})
+        } else {
+            hashes
+        };
         (line["timestamp"], line["sessionId"]) = ((1_790_000_000 + 30 * turn).into(), "s".into());
         (line["id"], line["model"]) = (format!("s-{turn}").into(), MODEL.into());
         line
@@ -64,7 +74,10 @@ fn a_log_of_fingerprints_names_the_layer() {
             assert_eq!(named(&result), [format!("s-3 {cause} {layer}")]);
             assert_eq!(faults(&result)[0]["also"], json!([]));
             assert_eq!(changes(&result), json!([[], [], [], [layer], []]));
-            assert_eq!(result["timeline"][3]["fingerprints"]["prefix"], "000000000001");
+            assert_eq!(
+                result["timeline"][3]["fingerprints"]["prefix"],
+                "000000000001"
+            );
             assert!(warning(&result, "fingerprints_only").contains("no sizes"));
         }
     }
@@ -75,13 +88,20 @@ fn a_bill_beside_the_fingerprints_gives_the_loss() {
     let mut lines = hashes("memory", true);
     for (turn, line) in lines.iter_mut().enumerate() {
         let size = 20_000 + 500 * turn;
-        let read = if [0, 1, 3].contains(&turn) { 0 } else { size - 500 };
+        let read = if [0, 1, 3].contains(&turn) {
+            0
+        } else {
+            size - 500
+        };
         line["usage"] = json!({
             "input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": size - read,
         });
     }
     let result = explain(lines);
-    assert_eq!(named(&result), ["s-1 unexplained -", "s-3 layer_changed memory"]);
+    assert_eq!(
+        named(&result),
+        ["s-1 unexplained -", "s-3 layer_changed memory"]
+    );
     assert_eq!(faults(&result)[1]["lost_tokens"], 21_000);
 }
 

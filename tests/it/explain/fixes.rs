@@ -16,14 +16,19 @@ fn stopped_clock(_: usize, line: &mut Value) {
 }
 
 fn shuffle(turn: usize, line: &mut Value) {
-    line["request"]["tools"].as_array_mut().unwrap().rotate_left(turn % 3);
+    line["request"]["tools"]
+        .as_array_mut()
+        .unwrap()
+        .rotate_left(turn % 3);
 }
 
 #[test]
 fn a_lone_fault_saves_what_the_log_costs_over_a_healthy_one() {
     let healthy = cost(chat(|_, _| ()));
     let spaced = changed(|request| {
-        rewrite(&mut request["messages"][0]["content"][0]["text"], |text| text.replace('\n', "\t"));
+        rewrite(&mut request["messages"][0]["content"][0]["text"], |text| {
+            text.replace('\n', "\t")
+        });
     });
     let setting = changed(|request| request["tool_choice"] = json!({"type": "any"}));
     let tools = changed(|request| request["tools"][0] = tool("look"));
@@ -33,7 +38,11 @@ fn a_lone_fault_saves_what_the_log_costs_over_a_healthy_one() {
         ("settings_changed", setting),
         ("tools_changed", tools),
     ] {
-        assert_near(saving(&explain(lines.clone()), cause), cost(lines) - healthy, 1e-6);
+        assert_near(
+            saving(&explain(lines.clone()), cause),
+            cost(lines) - healthy,
+            1e-6,
+        );
     }
 }
 
@@ -52,14 +61,24 @@ fn a_break_behind_another_is_not_counted_twice() {
     // With the tools sorted, the clock breaks every request before its first marker all the same.
     assert!(number(&result["causes"][0]["usd"]) > 0.01);
     assert_eq!(saving(&result, "reordered"), 0.0);
-    assert_near(number(&result["joint_saving_usd"]), cost(both) - cost(chat(stopped_clock)), 1e-6);
+    assert_near(
+        number(&result["joint_saving_usd"]),
+        cost(both) - cost(chat(stopped_clock)),
+        1e-6,
+    );
 }
 
 #[test]
 fn mending_one_layer_leaves_the_other_broken() {
     let memory = |turn: usize, line: &mut Value| {
-        let note = if turn < 3 { "Likes tea." } else { "Has moved to Lyon." };
-        rewrite(system(&mut line["request"]), |text| format!("{text}# Memory\n{note}"));
+        let note = if turn < 3 {
+            "Likes tea."
+        } else {
+            "Has moved to Lyon."
+        };
+        rewrite(system(&mut line["request"]), |text| {
+            format!("{text}# Memory\n{note}")
+        });
     };
     let with = |clock: fn(usize, &mut Value)| {
         chat(|turn, line| {
@@ -75,7 +94,9 @@ fn mending_one_layer_leaves_the_other_broken() {
 fn a_pause_hides_a_later_change_and_a_longer_ttl_does_not_mend_it() {
     let lines = chat(|turn, line| {
         let day = if turn < 3 { "2026-06-01" } else { "2026-06-02" };
-        rewrite(system(&mut line["request"]), |text| format!("{text}Today is {day}."));
+        rewrite(system(&mut line["request"]), |text| {
+            format!("{text}Today is {day}.")
+        });
         *line = delayed(line.take(), if turn < 3 { 0 } else { 900 });
     });
     let result = explain(lines);
@@ -87,7 +108,9 @@ fn a_pause_hides_a_later_change_and_a_longer_ttl_does_not_mend_it() {
 #[test]
 fn a_marker_mends_a_long_turn() {
     let notes: Value = (0..30).map(|note| text(format!("Note {note}"))).collect();
-    let result = explain(changed(|request| request["messages"][6]["content"] = notes.clone()));
+    let result = explain(changed(|request| {
+        request["messages"][6]["content"] = notes.clone()
+    }));
     // The five messages of `s-2` are read in place of being written again.
     assert_near(saving(&result, "lookback"), 5.0 * 300.0 * REWRITE_USD, 1e-6);
 }
@@ -101,7 +124,10 @@ fn the_sample_saves_what_its_fixed_twin_was_billed_less() {
         billed("support-bot") - billed("support-bot-fixed"),
         0.03,
     );
-    assert_eq!(named(&support::json("explain", sample("support-bot-fixed"))), [""; 0]);
+    assert_eq!(
+        named(&support::json("explain", sample("support-bot-fixed"))),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -109,5 +135,8 @@ fn a_filter_picks_misses_without_chilling_the_cache() {
     // `s-3` starts 90 seconds after 2026-09-21T14:13:20Z.
     let result = on_lines("explain --since 2026-09-21T14:14:50", chat(clock));
     assert_eq!(list(&result["misses"]).len(), 2);
-    assert_eq!(named(&result), ["s-3 timestamp clock", "s-4 timestamp clock"]);
+    assert_eq!(
+        named(&result),
+        ["s-3 timestamp clock", "s-4 timestamp clock"]
+    );
 }

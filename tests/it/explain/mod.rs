@@ -22,7 +22,10 @@ const REWRITE_USD: f64 = (3.75 - 0.30) / 1e6;
 fn prose(topic: &str, tokens: usize) -> String {
     let word = |line: usize| [line / 26, line % 26].map(|digit| (b'a' + digit as u8) as char);
     let line = |line| {
-        format!("{:.<39}\n", format!("The {topic} has part {}", String::from_iter(word(line))))
+        format!(
+            "{:.<39}\n",
+            format!("The {topic} has part {}", String::from_iter(word(line)))
+        )
     };
     (0..tokens / 10).map(line).collect()
 }
@@ -97,7 +100,9 @@ fn system(request: &mut Value) -> &mut Value {
 }
 
 fn clock(turn: usize, line: &mut Value) {
-    rewrite(system(&mut line["request"]), |text| format!("Now: 10:{turn:02}:00\n{text}"));
+    rewrite(system(&mut line["request"]), |text| {
+        format!("Now: 10:{turn:02}:00\n{text}")
+    });
 }
 
 fn delayed(mut line: Value, seconds: u64) -> Value {
@@ -106,7 +111,10 @@ fn delayed(mut line: Value, seconds: u64) -> Value {
 }
 
 fn on_lines(words: &str, lines: impl IntoIterator<Item = Value>) -> Value {
-    support::json(&format!("{words} --strict"), Scratch::new().lines("calls.jsonl", lines))
+    support::json(
+        &format!("{words} --strict"),
+        Scratch::new().lines("calls.jsonl", lines),
+    )
 }
 
 fn explain(lines: impl IntoIterator<Item = Value>) -> Value {
@@ -114,13 +122,18 @@ fn explain(lines: impl IntoIterator<Item = Value>) -> Value {
 }
 
 fn faults(result: &Value) -> Vec<&Value> {
-    list(&result["misses"]).iter().filter(|miss| miss["cause"] != "cold").collect()
+    list(&result["misses"])
+        .iter()
+        .filter(|miss| miss["cause"] != "cold")
+        .collect()
 }
 
 /// Each miss but the cold ones, as `id cause layer`.
 fn named(result: &Value) -> Vec<String> {
     let words = |miss: &Value| {
-        ["id", "cause", "layer"].map(|key| miss[key].as_str().unwrap_or("-")).join(" ")
+        ["id", "cause", "layer"]
+            .map(|key| miss[key].as_str().unwrap_or("-"))
+            .join(" ")
     };
     faults(result).into_iter().map(words).collect()
 }
@@ -135,5 +148,8 @@ fn only(lines: impl IntoIterator<Item = Value>, expected: &str) -> Value {
 
 #[track_caller]
 fn assert_says(value: &Value, words: &str) {
-    assert!(value.as_str().unwrap().contains(words), "{value} lacks {words:?}");
+    assert!(
+        value.as_str().unwrap().contains(words),
+        "{value} lacks {words:?}"
+    );
 }

@@ -27,7 +27,10 @@ fn traffic(sessions: &[(usize, u64)], edit: impl Fn(usize, usize, &mut Value)) -
 /// What is put into a text, and the cause that it is in a tool, the system prompt and a message.
 const EDITS: [(&str, [&str; 3]); 4] = [
     ("Q", ["tools_changed", "layer_changed", "history_rewritten"]),
-    ("and so on", ["tools_changed", "layer_changed", "history_rewritten"]),
+    (
+        "and so on",
+        ["tools_changed", "layer_changed", "history_rewritten"],
+    ),
     ("\t", ["whitespace"; 3]),
     ("\u{200b}", ["formatting"; 3]),
 ];

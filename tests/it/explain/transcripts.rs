@@ -21,7 +21,11 @@ fn reply(minutes: u32, read: u64, (written, ttl): (u64, &str)) -> Value {
 
 /// Two healthy requests that leave 51,000 tokens cached for five minutes, and then `third`.
 fn after_two(third: Value) -> [Value; 3] {
-    [reply(0, 0, (50_000, "5m")), reply(1, 50_000, (1_000, "5m")), third]
+    [
+        reply(0, 0, (50_000, "5m")),
+        reply(1, 50_000, (1_000, "5m")),
+        third,
+    ]
 }
 
 #[test]
@@ -46,15 +50,24 @@ fn an_agents_user_is_told_only_of_fixes_that_the_agent_allows() {
 #[test]
 fn a_live_miss_says_what_the_log_allows() {
     let missed = || reply(2, 10_000, (42_000, "5m"));
-    assert_says(&only(after_two(missed()), "msg_2 unexplained -")["detail"], "10.0k");
-    only(after_two(reply(2, 10_000, (2_000, "5m"))), "msg_2 compaction history");
+    assert_says(
+        &only(after_two(missed()), "msg_2 unexplained -")["detail"],
+        "10.0k",
+    );
+    only(
+        after_two(reply(2, 10_000, (2_000, "5m"))),
+        "msg_2 compaction history",
+    );
 
     let mut upgraded = missed();
     upgraded["version"] = "2.2.0".into();
     let result = explain(after_two(upgraded));
     assert_eq!(named(&result), ["msg_2 layer_changed system"]);
     assert_eq!(
-        [&result["version_changes"][0]["from"], &result["version_changes"][0]["to"]],
+        [
+            &result["version_changes"][0]["from"],
+            &result["version_changes"][0]["to"]
+        ],
         ["2.1.0", "2.2.0"]
     );
 
@@ -70,7 +83,10 @@ fn the_providers_reason_comes_before_an_expiry_and_saves_nothing_alone() {
     let result = explain(after_two(labelled));
     assert_eq!(named(&result), ["msg_20 tools_changed tools"]);
     assert_eq!(faults(&result)[0]["also"], json!(["expired"]));
-    assert_eq!(support::item(&result["causes"], "cause", "tools_changed")["saving_usd"], 0.0);
+    assert_eq!(
+        support::item(&result["causes"], "cause", "tools_changed")["saving_usd"],
+        0.0
+    );
 }
 
 #[test]
@@ -82,9 +98,14 @@ fn a_drop_from_one_hour_to_five_minutes_is_dated_and_priced() {
         reply(40, 0, (53_000, "5m")),
         reply(160, 0, (54_000, "5m")),
     ]);
-    let [drop] = list(&result["ttl_drops"]) else { panic!("{}", result["ttl_drops"]) };
+    let [drop] = list(&result["ttl_drops"]) else {
+        panic!("{}", result["ttl_drops"])
+    };
     assert_says(&drop["at"], "2026-06-01T10:21");
     // An hour would have outlasted the pause of 19 minutes, but not that of two hours.
-    assert_eq!(json!([drop["version"], drop["misses"]]), json!(["2.1.0", 1]));
+    assert_eq!(
+        json!([drop["version"], drop["misses"]]),
+        json!(["2.1.0", 1])
+    );
     assert_near(number(&drop["usd"]), 52_000.0 * REWRITE_USD, 1e-9);
 }

@@ -9,7 +9,11 @@ fn line(seconds: u64, kind: &str, payload: Value) -> Value {
 }
 
 fn meta(seconds: u64, id: &str) -> Value {
-    line(seconds, "session_meta", json!({"id": id, "cli_version": "0.177.3"}))
+    line(
+        seconds,
+        "session_meta",
+        json!({"id": id, "cli_version": "0.177.3"}),
+    )
 }
 
 /// GPT-5.5 costs $5 in, $0.50 read and $30 out a million, and 2.5 times that at the priority tier.
@@ -29,7 +33,11 @@ fn record(seconds: u64, thread: &str, id: &str, counts: [u64; 2]) -> Value {
 fn count(seconds: u64, total: u64, last: [u64; 2]) -> Value {
     let info =
         json!({"total_token_usage": {"input_tokens": total}, "last_token_usage": usage(last)});
-    line(seconds, "event_msg", json!({"type": "token_count", "info": info}))
+    line(
+        seconds,
+        "event_msg",
+        json!({"type": "token_count", "info": info}),
+    )
 }
 
 /// A call, a compaction that only a usage record bills, and a call after it.
@@ -92,7 +100,11 @@ fn a_tier_holds_until_the_settings_change_again() {
     let scratch = Scratch::new();
     let result = cost_either_way(scratch.lines("a.jsonl", lines));
     // Each call is $0.05 in and $0.003 out at the standard tier.
-    assert_near(number(&result["totals"]["usd"]), 0.053 * (2.5 + 2.5 + 1.0), 1e-9);
+    assert_near(
+        number(&result["totals"]["usd"]),
+        0.053 * (2.5 + 2.5 + 1.0),
+        1e-9,
+    );
 }
 
 #[test]
@@ -108,23 +120,43 @@ fn what_a_child_copied_from_its_parent_is_not_billed_again() {
         vec![spawned.clone(), count(10, 20_000, parents)],
         vec![spawned.clone(), count(100, 20_000, parents)],
         vec![fork.clone(), count(100, 20_000, parents)],
-        vec![fork, record(100, "a", "resp_1", parents), count(100, 20_000, parents)],
+        vec![
+            fork,
+            record(100, "a", "resp_1", parents),
+            count(100, 20_000, parents),
+        ],
     ] {
         // The child's own call ends so soon that only its usage record tells it from a copy.
         let own = [22_000, 20_000];
-        let later = [context(100), record(101, "b", "resp_9", own), count(101, 42_000, own)];
+        let later = [
+            context(100),
+            record(101, "b", "resp_9", own),
+            count(101, 42_000, own),
+        ];
         let result = cost_either_way(scratch.lines("b.jsonl", opening.into_iter().chain(later)));
         assert_eq!(counts(&result["totals"]), (1, [2_000, 20_000, 0, 0, 100]));
     }
     // Without usage records, a subagent's copies are known by their times alone.
-    let lines = [spawned, count(10, 20_000, parents), context(100), count(101, 23_000, [3_000, 0])];
-    assert_eq!(billed(scratch.lines("b.jsonl", lines)), (1, [3_000, 0, 0, 0, 100]));
+    let lines = [
+        spawned,
+        count(10, 20_000, parents),
+        context(100),
+        count(101, 23_000, [3_000, 0]),
+    ];
+    assert_eq!(
+        billed(scratch.lines("b.jsonl", lines)),
+        (1, [3_000, 0, 0, 0, 100])
+    );
 }
 
 #[test]
 fn a_call_starts_at_its_last_input_whatever_opens_the_prompt() {
     let item = |seconds, kind: &str, role: &str| {
-        line(seconds, "response_item", json!({"type": kind, "role": role}))
+        line(
+            seconds,
+            "response_item",
+            json!({"type": kind, "role": role}),
+        )
     };
     let lines = [
         meta(0, "a"),
@@ -151,10 +183,15 @@ fn the_real_logs_dollars_include_the_priority_tier() {
     let surcharge = (sol + terra) / 1e6;
 
     let standard = Scratch::new();
-    let files = walkdir::WalkDir::new(real("logs/codex")).into_iter().map(Result::unwrap);
+    let files = walkdir::WalkDir::new(real("logs/codex"))
+        .into_iter()
+        .map(Result::unwrap);
     for (number, file) in files.filter(|file| file.file_type().is_file()).enumerate() {
         let text = std::fs::read_to_string(file.path()).unwrap();
-        let text = text.replace(r#""service_tier":"priority""#, r#""service_tier":"default""#);
+        let text = text.replace(
+            r#""service_tier":"priority""#,
+            r#""service_tier":"default""#,
+        );
         standard.file(&format!("{number}.jsonl"), text);
     }
     let usd = |result: Value| number(&result["totals"]["usd"]);

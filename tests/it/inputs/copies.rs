@@ -30,8 +30,14 @@ fn beside_opencode(calls: impl IntoIterator<Item = Value>) -> Scratch {
 /// The number of requests, and whether some may count twice.
 fn requests_and_doubt(scratch: &Scratch) -> (u64, bool) {
     let result = json("cost", scratch.path());
-    assert_eq!(json("replay", scratch.path())["billed"]["tokens"], result["totals"]["tokens"]);
-    (counts(&result["totals"]).0, warns(&result, "possible_copies"))
+    assert_eq!(
+        json("replay", scratch.path())["billed"]["tokens"],
+        result["totals"]["tokens"]
+    );
+    (
+        counts(&result["totals"]).0,
+        warns(&result, "possible_copies"),
+    )
 }
 
 #[test]
@@ -76,13 +82,19 @@ fn equal_counts_prove_nothing_against_ids_or_across_days() {
 #[test]
 fn a_copy_that_is_not_proved_is_kept_with_one_warning() {
     let local_time = [call("gen-a", 7_202, FIRST), call("gen-b", 7_803, SECOND)];
-    let other_output = [call("gen-a", 2, [10, 0, 5_000, 1]), call("gen-b", 603, [10, 0, 5_200, 1])];
+    let other_output = [
+        call("gen-a", 2, [10, 0, 5_000, 1]),
+        call("gen-b", 603, [10, 0, 5_200, 1]),
+    ];
     for calls in [local_time, other_output] {
         let scratch = beside_opencode(calls);
         assert_eq!(requests_and_doubt(&scratch), (4, true));
         let stderr = run("cost", scratch.path()).stderr;
         assert_eq!(stderr.matches("counted twice").count(), 1, "{stderr}");
-        assert!(stderr.contains("warning: the totals may be too high, since 2 calls"), "{stderr}");
+        assert!(
+            stderr.contains("warning: the totals may be too high, since 2 calls"),
+            "{stderr}"
+        );
     }
 }
 
@@ -110,7 +122,10 @@ fn a_sessions_sum_counts_once_beside_the_calls_that_add_up_to_it() {
         ];
         scratch.lines("calls.jsonl", calls);
         assert_eq!(requests_and_doubt(&scratch), expected);
-        assert_eq!(billed(scratch.path()) == databases::HERMES_TOTALS, !expected.1);
+        assert_eq!(
+            billed(scratch.path()) == databases::HERMES_TOTALS,
+            !expected.1
+        );
     }
 }
 
@@ -139,7 +154,10 @@ fn calls_that_share_a_constant_id_stay_apart() {
 #[test]
 fn a_providers_id_finds_a_call_in_two_request_logs_and_in_a_repeated_line() {
     let (scratch, id) = (Scratch::new(), "msg_0123456789abcdef");
-    scratch.lines("application.jsonl", [call(id, 0, FIRST), call(id, 0, FIRST)]);
+    scratch.lines(
+        "application.jsonl",
+        [call(id, 0, FIRST), call(id, 0, FIRST)],
+    );
     scratch.lines("proxy.jsonl", [call(id, 1, FIRST)]);
     assert_eq!(requests_and_doubt(&scratch), (1, false));
     let next = call("msg_fedcba9876543210", 600, SECOND);
@@ -166,7 +184,12 @@ fn a_real_clients_own_logs_add_nothing_to_its_request_log() {
     ] {
         let [home, calls] =
             ["home", "calls.jsonl"].map(|log| real(&format!("clients/{run}/{log}")));
-        let output = command().args(["cost", "--json"]).arg(home).arg(&calls).output().unwrap();
+        let output = command()
+            .args(["cost", "--json"])
+            .arg(home)
+            .arg(&calls)
+            .output()
+            .unwrap();
         let both: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(counts(&both["totals"]), billed(calls), "{run}");
         assert!(!warns(&both, "possible_copies"), "{run}");

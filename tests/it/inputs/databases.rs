@@ -10,19 +10,33 @@ use super::*;
 const HERMES: &str = "tests/data/hermes.db.gz";
 
 /// The five turns and the summary of `make_hermes_db.py`.
-pub const HERMES_TOTALS: (u64, [u64; 5]) =
-    (6, [4 * 10 + 700 + 2_000, 5_000, 5_000 + 200 + 5_400 + 5_300, 0, 4 * 100 + 30 + 50]);
+pub const HERMES_TOTALS: (u64, [u64; 5]) = (
+    6,
+    [
+        4 * 10 + 700 + 2_000,
+        5_000,
+        5_000 + 200 + 5_400 + 5_300,
+        0,
+        4 * 100 + 30 + 50,
+    ],
+);
 
 /// A database that Hermes Agent wrote.
 pub fn hermes() -> Vec<u8> {
     let (packed, mut bytes) = (&include_bytes!("../../data/hermes.db.gz")[..], Vec::new());
-    flate2::read::GzDecoder::new(packed).read_to_end(&mut bytes).unwrap();
+    flate2::read::GzDecoder::new(packed)
+        .read_to_end(&mut bytes)
+        .unwrap();
     bytes
 }
 
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    let paths = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
 }
 
 fn billed_untouched(database: &Path) -> (u64, [u64; 5]) {
@@ -40,27 +54,44 @@ fn hermes_totals_are_exact_and_its_files_stay_as_they_were() {
     assert_eq!(billed_untouched(&database), HERMES_TOTALS);
     let result = json("cost --by model,agent", HERMES);
     let group = |key| counts(item(&result["groups"], "key", key));
-    assert_eq!(group("claude-sonnet-4-6, main"), (3, [30, 5_000, 10_600, 0, 300]));
-    assert_eq!(group("claude-haiku-4-5, subagent"), (1, [2_000, 0, 0, 0, 50]));
+    assert_eq!(
+        group("claude-sonnet-4-6, main"),
+        (3, [30, 5_000, 10_600, 0, 300])
+    );
+    assert_eq!(
+        group("claude-haiku-4-5, subagent"),
+        (1, [2_000, 0, 0, 0, 50])
+    );
     assert!(warning(&result, "estimated_calls").contains("HERMES_DUMP_REQUESTS"));
 }
 
 #[test]
 fn the_copies_that_a_hermes_compaction_makes_are_no_calls() {
     let replay = json("replay", HERMES);
-    let starts =
-        list(&replay["requests"]).iter().map(|row| &row["start"].as_str().unwrap()[14..19]);
+    let starts = list(&replay["requests"])
+        .iter()
+        .map(|row| &row["start"].as_str().unwrap()[14..19]);
     // The turns at 0, 60, 660, 720 and 730 s, and the summary at 665 s.
-    assert_eq!(starts.collect::<Vec<_>>(), ["00:00", "01:00", "11:00", "11:05", "12:00", "12:10"]);
+    assert_eq!(
+        starts.collect::<Vec<_>>(),
+        ["00:00", "01:00", "11:00", "11:05", "12:00", "12:10"]
+    );
     let hits = |replay| reads(&replay).iter().filter(|&&read| read > 0).count();
-    assert_eq!([hits(replay), hits(json("replay --ttl 1h", HERMES))], [1, 2]);
+    assert_eq!(
+        [hits(replay), hits(json("replay --ttl 1h", HERMES))],
+        [1, 2]
+    );
 }
 
 #[test]
 fn a_share_of_a_hermes_total_is_no_evidence_of_a_miss() {
     // Each share has its session's mix of reads and writes, which would make the hit at 60 s a miss.
     let explained = json("explain", HERMES);
-    assert!(list(&explained["causes"]).iter().all(|cause| cause["cause"] != "unexplained"));
+    assert!(
+        list(&explained["causes"])
+            .iter()
+            .all(|cause| cause["cause"] != "unexplained")
+    );
     let replay = json("replay", HERMES);
     assert_eq!(replay["requests"][1]["billed"], Value::Null);
     // The shares still add up to the bill, and to its hit rate.
@@ -75,7 +106,10 @@ fn the_cost_that_hermes_states_is_held_against_ours() {
     let scratch = Scratch::new();
     let database = scratch.file("state.db", hermes());
     let state = "UPDATE session_model_usage SET estimated_cost_usd = 2 WHERE session_id = 'search'";
-    Connection::open(&database).unwrap().execute_batch(state).unwrap();
+    Connection::open(&database)
+        .unwrap()
+        .execute_batch(state)
+        .unwrap();
     assert!(warning(&json("cost", database), "stated_cost").contains("$2.00"));
 }
 
@@ -86,7 +120,9 @@ fn a_running_hermes_shows_what_it_has_committed() {
     let writer = Connection::open(&database).unwrap();
     let add = "UPDATE sessions SET output_tokens = output_tokens + 7 WHERE id = 'search';";
     writer
-        .execute_batch(&format!("PRAGMA journal_mode = WAL; {add} BEGIN IMMEDIATE; {add}"))
+        .execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; {add} BEGIN IMMEDIATE; {add}"
+        ))
         .unwrap();
     let mut expected = HERMES_TOTALS;
     expected.1[4] += 7;
@@ -99,7 +135,11 @@ fn a_running_hermes_shows_what_it_has_committed() {
         for name in suffixes.iter().map(|suffix| format!("state.db{suffix}")) {
             copy.file(&name, fs::read(database.with_file_name(&name)).unwrap());
         }
-        assert_eq!(billed_untouched(&copy.path().join("state.db")), expected, "{suffixes:?}");
+        assert_eq!(
+            billed_untouched(&copy.path().join("state.db")),
+            expected,
+            "{suffixes:?}"
+        );
     }
 }
 
@@ -107,7 +147,9 @@ fn a_running_hermes_shows_what_it_has_committed() {
 fn a_locked_or_damaged_database_is_named_and_the_rest_is_read() {
     let scratch = Scratch::new();
     let writer = Connection::open(scratch.file("locked.db", hermes())).unwrap();
-    writer.execute_batch("PRAGMA journal_mode = DELETE; BEGIN EXCLUSIVE").unwrap();
+    writer
+        .execute_batch("PRAGMA journal_mode = DELETE; BEGIN EXCLUSIVE")
+        .unwrap();
     scratch.lines("s.jsonl", pi::session());
     let result = json("cost", scratch.path());
     assert_eq!(counts(&result["totals"]), pi::TOTALS);
@@ -121,7 +163,10 @@ fn a_bad_count_costs_only_its_hermes_session() {
     let scratch = Scratch::new();
     let database = scratch.file("state.db", hermes());
     let spoil = "UPDATE sessions SET input_tokens = -1 WHERE id = 'chat'";
-    Connection::open(&database).unwrap().execute_batch(spoil).unwrap();
+    Connection::open(&database)
+        .unwrap()
+        .execute_batch(spoil)
+        .unwrap();
     let result = json("cost", database);
     assert_eq!(counts(&result["totals"]), (1, [2_000, 0, 0, 0, 50]));
     assert!(warning(&result, "bad_lines").contains("session chat: `input_tokens` is not a count"));
@@ -139,10 +184,15 @@ fn openclaws_database_reads_as_its_files_do() {
     for (entry, place) in pi::session().iter().map(Value::to_string).zip(0..) {
         let packed = (place > 3).then(|| zstd::encode_all(entry.as_bytes(), 0).unwrap());
         let row = params![place, packed.is_none().then_some(entry), packed];
-        database.execute("INSERT INTO transcript_events VALUES ('s1', ?, ?, ?)", row).unwrap();
+        database
+            .execute("INSERT INTO transcript_events VALUES ('s1', ?, ?, ?)", row)
+            .unwrap();
     }
     let result = json("cost --by agent", &path);
-    assert_eq!(counts(item(&result["groups"], "key", "subagent")), pi::TOTALS);
+    assert_eq!(
+        counts(item(&result["groups"], "key", "subagent")),
+        pi::TOTALS
+    );
     assert!(warning(&result, "cold_storage").contains("1 session "));
     assert_eq!(reads(&json("replay --ttl 1h", &path)), [0, 5_000, 5_200]);
 
@@ -175,7 +225,9 @@ fn opencode_2_reads_fresh_and_upgraded() {
             FROM json_each(?1, '$.messages')",
     ] {
         let export = opencode::session_v2().to_string();
-        database.execute(&format!("CREATE TABLE {table}"), [export]).unwrap();
+        database
+            .execute(&format!("CREATE TABLE {table}"), [export])
+            .unwrap();
     }
     assert_eq!(billed(&path), opencode::V2_TOTALS);
 
@@ -185,8 +237,14 @@ fn opencode_2_reads_fresh_and_upgraded() {
         INSERT INTO session_message SELECT id, session_id, rowid, data ->> 'role', data FROM message";
     database.execute_batch(copy).unwrap();
     let result = json("cost --by session", &path);
-    assert_eq!(counts(item(&result["groups"], "key", "ses_1")), opencode::TOTALS);
-    assert_eq!(counts(item(&result["groups"], "key", "ses_9")), opencode::V2_TOTALS);
+    assert_eq!(
+        counts(item(&result["groups"], "key", "ses_1")),
+        opencode::TOTALS
+    );
+    assert_eq!(
+        counts(item(&result["groups"], "key", "ses_9")),
+        opencode::V2_TOTALS
+    );
     assert_eq!(codes(&result), ["lower_bound"]);
     assert!(warning(&result, "lower_bound").ends_with("OpenCode's title calls (2)"));
 }
@@ -201,6 +259,8 @@ fn add_opencode_1(database: &Connection, export: &Value) {
         "part AS SELECT part.key id, message.value ->> '$.info.id' message_id, part.value data
             FROM json_each(?1, '$.messages') message, json_each(message.value, '$.parts') part",
     ] {
-        database.execute(&format!("CREATE TABLE {table}"), [export.to_string()]).unwrap();
+        database
+            .execute(&format!("CREATE TABLE {table}"), [export.to_string()])
+            .unwrap();
     }
 }

@@ -20,11 +20,26 @@ fn usage_on_a_line_of_an_unknown_kind_gets_one_warning() {
     let scratch = Scratch::new();
     for (mut lines, unknown) in [
         (transcript(), json!({"type": "side_call", "usage": usage})),
-        (transcript(), json!({"type": "assistant", "message": {"token_usage": usage}})),
-        (codex::compacted_thread(), codex("call_record", json!({"usage": usage}))),
-        (codex::compacted_thread(), codex("event_msg", json!({"type": "billed", "counts": usage}))),
-        (pi::session(), json!({"type": "title", "data": {"usage": {"input": 900}}})),
-        (vec![chat], json!({"type": "router", "tokens": {"input": 900, "output": 9}})),
+        (
+            transcript(),
+            json!({"type": "assistant", "message": {"token_usage": usage}}),
+        ),
+        (
+            codex::compacted_thread(),
+            codex("call_record", json!({"usage": usage})),
+        ),
+        (
+            codex::compacted_thread(),
+            codex("event_msg", json!({"type": "billed", "counts": usage})),
+        ),
+        (
+            pi::session(),
+            json!({"type": "title", "data": {"usage": {"input": 900}}}),
+        ),
+        (
+            vec![chat],
+            json!({"type": "router", "tokens": {"input": 900, "output": 9}}),
+        ),
     ] {
         let known = cost_either_way(scratch.lines("log.jsonl", lines.clone()));
         assert!(!codes(&known).contains(&"format_drift"));
@@ -32,7 +47,10 @@ fn usage_on_a_line_of_an_unknown_kind_gets_one_warning() {
         lines.extend([unknown.clone(), unknown]);
         let result = cost_either_way(scratch.lines("log.jsonl", lines));
         assert_eq!(result["totals"], known["totals"]);
-        assert!(warning(&result, "format_drift").contains(&place), "{result}");
+        assert!(
+            warning(&result, "format_drift").contains(&place),
+            "{result}"
+        );
     }
 }
 
@@ -42,7 +60,11 @@ fn usage_that_is_quoted_or_repeated_is_no_drift() {
     let quoted =
         json!({"type": "system", "subtype": "note", "text": json!({"usage": usage}).to_string()});
     let repeated = json!({"type": "user", "toolUseResult": {"usage": usage}});
-    let glued = format!("{}{}", transcript()[0], json!({"type": "file-history-snapshot"}));
+    let glued = format!(
+        "{}{}",
+        transcript()[0],
+        json!({"type": "file-history-snapshot"})
+    );
     let scratch = Scratch::new();
     let log = scratch.file("log.jsonl", format!("{glued}\n{quoted}\n{repeated}\n"));
     assert_eq!(cost_either_way(log)["warnings"], json!([]));
@@ -58,10 +80,16 @@ fn usage_in_an_unknown_table_gets_a_warning() {
     ] {
         let path = scratch.file("state.db", databases::hermes());
         let table = format!("CREATE TABLE calls AS SELECT {columns}");
-        Connection::open(&path).unwrap().execute_batch(&table).unwrap();
+        Connection::open(&path)
+            .unwrap()
+            .execute_batch(&table)
+            .unwrap();
         let result = json("cost", path);
         assert_eq!(counts(&result["totals"]), databases::HERMES_TOTALS);
-        assert_eq!(result["warnings"].to_string().contains("the table `calls`"), is_usage);
+        assert_eq!(
+            result["warnings"].to_string().contains("the table `calls`"),
+            is_usage
+        );
     }
 }
 

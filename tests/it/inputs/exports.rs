@@ -30,14 +30,22 @@ fn a_cursor_row_sums_a_turn_and_takes_no_long_context_rate() {
 #[test]
 fn a_stated_cost_is_named_if_ours_differs_by_over_a_hundredth() {
     for same in ["1.13", "$1.13", "\"1,13\"", "Included", "0", ""] {
-        assert!(!warns(&cost(format!("{CURSOR}{}", turn(2, same))), "stated_cost"), "{same}");
+        assert!(
+            !warns(&cost(format!("{CURSOR}{}", turn(2, same))), "stated_cost"),
+            "{same}"
+        );
     }
-    for (other, shown) in
-        [("1.14", "$1.14"), ("\"0,90 $\"", "$0.90"), ("\"$1,200.50\"", "$1200.50")]
-    {
+    for (other, shown) in [
+        ("1.14", "$1.14"),
+        ("\"0,90 $\"", "$0.90"),
+        ("\"$1,200.50\"", "$1200.50"),
+    ] {
         let result = cost(format!("{CURSOR}{}{}", turn(2, other), turn(3, "Included")));
         let message = warning(&result, "stated_cost");
-        assert!(message.contains(&format!("{shown} for 1 call")), "{message}");
+        assert!(
+            message.contains(&format!("{shown} for 1 call")),
+            "{message}"
+        );
         assert!(
             message.contains("give $1.13") && message.contains("claude-sonnet-4-5"),
             "{message}"
@@ -48,8 +56,15 @@ fn a_stated_cost_is_named_if_ours_differs_by_over_a_hundredth() {
 #[test]
 fn overlapping_exports_count_a_row_as_often_as_any_one_of_them_has_it() {
     let scratch = Scratch::new();
-    for (name, minutes) in [("a", &[1, 2, 2][..]), ("b", &[2, 2, 2, 3]), ("c", &[1, 2, 3, 4])] {
-        let rows: String = minutes.iter().map(|&minute| turn(minute, "Included")).collect();
+    for (name, minutes) in [
+        ("a", &[1, 2, 2][..]),
+        ("b", &[2, 2, 2, 3]),
+        ("c", &[1, 2, 3, 4]),
+    ] {
+        let rows: String = minutes
+            .iter()
+            .map(|&minute| turn(minute, "Included"))
+            .collect();
         scratch.file(&format!("{name}.csv"), format!("{CURSOR}{rows}"));
     }
     // Minute 2 three times, and minutes 1, 3 and 4 once.
@@ -78,16 +93,26 @@ fn openrouters_writes_follow_from_its_cache_cost() {
     // Over Sonnet 4.6's $3 a million, a write adds $0.75 or $3, and a read saves $2.70.
     for (cells, tokens) in [
         ("0.376500,0.075000,100000,100,0", [0, 0, 100_000, 0, 100]),
-        ("0.039030,-0.268500,102010,100,100000", [10, 100_000, 2_000, 0, 100]),
+        (
+            "0.039030,-0.268500,102010,100,100000",
+            [10, 100_000, 2_000, 0, 100],
+        ),
         ("0.601530,0.300000,100010,100,0", [10, 0, 0, 100_000, 100]),
-        ("0.037500,-0.270000,102000,100,100000", [2_000, 100_000, 0, 0, 100]),
+        (
+            "0.037500,-0.270000,102000,100,100000",
+            [2_000, 100_000, 0, 0, 100],
+        ),
         ("0.301500,,100000,100,0", [100_000, 0, 0, 0, 100]),
     ] {
         let row =
             format!("gen-1,2026-06-01 10:00:07.000,{cells},anthropic/claude-4.6-sonnet-20260217");
         let result = cost(format!("{OPENROUTER}{row}\n"));
         assert_eq!(counts(&result["totals"]), (1, tokens), "{cells}");
-        assert_eq!(result["totals"]["usd"], cells[..8].parse::<f64>().unwrap(), "{cells}");
+        assert_eq!(
+            result["totals"]["usd"],
+            cells[..8].parse::<f64>().unwrap(),
+            "{cells}"
+        );
         assert!(!warns(&result, "stated_cost"), "{cells}");
     }
 }
@@ -106,16 +131,24 @@ fn a_ledger_adds_nothing_to_its_logs_whatever_their_ids() {
     let calls = |id: &str, is_timed: bool| {
         let mut calls = [0, 30].map(|seconds| copies::call(id, seconds, [10, 0, 5_000, 100]));
         if !is_timed {
-            calls.iter_mut().for_each(|call| call["timestamp"] = json!(null));
+            calls
+                .iter_mut()
+                .for_each(|call| call["timestamp"] = json!(null));
         }
         calls.map(|call| format!("{call}\n")).concat().into_bytes()
     };
     for (logs, name) in [
         (calls("", true), "no ids"),
         (calls("", false), "no ids or times"),
-        (calls("chatcmpl-0123456789abcdefghij", true), "a constant id"),
+        (
+            calls("chatcmpl-0123456789abcdefghij", true),
+            "a constant id",
+        ),
         (databases::hermes(), "ids that the reader makes"),
-        (format!("{CURSOR}{}{}", turn(1, "1.13"), turn(1, "1.13")).into(), "identical rows"),
+        (
+            format!("{CURSOR}{}{}", turn(1, "1.13"), turn(1, "1.13")).into(),
+            "identical rows",
+        ),
     ] {
         let scratch = Scratch::new();
         let expected = billed(scratch.file("log", logs));
@@ -123,9 +156,19 @@ fn a_ledger_adds_nothing_to_its_logs_whatever_their_ids() {
         let both = billed(scratch.path());
         assert_eq!(both.0, expected.0 + opencode::TOTALS.0, "{name}");
         let ledger = scratch.path().join("ledger.csv");
-        command().arg("export").arg(scratch.path()).arg("-o").arg(&ledger).assert().success();
+        command()
+            .arg("export")
+            .arg(scratch.path())
+            .arg("-o")
+            .arg(&ledger)
+            .assert()
+            .success();
         let result = json("cost", scratch.path());
-        assert_eq!([counts(&result["totals"]), billed(ledger)], [both, both], "{name}");
+        assert_eq!(
+            [counts(&result["totals"]), billed(ledger)],
+            [both, both],
+            "{name}"
+        );
         assert!(!warns(&result, "possible_copies"), "{name}");
     }
 }

@@ -18,7 +18,10 @@ fn samples() -> [(String, Totals); 9] {
         (lines(&[traces::session("a")]), traces::SESSION_TOTALS),
         (lines(&codex::compacted_thread()), codex::TOTALS),
         (lines(&headless::run(true)), headless::TOTALS),
-        (format!("{:#}\n", opencode::session_v2()), opencode::V2_TOTALS),
+        (
+            format!("{:#}\n", opencode::session_v2()),
+            opencode::V2_TOTALS,
+        ),
         (lines(&openclaw::payloads()), openclaw::TOTALS),
     ]
 }
@@ -32,8 +35,14 @@ pub fn savings(text: &str) -> [(&'static str, Vec<u8>); 6] {
         ("gzip", gzip.finish().unwrap()),
         ("zstd", zstd::encode_all(text.as_bytes(), 0).unwrap()),
         ("crlf", text.replace('\n', "\r\n").into()),
-        ("blank lines", format!("\n{}", text.replace('\n', "\n\n")).into()),
-        ("utf-16", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        (
+            "blank lines",
+            format!("\n{}", text.replace('\n', "\n\n")).into(),
+        ),
+        (
+            "utf-16",
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        ),
         ("byte-order mark", marked.into()),
     ]
 }
@@ -53,9 +62,14 @@ fn every_way_of_saving_gives_the_same_totals() {
 fn half_a_surrogate_pair_in_a_text_changes_nothing() {
     let scratch = Scratch::new();
     for (text, totals) in &samples()[..3] {
-        let cut = text.replace("\"Hi\"", r#""Hi \ud83d""#).replace("\"Done\"", r#""\ud83d""#);
+        let cut = text
+            .replace("\"Hi\"", r#""Hi \ud83d""#)
+            .replace("\"Done\"", r#""\ud83d""#);
         assert_ne!(&cut, text);
-        assert_eq!(counts(&json("cost --strict", scratch.file("log", cut))["totals"]), *totals);
+        assert_eq!(
+            counts(&json("cost --strict", scratch.file("log", cut))["totals"]),
+            *totals
+        );
     }
 }
 
@@ -66,21 +80,34 @@ fn a_folder_may_mix_formats_and_hold_other_files() {
     scratch.file("hermes/state.db", databases::hermes());
     for (place, (text, (requests, tokens))) in samples().into_iter().enumerate() {
         scratch.file(&format!("{place}/log.txt"), &savings(&text)[place % 6].1);
-        expected =
-            (expected.0 + requests, std::array::from_fn(|kind| expected.1[kind] + tokens[kind]));
+        expected = (
+            expected.0 + requests,
+            std::array::from_fn(|kind| expected.1[kind] + tokens[kind]),
+        );
     }
-    scratch.file("README.md", "# Logs\n\nOne folder for each agent, by time and session.\n");
+    scratch.file(
+        "README.md",
+        "# Logs\n\nOne folder for each agent, by time and session.\n",
+    );
     scratch.file("package.json", r#"{"name": "shop", "version": "1.0.0"}"#);
-    scratch.file("visits.csv", "time,session,page\n2026-06-01 10:00,a,/cart\n");
+    scratch.file(
+        "visits.csv",
+        "time,session,page\n2026-06-01 10:00,a,/cart\n",
+    );
     scratch.file("logo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR");
     let other = rusqlite::Connection::open(scratch.path().join("shop.db")).unwrap();
-    other.execute_batch("CREATE TABLE sessions (id TEXT)").unwrap();
+    other
+        .execute_batch("CREATE TABLE sessions (id TEXT)")
+        .unwrap();
 
     let result = json("cost", scratch.path());
     assert_eq!(counts(&result["totals"]), expected);
     assert!(warning(&result, "skipped_files").starts_with("skipped 5 files "));
     // One request of OpenClaw's payload log has no bill.
-    assert_eq!(json("replay", scratch.path())["totals"]["requests"], expected.0 + 1);
+    assert_eq!(
+        json("replay", scratch.path())["totals"]["requests"],
+        expected.0 + 1
+    );
 }
 
 #[test]
@@ -88,10 +115,17 @@ fn without_a_path_every_agents_folder_is_read() {
     let home = Scratch::new();
     let [(pi, _), _, (gemini, _), ..] = samples();
     home.file(".pi/agent/sessions/--shop--/s.jsonl", &pi);
-    home.file(".openclaw/agents/main/sessions/s.jsonl", pi.replace(SONNET, "claude-haiku-4-5"));
+    home.file(
+        ".openclaw/agents/main/sessions/s.jsonl",
+        pi.replace(SONNET, "claude-haiku-4-5"),
+    );
     home.file(".gemini/tmp/shop/chats/session-1.json", gemini);
     home.file(".hermes/profiles/work/state.db", databases::hermes());
-    let output = command().env("HOME", home.path()).args(["cost", "--json"]).output().unwrap();
+    let output = command()
+        .env("HOME", home.path())
+        .args(["cost", "--json"])
+        .output()
+        .unwrap();
     let result: Value = serde_json::from_slice(&output.stdout).unwrap();
     let requests = 2 * pi::TOTALS.0 + gemini_cli::TOTALS.0 + databases::HERMES_TOTALS.0;
     assert_eq!(result["totals"]["requests"], requests);

@@ -23,7 +23,11 @@ fn reply(id: &str, seconds: u64, [read, write, output]: [u64; 3], partial: bool)
     }
     let start = json!({"type": "message_start", "message": message});
     let delta = json!({"type": "message_delta", "usage": {"output_tokens": output}});
-    vec![line("stream_event", "event", start), assistant, line("stream_event", "event", delta)]
+    vec![
+        line("stream_event", "event", start),
+        assistant,
+        line("stream_event", "event", delta),
+    ]
 }
 
 /// Two replies and their result, with or without partial messages.
@@ -52,14 +56,20 @@ fn the_output_comes_from_the_deltas_or_else_from_the_result() {
         let result = cost_either_way(&log);
         assert_eq!(counts(&result["totals"]), TOTALS);
         assert_eq!(result["warnings"], json!([]));
-        assert_eq!(json("replay", log)["requests"][0]["billed"]["output"], first_output);
+        assert_eq!(
+            json("replay", log)["requests"][0]["billed"]["output"],
+            first_output
+        );
     }
 }
 
 #[test]
 fn a_transcripts_own_counts_beat_shares_of_the_result() {
     let scratch = Scratch::new();
-    let exact = [("msg_a", [0, 20_000, 3_000]), ("msg_b", [20_000, 3_500, 5_000])];
+    let exact = [
+        ("msg_a", [0, 20_000, 3_000]),
+        ("msg_b", [20_000, 3_500, 5_000]),
+    ];
     let transcript = exact.map(|(id, counts)| {
         let message = json!({"id": id, "model": SONNET, "usage": usage(counts)});
         json!({"type": "assistant", "sessionId": "run", "timestamp": at(0), "message": message})
@@ -81,7 +91,10 @@ fn a_subagent_has_its_own_thread_and_the_output_that_the_models_sums_leave() {
     let scratch = Scratch::new();
     let result = json("cost --by agent", scratch.lines("run.jsonl", lines));
     assert_eq!(counts(item(&result["groups"], "key", "main")), TOTALS);
-    assert_eq!(counts(item(&result["groups"], "key", "subagent")), (1, [3, 0, 1_000, 0, 700]));
+    assert_eq!(
+        counts(item(&result["groups"], "key", "subagent")),
+        (1, [3, 0, 1_000, 0, 700])
+    );
 }
 
 #[test]

@@ -10,7 +10,13 @@ use crate::cost::reply;
 
 fn exported(logs: &Path, scratch: &Scratch, extension: &str) -> PathBuf {
     let file = scratch.path().join(format!("ledger.{extension}"));
-    command().arg("export").arg(logs).arg("-o").arg(&file).assert().success();
+    command()
+        .arg("export")
+        .arg(logs)
+        .arg("-o")
+        .arg(&file)
+        .assert()
+        .success();
     file
 }
 
@@ -20,8 +26,14 @@ fn assert_reads_back(logs: &Path) {
     for extension in ["csv", "parquet"] {
         let file = exported(logs, &scratch, extension);
         let again = json("cost --strict --by day,model,session,agent,project", &file);
-        assert_eq!(again["totals"], original["totals"], "{logs:?} as {extension}");
-        assert!(again["groups"] == original["groups"], "{logs:?} as {extension}");
+        assert_eq!(
+            again["totals"], original["totals"],
+            "{logs:?} as {extension}"
+        );
+        assert!(
+            again["groups"] == original["groups"],
+            "{logs:?} as {extension}"
+        );
     }
 }
 
@@ -49,13 +61,18 @@ fn a_ledger_keeps_the_threads_and_adds_nothing_to_its_own_logs() {
     let scratch = Scratch::new();
     let logs = scratch.file("log.jsonl", fs::read(sample("coding-agent")).unwrap());
     let file = exported(&logs, &scratch, "csv");
-    assert_eq!(json("ttl", file)["gaps"]["count"], json("ttl", &logs)["gaps"]["count"]);
+    assert_eq!(
+        json("ttl", file)["gaps"]["count"],
+        json("ttl", &logs)["gaps"]["count"]
+    );
     assert_eq!(billed(scratch.path()), billed(logs));
 }
 
 #[test]
 fn no_cell_becomes_a_formula() {
-    let names = ["=1+1", "+1+1", "-1+1", "@SUM(1)", " =1+1", "\t=1+1", "a;=1+1", "a\n=1+1"];
+    let names = [
+        "=1+1", "+1+1", "-1+1", "@SUM(1)", " =1+1", "\t=1+1", "a;=1+1", "a\n=1+1",
+    ];
     let replies = names.iter().zip(1..).map(|(name, size)| {
         let mut line = reply("api", "2026-06-01T10:00:00Z", size);
         (line["sessionId"], line["cwd"], line["version"]) = (json!(name), json!(name), json!(name));
@@ -66,9 +83,17 @@ fn no_cell_becomes_a_formula() {
     let file = exported(&scratch.lines("log.jsonl", replies), &scratch, "csv");
     let text = fs::read_to_string(&file).unwrap();
     for cell in text.split([',', ';', '\t', '\n']) {
-        assert!(!cell.trim_start_matches(['"', ' ']).starts_with(['=', '+', '-', '@']), "{cell}");
+        assert!(
+            !cell
+                .trim_start_matches(['"', ' '])
+                .starts_with(['=', '+', '-', '@']),
+            "{cell}"
+        );
     }
-    assert_eq!(item(&json("cost --by session", file)["groups"], "key", "@SUM(1)")["requests"], 1);
+    assert_eq!(
+        item(&json("cost --by session", file)["groups"], "key", "@SUM(1)")["requests"],
+        1
+    );
 }
 
 #[test]
@@ -84,17 +109,30 @@ fn pyarrow_gets_the_same_totals() {
     let replay = json("replay", &logs);
     for extension in ["csv", "parquet"] {
         let mut python = assert_cmd::Command::new("python3");
-        python.arg("tests/data/sum_ledger.py").arg(exported(&logs, &scratch, extension));
+        python
+            .arg("tests/data/sum_ledger.py")
+            .arg(exported(&logs, &scratch, extension));
         let sums: Value =
             serde_json::from_slice(&python.assert().success().get_output().stdout).unwrap();
-        for (side, totals) in [("billed", &replay["billed"]), ("simulated", &replay["totals"])] {
+        for (side, totals) in [
+            ("billed", &replay["billed"]),
+            ("simulated", &replay["totals"]),
+        ] {
             assert_eq!(counts(&sums[side]), counts(totals), "{extension}");
             assert_near(number(&sums[side]["usd"]), number(&totals["usd"]), 1e-9);
         }
-        assert_eq!(sums["first"], at_millis(&json("cost", &logs)["first"]), "{extension}");
+        assert_eq!(
+            sums["first"],
+            at_millis(&json("cost", &logs)["first"]),
+            "{extension}"
+        );
     }
 }
 
 fn at_millis(time: &Value) -> i64 {
-    time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond()
+    time.as_str()
+        .unwrap()
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        .as_millisecond()
 }

@@ -52,16 +52,24 @@ fn cost_either_way(path: impl AsRef<OsStr>) -> Value {
 }
 
 fn codes(result: &Value) -> Vec<&str> {
-    list(&result["warnings"]).iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+    list(&result["warnings"])
+        .iter()
+        .map(|warning| warning["code"].as_str().unwrap())
+        .collect()
 }
 
 fn warns(result: &Value, code: &str) -> bool {
-    list(&result["warnings"]).iter().any(|warning| warning["code"] == code)
+    list(&result["warnings"])
+        .iter()
+        .any(|warning| warning["code"] == code)
 }
 
 /// What each request of a replay read, in time order.
 fn reads(replay: &Value) -> Vec<u64> {
-    list(&replay["requests"]).iter().map(|row| row["simulated"]["read"].as_u64().unwrap()).collect()
+    list(&replay["requests"])
+        .iter()
+        .map(|row| row["simulated"]["read"].as_u64().unwrap())
+        .collect()
 }
 
 #[test]
@@ -71,7 +79,11 @@ fn real_logs_give_their_known_totals_on_every_path() {
     for logs in ["logs/pi", "logs/opencode", "logs/gemini-cli"] {
         let (replay, expected) = (json("replay", real(logs)), counts(&expected[logs]));
         assert_eq!(billed(real(logs)), expected, "{logs}");
-        assert_eq!(counts(&json("cost --strict", real(logs))["totals"]), expected, "{logs}");
+        assert_eq!(
+            counts(&json("cost --strict", real(logs))["totals"]),
+            expected,
+            "{logs}"
+        );
         assert_eq!(counts(&replay["billed"]), expected, "{logs}");
         assert_eq!(counts(&replay["totals"]), expected, "{logs}");
     }

@@ -54,7 +54,11 @@ fn a_payload_whose_messages_were_cut_keeps_its_bill() {
 fn client(log: &Path) -> Value {
     let scratch = Scratch::new();
     let trace = scratch.path().join("trace.jsonl");
-    command().args(["export", "--trace", "-o"]).args([&trace, log]).assert().success();
+    command()
+        .args(["export", "--trace", "-o"])
+        .args([&trace, log])
+        .assert()
+        .success();
     let text = std::fs::read_to_string(trace).unwrap();
     let thread: Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
     thread["thread"]["client"].clone()
@@ -66,17 +70,30 @@ fn openclaws_sessions_are_told_from_pis_by_their_folder_or_their_entries() {
     let mut marked = pi::session();
     marked[1]["message"]["__openclaw"] = json!({"senderIsOwner": true});
     assert_eq!(client(&scratch.lines("s.jsonl", marked)), "openclaw");
-    assert_eq!(client(&scratch.lines("agents/main/sessions/s.jsonl", pi::session())), "openclaw");
-    assert_eq!(client(&scratch.lines("agent/sessions/--openclaw--/s.jsonl", pi::session())), "pi");
+    assert_eq!(
+        client(&scratch.lines("agents/main/sessions/s.jsonl", pi::session())),
+        "openclaw"
+    );
+    assert_eq!(
+        client(&scratch.lines("agent/sessions/--openclaw--/s.jsonl", pi::session())),
+        "pi"
+    );
 }
 
 #[test]
 #[ignore = "needs the real data"]
 fn a_real_payload_log_replays_near_the_true_input() {
-    let replay = json("replay", real("clients/openclaw/sonnet-4-6/anthropic-payload.jsonl"));
+    let replay = json(
+        "replay",
+        real("clients/openclaw/sonnet-4-6/anthropic-payload.jsonl"),
+    );
     let truth = read_json(&real("clients/openclaw/sonnet-4-6/truth.json"));
     assert_eq!(replay["totals"]["requests"], truth["calls"]);
     for kind in ["read", "write_short"] {
-        assert_near(number(&replay["totals"]["tokens"][kind]), number(&truth["tokens"][kind]), 0.1);
+        assert_near(
+            number(&replay["totals"]["tokens"][kind]),
+            number(&truth["tokens"][kind]),
+            0.1,
+        );
     }
 }

@@ -25,7 +25,11 @@ pub fn session() -> Value {
         "ses_1",
         "1.14.30",
         0,
-        &[question, first, reply("msg_2", 600, tokens([10, 0, 5_200, 100], 0))],
+        &[
+            question,
+            first,
+            reply("msg_2", 600, tokens([10, 0, 5_200, 100], 0)),
+        ],
     )
 }
 
@@ -59,14 +63,21 @@ fn an_export_of_version_2_bills_its_compaction_and_lacks_its_title_call() {
     let result = json("cost --by project", &export);
     assert_eq!(counts(item(&result["groups"], "key", "/shop")), V2_TOTALS);
     assert!(warning(&result, "lower_bound").ends_with("OpenCode's title calls (1)"));
-    assert_eq!(item(&json("explain", export)["causes"], "cause", "compaction")["count"], 1);
+    assert_eq!(
+        item(&json("explain", export)["causes"], "cause", "compaction")["count"],
+        1
+    );
 }
 
 #[test]
 fn a_stated_cost_is_held_against_ours() {
     let scratch = Scratch::new();
     // 10 x $3 + 5,000 x $3.75 + 140 x $15 a million.
-    for (usd, differs) in [(json!(0.02088), false), (json!(0.03), true), (json!("n/a"), false)] {
+    for (usd, differs) in [
+        (json!(0.02088), false),
+        (json!(0.03), true),
+        (json!("n/a"), false),
+    ] {
         let mut export = session();
         export["messages"][1]["info"]["cost"] = usd;
         let result = json("cost", scratch.lines("s.json", [export]));
@@ -96,9 +107,15 @@ fn reasoning_counts_once_in_every_version() {
     ] {
         let mut counts = tokens([1_000, 0, 0, 100], 40);
         counts["total"] = json!(total);
-        let log =
-            scratch.lines("s.json", [export("ses_1", version, 0, &[reply("msg_1", 0, counts)])]);
-        assert_eq!(billed(log), (1, [1_000, 0, 0, 0, output]), "{version} {total:?}");
+        let log = scratch.lines(
+            "s.json",
+            [export("ses_1", version, 0, &[reply("msg_1", 0, counts)])],
+        );
+        assert_eq!(
+            billed(log),
+            (1, [1_000, 0, 0, 0, output]),
+            "{version} {total:?}"
+        );
     }
 }
 
@@ -119,10 +136,15 @@ fn a_child_session_is_a_subagent_and_a_fork_repeats_nothing() {
     let copy = reply("msg_4", 0, tokens([10, 0, 5_000, 100], 40));
     let fork = export("ses_3", "1.14.30", 900, &[copy, own("msg_5", 910)]);
     let scratch = Scratch::new();
-    let result =
-        json("cost --by session,agent", scratch.lines("all.jsonl", [session(), child, fork]));
+    let result = json(
+        "cost --by session,agent",
+        scratch.lines("all.jsonl", [session(), child, fork]),
+    );
     assert_eq!(counts(&result["totals"]), (4, [34, 0, 10_200, 0, 242]));
-    assert_eq!(item(&result["groups"], "key", "ses_1, subagent")["requests"], 1);
+    assert_eq!(
+        item(&result["groups"], "key", "ses_1, subagent")["requests"],
+        1
+    );
 }
 
 #[test]
@@ -132,7 +154,12 @@ fn a_bad_message_is_named_by_its_line_and_a_cut_export_is_refused() {
     let result = json("cost", scratch.file("s.json", text.replace("5200", "-1")));
     assert_eq!(result["totals"]["requests"], 1);
     // The message's brace stands two lines above its id.
-    let line = text.lines().position(|line| line.contains("msg_2")).unwrap() + 1 - 2;
+    let line = text
+        .lines()
+        .position(|line| line.contains("msg_2"))
+        .unwrap()
+        + 1
+        - 2;
     assert!(warning(&result, "bad_lines").contains(&format!("s.json:{line}:")));
     let cut = scratch.file("s.json", &text[..text.len() - 40]);
     assert!(refusal("cost", cut).contains("not valid JSON"));

@@ -8,7 +8,10 @@ fn header(id: &str) -> Value {
 
 fn entry(kind: &str, id: &str, parent: Option<&str>, seconds: u64, more: Value) -> Value {
     let mut entry = json!({"type": kind, "id": id, "parentId": parent, "timestamp": at(seconds)});
-    entry.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    entry
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     entry
 }
 
@@ -17,14 +20,26 @@ fn usage([input, read, write, output]: [u64; 4]) -> Value {
 }
 
 fn question(id: &str, parent: Option<&str>, seconds: u64) -> Value {
-    entry("message", id, parent, seconds, json!({"message": {"role": "user", "content": "Hi"}}))
+    entry(
+        "message",
+        id,
+        parent,
+        seconds,
+        json!({"message": {"role": "user", "content": "Hi"}}),
+    )
 }
 
 /// A call that starts at `seconds` and takes 20.
 fn reply(id: &str, parent: &str, seconds: u64, counts: [u64; 4]) -> Value {
     let message = json!({"role": "assistant", "provider": "anthropic", "model": SONNET,
         "stopReason": "stop", "timestamp": at(seconds), "usage": usage(counts)});
-    entry("message", id, Some(parent), seconds + 20, json!({"message": message}))
+    entry(
+        "message",
+        id,
+        Some(parent),
+        seconds + 20,
+        json!({"message": message}),
+    )
 }
 
 /// Three calls, the last after a pause of 10 minutes.
@@ -58,7 +73,10 @@ fn a_session_gives_its_bill_and_what_a_longer_ttl_would_have_read() {
 fn version_1_has_no_links_and_reads_in_a_row() {
     let mut entries = session();
     for entry in &mut entries[1..] {
-        entry.as_object_mut().unwrap().retain(|key, _| key != "id" && key != "parentId");
+        entry
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| key != "id" && key != "parentId");
     }
     let scratch = Scratch::new();
     let log = scratch.lines("s.jsonl", entries);
@@ -91,7 +109,10 @@ fn a_fork_counts_only_its_own_calls() {
     let scratch = Scratch::new();
     let mut fork = session();
     fork[0] = header("s2");
-    fork.extend([question("q4", Some("r3"), 700), reply("r4", "q4", 700, [10, 5_400, 50, 7])]);
+    fork.extend([
+        question("q4", Some("r3"), 700),
+        reply("r4", "q4", 700, [10, 5_400, 50, 7]),
+    ]);
     scratch.lines("a.jsonl", session());
     scratch.lines("b.jsonl", fork);
     assert_eq!(billed(scratch.path()), (4, [40, 10_400, 10_650, 0, 307]));
@@ -109,12 +130,21 @@ fn pings_summaries_and_long_writes_are_billed_but_an_aborted_call_is_not() {
         question("q1", None, 0),
         long,
         entry("usage", "p", Some("r1"), 270, ping),
-        entry("compaction", "c", Some("p"), 300, json!({"usage": usage([700, 0, 0, 30])})),
+        entry(
+            "compaction",
+            "c",
+            Some("p"),
+            300,
+            json!({"usage": usage([700, 0, 0, 30])}),
+        ),
         aborted,
     ];
     let scratch = Scratch::new();
     let result = json("cost", scratch.lines("s.jsonl", entries));
-    assert_eq!(counts(&result["totals"]), (3, [710, 5_000, 1_000, 4_000, 130]));
+    assert_eq!(
+        counts(&result["totals"]),
+        (3, [710, 5_000, 1_000, 4_000, 130])
+    );
     assert_eq!(result["warnings"], json!([]));
 }
 

@@ -49,29 +49,65 @@ fn a_row_for_each_request_answers_what_ifs() {
 fn every_spelling_gives_the_clean_tables_result() {
     let semicolons = CLEAN.replace(',', ";");
     let header = CLEAN.lines().next().unwrap();
-    let quoted = CLEAN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\"")));
+    let quoted = CLEAN
+        .lines()
+        .map(|line| format!("\"{}\"\n", line.replace(',', "\",\"")));
     let spellings = [
         ("tabs", CLEAN.replace(',', "\t")),
         ("spaces", CLEAN.replace(',', ", ")),
         ("quotes", quoted.collect()),
         ("carriage returns", CLEAN.replace('\n', "\r")),
-        ("decimal commas", semicolons.replace("5000", "5.000,00").replace(";10;", ";10,0;")),
-        ("thousands", CLEAN.replace("5000", "\"5,000\"").replace("1200", "1 200")),
+        (
+            "decimal commas",
+            semicolons
+                .replace("5000", "5.000,00")
+                .replace(";10;", ";10,0;"),
+        ),
+        (
+            "thousands",
+            CLEAN.replace("5000", "\"5,000\"").replace("1200", "1 200"),
+        ),
         ("separator line", format!("sep=;\n{semicolons}")),
         ("title", format!("Usage, June 2026,,,,,\n,,,,,,\n{CLEAN}")),
         ("empty rows", CLEAN.replace('\n', "\n,,,,,,\n")),
         ("capitals", CLEAN.to_uppercase().replace('_', " ")),
-        ("flattened", CLEAN.replace("cache_", "usage.cache_").replace("output", "total_output")),
+        (
+            "flattened",
+            CLEAN
+                .replace("cache_", "usage.cache_")
+                .replace("output", "total_output"),
+        ),
         ("header again", format!("{CLEAN}{header}\n")),
         ("total", format!("{CLEAN}Total,,,30,5000,12600,300\n")),
-        ("total in German", format!("{CLEAN}Summe,,,30,5000,12600,300\n")),
-        ("total without a label", format!("{CLEAN},,,30,5000,12600,300\n")),
-        ("total first", CLEAN.replacen('\n', "\n,,,30,5000,12600,300\n", 1)),
+        (
+            "total in German",
+            format!("{CLEAN}Summe,,,30,5000,12600,300\n"),
+        ),
+        (
+            "total without a label",
+            format!("{CLEAN},,,30,5000,12600,300\n"),
+        ),
+        (
+            "total first",
+            CLEAN.replacen('\n', "\n,,,30,5000,12600,300\n", 1),
+        ),
         ("subtotal", format!("{CLEAN},a Total,,30,5000,12600,300\n")),
-        ("dots", with_times(|minute| format!("13.06.2026 10:{minute:02}"))),
-        ("month first", with_times(|minute| format!("6/13/26 10:{minute:02} AM"))),
-        ("offset", with_times(|minute| format!("2026-06-13 12:{minute:02}:00+02:00"))),
-        ("unix", with_times(|minute| (1_781_344_800 + 60 * minute).to_string())),
+        (
+            "dots",
+            with_times(|minute| format!("13.06.2026 10:{minute:02}")),
+        ),
+        (
+            "month first",
+            with_times(|minute| format!("6/13/26 10:{minute:02} AM")),
+        ),
+        (
+            "offset",
+            with_times(|minute| format!("2026-06-13 12:{minute:02}:00+02:00")),
+        ),
+        (
+            "unix",
+            with_times(|minute| (1_781_344_800 + 60 * minute).to_string()),
+        ),
         (
             "date and time",
             with_times(|minute| format!("13 Jun 2026,10:{minute:02}"))
@@ -84,7 +120,10 @@ fn every_spelling_gives_the_clean_tables_result() {
     for (way, bytes) in spellings.into_iter().chain(folders::savings(CLEAN)) {
         let result = json("replay --strict", table(&scratch, bytes));
         assert_eq!(result["totals"], clean["totals"], "{way}");
-        assert_eq!(result["requests"][2]["start"], "2026-06-13T10:12:00.000Z", "{way}");
+        assert_eq!(
+            result["requests"][2]["start"], "2026-06-13T10:12:00.000Z",
+            "{way}"
+        );
         assert_eq!(result["warnings"], json!([]), "{way}");
     }
 }
@@ -95,8 +134,14 @@ fn a_time_in_doubt_is_never_guessed() {
     assert!(
         refused("cost", &text).contains("line 2: the date `06/07/2026 10:01` could be day first")
     );
-    assert_eq!(cost("--columns dates=dmy", &text)["first"], "2026-07-06T10:01:00.000Z");
-    assert_eq!(cost("--columns dates=mdy", &text)["first"], "2026-06-07T10:01:00.000Z");
+    assert_eq!(
+        cost("--columns dates=dmy", &text)["first"],
+        "2026-07-06T10:01:00.000Z"
+    );
+    assert_eq!(
+        cost("--columns dates=mdy", &text)["first"],
+        "2026-06-07T10:01:00.000Z"
+    );
     assert!(refused("cost", &with_times(|_| "1.78134E+09".to_owned())).contains("has lost digits"));
 }
 
@@ -107,11 +152,36 @@ fn whether_input_includes_the_cache_is_proved_stated_or_asked() {
         format!("time,model,{names},output_tokens\n2026-06-13 10:01,gpt-5,{cells},50\n")
     };
     for (names, cells, expected, note) in [
-        ("prompt_tokens,cached_tokens", "1000,800", inside, "as at OpenAI"),
-        ("input_tokens,cache_read_input_tokens", "1000,800", beside, "as at Anthropic"),
-        ("input,cache_read,total_tokens", "1000,800,1050", inside, "totals add up"),
-        ("input,cache_read,total_tokens", "1000,800,1850", beside, "totals add up"),
-        ("total_input_tokens,cache_read", "10,800", (1, [10, 800, 0, 0, 50]), "line 2 has more"),
+        (
+            "prompt_tokens,cached_tokens",
+            "1000,800",
+            inside,
+            "as at OpenAI",
+        ),
+        (
+            "input_tokens,cache_read_input_tokens",
+            "1000,800",
+            beside,
+            "as at Anthropic",
+        ),
+        (
+            "input,cache_read,total_tokens",
+            "1000,800,1050",
+            inside,
+            "totals add up",
+        ),
+        (
+            "input,cache_read,total_tokens",
+            "1000,800,1850",
+            beside,
+            "totals add up",
+        ),
+        (
+            "total_input_tokens,cache_read",
+            "10,800",
+            (1, [10, 800, 0, 0, 50]),
+            "line 2 has more",
+        ),
     ] {
         let result = cost("", &text(names, cells));
         assert_eq!(counts(&result["totals"]), expected, "{names}");
@@ -119,8 +189,14 @@ fn whether_input_includes_the_cache_is_proved_stated_or_asked() {
     }
     let open = text("input,cache_read", "1000,800");
     assert!(refused("cost", &open).contains("nothing shows whether `input` includes"));
-    assert_eq!(counts(&cost("--columns prompt=input", &open)["totals"]), inside);
-    assert_eq!(counts(&cost("--columns uncached=input", &open)["totals"]), beside);
+    assert_eq!(
+        counts(&cost("--columns prompt=input", &open)["totals"]),
+        inside
+    );
+    assert_eq!(
+        counts(&cost("--columns uncached=input", &open)["totals"]),
+        beside
+    );
 }
 
 #[test]
@@ -132,13 +208,25 @@ fn tiers_ttls_and_reasoning_count_where_a_table_has_them() {
         cost("", &text)["totals"].take()
     };
     // GPT-5: 10,000 tokens at $1.25 a million and 100 at $10; half of that in a batch or on flex.
-    assert_eq!(totals("service_tier,batch", "gpt-5,default,false")["usd"], 0.0135);
-    assert_eq!(totals("service_tier,batch", "gpt-5,default,true")["usd"], 0.00675);
-    assert_eq!(totals("service_tier,batch", "gpt-5,flex,false")["usd"], 0.00675);
+    assert_eq!(
+        totals("service_tier,batch", "gpt-5,default,false")["usd"],
+        0.0135
+    );
+    assert_eq!(
+        totals("service_tier,batch", "gpt-5,default,true")["usd"],
+        0.00675
+    );
+    assert_eq!(
+        totals("service_tier,batch", "gpt-5,flex,false")["usd"],
+        0.00675
+    );
     let written = totals("cache_write_tokens,cache_ttl", "claude-sonnet-4-6,500,1h");
     assert_eq!(counts(&written), (1, [10_000, 0, 0, 500, 100]));
     for (total, output) in [(10_100, 100), (10_130, 130)] {
-        let totals = totals("reasoning_tokens,total_tokens", &format!("gpt-5,30,{total}"));
+        let totals = totals(
+            "reasoning_tokens,total_tokens",
+            &format!("gpt-5,30,{total}"),
+        );
         assert_eq!(totals["tokens"]["output"], output);
     }
 }
@@ -149,24 +237,45 @@ fn other_headers_are_named_with_columns() {
     let text = format!("Wann,Sitzung,Modell,Neu,Gelesen,Geschrieben,Antwort\n{rows}");
     assert!(refused("cost", &text).contains("--columns"));
     let columns = "--columns time=Wann,session=Sitzung,model=Modell,uncached=Neu,read=Gelesen,write=Geschrieben,output=";
-    assert_eq!(counts(&cost(&format!("{columns}Antwort"), &text)["totals"]), TOTALS);
+    assert_eq!(
+        counts(&cost(&format!("{columns}Antwort"), &text)["totals"]),
+        TOTALS
+    );
     assert!(refused(&format!("cost {columns}Ausgabe"), &text).contains("`Ausgabe`"));
 }
 
 #[test]
 fn a_count_that_is_not_read_is_named() {
     for (from, to, code, words) in [
-        ("output_tokens", "answer", "missing_counts", "no column counts output"),
+        (
+            "output_tokens",
+            "answer",
+            "missing_counts",
+            "no column counts output",
+        ),
         (
             "cache_write_tokens",
             "cache_creation_size",
             "missing_counts",
             "`cache_creation_size` is not read",
         ),
-        (",1200,", ",,", "missing_counts", "is empty in 1 row, from line 3"),
-        ("cache_write_tokens", "output_tokens", "columns", "not the later `output_tokens`"),
+        (
+            ",1200,",
+            ",,",
+            "missing_counts",
+            "is empty in 1 row, from line 3",
+        ),
+        (
+            "cache_write_tokens",
+            "output_tokens",
+            "columns",
+            "not the later `output_tokens`",
+        ),
     ] {
-        assert!(warning(&cost("", &CLEAN.replace(from, to)), code).contains(words), "{to}");
+        assert!(
+            warning(&cost("", &CLEAN.replace(from, to)), code).contains(words),
+            "{to}"
+        );
     }
 }
 
@@ -175,14 +284,24 @@ fn a_bad_cell_costs_only_its_row() {
     let spaced = format!("Usage\n\n{}", CLEAN.replace('\n', "\n\n"));
     for (cell, cause) in [
         ("-5", "`cache_write_tokens`: the cell `-5` is not a count"),
-        ("1.2E+03", "`cache_write_tokens`: the cell `1.2E+03` is not a count"),
+        (
+            "1.2E+03",
+            "`cache_write_tokens`: the cell `1.2E+03` is not a count",
+        ),
         ("1,200", "it has more cells than the header"),
         ("99999999999", "no request has over"),
     ] {
         let result = cost("", &spaced.replace("1200", cell));
-        assert_eq!(counts(&result["totals"]), (2, [20, 0, 11_400, 0, 200]), "{cell}");
+        assert_eq!(
+            counts(&result["totals"]),
+            (2, [20, 0, 11_400, 0, 200]),
+            "{cell}"
+        );
         let message = warning(&result, "bad_lines");
-        assert!(message.contains(&format!("usage.csv:7: {cause}")), "{message}");
+        assert!(
+            message.contains(&format!("usage.csv:7: {cause}")),
+            "{message}"
+        );
     }
     let open_quote = CLEAN.replace(",1200", ",\"1200");
     assert!(refused("cost", &open_quote).contains("line 3"));
@@ -201,7 +320,10 @@ fn only_a_replys_own_id_makes_a_later_row_a_copy() {
 fn times_and_sessions_alone_give_the_gaps() {
     let text = "time,session\n2026-06-13 10:00,a\n2026-06-13 10:01,a\n2026-06-13 10:02,b\n2026-06-13 10:11,a\n2026-06-13 12:00,a\n";
     let gaps = &json("ttl", table(&Scratch::new(), text))["gaps"];
-    assert_eq!([&gaps["count"], &gaps["over_5m"], &gaps["over_1h"]], [3, 2, 1]);
+    assert_eq!(
+        [&gaps["count"], &gaps["over_5m"], &gaps["over_1h"]],
+        [3, 2, 1]
+    );
 }
 
 #[test]
@@ -252,13 +374,25 @@ fn other_tools_columns_keep_their_meaning() {
 
 #[test]
 fn a_nested_parquet_column_is_named_if_it_is_needed() {
-    let message = refusal("cost --columns session=tags.team", "tests/data/usage.parquet");
-    assert!(message.contains("`tags.team` is inside a nested column"), "{message}");
+    let message = refusal(
+        "cost --columns session=tags.team",
+        "tests/data/usage.parquet",
+    );
+    assert!(
+        message.contains("`tags.team` is inside a nested column"),
+        "{message}"
+    );
 }
 
 #[test]
 fn a_damaged_parquet_file_is_named() {
     let (scratch, whole) = (Scratch::new(), include_bytes!("../../data/usage.parquet"));
-    let message = refusal("cost", scratch.file("usage.parquet", &whole[..whole.len() / 2]));
-    assert!(message.contains("usage.parquet: ") && !message.contains("panicked"), "{message}");
+    let message = refusal(
+        "cost",
+        scratch.file("usage.parquet", &whole[..whole.len() / 2]),
+    );
+    assert!(
+        message.contains("usage.parquet: ") && !message.contains("panicked"),
+        "{message}"
+    );
 }

@@ -37,7 +37,10 @@ fn an_ideal_cache_reads_the_leading_blocks_that_it_has_seen() {
     let scratch = Scratch::new();
     let trace = scratch.lines("trace.jsonl", mooncake());
     // Two blocks of 512; a whole repeat with its partial block; nothing after a new first block.
-    assert_eq!(reads(&json("replay --provider ideal", &trace)), [0, 1_024, 1_100, 0]);
+    assert_eq!(
+        reads(&json("replay --provider ideal", &trace)),
+        [0, 1_024, 1_100, 0]
+    );
     let cost = json("cost", &trace);
     assert_eq!(counts(&cost["totals"]), MOONCAKE_TOTALS);
     assert_eq!(cost["totals"]["hit_rate"], Value::Null);
@@ -56,7 +59,10 @@ fn a_subagent_has_its_own_clock_and_thread() {
     let trace = scratch.lines("a.json", [session("a")]);
     assert_eq!(billed(&trace), SESSION_TOTALS);
     assert_eq!(reads(&json("replay", &trace)), [0, 40 * 64, 0, 30 * 64, 0]);
-    assert_eq!(reads(&json("replay --ttl 1h", &trace)), [0, 40 * 64, 0, 30 * 64, 50 * 64]);
+    assert_eq!(
+        reads(&json("replay --ttl 1h", &trace)),
+        [0, 40 * 64, 0, 30 * 64, 50 * 64]
+    );
     let gaps = &json("ttl", &trace)["gaps"];
     assert_eq!([&gaps["count"], &gaps["over_5m"]], [3, 1]);
 }
@@ -71,9 +77,15 @@ fn each_call_of_a_tool_loop_reads_the_one_before() {
             (call["input_types"], call["out"]) = (json!(["tool_result"]), json!(output));
             call
         });
-        let trace =
-            scratch.lines("a.json", [json!({"id": "a", "block_size": 64, "requests": calls})]);
-        assert_eq!(reads(&json("replay", trace)), [0, 40 * 64, 50 * 64, 60 * 64], "{output}");
+        let trace = scratch.lines(
+            "a.json",
+            [json!({"id": "a", "block_size": 64, "requests": calls})],
+        );
+        assert_eq!(
+            reads(&json("replay", trace)),
+            [0, 40 * 64, 50 * 64, 60 * 64],
+            "{output}"
+        );
     }
 }
 
@@ -98,7 +110,10 @@ fn an_ideal_cache_gives_mooncakes_read_counts() {
         let totals = &json("replay --provider ideal", real(&path))["totals"];
         assert_eq!(totals["requests"], expected[&path]["requests"]);
         assert_eq!(prompt_tokens(totals), expected[&path]["prompt_tokens"]);
-        assert_eq!(totals["tokens"]["read"], expected[&path]["read_with_ideal_provider"]);
+        assert_eq!(
+            totals["tokens"]["read"],
+            expected[&path]["read_with_ideal_provider"]
+        );
     }
 }
 
@@ -116,5 +131,8 @@ fn the_kv_cache_tester_sessions_give_their_totals_and_advice() {
     let usd = |name| number(&item(&advice["options"], "name", name)["usd"]);
     assert!(usd("hindsight") <= usd("5m").min(usd("1h")));
     // Counted from the files' own times.
-    assert_eq!([&advice["gaps"]["over_5m"], &advice["gaps"]["over_1h"]], [2_457, 223]);
+    assert_eq!(
+        [&advice["gaps"]["over_5m"], &advice["gaps"]["over_1h"]],
+        [2_457, 223]
+    );
 }

@@ -29,12 +29,18 @@ fn anthropics_report_is_priced_by_kind_tier_and_region() {
     sums[1]["service_tier"] = json!("batch");
     sums[2]["inference_geo"] = json!("us");
     sums[3]["service_tier"] = json!("priority");
-    let report = page(&[anthropic_bucket(1, json!([])), anthropic_bucket(2, json!(sums))]);
+    let report = page(&[
+        anthropic_bucket(1, json!([])),
+        anthropic_bucket(2, json!(sums)),
+    ]);
     let scratch = Scratch::new();
     let file = scratch.lines("usage.json", [report]);
     let result = json("cost --strict --by day,project", &file);
     // $3 + $3.75 + $6 + $0.30 + $15; then half of $3, $3 with a tenth on top, and 5,000 x $3.
-    assert_eq!(item(&result["groups"], "key", "2026-06-02, shop")["usd"], 28.05);
+    assert_eq!(
+        item(&result["groups"], "key", "2026-06-02, shop")["usd"],
+        28.05
+    );
     assert_eq!(result["totals"]["usd"], 15_032.85);
     assert!(refusal("ttl", file).contains("4 aggregated rows"));
 }
@@ -63,7 +69,10 @@ fn openais_report_reads_however_its_pages_were_saved() {
     let savings = folders::savings(&spread).map(|(_, bytes)| bytes);
     for bytes in forms.map(String::into_bytes).into_iter().chain(savings) {
         let result = json("cost --strict", scratch.file("usage.json", bytes));
-        assert_eq!(counts(&result["totals"]), (2, [2_000, 12_000, 5_000, 1_000, 200]));
+        assert_eq!(
+            counts(&result["totals"]),
+            (2, [2_000, 12_000, 5_000, 1_000, 200])
+        );
     }
 }
 
@@ -85,8 +94,14 @@ fn a_report_may_hold_the_calls_of_a_transcript_of_its_day() {
     for (day, is_doubted) in [(1, true), (2, false)] {
         let scratch = Scratch::new();
         scratch.lines("session.json", [opencode::session()]);
-        scratch.lines("usage.json", [page(&[anthropic_bucket(day, json!([uncached(MILLION)]))])]);
-        assert_eq!(warns(&json("cost", scratch.path()), "possible_copies"), is_doubted);
+        scratch.lines(
+            "usage.json",
+            [page(&[anthropic_bucket(day, json!([uncached(MILLION)]))])],
+        );
+        assert_eq!(
+            warns(&json("cost", scratch.path()), "possible_copies"),
+            is_doubted
+        );
     }
 }
 

@@ -21,9 +21,17 @@ fn langchain_names_the_tier_in_its_cache_keys() {
             json!({format!("{prefix}cache_read"): 6_000, format!("{prefix}cache_creation"): 3_000});
         let usage =
             json!({"input_tokens": 10_000, "output_tokens": 100, "input_token_details": details});
-        let call = line(110 * 86_400, "gpt-5.6-terra", json!({"usage_metadata": usage}));
+        let call = line(
+            110 * 86_400,
+            "gpt-5.6-terra",
+            json!({"usage_metadata": usage}),
+        );
         let totals = &cost([call])["totals"];
-        assert_eq!(counts(totals), (1, [1_000, 6_000, 3_000, 0, 100]), "{prefix}");
+        assert_eq!(
+            counts(totals),
+            (1, [1_000, 6_000, 3_000, 0, 100]),
+            "{prefix}"
+        );
         assert_eq!(totals["usd"], usd, "{prefix}");
     }
 }
@@ -39,9 +47,15 @@ fn litellms_older_prompt_count_leaves_out_the_writes() {
     let tokens = |calls: &[Value]| counts(&cost(calls.to_vec())["totals"]).1;
     // 2,000 writes cannot be inside 40 tokens, but 30 can be inside the 40 that were not read.
     let (proved, open) = (call(0, 40, 0, 2_000), call(30, 2_040, 2_000, 30));
-    assert_eq!(tokens(std::slice::from_ref(&proved)), [40, 0, 2_000, 0, 100]);
+    assert_eq!(
+        tokens(std::slice::from_ref(&proved)),
+        [40, 0, 2_000, 0, 100]
+    );
     assert_eq!(tokens(std::slice::from_ref(&open)), [10, 2_000, 30, 0, 100]);
-    assert_eq!(tokens(&[proved.clone(), open.clone()]), [80, 2_000, 2_030, 0, 200]);
+    assert_eq!(
+        tokens(&[proved.clone(), open.clone()]),
+        [80, 2_000, 2_030, 0, 200]
+    );
     // After an upgrade, the prompt's count has the writes.
     let newer = call(86_400, 2_040, 0, 2_000);
     assert_eq!(tokens(&[proved, open, newer]), [120, 2_000, 4_030, 0, 300]);
@@ -54,21 +68,48 @@ fn a_streams_zeros_replace_a_count_only_where_the_prompt_is_counted_anew() {
             "cache_creation_input_tokens": write, "cache_creation": {"ephemeral_1h_input_tokens": write}})
     };
     for (events, expected) in [
-        (vec![[3, 0, 2_400, 1], [0, 0, 0, 100]], [3, 0, 0, 2_400, 100]),
-        (vec![[3, 0, 2_400, 1], [3, 0, 0, 100]], [3, 0, 0, 2_400, 100]),
-        (vec![[3, 0, 2_400, 100], [0, 0, 0, 0]], [3, 0, 0, 2_400, 100]),
-        (vec![[0, 0, 0, 0], [3, 0, 2_400, 100]], [3, 0, 0, 2_400, 100]),
+        (
+            vec![[3, 0, 2_400, 1], [0, 0, 0, 100]],
+            [3, 0, 0, 2_400, 100],
+        ),
+        (
+            vec![[3, 0, 2_400, 1], [3, 0, 0, 100]],
+            [3, 0, 0, 2_400, 100],
+        ),
+        (
+            vec![[3, 0, 2_400, 100], [0, 0, 0, 0]],
+            [3, 0, 0, 2_400, 100],
+        ),
+        (
+            vec![[0, 0, 0, 0], [3, 0, 2_400, 100]],
+            [3, 0, 0, 2_400, 100],
+        ),
         // A gateway opens with an estimate, and learns only at the end that all of it was read.
-        (vec![[2_500, 0, 0, 1], [0, 2_400, 0, 100]], [0, 2_400, 0, 0, 100]),
+        (
+            vec![[2_500, 0, 0, 1], [0, 2_400, 0, 100]],
+            [0, 2_400, 0, 0, 100],
+        ),
     ] {
-        let stream: Value = events.iter().map(|&counts| json!({"usage": usage(counts)})).collect();
-        assert_eq!(counts(&cost([line(0, SONNET, stream)])["totals"]).1, expected, "{events:?}");
+        let stream: Value = events
+            .iter()
+            .map(|&counts| json!({"usage": usage(counts)}))
+            .collect();
+        assert_eq!(
+            counts(&cost([line(0, SONNET, stream)])["totals"]).1,
+            expected,
+            "{events:?}"
+        );
     }
 }
 
 #[test]
 fn a_unix_time_may_be_a_string() {
-    for time in ["1780308000", "1780308000.000", "1780308000000", "1780308000000000000"] {
+    for time in [
+        "1780308000",
+        "1780308000.000",
+        "1780308000000",
+        "1780308000000000000",
+    ] {
         let mut call = copies::call("msg_1", 0, [10, 0, 0, 1]);
         call["timestamp"] = json!(time);
         assert_eq!(cost([call])["first"], "2026-06-01T10:00:00.000Z", "{time}");

@@ -16,7 +16,10 @@ fn support_bot(catalog: &Catalog) -> Trace {
 fn assert_is_printed_by<T: Send + Sync + 'static>(answer: &Answer<T>, words: &str) {
     let printed = |flag| run(&format!("{words}{flag}"), sample("support-bot")).stdout;
     assert_eq!(answer.to_string(), printed(""));
-    assert_eq!(serde_json::to_string_pretty(answer).unwrap() + "\n", printed(" --json"));
+    assert_eq!(
+        serde_json::to_string_pretty(answer).unwrap() + "\n",
+        printed(" --json")
+    );
 }
 
 #[test]
@@ -34,7 +37,10 @@ fn each_answer_is_what_its_command_prints() -> Result<(), Error> {
     assert_is_printed_by(&all.report()?.anonymize(), "report --anonymize");
     assert_is_printed_by(&all.capacity(&[Tokens(5_000)])?, "replay --capacity 5k");
     let grid = Grid::default().providers(["anthropic", "openai"]);
-    assert_is_printed_by(&all.compare(&grid, None)?, "compare --provider anthropic,openai");
+    assert_is_printed_by(
+        &all.compare(&grid, None)?,
+        "compare --provider anthropic,openai",
+    );
     let hermes: Candidate = "hermes".parse()?;
     let moved = all.strategy(&hermes).provider("openai").replay()?;
     assert_is_printed_by(&moved, "replay --strategy hermes --provider openai");
@@ -47,7 +53,11 @@ fn headline_figures_are_those_of_the_json_and_outlive_the_trace() -> Result<(), 
         let catalog = Catalog::default();
         let trace = support_bot(&catalog);
         let all = Analysis::new(&trace, &catalog);
-        (all.explain()?, all.check(&Checks::default())?, all.optimize()?)
+        (
+            all.explain()?,
+            all.check(&Checks::default())?,
+            all.optimize()?,
+        )
     };
     // The sample's fault is a clock on top of the system prompt.
     assert_eq!(explanation.causes[0].0, Cause::Timestamp);
@@ -73,9 +83,15 @@ fn rows_add_up_to_the_bill_and_to_the_replay() -> Result<(), Error> {
     let session = Analysis::new(&trace, &catalog).session("chat-01");
     let cost = session.cost(&[])?;
     let rows = session.custom_strategy(&NoCache).rows()?;
-    assert!(rows.iter().all(|row| row.session == "chat-01" && row.id.starts_with("msg_")));
+    assert!(
+        rows.iter()
+            .all(|row| row.session == "chat-01" && row.id.starts_with("msg_"))
+    );
     assert!(rows.is_sorted_by_key(|row| row.time.unwrap()));
-    assert_eq!(rows.iter().filter_map(|row| row.billed_usd).sum::<Money>(), cost.totals.usd);
+    assert_eq!(
+        rows.iter().filter_map(|row| row.billed_usd).sum::<Money>(),
+        cost.totals.usd
+    );
     let without_cache: Money = rows.iter().filter_map(|row| row.simulated_usd).sum();
     assert_eq!(without_cache, cost.totals.usd + cost.saved_usd);
     Ok(())
@@ -84,7 +100,11 @@ fn rows_add_up_to_the_bill_and_to_the_replay() -> Result<(), Error> {
 #[test]
 fn a_question_that_would_get_a_wrong_answer_is_refused() -> Result<(), Error> {
     let catalog = Catalog::default();
-    let read = |depth| Loader::new(&catalog).depth(depth).read_sample(Sample::SupportBot);
+    let read = |depth| {
+        Loader::new(&catalog)
+            .depth(depth)
+            .read_sample(Sample::SupportBot)
+    };
     let bills = read(Depth::Bills)?;
     assert!(Analysis::new(&bills, &catalog).cost(&[]).is_ok());
     assert!(Analysis::new(&bills, &catalog).validate().is_err());
@@ -92,11 +112,25 @@ fn a_question_that_would_get_a_wrong_answer_is_refused() -> Result<(), Error> {
 
     let prefixes = read(Depth::Prefixes)?;
     let all = Analysis::new(&prefixes, &catalog);
-    assert!(all.explain().unwrap_err().to_string().contains("Depth::Text"));
+    assert!(
+        all.explain()
+            .unwrap_err()
+            .to_string()
+            .contains("Depth::Text")
+    );
     assert!(all.clone().provider("openai").cost(&[]).is_err());
-    assert!(all.clone().marker_ttl(AskedTtl::from(Ttl::Long)).optimize().is_err());
+    assert!(
+        all.clone()
+            .marker_ttl(AskedTtl::from(Ttl::Long))
+            .optimize()
+            .is_err()
+    );
     assert!(all.layers()?.write(&mut Vec::new(), Format::Svg).is_err());
-    assert!(Analysis::new(&Trace::default(), &catalog).optimize().is_err());
+    assert!(
+        Analysis::new(&Trace::default(), &catalog)
+            .optimize()
+            .is_err()
+    );
     Ok(())
 }
 
@@ -109,7 +143,9 @@ fn progress_ends_at_the_size_of_the_logs() -> Result<(), Error> {
         assert_eq!(total, size);
         furthest.fetch_max(done, Ordering::Relaxed);
     };
-    Loader::new(&Catalog::default()).progress(report).read(&[path])?;
+    Loader::new(&Catalog::default())
+        .progress(report)
+        .read(&[path])?;
     assert_eq!(furthest.into_inner(), size);
     Ok(())
 }

@@ -18,7 +18,12 @@ fn calls_without_bodies_continue_their_session() -> Result<(), Error> {
     let catalog = Catalog::default();
     // The third comes after a pause of 20 minutes, and is handed over first and twice.
     let late = call(21, 0, 12_000).id("msg_late");
-    let calls = [late.clone(), call(0, 0, 10_000), call(1, 10_000, 1_000), late];
+    let calls = [
+        late.clone(),
+        call(0, 0, 10_000),
+        call(1, 10_000, 1_000),
+        late,
+    ];
     let trace = Loader::new(&catalog).read_calls(calls)?;
     let all = Analysis::new(&trace, &catalog);
     // 23,000 tokens written at $3.75 a million, and 10,000 read at $0.30.
@@ -33,7 +38,10 @@ fn calls_without_bodies_continue_their_session() -> Result<(), Error> {
 #[test]
 fn bodies_show_what_changed() -> Result<(), Error> {
     let with_clock = |minutes: u64| {
-        let text = format!("Current time: 10:0{minutes}\n{}", "Be brief and kind.\n".repeat(500));
+        let text = format!(
+            "Current time: 10:0{minutes}\n{}",
+            "Be brief and kind.\n".repeat(500)
+        );
         let system =
             json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
         let messages = json!([{"role": "user", "content": "synthetic"}]);
@@ -41,15 +49,23 @@ fn bodies_show_what_changed() -> Result<(), Error> {
     };
     let catalog = Catalog::default();
     let trace = Loader::new(&catalog).read_calls([0, 1, 2].map(with_clock))?;
-    assert_eq!(Analysis::new(&trace, &catalog).explain()?.causes[0].0, Cause::Timestamp);
+    assert_eq!(
+        Analysis::new(&trace, &catalog).explain()?.causes[0].0,
+        Cause::Timestamp
+    );
     Ok(())
 }
 
 #[test]
 fn a_bad_call_is_named() {
     let catalog = Catalog::default();
-    for bad in [call(1, u64::MAX, 0), call(1, 0, 0).body(&json!({"prompt": "synthetic"}))] {
-        let error = Loader::new(&catalog).read_calls([call(0, 0, 10), bad]).unwrap_err();
+    for bad in [
+        call(1, u64::MAX, 0),
+        call(1, 0, 0).body(&json!({"prompt": "synthetic"})),
+    ] {
+        let error = Loader::new(&catalog)
+            .read_calls([call(0, 0, 10), bad])
+            .unwrap_err();
         assert!(error.to_string().starts_with("call 2: "), "{error}");
     }
 }

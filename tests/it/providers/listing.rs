@@ -10,9 +10,15 @@ fn every_provider_is_dated_and_its_toml_replays_as_it_does() {
         let name = provider["name"].as_str().unwrap();
         assert!(provider["checked"].is_string() && !list(&provider["assumptions"]).is_empty());
         let file = scratch.file("mine.toml", run("providers", name).stdout);
-        let own = command().args(["replay", "--json", "--provider"]).args([&file, &log]).unwrap();
+        let own = command()
+            .args(["replay", "--json", "--provider"])
+            .args([&file, &log])
+            .unwrap();
         let own: serde_json::Value = serde_json::from_slice(&own.stdout).unwrap();
-        assert_eq!(own["totals"], json(&format!("replay --provider {name}"), &log)["totals"]);
+        assert_eq!(
+            own["totals"],
+            json(&format!("replay --provider {name}"), &log)["totals"]
+        );
     }
 }
 
@@ -26,7 +32,12 @@ fn a_model_is_found_by_any_spelling_and_shown_with_its_price_and_rules() {
         (&"anthropic".into(), &2_048.into())
     );
     let shown = run("models", "deepseek-v4-pro").stdout;
-    for part in ["before 2026-08-17", "off peak", "0.66", "Source, checked 20"] {
+    for part in [
+        "before 2026-08-17",
+        "off peak",
+        "0.66",
+        "Source, checked 20",
+    ] {
         assert!(shown.contains(part), "{part} is not in {shown}");
     }
 }
@@ -36,7 +47,10 @@ fn listings_fit_80_columns() {
     for words in [&["providers"][..], &["models"], &["models", "gpt-5.6"]] {
         let shown = String::from_utf8(command().args(words).unwrap().stdout).unwrap();
         assert!(shown.lines().count() > 10);
-        assert!(shown.lines().all(|line| line.chars().count() <= 80), "{shown}");
+        assert!(
+            shown.lines().all(|line| line.chars().count() <= 80),
+            "{shown}"
+        );
     }
 }
 

@@ -40,9 +40,14 @@ fn call(minute: u32, model: &str, ttl: &str) -> Value {
 
 /// One kind of simulated tokens, request by request.
 fn simulated(replay: &Value, kind: &str) -> Vec<u64> {
-    list(&replay["requests"]).iter().map(|line| number(&line["simulated"][kind]) as u64).collect()
+    list(&replay["requests"])
+        .iter()
+        .map(|line| number(&line["simulated"][kind]) as u64)
+        .collect()
 }
 
 fn warns(result: &Value, code: &str) -> bool {
-    list(&result["warnings"]).iter().any(|warning| warning["code"] == code)
+    list(&result["warnings"])
+        .iter()
+        .any(|warning| warning["code"] == code)
 }

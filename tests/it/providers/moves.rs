@@ -10,7 +10,10 @@ const SONNET: &str = "claude-sonnet-4-6";
 /// Replays one prompt that was sent with `ttl` at minutes 0, 1 and 20.
 fn replay(flags: &str, ttl: &str) -> Value {
     let scratch = Scratch::new();
-    let log = scratch.lines("calls.jsonl", [0, 1, 20].map(|minute| call(minute, SONNET, ttl)));
+    let log = scratch.lines(
+        "calls.jsonl",
+        [0, 1, 20].map(|minute| call(minute, SONNET, ttl)),
+    );
     json(&format!("replay {flags}"), log)
 }
 
@@ -23,7 +26,10 @@ fn a_move_plans_markers_again_under_the_new_rules() {
     // GPT-6.2 Sol: a write at $2.50 a million and two reads at $0.10.
     assert_near(number(&openai["totals"]["usd"]), 0.025 + 0.002, 1e-9);
 
-    assert_eq!(simulated(&replay("--provider bedrock", "1h"), "write_long"), [10_000, 0, 0]);
+    assert_eq!(
+        simulated(&replay("--provider bedrock", "1h"), "write_long"),
+        [10_000, 0, 0]
+    );
 
     let gemini = replay("--provider gemini", "5m");
     assert_eq!(simulated(&gemini, "uncached"), [10_000, 0, 10_000]);
@@ -33,9 +39,16 @@ fn a_move_plans_markers_again_under_the_new_rules() {
 #[test]
 fn a_cache_without_prices_of_its_own_keeps_the_recorded_models() {
     // Sonnet 4.6: plain input at $3 a million and reads at $0.30.
-    assert_near(number(&replay("--provider ideal", "5m")["totals"]["usd"]), 0.03 + 0.006, 1e-9);
+    assert_near(
+        number(&replay("--provider ideal", "5m")["totals"]["usd"]),
+        0.03 + 0.006,
+        1e-9,
+    );
     // 156 blocks of 64 fit, but in 5k only 78.
-    assert_eq!(simulated(&replay("--provider self-hosted", "5m"), "read"), [0, 9_984, 9_984]);
+    assert_eq!(
+        simulated(&replay("--provider self-hosted", "5m"), "read"),
+        [0, 9_984, 9_984]
+    );
     assert_eq!(
         simulated(&replay("--provider self-hosted:0.005M", "5m"), "read"),
         [0, 4_992, 4_992]
@@ -48,13 +61,18 @@ fn repricing_across_tokenizers_states_its_factor() {
     assert_eq!(simulated(&newer, "write_short"), [13_000, 0, 13_000]);
     assert!(warning(&newer, "tokenizer").contains("1.30"));
     assert!(warning(&replay("--model gpt-4o", "5m"), "tokenizer").contains("1.00"));
-    assert!(!warns(&replay("--model claude-haiku-4-5", "5m"), "tokenizer"));
+    assert!(!warns(
+        &replay("--model claude-haiku-4-5", "5m"),
+        "tokenizer"
+    ));
 }
 
 #[test]
 fn one_hour_at_qwen_is_clamped_with_a_warning_whoever_asks() {
-    for (flags, recorded) in [("--model qwen3.7-max --ttl 1h", "5m"), ("--model qwen3.7-max", "1h")]
-    {
+    for (flags, recorded) in [
+        ("--model qwen3.7-max --ttl 1h", "5m"),
+        ("--model qwen3.7-max", "1h"),
+    ] {
         let result = replay(flags, recorded);
         assert!(warning(&result, "ttl_clamped").contains("clamped to 5m"));
         assert_eq!(simulated(&result, "write_short"), [10_000, 0, 10_000]);
@@ -68,9 +86,18 @@ fn one_hour_at_qwen_is_clamped_with_a_warning_whoever_asks() {
 #[test]
 fn a_failover_starts_cold_and_leaves_the_first_cache_warm() {
     let on_bedrock = "global.anthropic.claude-sonnet-4-6";
-    let route = [(0, SONNET), (1, on_bedrock), (2, on_bedrock), (3, SONNET), (4, "qwen3.7-max")];
+    let route = [
+        (0, SONNET),
+        (1, on_bedrock),
+        (2, on_bedrock),
+        (3, SONNET),
+        (4, "qwen3.7-max"),
+    ];
     let scratch = Scratch::new();
-    let log = scratch.lines("calls.jsonl", route.map(|(minute, model)| call(minute, model, "1h")));
+    let log = scratch.lines(
+        "calls.jsonl",
+        route.map(|(minute, model)| call(minute, model, "1h")),
+    );
     let result = json("replay", log);
     assert_eq!(simulated(&result, "read"), [0, 0, 10_000, 10_000, 0]);
     assert_eq!(simulated(&result, "write_long"), [10_000, 10_000, 0, 0, 0]);
@@ -85,7 +112,10 @@ fn ttl_advises_on_thirty_minutes_against_twelve_hours() {
         line["timestamp"] = json!(format!("2026-12-01T{hour}:00:00Z"));
         line
     });
-    let result = json("ttl --model gpt-6-sol", scratch.lines("calls.jsonl", hourly));
+    let result = json(
+        "ttl --model gpt-6-sol",
+        scratch.lines("calls.jsonl", hourly),
+    );
     let usd = |name| number(&item(&result["options"], "name", name)["usd"]);
     // Ten writes at $2.50 a million, or one at $5 and nine reads at $0.20.
     assert_near(usd("30m"), 0.25, 1e-9);
@@ -114,7 +144,10 @@ fn a_best_effort_cache_is_shown_beside_its_ceiling_at_each_gap() {
 #[test]
 fn a_list_of_capacities_gives_a_curve() {
     let scratch = Scratch::new();
-    let log = scratch.lines("calls.jsonl", [0, 1].map(|minute| call(minute, SONNET, "5m")));
+    let log = scratch.lines(
+        "calls.jsonl",
+        [0, 1].map(|minute| call(minute, SONNET, "5m")),
+    );
     let result = json("replay --capacity 1M,640,6.4k", &log);
     let point = |point: &Value| (number(&point["capacity"]), number(&point["tokens"]["read"]));
     let points: Vec<_> = list(&result["curve"]).iter().map(point).collect();
@@ -138,15 +171,28 @@ fn on_real_logs_more_capacity_never_reads_less() {
     let logs = real("logs/codex");
     let result = json("replay --capacity 20k,100k,1M", &logs);
     let ideal = json("replay --provider ideal", &logs);
-    let totals = list(&result["curve"]).iter().chain([&result["unbounded"], &ideal["totals"]]);
-    let reads: Vec<f64> = totals.map(|totals| number(&totals["tokens"]["read"])).collect();
+    let totals = list(&result["curve"])
+        .iter()
+        .chain([&result["unbounded"], &ideal["totals"]]);
+    let reads: Vec<f64> = totals
+        .map(|totals| number(&totals["tokens"]["read"]))
+        .collect();
     assert!(reads.is_sorted() && reads[0] < reads[2], "{reads:?}");
 }
 
 #[test]
 fn validate_scores_the_provider_that_it_is_told_billed_the_logs() {
     let scratch = Scratch::new();
-    let log = scratch.lines("calls.jsonl", [0, 1].map(|minute| call(minute, SONNET, "5m")));
-    assert_eq!(json("validate", &log)["providers"]["anthropic"]["compared"], 1);
-    assert_eq!(json("validate --provider bedrock", &log)["providers"]["bedrock"]["compared"], 1);
+    let log = scratch.lines(
+        "calls.jsonl",
+        [0, 1].map(|minute| call(minute, SONNET, "5m")),
+    );
+    assert_eq!(
+        json("validate", &log)["providers"]["anthropic"]["compared"],
+        1
+    );
+    assert_eq!(
+        json("validate --provider bedrock", &log)["providers"]["bedrock"]["compared"],
+        1
+    );
 }

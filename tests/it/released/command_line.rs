@@ -20,7 +20,10 @@ fn every_command_flag_and_named_value_remains() {
     assert!(!knows("costs", "--json"));
     assert!(!knows("cost", "--jsonl"));
     assert!(!knows("cost", "--by=decade"));
-    for line in fs::read_to_string(format!("{DATA}/flags.txt")).unwrap().lines() {
+    for line in fs::read_to_string(format!("{DATA}/flags.txt"))
+        .unwrap()
+        .lines()
+    {
         let (name, arguments) = line.split_once(' ').unwrap();
         for argument in arguments.split(' ') {
             assert!(knows(name, argument), "{name} {argument}");
@@ -41,12 +44,19 @@ fn add_paths(value: &Value, path: String, paths: &mut BTreeSet<String>) {
 #[test]
 fn every_json_key_remains() {
     let mut lost = Vec::new();
-    for block in fs::read_to_string(format!("{DATA}/json-keys.txt")).unwrap().split("\n\n") {
+    for block in fs::read_to_string(format!("{DATA}/json-keys.txt"))
+        .unwrap()
+        .split("\n\n")
+    {
         let (runs, keys): (Vec<&str>, Vec<&str>) =
             block.lines().partition(|line| line.starts_with('$'));
         let mut paths = BTreeSet::new();
         for run in &runs {
-            let output = command().args(run.split(' ').skip(1)).arg("--json").output().unwrap();
+            let output = command()
+                .args(run.split(' ').skip(1))
+                .arg("--json")
+                .output()
+                .unwrap();
             let result = serde_json::from_slice(&output.stdout)
                 .unwrap_or_else(|_| panic!("{run}: {}", String::from_utf8_lossy(&output.stderr)));
             add_paths(&result, String::new(), &mut paths);

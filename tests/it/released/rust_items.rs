@@ -76,12 +76,25 @@ impl Strategy for Full {
     fn mark(&self, prompt: &Outline<'_>) -> Vec<Marker> {
         assert_eq!(prompt.agent(), Agent::Main);
         assert!(prompt.tokens() > prompt.rules().minimum);
-        assert!(prompt.recorded().iter().all(|marker: &Marker| marker.ttl == Ttl::Short));
+        assert!(
+            prompt
+                .recorded()
+                .iter()
+                .all(|marker: &Marker| marker.ttl == Ttl::Short)
+        );
         assert_eq!(prompt.layer_end("tools"), prompt.tools_end());
         assert_ne!(prompt.stable_end(), prompt.end());
         assert!(prompt.system_end().is_some());
-        assert!(prompt.message_ends().any(|end: Prefix| Some(end) == prompt.end()));
-        prompt.end().map(|at| Marker::new(at, Ttl::Short)).into_iter().collect()
+        assert!(
+            prompt
+                .message_ends()
+                .any(|end: Prefix| Some(end) == prompt.end())
+        );
+        prompt
+            .end()
+            .map(|at| Marker::new(at, Ttl::Short))
+            .into_iter()
+            .collect()
     }
 
     fn warm(&self, _: &Outline<'_>, _idle: bool) -> Option<KeepAlive> {
@@ -101,7 +114,10 @@ fn strategies() -> Result<(), Error> {
     let replay = Replay::new(&trace, &catalog).scope(Scope::Workspace);
     let totals = |strategy: &dyn Strategy| replay.strategy(strategy).run().map(|it| it.totals());
     assert_eq!(totals(&Bare)?, totals(&StrategyFile::preset("recorded")?)?);
-    assert_eq!(totals(&"version = 1".parse::<StrategyFile>()?)?, totals(&Bare)?);
+    assert_eq!(
+        totals(&"version = 1".parse::<StrategyFile>()?)?,
+        totals(&Bare)?
+    );
 
     let frozen = "version = 1\n[[place]]\nchanges = ['request']\nrefresh = 'session'";
     let file = StrategyFile::read(format!("{DATA}/optimized.toml"))?;
@@ -142,7 +158,11 @@ impl Cache for Seen {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
         assert!(call.start() <= call.readable());
         assert_eq!(call.shared_with(call.prompt()), call.prompt());
-        assert!(call.markers().iter().all(|it| call.tokens(it.at) <= call.tokens(call.prompt())));
+        assert!(
+            call.markers()
+                .iter()
+                .all(|it| call.tokens(it.at) <= call.tokens(call.prompt()))
+        );
         let mut outcome = Outcome::default();
         outcome.read = Tokens(if self.0.is_empty() { 0 } else { 1_000 });
         outcome.long_until = outcome.read + Tokens(500);
@@ -188,18 +208,38 @@ fn providers_and_ledgers() -> Result<(), Error> {
     catalog.add_provider(Renaming);
     catalog.add_prices(format!("{DATA}/prices.toml"))?;
     let trace = requests(&catalog);
-    let replay = Replay::new(&trace, &catalog).scope(Scope::Session).ttl(Ttl::Long);
+    let replay = Replay::new(&trace, &catalog)
+        .scope(Scope::Session)
+        .ttl(Ttl::Long);
 
     let ledger: Ledger = replay.provider("fixed").model("claude-sonnet-4-6").run()?;
-    let Usage { uncached, read, write_short, write_long, output, .. } = ledger.totals().tokens;
+    let Usage {
+        uncached,
+        read,
+        write_short,
+        write_long,
+        output,
+        ..
+    } = ledger.totals().tokens;
     let counts = [uncached, read, write_short, write_long, output].map(|Tokens(count)| count);
     assert_eq!(counts, [12_600 - 8_000, 2_000, 4_500, 1_500, 300]);
-    assert_eq!(ledger.usage().map(|usage| usage.prompt()).sum::<Tokens>(), Tokens(12_600));
-    assert_eq!(ledger.totals().hit_rate(), ledger.totals().tokens.hit_rate());
+    assert_eq!(
+        ledger.usage().map(|usage| usage.prompt()).sum::<Tokens>(),
+        Tokens(12_600)
+    );
+    assert_eq!(
+        ledger.totals().hit_rate(),
+        ledger.totals().tokens.hit_rate()
+    );
     let _: &[Warning] = ledger.warnings();
 
     // 12,600 uncached tokens at $3 a million, and 300 of output at $15.
-    let Totals { requests, usd, unpriced, .. } = replay.provider("renaming").run()?.totals();
+    let Totals {
+        requests,
+        usd,
+        unpriced,
+        ..
+    } = replay.provider("renaming").run()?.totals();
     assert_eq!((requests, usd.usd(), unpriced), (3_usize, 0.0423, 0_usize));
 
     #[cfg(feature = "polars")]
@@ -219,9 +259,16 @@ fn warnings_and_errors() {
     let (code, message): (&'static str, String) = (code, message);
     assert!(code == "skipped_files" && message.contains("notes"));
 
-    let Err(Error::Io { path, cause, .. }) = catalog.add_prices("absent.toml") else { panic!() };
-    assert_eq!((path, cause.kind()), (PathBuf::from("absent.toml"), std::io::ErrorKind::NotFound));
-    let Err(Error::Invalid(message)) = StrategyFile::preset("hindsight") else { panic!() };
+    let Err(Error::Io { path, cause, .. }) = catalog.add_prices("absent.toml") else {
+        panic!()
+    };
+    assert_eq!(
+        (path, cause.kind()),
+        (PathBuf::from("absent.toml"), std::io::ErrorKind::NotFound)
+    );
+    let Err(Error::Invalid(message)) = StrategyFile::preset("hindsight") else {
+        panic!()
+    };
     assert_eq!(Error::Invalid(message.clone()).to_string(), message);
 }
 
@@ -231,7 +278,10 @@ fn units() {
     const TWO: [Duration; 2] = [Duration::from_secs(120), Duration::from_millis(120_000)];
     assert_eq!([MINUTE + MINUTE; 2], TWO);
     let later = Time::default() + MINUTE;
-    assert_eq!((later.unix_millis(), (later - Time::default()).millis()), (60_000_i64, 60_000_u64));
+    assert_eq!(
+        (later.unix_millis(), (later - Time::default()).millis()),
+        (60_000_i64, 60_000_u64)
+    );
 
     let mut tokens = Tokens(3) - Tokens(1);
     tokens += Tokens(1);

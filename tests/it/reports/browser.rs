@@ -12,7 +12,12 @@ use crate::support::*;
 const LAUNCH: &str = "exec chromium --headless --no-sandbox --disable-gpu --remote-debugging-pipe \
     --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=\"$0\" \
     3<&0 4>&1 </dev/null >/dev/null 2>&1";
-const SCREENS: [(u32, &str); 4] = [(1280, "light"), (700, "dark"), (390, "light"), (320, "dark")];
+const SCREENS: [(u32, &str); 4] = [
+    (1280, "light"),
+    (700, "dark"),
+    (390, "light"),
+    (320, "dark"),
+];
 
 struct Browser {
     process: Child,
@@ -26,10 +31,22 @@ impl Browser {
     fn open() -> Browser {
         let scratch = Scratch::new();
         let mut launch = Command::new("sh");
-        launch.args(["-c", LAUNCH]).arg(scratch.path().join("profile"));
-        let mut process = launch.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        launch
+            .args(["-c", LAUNCH])
+            .arg(scratch.path().join("profile"));
+        let mut process = launch
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut browser = Browser { process, replies, session: None, events: Vec::new(), scratch };
+        let mut browser = Browser {
+            process,
+            replies,
+            session: None,
+            events: Vec::new(),
+            scratch,
+        };
         let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));
         let tab = json!({"targetId": tab["targetId"], "flatten": true});
         browser.session = Some(browser.call("Target.attachToTarget", tab)["sessionId"].take());
@@ -42,7 +59,11 @@ impl Browser {
     fn receive(&mut self) -> Value {
         let mut message = Vec::new();
         self.replies.read_until(0, &mut message).unwrap();
-        assert_eq!(message.pop(), Some(0), "Chromium is missing, or has stopped");
+        assert_eq!(
+            message.pop(),
+            Some(0),
+            "Chromium is missing, or has stopped"
+        );
         let message: Value = serde_json::from_slice(&message).unwrap();
         self.events.push(message.clone());
         message
@@ -54,7 +75,9 @@ impl Browser {
             message["sessionId"] = session.clone();
         }
         write!(self.process.stdin.as_ref().unwrap(), "{message}\0").unwrap();
-        let mut reply = std::iter::repeat_with(|| self.receive()).find(|it| it["id"] == 1).unwrap();
+        let mut reply = std::iter::repeat_with(|| self.receive())
+            .find(|it| it["id"] == 1)
+            .unwrap();
         assert!(reply["error"].is_null(), "{method}: {reply}");
         reply["result"].take()
     }
@@ -66,10 +89,17 @@ impl Browser {
 
     /// Every console message, every request but the page's own, and every fault of layout.
     fn faults(&mut self, page: &str) -> Vec<String> {
-        let url = format!("file://{}", self.scratch.file("report.html", page).display());
+        let url = format!(
+            "file://{}",
+            self.scratch.file("report.html", page).display()
+        );
         self.events.clear();
         self.call("Page.navigate", json!({"url": url}));
-        while !self.events.iter().any(|event| event["method"] == "Page.loadEventFired") {
+        while !self
+            .events
+            .iter()
+            .any(|event| event["method"] == "Page.loadEventFired")
+        {
             self.receive();
         }
         let mut faults = Vec::new();
@@ -80,7 +110,11 @@ impl Browser {
             let scheme = json!({"features": [{"name": "prefers-color-scheme", "value": theme}]});
             self.call("Emulation.setEmulatedMedia", scheme);
             let found = self.evaluate(include_str!("layout.js"));
-            faults.extend(list(&found).iter().map(|fault| format!("at {width} pixels, {fault}")));
+            faults.extend(
+                list(&found)
+                    .iter()
+                    .map(|fault| format!("at {width} pixels, {fault}")),
+            );
             let paper = self.evaluate("getComputedStyle(document.body).backgroundColor");
             if (paper == "rgb(255, 255, 255)") != (theme == "light") {
                 faults.push(format!("the {theme} theme's paper is {paper}"));
@@ -123,9 +157,19 @@ fn reports_load_nothing_log_nothing_and_fit_every_screen() {
     let odd = lacking(&scratch).into_iter().map(|(logs, _)| logs);
     let odd = odd.chain([named(&MARKUP.repeat(9), &scratch), long_history(&scratch)]);
     let mut faults = Vec::new();
-    for logs in recorded.map(real).into_iter().chain(SAMPLES.map(sample)).chain(odd) {
+    for logs in recorded
+        .map(real)
+        .into_iter()
+        .chain(SAMPLES.map(sample))
+        .chain(odd)
+    {
         let name = logs.file_name().unwrap().display();
-        faults.extend(browser.faults(&html(&logs)).iter().map(|fault| format!("{name}: {fault}")));
+        faults.extend(
+            browser
+                .faults(&html(&logs))
+                .iter()
+                .map(|fault| format!("{name}: {fault}")),
+        );
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
@@ -136,7 +180,14 @@ fn a_faulty_page_is_caught() {
     let page = "<img src=missing.png><script>console.error('oops')</script>\
         <svg width=900 height=40><text y=20>one</text><text y=20>two</text><text x=890 y=20>three</text></svg>";
     let faults = Browser::open().faults(page).join("\n");
-    for fault in ["requested file:", "oops", "overlaps", "cut off", "sideways", "paper"] {
+    for fault in [
+        "requested file:",
+        "oops",
+        "overlaps",
+        "cut off",
+        "sideways",
+        "paper",
+    ] {
         assert!(faults.contains(fault), "no {fault} in {faults}");
     }
 }

@@ -18,13 +18,20 @@ fn every_figure_of_a_sample_is_that_of_its_command() {
 
 #[test]
 fn a_filter_picks_the_same_requests_as_in_the_other_commands() {
-    check_json(&sample("coding-agent"), " --since 2026-06-03 --timezone Asia/Tokyo");
+    check_json(
+        &sample("coding-agent"),
+        " --since 2026-06-03 --timezone Asia/Tokyo",
+    );
 }
 
 #[test]
 #[ignore = "needs the real logs"]
 fn every_figure_of_the_real_logs_is_that_of_its_command() {
-    for logs in ["logs/claude-code", "logs/codex", "captures/anthropic/letta--memgpt1.jsonl"] {
+    for logs in [
+        "logs/claude-code",
+        "logs/codex",
+        "captures/anthropic/letta--memgpt1.jsonl",
+    ] {
         check(&real(logs));
     }
 }
@@ -40,14 +47,22 @@ fn check(logs: &Path) {
 #[track_caller]
 fn assert_within(part: &Value, others: &[&str], whole: &Value) {
     for (key, value) in part.as_object().unwrap() {
-        assert!(others.contains(&&**key) || *value == whole[key], "{key}: {value} {}", whole[key]);
+        assert!(
+            others.contains(&&**key) || *value == whole[key],
+            "{key}: {value} {}",
+            whole[key]
+        );
     }
 }
 
 fn check_json(logs: &Path, options: &str) -> Value {
     let of = |words: &str| json(&format!("{words}{options}"), logs);
     let names = |rows: &Value, key: &str| {
-        list(rows).iter().map(|row| row[key].as_str().unwrap()).collect::<Vec<_>>().join(",")
+        list(rows)
+            .iter()
+            .map(|row| row[key].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(",")
     };
     let report = of("report");
     assert_within(&report["cost"], &[], &of("cost --by model"));
@@ -55,7 +70,11 @@ fn check_json(logs: &Path, options: &str) -> Value {
     assert_eq!(report["agents"], of("cost --by agent")["groups"]);
     let days = of("cost --by day");
     for day in list(&report["history"]["periods"]) {
-        assert_within(item(&days["groups"], "key", day["key"].as_str().unwrap()), &[], day);
+        assert_within(
+            item(&days["groups"], "key", day["key"].as_str().unwrap()),
+            &[],
+            day,
+        );
     }
     assert_within(&report["ttl"], &[], &of("ttl --by agent"));
     let explained = of("explain");
@@ -80,7 +99,11 @@ fn check_json(logs: &Path, options: &str) -> Value {
             None if change["kind"] == "strategy" => &report["optimum"]["saving"]["usd"],
             None => &report["ttl"]["saving"]["usd"],
             Some(cause) => {
-                let key = if change["ceiling"] == true { "usd" } else { "saving_usd" };
+                let key = if change["ceiling"] == true {
+                    "usd"
+                } else {
+                    "saving_usd"
+                };
                 &item(&explained["causes"], "cause", cause)[key]
             }
         };
@@ -88,7 +111,10 @@ fn check_json(logs: &Path, options: &str) -> Value {
     }
 
     let (sessions, replayed) = (of("cost --by session"), of("replay"));
-    for (session, group) in list(&report["sessions"]).iter().zip(list(&sessions["groups"])) {
+    for (session, group) in list(&report["sessions"])
+        .iter()
+        .zip(list(&sessions["groups"]))
+    {
         assert_within(group, &[], session);
         let own = list(&replayed["requests"]).iter();
         let own = own.filter(|it| it["session"] == session["key"] && !it["billed"].is_null());
@@ -103,15 +129,28 @@ fn check_json(logs: &Path, options: &str) -> Value {
             let bill = of(&format!("cost --since {since} --until {until}"));
             assert_eq!(period["totals"]["usd"], bill["totals"]["usd"]);
         }
-        let factors = ["volume", "prompt_size", "reply_size", "model_mix", "hit_rate"];
-        let sum = factors.map(|factor| number(&shift[format!("{factor}_usd")])).iter().sum();
+        let factors = [
+            "volume",
+            "prompt_size",
+            "reply_size",
+            "model_mix",
+            "hit_rate",
+        ];
+        let sum = factors
+            .map(|factor| number(&shift[format!("{factor}_usd")]))
+            .iter()
+            .sum();
         assert_near(sum, number(&shift["change_usd"]), 1e-6);
     }
     report
 }
 
 fn dollars(usd: f64) -> String {
-    format!("${:.*}", if usd != 0.0 && usd.abs() < 0.1 { 4 } else { 2 }, usd.abs())
+    format!(
+        "${:.*}",
+        if usd != 0.0 && usd.abs() < 0.1 { 4 } else { 2 },
+        usd.abs()
+    )
 }
 
 fn percent(share: f64) -> String {
@@ -123,23 +162,40 @@ fn check_places(report: &Value, page: &str) {
     let shows = |label: &str, values: &[String]| {
         let has_all = |line: &&str| values.iter().all(|value| line.contains(value));
         let mut lines = page.lines().filter(|line| line.contains(label));
-        assert!(lines.any(|line| has_all(&line)), "no {values:?} beside {label}");
+        assert!(
+            lines.any(|line| has_all(&line)),
+            "no {values:?} beside {label}"
+        );
     };
     let usd = |value: &Value| dollars(number(value));
     let (cost, score) = (&report["cost"], &report["grounds"]["validation"]);
     shows(">Spent<", &[usd(&cost["totals"]["usd"])]);
-    shows(" by caching<", &[usd(&cost["saved_usd"]), percent(number(&cost["totals"]["hit_rate"]))]);
+    shows(
+        " by caching<",
+        &[
+            usd(&cost["saved_usd"]),
+            percent(number(&cost["totals"]["hit_rate"])),
+        ],
+    );
     shows(">Wasted on misses<", &[usd(&report["waste"]["lost_usd"])]);
     if score["compared"] != 0 {
         let exact = number(&score["exact"]) / number(&score["compared"]);
-        shows(">Exact to the token<", &[percent(exact), score["compared"].to_string()]);
+        shows(
+            ">Exact to the token<",
+            &[percent(exact), score["compared"].to_string()],
+        );
     }
     for change in list(&report["changes"]) {
         shows("<strong>saves", &[usd(&change["usd"])]);
     }
     let days = list(&report["history"]["periods"]);
-    let if_timed =
-        |key| if report["ttl"]["timed"] == true { list(&report["ttl"][key]) } else { &[] };
+    let if_timed = |key| {
+        if report["ttl"]["timed"] == true {
+            list(&report["ttl"][key])
+        } else {
+            &[]
+        }
+    };
     let tables = [
         (list(&cost["groups"]), "key", "requests"),
         (list(&report["agents"]), "key", "requests"),
@@ -154,7 +210,10 @@ fn check_places(report: &Value, page: &str) {
         for row in rows.iter().take(12).filter(|row| row["usd"] != 0.0) {
             let label = row[name].as_str().unwrap().replace('_', " ");
             let count = row.get(count).map(|count| format!(">{count}<"));
-            shows(&label, &[usd(&row["usd"]) + "</td>", count.unwrap_or_default()]);
+            shows(
+                &label,
+                &[usd(&row["usd"]) + "</td>", count.unwrap_or_default()],
+            );
         }
     }
 }
@@ -169,8 +228,12 @@ fn check_nothing_else(report: &Value, page: &str) {
         };
         let field = |key| value[key].as_f64().unwrap_or(0.0);
         let written = field("write_short") + field("write_long");
-        [written, written + field("read") + field("uncached")].into_iter().for_each(&mut add);
-        ["exact", "close"].into_iter().for_each(|key| add(field(key) / field("compared")));
+        [written, written + field("read") + field("uncached")]
+            .into_iter()
+            .for_each(&mut add);
+        ["exact", "close"]
+            .into_iter()
+            .for_each(|key| add(field(key) / field("compared")));
         match value {
             Value::Number(_) => add(number(value)),
             Value::Array(items) => items.iter().for_each(|item| gather(item, known)),
@@ -184,9 +247,15 @@ fn check_nothing_else(report: &Value, page: &str) {
     let scales = Regex::new(r##"(?s)<style>.*</style>|<text[^>]*#5B6470[^>]*>[^<]*"##).unwrap();
     let figure = Regex::new(r"\$\d+\.\d+|\b\d+\.\d(%|[kM]\b)").unwrap();
     let text = scales.replace_all(page, "");
-    let shown: Vec<&str> = figure.find_iter(&text).map(|found| found.as_str()).collect();
+    let shown: Vec<&str> = figure
+        .find_iter(&text)
+        .map(|found| found.as_str())
+        .collect();
     assert!(shown.len() > 50);
     for figure in shown {
-        assert!(known.contains(figure) || quoted.contains(figure), "{figure} is not in the JSON");
+        assert!(
+            known.contains(figure) || quoted.contains(figure),
+            "{figure} is not in the JSON"
+        );
     }
 }

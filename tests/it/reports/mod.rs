@@ -13,15 +13,25 @@ use serde_json::{Value, json};
 use crate::cost::reply;
 use crate::support::*;
 
-const SAMPLES: [&str; 5] =
-    ["coding-agent", "support-bot", "support-bot-fixed", "layered-agent", "webhook-worker"];
+const SAMPLES: [&str; 5] = [
+    "coding-agent",
+    "support-bot",
+    "support-bot-fixed",
+    "layered-agent",
+    "webhook-worker",
+];
 const MARKUP: &str = "<img src=x>|*b*[l](u)\u{1b}[2J";
 
 /// What `words`, which end in the option for a file, write to a file of this name.
 fn written(words: &str, name: &str, logs: &Path) -> String {
     let scratch = Scratch::new();
     let file = scratch.path().join(name);
-    command().args(words.split(' ')).arg(&file).arg(logs).assert().success();
+    command()
+        .args(words.split(' '))
+        .arg(&file)
+        .arg(logs)
+        .assert()
+        .success();
     fs::read_to_string(file).unwrap()
 }
 
@@ -56,21 +66,37 @@ fn lacking(scratch: &Scratch) -> Vec<(PathBuf, &'static str)> {
             edited("unbilled.jsonl", |line| line["response"] = Value::Null),
             "Log <code>response.usage",
         ),
-        (edited("undated.jsonl", |line| line["timestamp"] = Value::Null), "hold no times"),
-        (edited("unpriced.jsonl", unpriced), "Add one with <code>--prices"),
-        (scratch.lines("one.jsonl", [reply("a", "2026-06-01T10:00:00Z", 9)]), "no gaps to show"),
+        (
+            edited("undated.jsonl", |line| line["timestamp"] = Value::Null),
+            "hold no times",
+        ),
+        (
+            edited("unpriced.jsonl", unpriced),
+            "Add one with <code>--prices",
+        ),
+        (
+            scratch.lines("one.jsonl", [reply("a", "2026-06-01T10:00:00Z", 9)]),
+            "no gaps to show",
+        ),
         (sample("coding-agent"), "log request bodies"),
     ]
 }
 
 #[test]
 fn the_reports_of_the_samples_are_fresh() {
-    let (scratch, kept) = (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("reports"));
+    let (scratch, kept) = (
+        Scratch::new(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("reports"),
+    );
     let mut rebuild = assert_cmd::Command::new(kept.join("rebuild"));
-    rebuild.arg(scratch.path()).env("CACHEREPLAY", env!("CARGO_BIN_EXE_cachereplay"));
+    rebuild
+        .arg(scratch.path())
+        .env("CACHEREPLAY", env!("CARGO_BIN_EXE_cachereplay"));
     rebuild.assert().success();
     let names = |folder: &Path| -> BTreeSet<_> {
-        let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name());
+        let names = fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
         names.filter(|name| name != "rebuild").collect()
     };
     assert_eq!(names(&kept), names(scratch.path()), "run reports/rebuild");
@@ -110,7 +136,10 @@ fn names_from_logs_stay_text() {
 fn a_report_holds_no_prompt_text() {
     let scratch = Scratch::new();
     let call = |turn: usize| {
-        let system = format!("# Zanzibar\nZanzibar {turn}\n{}", "Zanzibar rules.\n".repeat(900));
+        let system = format!(
+            "# Zanzibar\nZanzibar {turn}\n{}",
+            "Zanzibar rules.\n".repeat(900)
+        );
         let system =
             json!([{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}]);
         let messages = json!([{"role": "user", "content": "Zanzibar?"}]);
@@ -119,7 +148,11 @@ fn a_report_holds_no_prompt_text() {
     let logs = scratch.lines("calls.jsonl", (0..4).map(call));
     let result = json("report", &logs);
     assert!(number(&result["waste"]["misses"]) > 0.0);
-    assert!(!(html(&logs) + &result.to_string()).to_lowercase().contains("zanzibar"));
+    assert!(
+        !(html(&logs) + &result.to_string())
+            .to_lowercase()
+            .contains("zanzibar")
+    );
 }
 
 #[test]
@@ -145,8 +178,11 @@ fn anonymize_hides_projects_sessions_and_paths_and_changes_no_figure() {
 fn a_change_of_spend_is_shared_among_its_causes() {
     let scratch = Scratch::new();
     let (first, second) = ("2026-06-01T10:00:00Z", "2026-06-02T10:00:00Z");
-    let lines =
-        [reply("a", first, 100_000), reply("b", second, 300_000), reply("c", second, 300_000)];
+    let lines = [
+        reply("a", first, 100_000),
+        reply("b", second, 300_000),
+        reply("c", second, 300_000),
+    ];
     let shift = &json("report", scratch.lines("log.jsonl", lines))["shift"];
     // One request of $0.315 became two of $0.915. The added request costs $0.615, the mean of the
     // two sizes; 200k more tokens cost $0.60 on each of 1.5 requests, the mean of the two counts.
@@ -161,7 +197,9 @@ fn a_change_of_spend_is_shared_among_its_causes() {
 #[test]
 fn changes_of_version_and_ttl_are_dated() {
     let scratch = Scratch::new();
-    let days = [("2.1.1", "1h"), ("2.1.1", "1h"), ("2.1.2", "5m")].into_iter().zip(1..);
+    let days = [("2.1.1", "1h"), ("2.1.1", "1h"), ("2.1.2", "5m")]
+        .into_iter()
+        .zip(1..);
     let lines = days.map(|((version, ttl), day)| {
         let mut line = reply(&day.to_string(), &format!("2026-06-0{day}T10:00:00Z"), 3);
         line["version"] = version.into();
@@ -172,7 +210,9 @@ fn changes_of_version_and_ttl_are_dated() {
     });
     let result = json("report", scratch.lines("log.jsonl", lines));
     let news = list(&result["history"]["periods"]).iter();
-    let news: Value = news.map(|day| json!([day["new_versions"], day["new_ttl"]])).collect();
+    let news: Value = news
+        .map(|day| json!([day["new_versions"], day["new_ttl"]]))
+        .collect();
     assert_eq!(news, json!([[[], null], [[], null], [["2.1.2"], "5m"]]));
 }
 
@@ -180,7 +220,11 @@ fn changes_of_version_and_ttl_are_dated() {
 fn long_history(scratch: &Scratch) -> PathBuf {
     let lines = (0..12_000).map(|index: i64| {
         let time = jiff::Timestamp::from_second(1_750_000_000 + index * 3_600).unwrap();
-        let size = if index == 800 { 190_000 } else { 9_000 + index.unsigned_abs() };
+        let size = if index == 800 {
+            190_000
+        } else {
+            9_000 + index.unsigned_abs()
+        };
         let mut line = reply(&index.to_string(), &time.to_string(), size);
         line["sessionId"] = format!("session-{}", index % 8).into();
         line
@@ -202,7 +246,10 @@ fn plots_are_svg_files_with_the_results_in_them() {
         let chart = written(&format!("{words} --plot"), "plot.svg", &logs);
         assert!(chart.starts_with("<svg") && chart.trim_end().ends_with("</svg>"));
         for row in list(&json(words, &logs)[rows]) {
-            assert!(chart.contains(&format!("${:.2}", number(&row["usd"]))), "{row}");
+            assert!(
+                chart.contains(&format!("${:.2}", number(&row["usd"]))),
+                "{row}"
+            );
         }
     }
 }

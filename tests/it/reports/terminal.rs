@@ -32,7 +32,9 @@ fn assert_fits(words: &str, run: Run) {
 }
 
 fn assert_all_fit(logs: &Path) {
-    COMMANDS.iter().for_each(|words| assert_fits(words, run(words, logs)));
+    COMMANDS
+        .iter()
+        .for_each(|words| assert_fits(words, run(words, logs)));
 }
 
 #[test]
@@ -43,7 +45,14 @@ fn every_table_fits_80_columns() {
         let stdout = command().arg(listing).output().unwrap().stdout;
         let stdout = String::from_utf8(stdout).unwrap();
         assert!(stdout.lines().count() > 10);
-        assert_fits(listing, Run { code: 0, stdout, stderr: String::new() });
+        assert_fits(
+            listing,
+            Run {
+                code: 0,
+                stdout,
+                stderr: String::new(),
+            },
+        );
     }
 }
 
@@ -69,9 +78,19 @@ fn a_terminal_gets_styles_unless_no_color_is_set() {
     let is_styled = |words: &str, no_color: &str| {
         let mut script = assert_cmd::Command::new("script");
         script.args(["-qec", &format!("\"$PROGRAM\" {words}"), "/dev/null"]);
-        script.env_remove("CLICOLOR_FORCE").env("TERM", "xterm").env("NO_COLOR", no_color);
-        let shown = script.env("PROGRAM", env!("CARGO_BIN_EXE_cachereplay")).assert().success();
-        shown.get_output().stdout.windows(4).any(|bytes| bytes == b"\x1b[1m" || bytes == b"\x1b[2m")
+        script
+            .env_remove("CLICOLOR_FORCE")
+            .env("TERM", "xterm")
+            .env("NO_COLOR", no_color);
+        let shown = script
+            .env("PROGRAM", env!("CARGO_BIN_EXE_cachereplay"))
+            .assert()
+            .success();
+        shown
+            .get_output()
+            .stdout
+            .windows(4)
+            .any(|bytes| bytes == b"\x1b[1m" || bytes == b"\x1b[2m")
     };
     for words in ["report --demo support-bot", "cost --demo", "--help"] {
         assert!(is_styled(words, "") && !is_styled(words, "1"), "{words}");

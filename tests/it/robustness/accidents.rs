@@ -12,11 +12,22 @@ use crate::support::*;
 #[test]
 fn an_impossible_count_is_a_bad_line_and_poisons_nothing() {
     let scratch = Scratch::new();
-    for count in ["-200", "1e300", "18446744073709551616", "2.5", "\"many\"", "[]", "null"] {
+    for count in [
+        "-200",
+        "1e300",
+        "18446744073709551616",
+        "2.5",
+        "\"many\"",
+        "[]",
+        "null",
+    ] {
         let text = transcript().replace(":200,", &format!(":{count},"));
         let result = json("cost", scratch.file("log.jsonl", text));
         assert_eq!(result["totals"]["tokens"]["uncached"], 100 + 300, "{count}");
-        assert!(warning(&result, "bad_lines").contains("log.jsonl:2:"), "{count}");
+        assert!(
+            warning(&result, "bad_lines").contains("log.jsonl:2:"),
+            "{count}"
+        );
     }
 }
 
@@ -24,7 +35,10 @@ fn an_impossible_count_is_a_bad_line_and_poisons_nothing() {
 fn a_missing_count_is_a_bad_line_and_not_a_free_call() {
     let scratch = Scratch::new();
     for (text, line) in [(transcript(), 1), (rollout(), 4)] {
-        let log = scratch.file("log.jsonl", text.replacen("\"output_tokens\"", "\"other\"", 1));
+        let log = scratch.file(
+            "log.jsonl",
+            text.replacen("\"output_tokens\"", "\"other\"", 1),
+        );
         let result = json("cost", log);
         let message = warning(&result, "bad_lines");
         assert!(message.contains(&format!("log.jsonl:{line}:")), "{message}");
@@ -85,9 +99,14 @@ fn a_dead_link_is_named_and_what_is_linked_twice_or_in_a_loop_counts_once() {
 #[cfg(unix)]
 pub(super) fn shell(script: &str, scratch: &Scratch) -> (Option<i32>, String) {
     let mut shell = std::process::Command::new("bash");
-    shell.env("HOME", scratch.path()).args(["-c", script, env!("CARGO_BIN_EXE_cachereplay")]);
+    shell
+        .env("HOME", scratch.path())
+        .args(["-c", script, env!("CARGO_BIN_EXE_cachereplay")]);
     let output = shell.arg(scratch.path()).output().unwrap();
-    (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    (
+        output.status.code(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 #[cfg(unix)]
@@ -98,7 +117,10 @@ fn a_write_that_fails_leaves_the_old_file_and_nothing_else() {
     let script = r#"trap '' XFSZ; ulimit -f 4; "$0" export --demo --trace -o "$1/trace.jsonl""#;
     let (code, stderr) = shell(script, &scratch);
     assert_eq!(code, Some(2));
-    assert!(stderr.contains("cannot write") && stderr.contains("trace.jsonl"), "{stderr}");
+    assert!(
+        stderr.contains("cannot write") && stderr.contains("trace.jsonl"),
+        "{stderr}"
+    );
     assert_eq!(fs::read_to_string(old).unwrap(), "old");
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1);
 }

@@ -48,17 +48,29 @@ fn no_text_from_a_log_starts_a_line() {
         // A page wraps at 80 columns, so there a word may come first by chance. A line break from
         // the log would leave the word alone on its line.
         for line in stdout.lines().map(str::trim) {
-            assert!(line != "FORGED" && !line.starts_with("::"), "{words}: {stdout}");
+            assert!(
+                line != "FORGED" && !line.starts_with("::"),
+                "{words}: {stdout}"
+            );
         }
         assert!(stderr.contains("FORGED"), "{words}: {stderr}");
-        assert!(!stderr.lines().any(|line| line.trim().starts_with("FORGED")), "{words}: {stderr}");
+        assert!(
+            !stderr.lines().any(|line| line.trim().starts_with("FORGED")),
+            "{words}: {stderr}"
+        );
     }
 }
 
 #[test]
 fn notes_of_one_kind_fold_into_one_line_and_json_keeps_them_all() {
     let scratch = Scratch::new();
-    let models = ["claude-sonnet-4-6", "claude-haiku-4-5", "house-a", "house-b", "house-c"];
+    let models = [
+        "claude-sonnet-4-6",
+        "claude-haiku-4-5",
+        "house-a",
+        "house-b",
+        "house-c",
+    ];
     let log = scratch.lines(
         "log.jsonl",
         models.map(|model| {
@@ -67,17 +79,31 @@ fn notes_of_one_kind_fold_into_one_line_and_json_keeps_them_all() {
             line
         }),
     );
-    for words in ["cost", "report", "compare --provider openai,gemini,deepseek"] {
+    for words in [
+        "cost",
+        "report",
+        "compare --provider openai,gemini,deepseek",
+    ] {
         let result = json(words, &log);
-        let codes: Vec<&str> =
-            list(&result["warnings"]).iter().map(|it| it["code"].as_str().unwrap()).collect();
+        let codes: Vec<&str> = list(&result["warnings"])
+            .iter()
+            .map(|it| it["code"].as_str().unwrap())
+            .collect();
         let kinds = BTreeSet::from_iter(&codes).len();
         assert!(codes.len() > kinds, "{words}: {codes:?}");
         let notes = run(words, &log).stderr;
         assert_eq!(notes.lines().count(), kinds, "{notes}");
-        assert!(notes.lines().any(|note| models[2..].iter().all(|model| note.contains(model))));
+        assert!(
+            notes
+                .lines()
+                .any(|note| models[2..].iter().all(|model| note.contains(model)))
+        );
     }
     let page = scratch.path().join("report.md");
     json(&format!("report -o {}", page.display()), &log);
-    assert!(std::fs::read_to_string(page).unwrap().contains("2 more like it: house-b, house-c"));
+    assert!(
+        std::fs::read_to_string(page)
+            .unwrap()
+            .contains("2 more like it: house-b, house-c")
+    );
 }

@@ -13,7 +13,12 @@ use crate::cost::reply;
 
 /// Three requests, of 100, 200 and 300 input tokens.
 fn transcript() -> String {
-    let line = |n: u64| format!("{}\n", reply(&n.to_string(), "2026-06-01T10:00:00Z", n * 100));
+    let line = |n: u64| {
+        format!(
+            "{}\n",
+            reply(&n.to_string(), "2026-06-01T10:00:00Z", n * 100)
+        )
+    };
     (1..=3).map(line).collect()
 }
 

@@ -8,12 +8,32 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-pub const COMMANDS: [&str; 8] =
-    ["cost --by day", "replay", "validate", "ttl", "compare", "optimize", "explain", "report"];
+pub const COMMANDS: [&str; 8] = [
+    "cost --by day",
+    "replay",
+    "validate",
+    "ttl",
+    "compare",
+    "optimize",
+    "explain",
+    "report",
+];
 
 fn odd_value(random: &mut Rng) -> Value {
-    let values =
-        json!([null, 0, 1, -1, 999_999_999, 1e18, "", "1h", "9999-01-01T00:00:00Z", [], {}, true]);
+    let values = json!([
+        null,
+        0,
+        1,
+        -1,
+        999_999_999,
+        1e18,
+        "",
+        "1h",
+        "9999-01-01T00:00:00Z",
+        [],
+        {},
+        true
+    ]);
     random.choice(list(&values)).unwrap().clone()
 }
 
@@ -31,8 +51,11 @@ fn damage(value: &mut Value, random: &mut Rng) {
 
 fn damaged(text: &str, seed: u64) -> String {
     let mut random = Rng::with_seed(seed);
-    let mut lines: Vec<Value> =
-        text.lines().take(24).map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut lines: Vec<Value> = text
+        .lines()
+        .take(24)
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     for _ in 0..8 {
         let [a, b] = [(); 2].map(|()| random.usize(1..lines.len()));
         match random.u8(..6) {
@@ -46,8 +69,13 @@ fn damaged(text: &str, seed: u64) -> String {
 
 fn logs() -> Vec<String> {
     let samples = ["coding-agent", "layered-agent", "webhook-worker"].map(sample);
-    let files = samples.into_iter().chain(["tests/data/trace-v1.jsonl".into()]);
-    files.map(|path| fs::read_to_string(path).unwrap()).chain([super::rollout()]).collect()
+    let files = samples
+        .into_iter()
+        .chain(["tests/data/trace-v1.jsonl".into()]);
+    files
+        .map(|path| fs::read_to_string(path).unwrap())
+        .chain([super::rollout()])
+        .collect()
 }
 
 #[test]
@@ -58,9 +86,12 @@ fn every_replay_of_a_damaged_log_conserves_tokens() {
         for seed in 0..20 {
             let trace = Trace::from_bytes("log", damaged(&text, seed), &catalog).unwrap();
             let replay = Replay::new(&trace, &catalog);
-            let [recorded, marked, ideal] =
-                [replay, replay.strategy(&automatic), replay.provider("ideal")]
-                    .map(|replay| replay.run().unwrap().totals().tokens.prompt());
+            let [recorded, marked, ideal] = [
+                replay,
+                replay.strategy(&automatic),
+                replay.provider("ideal"),
+            ]
+            .map(|replay| replay.run().unwrap().totals().tokens.prompt());
             assert_eq!([marked, ideal], [recorded; 2], "seed {seed}");
         }
     }
@@ -74,7 +105,11 @@ fn no_command_panics_on_a_damaged_log() {
             let log = scratch.file("log.jsonl", damaged(&text, seed));
             for words in COMMANDS {
                 let run = run(words, &log);
-                assert!([0, 2].contains(&run.code), "{words}, seed {seed}: {}", run.stderr);
+                assert!(
+                    [0, 2].contains(&run.code),
+                    "{words}, seed {seed}: {}",
+                    run.stderr
+                );
             }
         }
     }

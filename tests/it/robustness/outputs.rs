@@ -13,7 +13,12 @@ fn no_output_replaces_a_log_that_the_run_does_not_read() {
     let mut packer = GzEncoder::new(Vec::new(), Default::default());
     packer.write_all(transcript().as_bytes()).unwrap();
     let table = "timestamp,model,input_tokens,output_tokens\n2026-06-01T10:00:01Z,gpt-5,100,10\n";
-    let logs = [transcript().into(), rollout().into(), table.into(), packer.finish().unwrap()];
+    let logs = [
+        transcript().into(),
+        rollout().into(),
+        table.into(),
+        packer.finish().unwrap(),
+    ];
     let scratch = Scratch::new();
     let input = scratch.file("input.jsonl", transcript());
     for (command, name) in [
@@ -67,7 +72,10 @@ fn earlier_results_and_unfinished_files_in_a_folder_are_no_input() {
         ("optimize -o", "best.toml"),
     ] {
         for _ in 0..2 {
-            json(&format!("{command} {}", scratch.path().join(name).display()), scratch.path());
+            json(
+                &format!("{command} {}", scratch.path().join(name).display()),
+                scratch.path(),
+            );
         }
     }
     assert_eq!(json("cost --strict", scratch.path()), alone);
@@ -88,7 +96,11 @@ fn what_an_interrupt_leaves_behind_is_not_read() {
 #[test]
 fn a_full_disk_says_so() {
     let scratch = Scratch::new();
-    let mut outputs = vec![("export", "a.jsonl"), ("report", "a.html"), ("optimize", "a.toml")];
+    let mut outputs = vec![
+        ("export", "a.jsonl"),
+        ("report", "a.html"),
+        ("optimize", "a.toml"),
+    ];
     if cfg!(feature = "polars") {
         outputs.extend([("export", "a.csv"), ("export", "a.parquet")]);
     }
@@ -96,6 +108,9 @@ fn a_full_disk_says_so() {
         let path = scratch.path().join(name);
         std::os::unix::fs::symlink("/dev/full", &path).unwrap();
         let message = refusal(&format!("{command} --demo support-bot -o"), path);
-        assert!(message.contains(&format!("{name}: No space left")), "{message}");
+        assert!(
+            message.contains(&format!("{name}: No space left")),
+            "{message}"
+        );
     }
 }

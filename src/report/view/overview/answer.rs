@@ -13,14 +13,27 @@ use crate::warning::WarningKind;
 const HEADLINE: f64 = 0.02;
 
 pub fn headline(overview: &Overview, page: &mut Page) {
-    let is_demo = overview.warnings.iter().any(|warning| warning.kind == WarningKind::Demo);
+    let is_demo = overview
+        .warnings
+        .iter()
+        .any(|warning| warning.kind == WarningKind::Demo);
     let counts = format!(
         "{} in {}",
-        plural(overview.requests, if is_demo { "synthetic request" } else { "request" }),
+        plural(
+            overview.requests,
+            if is_demo {
+                "synthetic request"
+            } else {
+                "request"
+            }
+        ),
         plural(overview.session_count, "session")
     );
-    let about = overview.dates.map_or(counts.clone(), |dates| format!("{counts}, {}", days(dates)));
-    page.items.push(Item::Title("Prompt cache report".to_owned(), about));
+    let about = overview
+        .dates
+        .map_or(counts.clone(), |dates| format!("{counts}, {}", days(dates)));
+    page.items
+        .push(Item::Title("Prompt cache report".to_owned(), about));
     caution(overview.strategies.agreement, page);
     page.lead(verdict(overview));
     page.items.push(Item::Stats(stats(overview)));
@@ -42,7 +55,11 @@ fn verdict(overview: &Overview) -> String {
     };
     let bill = recorded.usd;
     let lost = share(overview.waste.lost_usd, bill);
-    let first_uses = overview.waste.causes.iter().find(|group| group.cause == Cause::Cold);
+    let first_uses = overview
+        .waste
+        .causes
+        .iter()
+        .find(|group| group.cause == Cause::Cold);
     let cold = first_uses.map_or(0.0, |group| share(group.usd, bill));
     let best = overview.changes.iter().find(|change| !change.ceiling);
     let what = match best.map(|change| &change.remedy) {
@@ -62,10 +79,20 @@ fn verdict(overview: &Overview) -> String {
 }
 
 fn stats(overview: &Overview) -> Vec<Stat> {
-    let (cost, waste, recorded) = (&overview.cost, &overview.waste, &overview.strategies.recorded);
+    let (cost, waste, recorded) = (
+        &overview.cost,
+        &overview.waste,
+        &overview.strategies.recorded,
+    );
     let rate = |rate| format!("{} of prompt tokens read from the cache", percent(rate));
     let (totals, saved) = (&cost.totals, cost.spend.saved_usd);
-    let priced = |usd: Money| if has_prices(recorded) { usd.to_string() } else { "-".to_owned() };
+    let priced = |usd: Money| {
+        if has_prices(recorded) {
+            usd.to_string()
+        } else {
+            "-".to_owned()
+        }
+    };
     let tokens = match totals.unpriced {
         some if some > 0 && has_prices(totals) => {
             format!("and more for {} without a price", plural(some, "request"))
@@ -74,16 +101,27 @@ fn stats(overview: &Overview) -> Vec<Stat> {
             let unbilled = plural(recorded.requests - totals.requests, "request");
             format!("and more for {unbilled} without a bill")
         }
-        _ => format!("for {} tokens in and {} out", totals.tokens.prompt(), totals.tokens.output),
+        _ => format!(
+            "for {} tokens in and {} out",
+            totals.tokens.prompt(),
+            totals.tokens.output
+        ),
     };
-    let misses = format!("over the price of hits, in {}", plural(waste.misses, "request"));
+    let misses = format!(
+        "over the price of hits, in {}",
+        plural(waste.misses, "request")
+    );
     let [spent, saved] = match totals.hit_rate() {
         None => [
             match totals.requests {
                 0 => Stat::new("Spent", "-", "the logs hold no bills"),
                 _ => Stat::new("With no cache", dollars(totals), tokens),
             },
-            Stat::new("With a simulated cache", dollars(recorded), rate(recorded.hit_rate())),
+            Stat::new(
+                "With a simulated cache",
+                dollars(recorded),
+                rate(recorded.hit_rate()),
+            ),
         ],
         hit_rate => [
             Stat::new("Spent", dollars(totals), tokens),
@@ -93,7 +131,11 @@ fn stats(overview: &Overview) -> Vec<Stat> {
             },
         ],
     };
-    vec![spent, saved, Stat::new("Wasted on misses", priced(waste.lost_usd), misses)]
+    vec![
+        spent,
+        saved,
+        Stat::new("Wasted on misses", priced(waste.lost_usd), misses),
+    ]
 }
 
 pub fn changes(overview: &Overview, page: &mut Page) {
@@ -102,14 +144,21 @@ pub fn changes(overview: &Overview, page: &mut Page) {
     } else if overview.changes.is_empty() {
         page.text("No other TTL, and no fix for a miss, would save enough to be worth the change.");
     } else {
-        let steps = overview.changes.iter().map(|change| step(change, overview.layered));
+        let steps = overview
+            .changes
+            .iter()
+            .map(|change| step(change, overview.layered));
         page.items.push(Item::Steps(steps.collect()));
     }
-    ttl_kept(overview).into_iter().for_each(|text| page.text(text));
+    ttl_kept(overview)
+        .into_iter()
+        .for_each(|text| page.text(text));
 }
 
 fn ttl_kept(overview: &Overview) -> Option<String> {
-    let [only] = overview.ttl.weighed().collect::<Vec<_>>()[..] else { return None };
+    let [only] = overview.ttl.weighed().collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let advice = &only.advice;
     let is_kept = advice.recorded_usd > Money::ZERO && advice.saving.usd <= Money::ZERO;
     // A whole strategy names its TTLs itself.
@@ -120,7 +169,11 @@ fn ttl_kept(overview: &Overview) -> Option<String> {
 }
 
 fn step(change: &Change, layered: bool) -> Stat {
-    let worth = format!("saves {}{}", if change.ceiling { "up to " } else { "" }, change.usd);
+    let worth = format!(
+        "saves {}{}",
+        if change.ceiling { "up to " } else { "" },
+        change.usd
+    );
     match &change.remedy {
         Remedy::Strategy { rearranges } => {
             let label = if *rearranges {
@@ -128,26 +181,46 @@ fn step(change: &Change, layered: bool) -> Stat {
             } else {
                 "Cache other parts of the prompt"
             };
-            Stat::new(label, worth, format!("{} {}", change.setting, effect(change.effect)))
+            Stat::new(
+                label,
+                worth,
+                format!("{} {}", change.setting, effect(change.effect)),
+            )
         }
-        Remedy::Ttl { about, sure, title, .. } => {
-            let doubt = if *sure { "" } else { " The saving rests on few sessions." };
+        Remedy::Ttl {
+            about, sure, title, ..
+        } => {
+            let doubt = if *sure {
+                ""
+            } else {
+                " The saving rests on few sessions."
+            };
             Stat::new(
                 format!("In {title}, use {about}"),
                 worth,
                 format!("Set {}.{doubt}", change.setting),
             )
         }
-        Remedy::Fix { cause, misses, layer } => {
+        Remedy::Fix {
+            cause,
+            misses,
+            layer,
+        } => {
             let place = layer
                 .as_ref()
                 .filter(|_| layered)
                 .map_or(String::new(), |layer| format!(", chiefly `{layer}`"));
-            let seen =
-                format!("{}: {}{place}.", capitalized(cause.about()), plural(*misses, "request"));
+            let seen = format!(
+                "{}: {}{place}.",
+                capitalized(cause.about()),
+                plural(*misses, "request")
+            );
             // A fix stands first here, so it must say which value or layer it means.
             let mut fix = change.setting.trim_end_matches('.').to_owned();
-            for (name, noun) in layer.iter().flat_map(|name| [(name, "value"), (name, "layer")]) {
+            for (name, noun) in layer
+                .iter()
+                .flat_map(|name| [(name, "value"), (name, "layer")])
+            {
                 fix = fix.replace(&format!("the {noun} "), &format!("the {name} {noun} "));
             }
             Stat::new(fix, worth, seen)
@@ -158,11 +231,24 @@ fn step(change: &Change, layered: bool) -> Stat {
 pub fn caveats(overview: &Overview, page: &mut Page) {
     let changes = &overview.changes;
     let notes = [
-        (!changes.is_empty(), "Dollars are list prices, for the whole period."),
-        (changes.iter().any(|change| change.ceiling), "“Up to” is all that those misses cost."),
-        (changes.len() > 1, "Each saving is for that change alone, so they do not add up."),
+        (
+            !changes.is_empty(),
+            "Dollars are list prices, for the whole period.",
+        ),
+        (
+            changes.iter().any(|change| change.ceiling),
+            "“Up to” is all that those misses cost.",
+        ),
+        (
+            changes.len() > 1,
+            "Each saving is for that change alone, so they do not add up.",
+        ),
     ];
-    let notes: Vec<&str> = notes.iter().filter(|note| note.0).map(|note| note.1).collect();
+    let notes: Vec<&str> = notes
+        .iter()
+        .filter(|note| note.0)
+        .map(|note| note.1)
+        .collect();
     if !notes.is_empty() {
         page.note(notes.join(" "));
     }

@@ -21,21 +21,45 @@ pub fn sessions(overview: &Overview, page: &mut Page) {
         Some(_) => "Each column is a request. A healthy session is a growing body of reads with a thin rim of new tokens; a stripe through it is a miss.",
         None => "Each column is a request. These logs do not say what was cached, so all of it stands as uncached.",
     });
-    let mut table =
-        Table::new(&["session", "project", "began", ">requests", ">hit rate", ">missed", ">cost"]);
+    let mut table = Table::new(&[
+        "session",
+        "project",
+        "began",
+        ">requests",
+        ">hit rate",
+        ">missed",
+        ">cost",
+    ]);
     let mut pages = Vec::new();
-    for session @ Session { group, project, misses, timeline, .. } in &overview.sessions {
+    for session @ Session {
+        group,
+        project,
+        misses,
+        timeline,
+        ..
+    } in &overview.sessions
+    {
         let project = clipped(project.as_deref().unwrap_or_default(), NAME);
         let began = timeline.iter().find_map(|step| step.at);
         let began = began.map_or(String::new(), |at| at.strftime("%-d %b %Y").to_string());
         let (totals, rate) = (&group.totals, percent(group.totals.hit_rate()));
         let name = clipped(&group.key, NAME);
-        table.row(&[&name, &project, &began, &totals.requests, &rate, misses, &dollars(totals)]);
+        table.row(&[
+            &name,
+            &project,
+            &began,
+            &totals.requests,
+            &rate,
+            misses,
+            &dollars(totals),
+        ]);
         let mut page = Page::default();
         page.figure(steps(session));
         if session.stride > 1 {
             let run = plural(session.stride, "request");
-            page.note(format!("Of every {run}, the one that sent most tokens afresh is shown."));
+            page.note(format!(
+                "Of every {run}, the one that sent most tokens afresh is shown."
+            ));
         }
         pages.push(page);
     }
@@ -43,22 +67,42 @@ pub fn sessions(overview: &Overview, page: &mut Page) {
 }
 
 fn steps(Session { timeline, .. }: &Session) -> Figure {
-    let mut table =
-        Table::new(&[">request", ">time", ">read", ">written", ">uncached", ">cost", "note"]);
+    let mut table = Table::new(&[
+        ">request",
+        ">time",
+        ">read",
+        ">written",
+        ">uncached",
+        ">cost",
+        "note",
+    ]);
     for step in timeline {
-        let time = step.at.map_or(String::new(), |at| at.strftime("%-d %b %H:%M").to_string());
+        let time = step
+            .at
+            .map_or(String::new(), |at| at.strftime("%-d %b %H:%M").to_string());
         let usd = step.usd.map_or("-".to_owned(), |usd| usd.to_string());
         let agent = (step.agent != Agent::Main).then(|| step.agent.name().to_owned());
         let miss = step.miss.map(|cause| cause.to_string().replace('_', " "));
         let note = agent.into_iter().chain(miss).collect::<Vec<_>>().join(", ");
         let bill = &step.billed;
-        table.row(&[&step.number, &time, &bill.read, &bill.written(), &bill.uncached, &usd, &note]);
+        table.row(&[
+            &step.number,
+            &time,
+            &bill.read,
+            &bill.written(),
+            &bill.uncached,
+            &usd,
+            &note,
+        ]);
     }
     let stack = |name, color, tokens: fn(&Usage) -> Tokens| {
         let heights = timeline.iter().map(|step| tokens(&step.billed).0 as f64);
         Series::new(name, color, Shape::Stack(heights.collect()))
     };
-    let missed = timeline.iter().zip(0..).filter(|(step, _)| step.miss.is_some());
+    let missed = timeline
+        .iter()
+        .zip(0..)
+        .filter(|(step, _)| step.miss.is_some());
     let pins = missed.map(|(_, column)| f64::from(column) + 0.5).collect();
     let plot = Plot {
         unit: Unit::Tokens,
@@ -68,9 +112,19 @@ fn steps(Session { timeline, .. }: &Session) -> Figure {
             stack("uncached", Color::Purple, |bill| bill.uncached),
             Series::new("miss", Color::Red, Shape::Pins(pins)),
         ],
-        ..Plot::over(timeline.iter().map(|step| step.number.to_string()).collect(), "request")
+        ..Plot::over(
+            timeline
+                .iter()
+                .map(|step| step.number.to_string())
+                .collect(),
+            "request",
+        )
     };
-    Figure { title: "Prompt tokens of each request".to_owned(), chart: Chart::Plot(plot), table }
+    Figure {
+        title: "Prompt tokens of each request".to_owned(),
+        chart: Chart::Plot(plot),
+        table,
+    }
 }
 
 pub fn tables(overview: &Overview, page: &mut Page) {
@@ -91,7 +145,13 @@ pub fn tables(overview: &Overview, page: &mut Page) {
                 "-".to_owned()
             };
             let rate = percent(totals.hit_rate());
-            table.row(&[&clipped(key, NAME), &totals.requests, &rate, &dollars(totals), &saved]);
+            table.row(&[
+                &clipped(key, NAME),
+                &totals.requests,
+                &rate,
+                &dollars(totals),
+                &saved,
+            ]);
         }
         page.table(table);
         if groups.len() > ROWS {

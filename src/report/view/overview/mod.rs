@@ -32,7 +32,10 @@ pub fn summary(overview: &Overview, saved: Option<&Path>) -> Page {
         Some(path) => format!("Wrote {}", path.display()),
         None => "For the whole story, with charts, add -o report.html".to_owned(),
     };
-    page.note_lines([format!("Dollars are list prices. {}", trust::score(overview)), next]);
+    page.note_lines([
+        format!("Dollars are list prices. {}", trust::score(overview)),
+        next,
+    ]);
     page
 }
 
@@ -68,9 +71,18 @@ fn has_prices(totals: &Totals) -> bool {
 /// Why billed dollars cannot be shown, if they cannot.
 fn without_dollars(overview: &Overview) -> Option<&'static str> {
     let totals = &overview.cost.totals;
-    (!has_prices(totals)).then_some(if totals.requests == 0 { NO_BILLS } else { NO_PRICES })
+    (!has_prices(totals)).then_some(if totals.requests == 0 {
+        NO_BILLS
+    } else {
+        NO_PRICES
+    })
 }
 
 fn bar(label: impl ToString, usd: Money, color: Color) -> Bar {
-    Bar { label: label.to_string(), length: usd.usd(), value: usd.to_string(), color }
+    Bar {
+        label: label.to_string(),
+        length: usd.usd(),
+        value: usd.to_string(),
+        color,
+    }
 }

@@ -20,12 +20,17 @@ const FLOOR: &str = "hindsight: the floor";
 const AS_RECORDED: &str = "as recorded";
 
 fn verdicts(report: &TtlReport) -> impl Iterator<Item = &ClientAdvice> {
-    report.weighed().filter(|verdict| verdict.advice.recorded_usd > Money::ZERO)
+    report
+        .weighed()
+        .filter(|verdict| verdict.advice.recorded_usd > Money::ZERO)
 }
 
 pub fn ttl_figures(report: &TtlReport) -> Vec<Figure> {
     let costs = verdicts(report).flat_map(|verdict| [ttl_options(verdict), keep_alive(verdict)]);
-    gaps(&report.gaps, report.main.ttls).into_iter().chain(costs).collect()
+    gaps(&report.gaps, report.main.ttls)
+        .into_iter()
+        .chain(costs)
+        .collect()
 }
 
 pub fn ttl(overview: &Overview, page: &mut Page) {
@@ -66,9 +71,13 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
             _ => format!("It saves {}", estimate(&advice.saving)),
         };
         let close = advice.runner_up.as_ref().filter(|_| advice.too_close);
-        let close = close
-            .map_or(String::new(), |name| format!(" Its lead over {name} is too close to call."));
-        page.text(format!("The cheapest setting is {}. {gain}.{close}", best.about));
+        let close = close.map_or(String::new(), |name| {
+            format!(" Its lead over {name} is too close to call.")
+        });
+        page.text(format!(
+            "The cheapest setting is {}. {gain}.{close}",
+            best.about
+        ));
         if let Some(setting) = &advice.setting {
             page.text(format!("Set {setting}."));
         }
@@ -86,27 +95,54 @@ fn gaps(gaps: &Gaps, ttls: Option<[Duration; 2]>) -> Option<Figure> {
     let ends = gaps.buckets.iter().filter_map(|bucket| bucket.up_to);
     let [first, last] = GAP_AXIS.map(f64::ln);
     let counts = |count: fn(&Bucket) -> usize| {
-        Shape::Stack(gaps.buckets.iter().map(|bucket| count(bucket) as f64).collect())
+        Shape::Stack(
+            gaps.buckets
+                .iter()
+                .map(|bucket| count(bucket) as f64)
+                .collect(),
+        )
     };
     let marks = ttls.into_iter().flatten().map(named).collect();
     let plot = Plot {
         unit: Unit::Count,
-        edges: [first].into_iter().chain(ends.clone().map(place)).chain([last]).collect(),
+        edges: [first]
+            .into_iter()
+            .chain(ends.clone().map(place))
+            .chain([last])
+            .collect(),
         ticks: ends.map(named).collect(),
         axis: "length of the gap (log scale)",
         series: vec![
-            Series::new("waiting for a tool", Color::Blue, counts(|bucket| bucket.tool.count)),
-            Series::new("waiting for a person", Color::Orange, counts(|bucket| bucket.human.count)),
+            Series::new(
+                "waiting for a tool",
+                Color::Blue,
+                counts(|bucket| bucket.tool.count),
+            ),
+            Series::new(
+                "waiting for a person",
+                Color::Orange,
+                counts(|bucket| bucket.human.count),
+            ),
             Series::new("TTL", Color::Red, Shape::Marks(marks)),
         ],
     };
     let mut table = Table::new(&["gap up to", ">for a tool", ">for a person", ">hit rate"]);
-    for Bucket { up_to, human, tool, hit_rate } in &gaps.buckets {
+    for Bucket {
+        up_to,
+        human,
+        tool,
+        hit_rate,
+    } in &gaps.buckets
+    {
         let end = up_to.map_or("longer".to_owned(), |end| end.to_string());
         table.row(&[&end, &tool.count, &human.count, &percent(*hit_rate)]);
     }
     let title = "Gaps between a conversation's requests".to_owned();
-    (gaps.count > 0).then_some(Figure { title, chart: Chart::Plot(plot), table })
+    (gaps.count > 0).then_some(Figure {
+        title,
+        chart: Chart::Plot(plot),
+        table,
+    })
 }
 
 fn ttl_options(ClientAdvice { advice, .. }: &ClientAdvice) -> Figure {
@@ -116,21 +152,48 @@ fn ttl_options(ClientAdvice { advice, .. }: &ClientAdvice) -> Figure {
     for option in &advice.options {
         let is_closed = !option.settable && option.name != HINDSIGHT;
         let sign = if is_closed { "*" } else { "" };
-        table.row(&[&format!("{}{sign}", option.name), &option.about, &option.usd]);
-        let label = if option.name == HINDSIGHT { FLOOR } else { &option.about };
-        let color = if option.settable { Color::Blue } else { Color::Grey };
+        table.row(&[
+            &format!("{}{sign}", option.name),
+            &option.about,
+            &option.usd,
+        ]);
+        let label = if option.name == HINDSIGHT {
+            FLOOR
+        } else {
+            &option.about
+        };
+        let color = if option.settable {
+            Color::Blue
+        } else {
+            Color::Grey
+        };
         bars.push(bar(format!("{label}{sign}"), option.usd, color));
     }
     bars.sort_by(|a, b| a.length.total_cmp(&b.length));
     let has_closed = bars.iter().any(|bar| bar.label.ends_with('*'));
-    let note = if has_closed { " (* not a setting of this client)" } else { "" };
-    Figure { title: format!("Cost under each TTL policy{note}"), chart: Chart::Bars(bars), table }
+    let note = if has_closed {
+        " (* not a setting of this client)"
+    } else {
+        ""
+    };
+    Figure {
+        title: format!("Cost under each TTL policy{note}"),
+        chart: Chart::Bars(bars),
+        table,
+    }
 }
 
 fn keep_alive(ClientAdvice { advice, ttls, .. }: &ClientAdvice) -> Figure {
     let mut table = Table::new(&["keep pinging for up to", ">cost"]);
-    advice.keep_alive.iter().for_each(|limit| table.row(&[&limit.until, &limit.usd]));
-    let labels = advice.keep_alive.iter().map(|limit| limit.until.to_string()).collect();
+    advice
+        .keep_alive
+        .iter()
+        .for_each(|limit| table.row(&[&limit.until, &limit.usd]));
+    let labels = advice
+        .keep_alive
+        .iter()
+        .map(|limit| limit.until.to_string())
+        .collect();
     let points = advice
         .keep_alive
         .iter()
@@ -142,30 +205,51 @@ fn keep_alive(ClientAdvice { advice, ttls, .. }: &ClientAdvice) -> Figure {
         .take(if ttls.is_some() { 2 } else { 1 })
         .zip([Color::Orange, Color::Red]);
     let plain = plain.map(|(option, color)| {
-        Series::new(format!("{}, no pings", option.name), color, Shape::Level(option.usd.usd()))
+        Series::new(
+            format!("{}, no pings", option.name),
+            color,
+            Shape::Level(option.usd.usd()),
+        )
     });
     let pings = Series::new("with pings", Color::Blue, Shape::Line(points.collect()));
     let series = plain.chain([pings]).collect();
-    let chart = Chart::Plot(Plot { series, ..Plot::over(labels, "keep pinging for up to") });
-    Figure { title: "Cost against keep-alive limit".to_owned(), chart, table }
+    let chart = Chart::Plot(Plot {
+        series,
+        ..Plot::over(labels, "keep pinging for up to")
+    });
+    Figure {
+        title: "Cost against keep-alive limit".to_owned(),
+        chart,
+        table,
+    }
 }
 
 pub fn compare_figures(comparison: &Comparison) -> Vec<Figure> {
     let parts = match &comparison.against {
         Some(other) => {
-            vec![("Cost of the first recording", comparison), ("Cost of the second", other)]
+            vec![
+                ("Cost of the first recording", comparison),
+                ("Cost of the second", other),
+            ]
         }
         None => vec![("Simulated cost, cheapest first", comparison)],
     };
-    let priced =
-        parts.into_iter().filter(|(_, part)| part.rows.iter().any(|cell| has_prices(&cell.totals)));
-    priced.map(|(title, part)| ranking(title, part, |cell| label(cell, part))).collect()
+    let priced = parts
+        .into_iter()
+        .filter(|(_, part)| part.rows.iter().any(|cell| has_prices(&cell.totals)));
+    priced
+        .map(|(title, part)| ranking(title, part, |cell| label(cell, part)))
+        .collect()
 }
 
 /// What was recorded stands out, and the yardsticks stand back.
 fn ranking(title: &str, comparison: &Comparison, name: impl Fn(&Cell) -> String) -> Figure {
     let mut rows: Vec<_> = Vec::new();
-    for cell in comparison.rows.iter().filter(|cell| has_prices(&cell.totals)) {
+    for cell in comparison
+        .rows
+        .iter()
+        .filter(|cell| has_prices(&cell.totals))
+    {
         let is_yardstick = cell.is_floor || cell.strategy == "none" || cell.provider == "ideal";
         let color = match cell.strategy == "recorded" && cell.totals == comparison.recorded {
             true => Color::Orange,
@@ -181,16 +265,32 @@ fn ranking(title: &str, comparison: &Comparison, name: impl Fn(&Cell) -> String)
         rows.push((name(cell) + cut, &cell.totals, cell.ceiling, color));
     }
     if has_prices(&comparison.recorded) && rows.iter().all(|row| row.3 != Color::Orange) {
-        rows.push((AS_RECORDED.to_owned(), &comparison.recorded, false, Color::Orange));
+        rows.push((
+            AS_RECORDED.to_owned(),
+            &comparison.recorded,
+            false,
+            Color::Orange,
+        ));
     }
     rows.sort_by_key(|row| row.1.usd);
     let (mut table, mut bars) = (Table::new(&["", ">cost", ">hit rate"]), Vec::new());
     for (name, totals, is_ceiling, color) in rows {
-        let rate = format!("{}{}", if is_ceiling { "≤" } else { "" }, percent(totals.hit_rate()));
+        let rate = format!(
+            "{}{}",
+            if is_ceiling { "≤" } else { "" },
+            percent(totals.hit_rate())
+        );
         table.row(&[&name, &dollars(totals), &rate]);
-        bars.push(Bar { value: dollars(totals), ..bar(name, totals.usd, color) });
+        bars.push(Bar {
+            value: dollars(totals),
+            ..bar(name, totals.usd, color)
+        });
     }
-    Figure { title: title.to_owned(), chart: Chart::Bars(bars), table }
+    Figure {
+        title: title.to_owned(),
+        chart: Chart::Bars(bars),
+        table,
+    }
 }
 
 pub fn strategies(overview: &Overview, page: &mut Page) {
@@ -210,7 +310,11 @@ pub fn strategies(overview: &Overview, page: &mut Page) {
         .to_owned()
     };
     page.figure(ranking("Cost under each strategy", comparison, name));
-    if let Some(optimum) = overview.optimum.as_ref().filter(|optimum| !optimum.changes.is_empty()) {
+    if let Some(optimum) = overview
+        .optimum
+        .as_ref()
+        .filter(|optimum| !optimum.changes.is_empty())
+    {
         page.text(format!(
             "The best strategy that `cachereplay optimize` finds costs {}. It saves {}:",
             dollars(&optimum.best),

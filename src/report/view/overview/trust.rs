@@ -33,8 +33,16 @@ pub fn trust(overview: &Overview, page: &mut Page) {
         page.lead("The what-ifs above are simulated. As a check, the simulation predicted each request's cache read in these logs before seeing its bill.");
         let of = |count| format!("of {}", plural(count, "request"));
         page.items.push(Item::Stats(vec![
-            Stat::new("Exact to the token", share(all.exact, all.compared), of(all.compared)),
-            Stat::new("Within 1% of the prompt", share(all.close, all.compared), of(all.compared)),
+            Stat::new(
+                "Exact to the token",
+                share(all.exact, all.compared),
+                of(all.compared),
+            ),
+            Stat::new(
+                "Within 1% of the prompt",
+                share(all.close, all.compared),
+                of(all.compared),
+            ),
             Stat::new(
                 "Exact, among hits",
                 share(reading.exact, reading.compared),
@@ -53,26 +61,43 @@ pub fn trust(overview: &Overview, page: &mut Page) {
     }
     let mut list = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
-            page.items.extend([Item::Subheading(title.to_owned()), Item::List(lines)]);
+            page.items
+                .extend([Item::Subheading(title.to_owned()), Item::List(lines)]);
         }
     };
     let warnings = &overview.warnings;
-    let notes = warnings.iter().take(NOTES).map(|warning| sentence(&warning.message));
-    let more = (warnings.len() > NOTES)
-        .then(|| format!("And {} more, which the command prints.", warnings.len() - NOTES));
-    list("Skipped or assumed in these logs", notes.chain(more).collect());
+    let notes = warnings
+        .iter()
+        .take(NOTES)
+        .map(|warning| sentence(&warning.message));
+    let more = (warnings.len() > NOTES).then(|| {
+        format!(
+            "And {} more, which the command prints.",
+            warnings.len() - NOTES
+        )
+    });
+    list(
+        "Skipped or assumed in these logs",
+        notes.chain(more).collect(),
+    );
 
     let prices = grounds.prices.iter().map(|price| {
-        let checked =
-            price.checked.map_or("undated".to_owned(), |date| format!("checked on {date}"));
-        format!("From {}, {checked}.", price.source.as_deref().unwrap_or("a price list"))
+        let checked = price
+            .checked
+            .map_or("undated".to_owned(), |date| format!("checked on {date}"));
+        format!(
+            "From {}, {checked}.",
+            price.source.as_deref().unwrap_or("a price list")
+        )
     });
     let mut prices: Vec<String> = [LIST_PRICES.to_owned()].into_iter().chain(prices).collect();
     prices.dedup();
     list("Prices", prices);
     for rules in &grounds.providers {
-        let checked =
-            rules.checked.as_ref().map_or(String::new(), |date| format!(", checked on {date}"));
+        let checked = rules
+            .checked
+            .as_ref()
+            .map_or(String::new(), |date| format!(", checked on {date}"));
         list(
             &format!("Assumed of the cache at {}{checked}", rules.provider),
             rules.assumptions.clone(),
@@ -84,5 +109,12 @@ pub fn trust(overview: &Overview, page: &mut Page) {
 fn sentence(message: &str) -> String {
     let opening = message.split(' ').next().unwrap_or_default();
     let is_word = opening.chars().all(char::is_alphabetic);
-    format!("{}.", if is_word { capitalized(message) } else { message.to_owned() })
+    format!(
+        "{}.",
+        if is_word {
+            capitalized(message)
+        } else {
+            message.to_owned()
+        }
+    )
 }

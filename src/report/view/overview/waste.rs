@@ -20,11 +20,16 @@ pub fn waste(overview: &Overview, page: &mut Page) {
         Some(chief) => format!("The chief fault was {}.", chief.cause.about()),
         None => "Nothing broke it: every prompt has to be paid for once.".to_owned(),
     };
-    let (misses, cost) = (plural(waste.misses, "request"), if priced { &cost } else { "" });
+    let (misses, cost) = (
+        plural(waste.misses, "request"),
+        if priced { &cost } else { "" },
+    );
     page.lead(format!("{misses} missed the cache{cost}. {fault}"));
     let name = |group: &Group| group.cause.to_string().replace('_', " ");
-    let or_dash =
-        |usd: Option<Money>| usd.filter(|_| priced).map_or("-".to_owned(), |usd| usd.to_string());
+    let or_dash = |usd: Option<Money>| {
+        usd.filter(|_| priced)
+            .map_or("-".to_owned(), |usd| usd.to_string())
+    };
     let mut table = Table::new(&["cause", ">requests", ">wasted", ">its fix saves"]);
     let mut layers = Table::new(&["layer", "cause", ">requests", ">wasted"]);
     let (mut bars, mut fixes) = (Vec::new(), Vec::new());
@@ -35,22 +40,49 @@ pub fn waste(overview: &Overview, page: &mut Page) {
             &or_dash(Some(group.usd)),
             &or_dash(group.saving_usd),
         ]);
-        let color = if group.cause == Cause::Cold { Color::Grey } else { Color::Red };
-        let (bar, count) = (bar(name(group), group.usd, color), plural(group.count, "request"));
+        let color = if group.cause == Cause::Cold {
+            Color::Grey
+        } else {
+            Color::Red
+        };
+        let (bar, count) = (
+            bar(name(group), group.usd, color),
+            plural(group.count, "request"),
+        );
         bars.push(match priced {
-            true => Bar { value: format!("{} in {count}", group.usd), ..bar },
-            false => Bar { value: count, length: group.count as f64, ..bar },
+            true => Bar {
+                value: format!("{} in {count}", group.usd),
+                ..bar
+            },
+            false => Bar {
+                value: count,
+                length: group.count as f64,
+                ..bar
+            },
         });
         let about = capitalized(group.cause.about());
-        let fix = if group.cause == Cause::Cold { "It needs no fix." } else { &group.fix };
+        let fix = if group.cause == Cause::Cold {
+            "It needs no fix."
+        } else {
+            &group.fix
+        };
         let is_loss = group.saving_usd.is_some_and(|saving| saving < Money::ZERO);
         let caveat = if is_loss { COSTS_MORE } else { "" };
         fixes.push((name(group), format!("{about}. {fix}{caveat}")));
         for loss in &group.layers {
-            layers.row(&[&loss.layer, &name(group), &loss.count, &or_dash(Some(loss.usd))]);
+            layers.row(&[
+                &loss.layer,
+                &name(group),
+                &loss.count,
+                &or_dash(Some(loss.usd)),
+            ]);
         }
     }
-    page.figure(Figure { title: "Waste by cause".to_owned(), chart: Chart::Bars(bars), table });
+    page.figure(Figure {
+        title: "Waste by cause".to_owned(),
+        chart: Chart::Bars(bars),
+        table,
+    });
     page.items.push(Item::Terms(fixes));
     if !layers.rows.is_empty() {
         page.table(layers);
