@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Calls};
+use super::{Call, Calls, LogBuilder};
 use crate::read::body::Reply;
 use crate::read::json::{ParseError, Text};
 use crate::read::raw::Raw;
@@ -114,23 +114,28 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     let filler = "x".repeat((hidden.unwrap_or(0) * BYTES_PER_TOOL_TOKEN) as usize);
     let stand_in = json!([{"name": "unlogged", "description": filler}]);
     let mut names = Names::default();
+    let mut builder = LogBuilder::new(context.store);
+    builder.log = log;
     for (line, request) in requests {
         let mut calls = Calls::new(context, &mut names);
         if let Err(bad) = request.add_to(&mut calls, &stand_in) {
-            log.bad_lines.add(line, bad.reason);
+            builder.log.bad_lines.add(line, bad.reason);
         }
         for event in calls.events {
-            event.add_to(&mut log, line);
+            builder.add(event, line);
         }
         if let Some(billed) = request.billed
-            && let Some(record) = log.records.last_mut().filter(|record| record.line == line)
+            && let Some(record) = builder.log.records.last_mut()
+            && record.line == line
         {
             record.bill = Some(Bill::of(billed.usage));
             record.stated_usd = billed.usd;
         }
     }
-    log.warn(Warning::new(WarningKind::EstimatedSizes, ROUGH));
-    log
+    builder
+        .log
+        .warn(Warning::new(WarningKind::EstimatedSizes, ROUGH));
+    builder.log
 }
 
 fn stage(line: Line<'_>, names: &mut Names) -> Result<Option<Stage>, ParseError> {
