@@ -16,6 +16,7 @@ pub mod overview;
 mod selection;
 pub mod simulation;
 pub mod ttl;
+pub mod unpriced;
 pub mod validate;
 pub mod what_if;
 

@@ -77,6 +77,8 @@ pub struct Selection<'a> {
     /// By route.
     prices: Arc<[Option<&'a Model>]>,
     pub baselines: Baselines,
+    /// By route, whether a replay needs its requests. `None` is all of them.
+    routes: Option<&'a [bool]>,
 }
 
 /// The two replays that most analyses start from, where they have been run ahead.
@@ -98,6 +100,7 @@ impl<'a> Selection<'a> {
             scope: Scope::default(),
             indices: kept.map(|(id, _)| id).collect(),
             baselines: Baselines::default(),
+            routes: None,
             prices: trace
                 .routes
                 .iter()
@@ -106,7 +109,18 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// The same study, of other requests.
+    /// The same requests under another catalog. They all lie on `routes`, so no other is replayed.
+    pub fn repriced(&self, catalog: &'a Catalog, routes: &'a [bool]) -> Selection<'a> {
+        Selection {
+            zone: self.zone.clone(),
+            scope: self.scope,
+            indices: self.indices.clone(),
+            routes: Some(routes),
+            ..Selection::new(self.trace, catalog, &Filter::default())
+        }
+    }
+
+    /// Other requests of the same trace, with the same settings.
     pub fn of(&self, indices: Vec<RequestId>) -> Selection<'a> {
         Selection {
             indices,
@@ -144,10 +158,13 @@ impl<'a> Selection<'a> {
     }
 
     pub fn replay(&self) -> Replay<'a> {
-        Replay::new(self.trace, self.catalog).scope(self.scope)
+        Replay {
+            routes: self.routes,
+            ..Replay::new(self.trace, self.catalog).scope(self.scope)
+        }
     }
 
-    /// The same study, for several analyses that would each run the same two replays.
+    /// The same selection, for several analyses that would each run the same two replays.
     pub fn with_baselines(&self) -> Result<Selection<'a>> {
         let replay = self.replay();
         let (recorded, floor) = rayon::join(|| AsRecorded::of(replay), || replay.hindsight());
@@ -231,7 +248,7 @@ impl<'a> Selection<'a> {
                 .any(|(_, request)| request.billed_at.is_some())
     }
 
-    /// A study of each group, in order of key.
+    /// The requests of each group, in order of key.
     pub fn groups(&self, by: &[By]) -> Vec<(String, Selection<'a>)> {
         let (mut groups, mut keys) = (HashMap::<_, Vec<RequestId>>::default(), Vec::new());
         for (index, request) in self.requests() {

@@ -7,7 +7,7 @@ use super::answer::{Answer, Detail};
 use super::figures;
 use crate::analysis::explain::{Extras, explain_with};
 use crate::analysis::{
-    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, validate,
+    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, unpriced, validate,
 };
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
@@ -186,7 +186,14 @@ impl<'a> Analysis<'a> {
     /// 5m, 1h, a mix, or keep-alive pings? It also advises on each group.
     pub fn ttl(&self, by: &[By]) -> Result<Answer<figures::TtlAdvice>> {
         let selection = self.with_recorded_strategy(Depth::Prefixes)?;
-        let report = ttl::ttl(&selection, self.destination(&selection), by)?;
+        let replay = self.destination(&selection);
+        let mut report = ttl::ttl(&selection, replay, by)?;
+        let shares = unpriced::shares(&selection, replay, |unpriced, replay, shares| {
+            let assumed = ttl::ttl(unpriced, replay, by)?;
+            shares.add_ttl(&assumed);
+            report.adopt_choices(&assumed);
+            Ok(())
+        })?;
         let clients = report.clients.iter().map(|own| figures::ClientAdvice {
             client: own.client.as_deref().unwrap_or_default().to_owned(),
             recommended: own.advice.recommended.clone(),
@@ -196,7 +203,8 @@ impl<'a> Analysis<'a> {
         let figures = figures::TtlAdvice {
             clients: clients.collect(),
         };
-        Ok(self.answer(figures, report.warnings.clone(), Detail::Ttl(report)))
+        let answer = self.answer(figures, report.warnings.clone(), Detail::Ttl(report));
+        Ok(answer.and_shares(shares))
     }
 
     /// What broke the cache, and what is the fix worth?
@@ -205,7 +213,12 @@ impl<'a> Analysis<'a> {
             text: self.show_text,
             timeline: self.session.is_some(),
         };
-        let found = explain_with(&self.as_recorded(Depth::Text)?, extras)?;
+        let selection = self.as_recorded(Depth::Text)?;
+        let found = explain_with(&selection, extras)?;
+        let shares = unpriced::shares(&selection, selection.replay(), |unpriced, _, shares| {
+            shares.add_causes(&explain_with(unpriced, Extras::default())?);
+            Ok(())
+        })?;
         let figures = figures::Explanation {
             lost_usd: found.lost_usd,
             causes: found
@@ -214,21 +227,31 @@ impl<'a> Analysis<'a> {
                 .map(|group| (group.cause, group.usd))
                 .collect(),
         };
-        Ok(self.answer(figures, found.warnings.clone(), Detail::Explanation(found)))
+        let answer = self.answer(figures, found.warnings.clone(), Detail::Explanation(found));
+        Ok(answer.and_shares(shares))
     }
 
     /// What is the best strategy for this traffic?
     pub fn optimize(&self) -> Result<Answer<figures::Optimum>> {
         let selection = self.with_recorded_strategy(Depth::Prefixes)?;
-        let optimum =
-            optimize::optimize(&selection, self.destination(&selection), self.allow_rewrite)?;
+        let replay = self.destination(&selection);
+        let mut optimum = optimize::optimize(&selection, replay, self.allow_rewrite)?;
+        let shares = unpriced::shares(&selection, replay, |unpriced, replay, shares| {
+            let assumed = optimize::optimize(unpriced, replay, self.allow_rewrite)?;
+            shares.add_optimum(&assumed);
+            if shares.whole {
+                optimum.adopt_strategy(assumed);
+            }
+            Ok(())
+        })?;
         let figures = figures::Optimum {
             strategy: optimum.strategy.clone(),
             best: optimum.best,
             effect: optimum.effect,
             saving_usd: optimum.saving.usd,
         };
-        Ok(self.answer(figures, optimum.warnings.clone(), Detail::Optimum(optimum)))
+        let answer = self.answer(figures, optimum.warnings.clone(), Detail::Optimum(optimum));
+        Ok(answer.and_shares(shares))
     }
 
     /// How far can the simulation be trusted on these logs? To try another provider's rules, call
@@ -307,7 +330,15 @@ impl<'a> Analysis<'a> {
 
     /// What was spent, saved and wasted, and which changes are worth most?
     pub fn report(&self) -> Result<Answer<figures::Report>> {
-        let mut overview = overview::overview(&self.as_recorded(Depth::Text)?)?;
+        let selection = self.as_recorded(Depth::Text)?;
+        let mut overview = overview::overview(&selection)?;
+        let shares = unpriced::shares(&selection, selection.replay(), |unpriced, replay, shares| {
+            let assumed = ttl::ttl(unpriced, replay, &[])?;
+            shares.add_ttl(&assumed);
+            shares.add_causes(&explain_with(unpriced, Extras::default())?);
+            overview.ttl.adopt_choices(&assumed);
+            Ok(())
+        })?;
         let changes = overview.changes.iter().map(|change| figures::Change {
             setting: change.setting.clone(),
             usd: change.usd,
@@ -320,7 +351,8 @@ impl<'a> Analysis<'a> {
         };
         let warnings = std::mem::take(&mut overview.warnings);
         overview.warnings = Warning::fold(&self.all_warnings(warnings.clone()));
-        Ok(self.answer(figures, warnings, Detail::Report(overview)))
+        let answer = self.answer(figures, warnings, Detail::Report(overview));
+        Ok(answer.and_shares(shares))
     }
 
     fn selection(&self, needed: Depth) -> Result<Selection<'a>> {

@@ -13,8 +13,9 @@ use super::save::{Content, save};
 use crate::analysis::{
     capacity, check, compare, cost, explain, layers, optimize, overview, simulation, ttl, validate,
 };
+use crate::analysis::unpriced::Shares;
 use crate::error::{Error, Result};
-use crate::report::{Figure, Page, chart, html, markdown, terminal, view};
+use crate::report::{Figure, Item, Page, chart, html, markdown, terminal, view};
 use crate::warning::Warning;
 use crate::zone::TimeZone;
 
@@ -48,6 +49,8 @@ pub struct Answer<T> {
     figures: T,
     detail: Box<Detail>,
     warnings: Vec<Warning>,
+    /// What was found for the models that have no price.
+    shares: Option<Shares>,
     pub(super) zone: TimeZone,
     /// The files that it was made from, which no output may replace.
     pub(super) inputs: Vec<PathBuf>,
@@ -90,11 +93,16 @@ impl<T> Answer<T> {
             figures,
             detail: Box::new(detail),
             warnings,
+            shares: None,
             zone: TimeZone::default(),
             inputs: Vec::new(),
             lists_all: false,
             saved: None,
         }
+    }
+
+    pub(super) fn and_shares(self, shares: Option<Shares>) -> Answer<T> {
+        Answer { shares, ..self }
     }
 
     /// What was skipped or assumed, in reading the logs and in the analysis.
@@ -145,6 +153,24 @@ impl<T> Answer<T> {
     }
 
     fn page(&self) -> Page {
+        self.with_shares(self.page_in_dollars())
+    }
+
+    /// Shares come last, unless they are all that the answer has to say of money.
+    fn with_shares(&self, mut page: Page) -> Page {
+        if let Some(shares) = &self.shares {
+            let is_opening = |item: &&Item| matches!(item, Item::Title(..) | Item::Contents);
+            let at = if shares.whole {
+                page.items.iter().take_while(is_opening).count()
+            } else {
+                page.items.len()
+            };
+            page.items.splice(at..at, view::shares(shares).items);
+        }
+        page
+    }
+
+    fn page_in_dollars(&self) -> Page {
         let zone = &self.zone.0;
         let shown = |few| if self.lists_all { usize::MAX } else { few };
         match &*self.detail {
@@ -174,7 +200,7 @@ impl<T> Answer<T> {
 
     fn document(&self) -> Page {
         match &*self.detail {
-            Detail::Report(overview) => view::overview::whole(overview),
+            Detail::Report(overview) => self.with_shares(view::overview::whole(overview)),
             _ => self.page(),
         }
     }
@@ -238,11 +264,14 @@ impl<T> Serialize for Answer<T> {
             warnings: &'a [Warning],
             #[serde(flatten)]
             detail: &'a Detail,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            unpriced_shares: Option<&'a Shares>,
         }
         Envelope {
             schema: SCHEMA,
             warnings: &self.warnings,
             detail: &self.detail,
+            unpriced_shares: self.shares.as_ref(),
         }
         .serialize(serializer)
     }

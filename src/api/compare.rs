@@ -2,7 +2,7 @@
 
 use super::answer::{Answer, Detail};
 use super::{Analysis, figures};
-use crate::analysis::compare;
+use crate::analysis::{compare, unpriced};
 use crate::error::Result;
 use crate::strategy::{Candidate, PRESETS};
 use crate::trace::Depth;
@@ -86,7 +86,16 @@ impl Analysis<'_> {
         against: Option<&Analysis<'_>>,
     ) -> Result<Answer<figures::Comparison>> {
         let grid = grid.resolve(against.is_some())?;
-        let mut comparison = compare::compare(&self.as_recorded(Depth::Prefixes)?, &grid)?;
+        let selection = self.as_recorded(Depth::Prefixes)?;
+        let mut comparison = compare::compare(&selection, &grid)?;
+        let mut shares = None;
+        // An assumed price cannot be set against that of another model or host.
+        if grid.providers.is_empty() && grid.models.is_empty() {
+            shares = unpriced::shares(&selection, selection.replay(), |unpriced, _, shares| {
+                shares.add_comparison(&compare::compare(unpriced, &grid)?);
+                Ok(())
+            })?;
+        }
         let mut warnings = comparison.warnings.clone();
         if let Some(second) = against {
             let other = compare::compare(&second.as_recorded(Depth::Prefixes)?, &grid)?;
@@ -119,6 +128,6 @@ impl Analysis<'_> {
         answer
             .inputs
             .extend(against.into_iter().flat_map(Analysis::inputs));
-        Ok(answer)
+        Ok(answer.and_shares(shares))
     }
 }

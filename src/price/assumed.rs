@@ -8,13 +8,21 @@ use regex::Regex;
 use super::{Model, Period, Prices, Rates, builtin};
 use crate::model_name;
 use crate::text::pattern;
+use crate::trace::Name;
 use crate::units::Rate;
 
 impl Prices {
+    /// Gives `model` a stand-in price, and says whose multiples that has.
+    pub fn assume(&mut self, model: &str) -> Name {
+        let stand_in = self.assumed(model);
+        let source = Name::from(&*stand_in.source);
+        self.added.insert(model.to_owned(), stand_in);
+        source
+    }
+
     /// A stand-in whose input costs $1 a million tokens. Its other rates are in the proportions of
     /// the newest model of the same family, or else of the same maker, which its `source` names.
-    #[cfg_attr(not(test), expect(dead_code))]
-    pub fn assumed(&self, model: &str) -> Model {
+    fn assumed(&self, model: &str) -> Model {
         let (source, period) = match closest_relative(&model_name::normalize(model)) {
             Some((name, period)) => (format!("the multiples of {name}"), per_dollar(period)),
             None => ("the most common multiples".to_owned(), most_common()),

@@ -49,6 +49,8 @@ pub struct Replay<'a> {
     pub(crate) scope: Scope,
     /// The one client that the strategy and the TTL apply to. Only its rows are then meaningful.
     pub(crate) client: Option<&'a str>,
+    /// By route, whether to replay its requests. The rows of the others stay empty.
+    pub(crate) routes: Option<&'a [bool]>,
     /// Whether each row says why it missed, which costs a second lookup.
     pub(crate) explains: bool,
 }
@@ -65,6 +67,7 @@ impl<'a> Replay<'a> {
             ttl: None,
             scope: Scope::default(),
             client: None,
+            routes: None,
             explains: false,
         }
     }
@@ -288,7 +291,9 @@ impl<'a> Replay<'a> {
         let key = |request: &Request| (caches[request.route], places[request.thread]);
         let mut scopes: HashMap<_, Vec<RequestId>> = HashMap::default();
         for (index, request) in self.trace.iter() {
-            scopes.entry(key(request)).or_default().push(index);
+            if self.routes.is_none_or(|wanted| wanted[request.route.index()]) {
+                scopes.entry(key(request)).or_default().push(index);
+            }
         }
         scopes.into_values().collect()
     }

@@ -75,6 +75,14 @@ pub struct KeepAliveLimit {
 }
 
 impl Advice {
+    pub(super) fn adopt_choice(&mut self, assumed: &Advice) {
+        if self.recorded_usd == Money::ZERO {
+            self.recommended = assumed.recommended.clone();
+            self.too_close = assumed.too_close;
+            self.setting = assumed.setting.clone();
+            self.runner_up = assumed.runner_up.clone();
+        }
+    }
     /// The recommended option.
     pub fn best(&self) -> Option<&TtlOption> {
         self.options

@@ -69,6 +69,26 @@ pub struct Group {
 }
 
 impl TtlReport {
+    /// Without prices all options tie at nothing, so a client that has only unpriced models takes
+    /// its choice from the same report at assumed prices. Its dollars stay unknown.
+    pub fn adopt_choices(&mut self, assumed: &TtlReport) {
+        let all = [&mut self.main]
+            .into_iter()
+            .chain(&mut self.other_providers)
+            .chain(&mut self.clients);
+        for own in all {
+            let is_same = |it: &&ClientAdvice| it.client == own.client && it.ttls == own.ttls;
+            let Some(other) = assumed.clients.iter().find(is_same) else {
+                continue;
+            };
+            own.advice.adopt_choice(&other.advice);
+            for group in &mut own.groups {
+                if let Some(other) = other.groups.iter().find(|it| it.key == group.key) {
+                    group.advice.adopt_choice(&other.advice);
+                }
+            }
+        }
+    }
     /// The clients for which there was more than one option to weigh.
     pub fn weighed(&self) -> impl Iterator<Item = &ClientAdvice> + Clone {
         self.clients

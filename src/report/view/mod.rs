@@ -12,6 +12,7 @@ mod optimize;
 pub mod overview;
 mod simulation;
 mod ttl;
+mod unpriced;
 mod validate;
 
 pub use capacity::curve;
@@ -24,4 +25,5 @@ pub use listing::{models, providers};
 pub use optimize::optimize;
 pub use simulation::simulation;
 pub use ttl::ttl;
+pub use unpriced::shares;
 pub use validate::validate;

@@ -33,7 +33,9 @@ pub fn ttl(report: &TtlReport) -> Page {
             "These models' providers offer one lifetime.{lasted}"
         ));
     }
-    for client in report.weighed() {
+    // The section on shares advises the clients whose models have no price.
+    let is_priced = |client: &&ClientAdvice| client.advice.recorded_usd > Money::ZERO;
+    for client in report.weighed().filter(is_priced) {
         if report.clients.len() > 1 {
             page.heading(client_heading(client));
         }
@@ -77,13 +79,6 @@ pub fn client_heading(client: &ClientAdvice) -> String {
 fn show_verdict(verdict: &ClientAdvice, page: &mut Page) {
     let advice = &verdict.advice;
     let Some(best) = advice.best() else { return };
-    if advice.recorded_usd == Money::ZERO {
-        page.lead("No TTL can be recommended without prices");
-        page.text(
-            "Give the logs' models a price with --prices, or price them as another with --model.",
-        );
-        return;
-    }
     caution(verdict.agreement, page);
     recommend(verdict, best, page);
     page.table(options(advice));

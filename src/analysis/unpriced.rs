@@ -1,0 +1,161 @@
+//! Advice for models without a price. Their dollars are unknown, but what a read or a write costs
+//! as a multiple of plain input seldom changes within a family, and shares need only those multiples.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::Selection;
+use super::compare::Comparison;
+use super::explain::{Cause, Explanation};
+use super::optimize::Optimum;
+use super::ttl::TtlReport;
+use crate::error::Result;
+use crate::replay::Replay;
+use crate::strategy::Effect;
+use crate::trace::Name;
+use crate::units::Money;
+
+/// What an analysis found for the requests without a price, as shares of their unknown cost.
+#[derive(Debug, Serialize)]
+pub struct Shares {
+    pub models: Vec<AssumedModel>,
+    pub requests: usize,
+    /// Whether no request at all has a price.
+    pub whole: bool,
+    pub hit_rate: Option<f64>,
+    pub causes: Vec<CauseShare>,
+    pub changes: Vec<ChangeShare>,
+    /// The cost as recorded at the assumed prices, which every share is a share of.
+    #[serde(skip)]
+    recorded: Money,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AssumedModel {
+    pub model: String,
+    /// Whose multiples it was given.
+    pub assumed: Name,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CauseShare {
+    pub cause: Cause,
+    pub lost_share: f64,
+    /// `None` where there is no fix to replay.
+    pub saving_share: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ChangeShare {
+    pub name: String,
+    /// It is negative where the change costs more.
+    pub saving_share: f64,
+    pub effect: Effect,
+    /// What to set or do, for a change that is recommended.
+    pub setting: Option<String>,
+}
+
+/// Lets `analyse` fill in the shares of the requests that have no price where `replay` sends them.
+/// It gets those requests alone, at the assumed prices. `None` where every request has a price.
+pub fn shares(
+    selection: &Selection<'_>,
+    replay: Replay<'_>,
+    analyse: impl FnOnce(&Selection<'_>, Replay<'_>, &mut Shares) -> Result<()>,
+) -> Result<Option<Shares>> {
+    let targets = replay.targets()?;
+    let lacks_price: Vec<bool> = targets.iter().map(|it| it.price.is_none()).collect();
+    let unpriced = selection.only(|request| lacks_price[request.route]);
+    if unpriced.indices.is_empty() {
+        return Ok(None);
+    }
+    let names: BTreeSet<&str> = unpriced
+        .requests()
+        .map(|(_, request)| &*targets[request.route].model)
+        .collect();
+    let mut catalog = selection.catalog.clone();
+    let models = names.into_iter().map(|model| AssumedModel {
+        assumed: catalog.prices.assume(model),
+        model: model.to_owned(),
+    });
+    let models = models.collect();
+
+    let assumed = unpriced.repriced(&catalog, &lacks_price);
+    let replay = Replay {
+        provider: replay.provider,
+        model: replay.model,
+        ..assumed.replay()
+    };
+    let recorded = assumed.totals(&assumed.as_recorded(replay)?.ledger);
+    let mut shares = Shares {
+        models,
+        requests: assumed.indices.len(),
+        whole: assumed.indices.len() == selection.indices.len(),
+        hit_rate: recorded.hit_rate(),
+        causes: Vec::new(),
+        changes: Vec::new(),
+        recorded: recorded.usd,
+    };
+    analyse(&assumed, replay, &mut shares)?;
+    Ok(Some(shares))
+}
+
+impl Shares {
+    fn of(&self, amount: Money) -> f64 {
+        amount.share_of(self.recorded).unwrap_or(0.0)
+    }
+
+    /// Adds each TTL option that a client can set, where it has a choice.
+    pub fn add_ttl(&mut self, report: &TtlReport) {
+        for client in report.weighed().filter(|it| it.advice.setting.is_some()) {
+            let advice = &client.advice;
+            for option in advice.options.iter().filter(|option| option.settable) {
+                let is_best = Some(&option.name) == advice.recommended.as_ref();
+                let is_advised = is_best && !advice.too_close;
+                self.changes.push(ChangeShare {
+                    name: format!("{}, in {}", option.about, client.title),
+                    saving_share: self.of(option.saving_usd),
+                    effect: Effect::None,
+                    setting: is_advised.then(|| format!("Set {}.", advice.setting.as_deref().unwrap_or_default())),
+                });
+            }
+        }
+    }
+
+    pub fn add_causes(&mut self, explanation: &Explanation) {
+        for group in &explanation.causes {
+            self.causes.push(CauseShare {
+                cause: group.cause,
+                lost_share: self.of(group.usd),
+                saving_share: group.saving_usd.map(|saving| self.of(saving)),
+            });
+        }
+    }
+
+    pub fn add_comparison(&mut self, comparison: &Comparison) {
+        for row in &comparison.rows {
+            let Some(change) = &row.vs_recorded else {
+                continue;
+            };
+            let name = match &*row.ttl {
+                "recorded" => row.strategy.clone(),
+                ttl => format!("{}, {ttl}", row.strategy),
+            };
+            self.changes.push(ChangeShare {
+                name,
+                saving_share: self.of(Money::ZERO - change.usd),
+                effect: row.effect,
+                setting: None,
+            });
+        }
+    }
+
+    pub fn add_optimum(&mut self, optimum: &Optimum) {
+        self.changes.push(ChangeShare {
+            name: "the best strategy found".to_owned(),
+            saving_share: self.of(optimum.saving.usd),
+            effect: optimum.effect,
+            setting: Some(optimum.changes.join(" ")).filter(|steps| !steps.is_empty()),
+        });
+    }
+}
