@@ -22,6 +22,10 @@ pub struct LayerUse {
     pub requests: usize,
     /// How many different contents it had.
     pub versions: usize,
+    /// A layer file forbids freezing it.
+    pub fresh: bool,
+    /// A layer file forbids moving it.
+    pub pinned: bool,
 }
 
 pub fn layers(selection: &Selection<'_>) -> Layout {
@@ -66,6 +70,8 @@ pub fn layers(selection: &Selection<'_>) -> Layout {
             tokens,
             requests,
             versions: versions.len(),
+            fresh: layer.fresh,
+            pinned: layer.pinned,
         }
     });
     Layout {

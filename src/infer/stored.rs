@@ -92,10 +92,11 @@ fn block(stored: &stored::Block, layers: &mut Layers) -> Block {
         opens: stored.opens,
         carry: stored.carry,
         tokens: Tokens(stored.tokens.into()),
-        layer: stored
-            .layer
-            .as_ref()
-            .map(|(name, changes)| layers.id(name, *changes)),
+        layer: stored.layer.as_ref().map(|(name, changes)| {
+            let layer = layers.id(name, *changes);
+            layers.restrict(layer, stored.fresh, stored.pinned);
+            layer
+        }),
         content: stored.bytes.map(content).map(Arc::new),
     }
 }

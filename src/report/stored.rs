@@ -141,7 +141,8 @@ impl Writer<'_> {
             .take_while(|node| !self.has_node[node.index()]);
         for node in unwritten.collect::<Vec<_>>().into_iter().rev() {
             self.has_node[node.index()] = true;
-            let (block, layer) = (chains.block_at(node), |id| layers.get(id));
+            let block = chains.block_at(node);
+            let layer = block.layer.map(|id| layers.get(id));
             let content = block.content.as_deref();
             let stand_in = || {
                 let (id, start, length) = (&request.id, request.start, chains.length(node).0);
@@ -168,10 +169,9 @@ impl Writer<'_> {
                 kind: block.kind,
                 opens: block.opens,
                 carry: block.carry,
-                layer: block
-                    .layer
-                    .map(layer)
-                    .map(|layer| (layer.name.clone(), layer.changes)),
+                layer: layer.map(|layer| (layer.name.clone(), layer.changes)),
+                fresh: layer.is_some_and(|layer| layer.fresh),
+                pinned: layer.is_some_and(|layer| layer.pinned),
                 label: content.and_then(|content| content.label.clone()),
             }))?;
         }

@@ -33,6 +33,10 @@ struct Entry {
     every: Option<NonZeroU32>,
     /// The one kind of agent that sends it.
     agent: Option<Agent>,
+    #[serde(default)]
+    fresh: bool,
+    #[serde(default)]
+    pinned: bool,
 }
 
 /// What tells one version of a layer from another.
@@ -95,10 +99,11 @@ impl Profile {
                     } else {
                         Kind::System
                     };
-                    let layer = Some(layers.id(&entry.name, entry.changes));
+                    let layer = layers.id(&entry.name, entry.changes);
+                    layers.restrict(layer, entry.fresh, entry.pinned);
                     chains.add_block(Block {
                         opens: Boundary::Block,
-                        layer,
+                        layer: Some(layer),
                         ..Block::opaque(kind, Tokens(entry.tokens.into()))
                     })
                 });

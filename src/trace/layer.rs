@@ -45,6 +45,10 @@ impl fmt::Display for Changes {
 pub(crate) struct Layer {
     pub(crate) name: Name,
     pub(crate) changes: Changes,
+    /// The model must always see its newest version, so it may not be frozen.
+    pub(crate) fresh: bool,
+    /// It must stay where it is.
+    pub(crate) pinned: bool,
 }
 
 impl Layer {
@@ -77,9 +81,18 @@ impl Layers {
             self.0.push(Layer {
                 name: name.into(),
                 changes,
+                fresh: false,
+                pinned: false,
             });
             self.0.len() - 1
         }) as u32)
+    }
+
+    /// Forbids freezing or moving a layer. What was forbidden before stays so.
+    pub fn restrict(&mut self, id: LayerId, fresh: bool, pinned: bool) {
+        let layer = &mut self.0[id.index()];
+        layer.fresh |= fresh;
+        layer.pinned |= pinned;
     }
 
     pub fn has(&self, name: &str) -> bool {

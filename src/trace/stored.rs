@@ -56,6 +56,12 @@ pub(crate) struct Block {
     pub carry: Markable,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<(Name, Changes)>,
+    /// A layer file forbade freezing its layer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fresh: bool,
+    /// A layer file forbade moving its layer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pinned: bool,
     /// A tool's name, or the name that a layered log gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<Name>,

@@ -53,7 +53,10 @@ impl Baseline {
         let mut hashed = HashSet::default();
         for head in heads {
             let mut blocks = trace.chains.between(Node::ROOT, head);
-            for &Layer { ref name, changes } in blocks.iter().filter_map(|&id| layer(id)) {
+            for &Layer {
+                ref name, changes, ..
+            } in blocks.iter().filter_map(|&id| layer(id))
+            {
                 let new = || Record {
                     changes,
                     fingerprints: BTreeSet::new(),

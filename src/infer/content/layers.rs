@@ -95,6 +95,9 @@ pub(super) fn discover(
                 name,
                 declared.or(rates.get(&slot).copied()).unwrap_or(changes),
             );
+            if let Some(rule) = rule.map(|rule| &rules.0[rule]) {
+                trace.layers.restrict(layer, rule.fresh, rule.pinned);
+            }
             match runs.last_mut() {
                 Some((run, last)) if *last == layer && joins => run.end = end,
                 _ => runs.push((runs.last().map_or(0, |(run, _)| run.end)..end, layer)),

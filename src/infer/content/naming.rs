@@ -38,6 +38,8 @@ pub(crate) struct LayerRules(pub(super) Vec<LayerRule>);
 pub(super) struct LayerRule {
     pub name: Name,
     pub changes: Option<Changes>,
+    pub fresh: bool,
+    pub pinned: bool,
     span: Span,
 }
 
@@ -63,6 +65,10 @@ impl LayerRules {
             heading: Option<String>,
             pattern: Option<Spanned<String>>,
             changes: Option<Changes>,
+            #[serde(default)]
+            fresh: bool,
+            #[serde(default)]
+            pinned: bool,
         }
         let (origin, text) = (path.display().to_string(), config::read_text(path)?);
         let document = Document {
@@ -77,6 +83,8 @@ impl LayerRules {
                     heading,
                     pattern,
                     changes,
+                    fresh,
+                    pinned,
                 },
             ) = (entry.span(), entry.into_inner());
             let span = match (heading, pattern) {
@@ -94,6 +102,8 @@ impl LayerRules {
             Ok(LayerRule {
                 name,
                 changes,
+                fresh,
+                pinned,
                 span,
             })
         });
