@@ -178,6 +178,7 @@ impl<'a> Loader<'a> {
             profile.apply(&mut trace);
         }
         trace.depth = self.depth;
+        trace.layer_files = Arc::from(self.settings_files.clone());
         trace.files = Arc::from_iter(files.into_iter().chain(self.settings_files.clone()));
         Ok(trace)
     }

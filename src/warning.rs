@@ -44,7 +44,7 @@ impl Warning {
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum WarningKind {
     AggregatedRows,
-    
+
     BadLines,
     BaselineWithoutCost,
     BaselineWithoutLayers,

@@ -116,7 +116,8 @@ impl Shares {
                     name: format!("{}, in {}", option.about, client.title),
                     saving_share: self.of(option.saving_usd),
                     effect: Effect::None,
-                    setting: is_advised.then(|| format!("Set {}.", advice.setting.as_deref().unwrap_or_default())),
+                    setting: is_advised
+                        .then(|| format!("Set {}.", advice.setting.as_deref().unwrap_or_default())),
                 });
             }
         }

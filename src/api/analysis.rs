@@ -7,7 +7,8 @@ use super::answer::{Answer, Detail};
 use super::figures;
 use crate::analysis::explain::{Extras, explain_with};
 use crate::analysis::{
-    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, unpriced, validate,
+    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, unpriced,
+    validate,
 };
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
@@ -37,7 +38,7 @@ pub struct Analysis<'a> {
     strategy: Option<Chosen<'a>>,
     marker_ttl: Option<AskedTtl>,
     show_text: bool,
-    allow_rewrite: bool,
+    allowed: optimize::Allowed,
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +63,7 @@ impl<'a> Analysis<'a> {
             strategy: None,
             marker_ttl: None,
             show_text: false,
-            allow_rewrite: false,
+            allowed: optimize::Allowed::default(),
         }
     }
 
@@ -152,12 +153,16 @@ impl<'a> Analysis<'a> {
         Analysis { show_text, ..self }
     }
 
+    /// Lets `optimize` try freezing layers, so that the model sees an older version of them.
+    pub fn allow_freeze(mut self, allow_freeze: bool) -> Self {
+        self.allowed.freezing = allow_freeze;
+        self
+    }
+
     /// Lets `optimize` try compacting and pruning the history, which removes context.
-    pub fn allow_rewrite(self, allow_rewrite: bool) -> Self {
-        Analysis {
-            allow_rewrite,
-            ..self
-        }
+    pub fn allow_rewrite(mut self, allow_rewrite: bool) -> Self {
+        self.allowed.rewriting = allow_rewrite;
+        self
     }
 }
 
@@ -235,9 +240,9 @@ impl<'a> Analysis<'a> {
     pub fn optimize(&self) -> Result<Answer<figures::Optimum>> {
         let selection = self.with_recorded_strategy(Depth::Prefixes)?;
         let replay = self.destination(&selection);
-        let mut optimum = optimize::optimize(&selection, replay, self.allow_rewrite)?;
+        let mut optimum = optimize::optimize(&selection, replay, self.allowed)?;
         let shares = unpriced::shares(&selection, replay, |unpriced, replay, shares| {
-            let assumed = optimize::optimize(unpriced, replay, self.allow_rewrite)?;
+            let assumed = optimize::optimize(unpriced, replay, self.allowed)?;
             shares.add_optimum(&assumed);
             if shares.whole {
                 optimum.adopt_strategy(assumed);
@@ -332,13 +337,17 @@ impl<'a> Analysis<'a> {
     pub fn report(&self) -> Result<Answer<figures::Report>> {
         let selection = self.as_recorded(Depth::Text)?;
         let mut overview = overview::overview(&selection)?;
-        let shares = unpriced::shares(&selection, selection.replay(), |unpriced, replay, shares| {
-            let assumed = ttl::ttl(unpriced, replay, &[])?;
-            shares.add_ttl(&assumed);
-            shares.add_causes(&explain_with(unpriced, Extras::default())?);
-            overview.ttl.adopt_choices(&assumed);
-            Ok(())
-        })?;
+        let shares = unpriced::shares(
+            &selection,
+            selection.replay(),
+            |unpriced, replay, shares| {
+                let assumed = ttl::ttl(unpriced, replay, &[])?;
+                shares.add_ttl(&assumed);
+                shares.add_causes(&explain_with(unpriced, Extras::default())?);
+                overview.ttl.adopt_choices(&assumed);
+                Ok(())
+            },
+        )?;
         let changes = overview.changes.iter().map(|change| figures::Change {
             setting: change.setting.clone(),
             usd: change.usd,

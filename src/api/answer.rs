@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::figures::{Optimum, Report};
 use super::save::{Content, save};
+use crate::analysis::unpriced::Shares;
 use crate::analysis::{
     capacity, check, compare, cost, explain, layers, optimize, overview, simulation, ttl, validate,
 };
-use crate::analysis::unpriced::Shares;
 use crate::error::{Error, Result};
 use crate::report::{Figure, Item, Page, chart, html, markdown, terminal, view};
 use crate::warning::Warning;

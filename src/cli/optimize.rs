@@ -14,6 +14,9 @@ pub struct Args {
     /// Write the strategy to this file
     #[arg(short = 'o', long = "output", value_name = "FILE")]
     file: Option<PathBuf>,
+    /// Also try freezing layers for a session, which hides their later changes from the model
+    #[arg(long)]
+    allow_freeze: bool,
     /// Also try compacting and pruning the history, which removes context
     #[arg(long)]
     allow_rewrite: bool,
@@ -30,6 +33,7 @@ impl Args {
         let loaded = self.destination.load(&self.input)?;
         let mut optimum = loaded
             .analysis()
+            .allow_freeze(self.allow_freeze)
             .allow_rewrite(self.allow_rewrite)
             .optimize()?;
         if let Some(path) = &self.file {

@@ -22,8 +22,8 @@ use crate::error::Result;
 use crate::strategy::assemble::{self, Effects};
 use crate::strategy::{Candidate, Recorded, Strategy, StrategyFile};
 use crate::text::plural;
-use crate::trace::{Request, RequestId, Trace};
-use crate::units::{AskedTtl, Ttl};
+use crate::trace::{Prefix, Request, RequestId, Trace};
+use crate::units::{AskedTtl, Duration, Ttl};
 use crate::warning::{Warning, WarningKind};
 
 /// Which requests share a cache.
@@ -109,16 +109,34 @@ impl<'a> Replay<'a> {
     /// Simulates every request. It fails only on an unknown provider.
     pub fn run(&self) -> Result<Ledger> {
         let mut warnings = Vec::new();
-        let mut ledger = match self.assembled(&mut warnings)? {
-            Some((trace, effects)) => Replay {
-                trace: &trace,
-                ..*self
-            }
-            .marked(effects)?,
-            None => self.marked(Effects::default())?,
-        };
+        let mut ledger = self.run_assembled(&self.assembled(&mut warnings)?)?;
         ledger.warnings.extend(warnings);
         Ok(ledger)
+    }
+
+    /// Marks and replays what [`assembled`](Self::assembled) gave for a strategy that places and
+    /// rewrites as this one does.
+    pub(crate) fn run_assembled(&self, assembled: &Option<(Trace, Effects)>) -> Result<Ledger> {
+        match assembled {
+            Some((trace, effects)) => Replay { trace, ..*self }.marked(effects.clone()),
+            None => self.marked(Effects::default()),
+        }
+    }
+
+    /// Where the strategy's markers and the provider's own breakpoint stand in a request, each
+    /// with its lifetime.
+    pub(crate) fn markers_of(&self, id: RequestId) -> Result<Vec<(Prefix, Duration)>> {
+        let targets = self.targets()?;
+        let request = &self.trace.requests[id];
+        let rules = &targets[request.route].rules;
+        let marking = Marking::new(*self, &targets);
+        let markers = marking.markers(id);
+        let mut all: Vec<_> = markers.placed.iter().map(|it| (it.at, it.ttl)).collect();
+        if rules.implicit {
+            all.extend(markers.implicit.map(|ttl| (request.prompt, ttl)));
+        }
+        let lifetimes = all.into_iter().map(|(at, ttl)| (at, rules.lifetime(ttl)));
+        Ok(lifetimes.collect())
     }
 
     /// Whether every request goes to its recorded provider and model.
@@ -291,7 +309,10 @@ impl<'a> Replay<'a> {
         let key = |request: &Request| (caches[request.route], places[request.thread]);
         let mut scopes: HashMap<_, Vec<RequestId>> = HashMap::default();
         for (index, request) in self.trace.iter() {
-            if self.routes.is_none_or(|wanted| wanted[request.route.index()]) {
+            if self
+                .routes
+                .is_none_or(|wanted| wanted[request.route.index()])
+            {
                 scopes.entry(key(request)).or_default().push(index);
             }
         }

@@ -4,8 +4,11 @@ use serde::Serialize;
 
 /// The strongest thing that a change does to what the model sees, from the mildest on. A cheaper
 /// change is a better one only at the same effect.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Effect {
     /// The same prompt, as with other markers, TTLs or pings.

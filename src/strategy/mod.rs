@@ -84,9 +84,12 @@ impl KeepAlive {
         KeepAlive { every, until }
     }
 
-    /// The limits worth trying under a TTL. Each ping leaves a tenth of it to spare.
+    /// The limits worth trying under a TTL. Each ping leaves a tenth of it to spare, or five
+    /// minutes if that is less. Pings that go on for longer cost more than the write that they spare.
     pub(crate) fn choices(lifetime: Duration) -> [KeepAlive; 8] {
-        let every = lifetime.times(0.9).max(KeepAlive::FASTEST);
+        let spare = lifetime.times(0.1).min(Duration::from_mins(5));
+        let every = Duration::from_millis(lifetime.millis() - spare.millis());
+        let every = every.max(KeepAlive::FASTEST);
         [1.0, 2.0, 3.0, 5.0, 8.0, 13.0, 26.0, 53.0]
             .map(|pings| KeepAlive::new(every, every.times(pings)))
     }

@@ -95,6 +95,10 @@ impl Layers {
         layer.pinned |= pinned;
     }
 
+    pub fn is_pinned(&self, name: &str) -> bool {
+        self.0.iter().any(|it| *it.name == *name && it.pinned)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|layer| *layer.name == *name)
     }

@@ -47,6 +47,8 @@ pub struct Trace {
     pub(crate) depth: Depth,
     /// The files that it was read from, which no output may replace.
     pub(crate) files: Arc<[std::path::PathBuf]>,
+    /// Those of `files` that name or describe its layers.
+    pub(crate) layer_files: Arc<[std::path::PathBuf]>,
 }
 
 impl Trace {

@@ -1,256 +1,209 @@
-//! Improving one part of a design at a time: layout, then markers and TTLs, then pings.
+//! Finding a cheap design by improving one part at a time.
+//!
+//! Each effect starts from the winner of the milder one. Its own part is searched first (the layout,
+//! or the rewriting), and then the markers, TTLs and pings again, since the best of those depend on
+//! the prompts. Candidates are listed simplest first, and the first that is about as cheap as the
+//! cheapest wins, so that no step is advised for a crumb.
 
-use rayon::prelude::*;
-
-use super::design::{Design, Layout, MARKER_SETS, Marking, Point, VolatilePlacement};
-use crate::analysis::Selection;
-use crate::analysis::layers::LayerUse;
+use super::design::Design;
+use super::layout::{Layout, Placement, largest_volatile};
+use super::marking::Marking;
+use super::pricing::{Pricer, Sessions};
+use super::rewriting::Rewriting;
 use crate::error::Result;
-use crate::provider::{Rules, Upgrade};
-use crate::replay::Replay;
-use crate::strategy::{KeepAlive, StrategyFile};
-use crate::trace::{Agent, Changes};
-use crate::units::{Money, Ttl};
+use crate::strategy::{Effect, KeepAlive};
+use crate::units::{Duration, Money, Ttl};
 
 /// A change is worth making only if it saves this share; more for one that the model would see.
 const WORTH_A_SETTING: f64 = 0.002;
-const WORTH_A_LAYOUT: f64 = 0.005;
+pub const WORTH_A_LAYOUT: f64 = 0.005;
 
+#[derive(Clone, Copy)]
 pub struct Search<'a> {
-    /// The sessions to choose on.
-    pub selection: &'a Selection<'a>,
-    pub replay: Replay<'a>,
-    pub layers: &'a [LayerUse],
-    pub rules: Vec<Rules>,
-    pub agents: Vec<Agent>,
+    pub pricer: &'a Pricer<'a>,
+    pub sessions: Sessions,
+    /// The TTLs that can be asked for, each with its lifetime where the provider promises one.
+    pub ttls: &'a [(Ttl, Option<Duration>)],
+    /// Whether a layer file pins the tools.
+    pub tools_are_pinned: bool,
 }
 
 impl Search<'_> {
-    pub fn best(&self, rewriters: &[String]) -> Result<Design> {
-        let layout = self.layout()?;
-        let laid_out = self.uniform(layout, Marking::RECORDED);
-        // Marking moves no layer, so the prompts are assembled once for all the markings.
-        let file = self.file(&laid_out)?;
-        let assembled = self.replay.strategy(&file).assembled(&mut Vec::new())?;
-        let replay = assembled.as_ref().map_or(self.replay, |(trace, _)| Replay {
-            trace,
-            ..self.replay
-        });
-        let marked = Design {
-            markings: self.markings(replay)?,
-            ..laid_out
-        };
-
-        let rewritten = rewriters.iter().map(|preset| Design {
-            rewrites_as: Some(preset.clone()),
-            ..marked.clone()
-        });
-        // Agents were judged apart, and the whole must still beat changing nothing.
-        self.cheapest(
-            [self.unchanged(), marked.clone()]
-                .into_iter()
-                .chain(rewritten)
-                .collect(),
-            WORTH_A_SETTING,
-        )
-    }
-
-    pub fn unchanged(&self) -> Design {
-        self.uniform(Layout::default(), Marking::RECORDED)
-    }
-
-    fn file(&self, design: &Design) -> Result<StrategyFile> {
-        format!("version = 1\n{}", design.rules(self.layers)).parse()
-    }
-
-    fn uniform(&self, layout: Layout, marking: Marking) -> Design {
-        Design {
-            layout,
-            markings: self.agents.iter().map(|&agent| (agent, marking)).collect(),
-            rewrites_as: None,
+    /// The best design at each of `effects`, which are in order and begin with [`Effect::None`].
+    pub fn frontier(&self, effects: &[Effect]) -> Result<Vec<Design>> {
+        let mut best = Design::recorded(self.pricer.sections, &self.pricer.agents);
+        let mut frontier = Vec::new();
+        for &effect in effects {
+            let (found, worth) = match effect {
+                Effect::None => (self.with_best_markings(&best)?, WORTH_A_SETTING),
+                Effect::Moves | Effect::Freezes => (self.laid_out(&best, effect)?, WORTH_A_LAYOUT),
+                Effect::Removes => (self.rewritten(&best)?, WORTH_A_LAYOUT),
+            };
+            // The parts were judged apart, so the whole must still beat the milder winner.
+            best = self.cheapest(vec![best, found], effect, worth)?;
+            frontier.push(best.clone());
         }
+        Ok(frontier)
     }
 
-    fn layout(&self) -> Result<Layout> {
-        if self.layers.is_empty() {
-            return Ok(Layout::default());
+    fn laid_out(&self, start: &Design, allowed: Effect) -> Result<Design> {
+        let sections = self.pricer.sections;
+        if sections.is_empty() {
+            return Ok(start.clone());
         }
-        let ways = |changes: Changes| match self.layers.iter().any(|layer| layer.changes == changes)
-        {
-            true => &[
-                VolatilePlacement::InSystem,
-                VolatilePlacement::AtTail,
-                VolatilePlacement::WithTurn,
-                VolatilePlacement::Frozen,
-            ][..],
-            false => &[VolatilePlacement::InSystem],
-        };
-        let mut layouts = Vec::new();
-        for &each_turn in ways(Changes::Turn) {
-            for &each_request in ways(Changes::Request) {
-                layouts.extend([false, true].map(|tiered| Layout {
-                    tiered,
-                    each_turn,
-                    each_request,
-                    ..Layout::default()
-                }));
+        // One volatile layer that stays behind hides the gain of moving another, so all move first.
+        let all_at = |wanted: &[Placement]| {
+            let placements = sections.iter().map(|section| {
+                let open = section.placements(allowed);
+                let first_open = wanted.iter().find(|it| open.contains(it));
+                first_open.copied().unwrap_or(Placement::InSystem)
+            });
+            Layout {
+                placements: placements.collect(),
+                ..start.layout.clone()
             }
-        }
-        let choose = |layouts: Vec<Layout>| {
-            // Traffic with long gaps shows what a layout is worth only under the long TTL.
-            let markings = self.ttls().map(|ttl| Marking {
-                ttls: Some([ttl; 2]),
-                ..Marking::USUAL
-            });
-            let designs = layouts.into_iter().flat_map(|layout| {
-                markings
-                    .clone()
-                    .map(move |marking| self.uniform(layout, marking))
-            });
-            self.cheapest(designs.collect(), WORTH_A_LAYOUT)
-                .map(|design| design.layout)
         };
-        let placed = choose(layouts)?;
-        let extras = [(false, false), (true, false), (false, true), (true, true)].into_iter();
-        let extras = extras.filter(|&(_, forks)| !forks || self.agents.len() > 1);
-        choose(
-            extras
-                .map(|(sorted_tools, forks)| Layout {
-                    sorted_tools,
-                    forks,
-                    ..placed
-                })
-                .collect(),
-        )
-    }
-
-    fn ttls(&self) -> impl Iterator<Item = Ttl> + Clone {
-        [Ttl::Short].into_iter().chain(
-            self.rules
-                .iter()
-                .any(|rules| rules.long.is_some())
-                .then_some(Ttl::Long),
-        )
-    }
-
-    fn markings(&self, replay: Replay<'_>) -> Result<Vec<(Agent, Marking)>> {
-        let mut markings = vec![Marking::RECORDED];
-        let needs_layers = |point: &Point| matches!(point, Point::Project | Point::Scaffold);
-        for &points in MARKER_SETS
-            .iter()
-            .filter(|points| !self.layers.is_empty() || !points.iter().any(needs_layers))
-        {
-            let can_mix =
-                points.len() > 1 && matches!(points.last(), Some(Point::Last | Point::LastTwo));
-            let pairs = self
-                .ttls()
-                .flat_map(|head| self.ttls().map(move |history| [head, history]));
-            let pairs =
-                pairs.filter(|[head, history]| head == history || (can_mix && head > history));
-            markings.extend(pairs.map(|ttls| Marking {
-                points,
-                ttls: Some(ttls),
-                warm: None,
+        let mut openings = vec![start.layout.clone()];
+        for wanted in [
+            &[][..],
+            &[Placement::AtTail],
+            &[Placement::WithTurn, Placement::AtTail],
+            &[Placement::Frozen, Placement::AtTail],
+        ] {
+            openings.extend([false, true].map(|tiered| Layout {
+                tiered,
+                ..all_at(wanted)
             }));
         }
-        let mut tried = self.price_markings(replay, markings)?;
+        // Traffic with long gaps shows what a layout is worth only under the long TTL.
+        let designs = openings.into_iter().flat_map(|layout| {
+            let design = start.laid_out(layout);
+            let ttls = self.ttls.iter();
+            ttls.map(move |&(ttl, _)| design.marked(|_| Marking::usual(ttl)))
+        });
+        let mut best = self.cheapest(designs.collect(), allowed, WORTH_A_LAYOUT)?;
 
-        // A best-effort cache promises no lifetime, so a ping's gain would rest on an assumed one.
-        let lifetimes = self
-            .rules
-            .iter()
-            .map(|rules| rules.short.filter(|_| !rules.best_effort));
-        if let Some(lifetime) = lifetimes.min().flatten() {
-            let short: Vec<_> = tried
-                .iter()
-                .filter(|(marking, _)| marking.ttls.is_some_and(|ttls| ttls[1] == Ttl::Short))
-                .cloned()
-                .collect();
-            let mut bases: Vec<Marking> = (0..self.agents.len())
-                .map(|agent| best_for(agent, &short))
-                .collect();
-            bases.dedup();
-            let warmed = bases.into_iter().flat_map(|base| {
-                KeepAlive::choices(lifetime).map(move |warm| Marking {
-                    warm: Some(warm),
-                    ..base
-                })
-            });
-            tried.extend(self.price_markings(replay, warmed.collect())?);
-        }
-        Ok(self
-            .agents
-            .iter()
-            .enumerate()
-            .map(|(number, &agent)| (agent, best_for(number, &tried)))
-            .collect())
-    }
-
-    fn price_markings(
-        &self,
-        replay: Replay<'_>,
-        markings: Vec<Marking>,
-    ) -> Result<Vec<(Marking, Vec<Money>)>> {
-        let price = |marking| {
-            Ok((
-                marking,
-                self.costs(replay, &self.uniform(Layout::default(), marking))?,
-            ))
+        let mut improve = |variants: &dyn Fn(&Layout) -> Vec<Layout>| -> Result<()> {
+            let layouts = variants(&best.layout).into_iter();
+            let designs = layouts.map(|layout| best.laid_out(layout)).collect();
+            best = self.cheapest(designs, allowed, WORTH_A_LAYOUT)?;
+            Ok(())
         };
-        markings.into_par_iter().map(price).collect()
-    }
-
-    fn cheapest(&self, designs: Vec<Design>, worth: f64) -> Result<Design> {
-        let price = |design| Ok((self.costs(self.replay, &design)?.into_iter().sum(), design));
-        Ok(first_that_is_worth(
-            designs.into_par_iter().map(price).collect::<Result<_>>()?,
-            worth,
-        ))
-    }
-
-    /// For each kind of agent. A design that gains from an undocumented rule is priced out.
-    fn costs(&self, replay: Replay<'_>, design: &Design) -> Result<Vec<Money>> {
-        let ledger = replay.run_file(&self.file(design)?)?;
-        let is_lenient = self
-            .rules
-            .iter()
-            .any(|rules| rules.upgrade == Upgrade::Read);
-        let mut costs = vec![Money::ZERO; self.agents.len()];
-        for (index, request) in self.selection.requests() {
-            let agent = self
-                .agents
-                .iter()
-                .position(|&agent| agent == self.selection.trace.thread(request).agent);
-            let row = &ledger.rows[index];
-            costs[agent.unwrap_or(0)] += if is_lenient && row.upgraded {
-                Money::from_usd(1e9)
-            } else {
-                row.cost
-            };
+        for place in largest_volatile(sections) {
+            let placements = sections[place].placements(allowed);
+            improve(&|layout| {
+                placements
+                    .iter()
+                    .map(|&it| layout.with(place, it))
+                    .collect()
+            })?;
         }
-        Ok(costs)
+        let both = |set: fn(&mut Layout, bool)| {
+            move |layout: &Layout| {
+                let mut layouts = vec![layout.clone(); 2];
+                set(&mut layouts[0], false);
+                set(&mut layouts[1], true);
+                layouts
+            }
+        };
+        improve(&both(|layout, on| layout.tiered = on))?;
+        if !self.tools_are_pinned {
+            improve(&both(|layout, on| layout.sorted_tools = on))?;
+        }
+        if self.pricer.agents.len() > 1 {
+            improve(&both(|layout, on| layout.forks = on))?;
+        }
+        if best.layout == start.layout {
+            return Ok(start.clone());
+        }
+        self.with_best_markings(&best)
+    }
+
+    fn rewritten(&self, start: &Design) -> Result<Design> {
+        let improve = |design: Design, variants: &dyn Fn(Rewriting) -> Vec<Rewriting>| {
+            let designs = variants(design.rewriting).into_iter().map(|it| Design {
+                rewriting: it,
+                ..design.clone()
+            });
+            self.cheapest(designs.collect(), Effect::Removes, WORTH_A_SETTING)
+        };
+        let pauses: Vec<Duration> = self.ttls.iter().rev().filter_map(|ttl| ttl.1).collect();
+        let mut best = improve(start.clone(), &Rewriting::with_limits)?;
+        best = self.with_best_markings(&best)?;
+        best = improve(best, &|it| it.with_pauses(&pauses))?;
+        best = improve(best, &|it| it.with_pruning(&pauses))?;
+        best = improve(best, &Rewriting::with_limits)?;
+        self.with_best_markings(&best)
+    }
+
+    fn with_best_markings(&self, design: &Design) -> Result<Design> {
+        let ttls: Vec<Ttl> = self.ttls.iter().map(|ttl| ttl.0).collect();
+        let plain = Marking::all(&ttls, !self.pricer.sections.is_empty());
+        let mut finalists = vec![self.best_for_each_agent(design, |_| plain.clone())?];
+        // A ping's gain in a best-effort cache would rest on an assumed lifetime, so none is tried.
+        for &(ttl, lifetime) in self.ttls {
+            let Some(lifetime) = lifetime else { continue };
+            let mut bases = plain.clone();
+            bases.retain(|marking| marking.history_ttl() == Some(ttl));
+            let mut best = self.best_for_each_agent(design, |_| bases.clone())?;
+            let choices = KeepAlive::choices(lifetime).into_iter().map(Some);
+            let choices: Vec<_> = [None].into_iter().chain(choices).collect();
+            let rounds: [fn(&mut Marking, Option<KeepAlive>); 3] = [
+                |marking, pings| [marking.running, marking.idle] = [pings; 2],
+                |marking, pings| marking.idle = pings,
+                |marking, pings| marking.running = pings,
+            ];
+            for set in rounds {
+                best = self.best_for_each_agent(&best, |own| {
+                    let mut markings = vec![own; choices.len() + 1];
+                    for (marking, &pings) in markings[1..].iter_mut().zip(&choices) {
+                        set(marking, pings);
+                    }
+                    markings
+                })?;
+            }
+            finalists.push(best);
+        }
+        self.mix_best(design, &finalists)
+    }
+
+    /// Tries the `variants` of each agent's marking. One replay tries a variant for every agent.
+    fn best_for_each_agent(
+        &self,
+        design: &Design,
+        variants: impl Fn(Marking) -> Vec<Marking>,
+    ) -> Result<Design> {
+        let by_agent: Vec<_> = design.markings.iter().map(|it| variants(it.1)).collect();
+        let count = by_agent.first().map_or(0, Vec::len);
+        let designs = (0..count).map(|number| design.marked(|agent| by_agent[agent][number]));
+        self.mix_best(design, &designs.collect::<Vec<_>>())
+    }
+
+    /// Gives each kind of agent its marking from the candidate that is best for that kind.
+    fn mix_best(&self, design: &Design, candidates: &[Design]) -> Result<Design> {
+        let prices = self.pricer.prices(candidates)?;
+        Ok(design.marked(|agent| {
+            let costs = prices
+                .iter()
+                .map(|it| (!it.is_doubtful).then(|| it.of_agent(agent, self.sessions)));
+            candidates[first_about_as_cheap(costs.collect(), WORTH_A_SETTING)].markings[agent].1
+        }))
+    }
+
+    fn cheapest(&self, mut designs: Vec<Design>, allowed: Effect, worth: f64) -> Result<Design> {
+        let prices = self.pricer.prices(&designs)?;
+        let costs = prices.iter().map(|price| {
+            let is_allowed = price.effect <= allowed && !price.is_doubtful;
+            is_allowed.then(|| price.total(self.sessions))
+        });
+        Ok(designs.swap_remove(first_about_as_cheap(costs.collect(), worth)))
     }
 }
 
-fn best_for(agent: usize, tried: &[(Marking, Vec<Money>)]) -> Marking {
-    first_that_is_worth(
-        tried
-            .iter()
-            .map(|(marking, costs)| (costs[agent], *marking))
-            .collect(),
-        WORTH_A_SETTING,
-    )
-}
-
-/// The first of some candidates, simplest first, that is within `worth` of the cheapest.
-fn first_that_is_worth<T>(mut priced: Vec<(Money, T)>, worth: f64) -> T {
-    let least = priced
-        .iter()
-        .map(|(cost, _)| *cost)
-        .min()
-        .unwrap_or_default();
-    let first = priced
-        .iter()
-        .position(|(cost, _)| *cost - least <= least.times(worth));
-    priced.swap_remove(first.unwrap_or(0)).1
+/// The place of the first cost that is within `worth` of the least. `None` rules a candidate out.
+fn first_about_as_cheap(costs: Vec<Option<Money>>, worth: f64) -> usize {
+    let least = costs.iter().flatten().min().copied().unwrap_or_default();
+    let is_close = |cost: Money| cost - least <= least.times(worth);
+    let first = costs.iter().position(|cost| cost.is_some_and(is_close));
+    first.unwrap_or(0)
 }

@@ -115,7 +115,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         .iter()
         .all(|thread| Client::of(thread).writes_requests);
     let optimum = (is_application && strategies.recorded.usd > Money::ZERO)
-        .then(|| optimize(selection, selection.replay(), false))
+        .then(|| optimize(selection, selection.replay(), Default::default()))
         .transpose()?;
 
     let times = selection

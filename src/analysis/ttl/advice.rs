@@ -48,8 +48,9 @@ pub struct Advice {
     /// Against the runner-up.
     pub lead: Estimate,
     pub options: Vec<TtlOption>,
-    /// The cost at each keep-alive limit that was tried.
+    /// The cost at each keep-alive limit that was tried, under the short TTL and under the long.
     pub keep_alive: Vec<KeepAliveLimit>,
+    pub long_keep_alive: Vec<KeepAliveLimit>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -96,29 +97,27 @@ impl Adviser<'_> {
     pub fn advise(&self, selection: &Selection<'_>) -> Advice {
         let agents = selection.agents();
         let mut shown: Vec<&PricedPolicy> = Vec::new();
-        let mut pinging = Vec::new();
+        // The pings under the short TTL, and those under the long.
+        let mut pinging = [Vec::new(), Vec::new()];
         for priced in &self.policies {
             match priced.policy {
                 Policy::LongFor(_) if agents.len() == 1 => {}
-                Policy::Warm(pings) => {
-                    let usd = priced.what_if.total(selection);
-                    pinging.push((
-                        priced,
-                        KeepAliveLimit {
-                            until: pings.until,
-                            usd,
-                        },
-                    ));
+                Policy::Warm(ttl, pings) => {
+                    let limit = KeepAliveLimit {
+                        until: pings.until,
+                        usd: priced.what_if.total(selection),
+                    };
+                    pinging[usize::from(ttl == Ttl::Long)].push((priced, limit));
                 }
                 _ => shown.push(priced),
             }
         }
-        shown.extend(
-            pinging
-                .iter()
-                .min_by_key(|(_, limit)| limit.usd)
-                .map(|&(priced, _)| priced),
-        );
+        for tried in &pinging {
+            let cheapest = tried.iter().min_by_key(|(_, limit)| limit.usd);
+            shown.extend(cheapest.map(|&(priced, _)| priced));
+        }
+        let [keep_alive, long_keep_alive] =
+            pinging.map(|tried| tried.into_iter().map(|(_, limit)| limit).collect());
         let option = |priced: &&PricedPolicy| {
             let usd = priced.what_if.total(selection);
             let hidden = selection
@@ -143,6 +142,14 @@ impl Adviser<'_> {
             .filter(|&option| options[option].settable)
             .collect();
         ranked.sort_by_key(|&option| options[option].usd);
+        // Pings that only add to the cost of the long TTL are no rival to it.
+        let rank_of = |is: fn(Policy) -> bool| ranked.iter().position(|&it| is(shown[it].policy));
+        if let Some(plain) = rank_of(|policy| policy == Policy::All(Ttl::Long))
+            && let Some(pinged) = rank_of(|policy| matches!(policy, Policy::Warm(Ttl::Long, _)))
+            && plain < pinged
+        {
+            ranked.remove(pinged);
+        }
         // Any client can have the short TTL, so there is always a best.
         let best = ranked[0];
         let runner_up = ranked.get(1).copied();
@@ -184,7 +191,8 @@ impl Adviser<'_> {
             effect: winner.effect,
             runner_up: runner_up.map(|option| options[option].name.clone()),
             lead,
-            keep_alive: pinging.into_iter().map(|(_, limit)| limit).collect(),
+            keep_alive,
+            long_keep_alive,
             options,
         }
     }

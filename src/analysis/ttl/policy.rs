@@ -24,7 +24,8 @@ pub enum Policy {
     LongFor(Agent),
     /// Long on the tools and system prompt, and short on the history.
     LongHead,
-    Warm(KeepAlive),
+    /// This TTL on every marker, with pings.
+    Warm(Ttl, KeepAlive),
 }
 
 impl Policy {
@@ -34,7 +35,8 @@ impl Policy {
             Policy::All(ttl) => lifetimes.of(ttl).to_string(),
             Policy::LongFor(agent) => format!("{long}-{}", agent.name()),
             Policy::LongHead => format!("{long}-prefix"),
-            Policy::Warm(_) => "keep-alive".to_owned(),
+            Policy::Warm(Ttl::Short, _) => "keep-alive".to_owned(),
+            Policy::Warm(Ttl::Long, _) => format!("{long}-keep-alive"),
         }
     }
 
@@ -49,15 +51,18 @@ impl Policy {
                 format!("{short} for main threads, {long} for subagents")
             }
             Policy::LongHead => format!("{long} on the shared prefix, {short} on history"),
-            Policy::Warm(KeepAlive { every, until }) => {
-                format!("{short}, a ping every {every} for up to {until}")
+            Policy::Warm(ttl, KeepAlive { every, until }) => {
+                format!(
+                    "{}, a ping every {every} for up to {until}",
+                    lifetimes.of(ttl)
+                )
             }
         }
     }
 
     pub fn ttl(self, agent: Agent, in_head: bool) -> Ttl {
         match self {
-            Policy::All(ttl) => ttl,
+            Policy::All(ttl) | Policy::Warm(ttl, _) => ttl,
             Policy::LongFor(long) if long == agent => Ttl::Long,
             Policy::LongHead if in_head => Ttl::Long,
             _ => Ttl::Short,
@@ -101,7 +106,7 @@ impl Strategy for PolicyStrategy {
 
     fn warm(&self, _: &Outline<'_>, _: bool) -> Option<KeepAlive> {
         match self.policy {
-            Policy::Warm(pings) => Some(pings),
+            Policy::Warm(_, pings) => Some(pings),
             _ => None,
         }
     }

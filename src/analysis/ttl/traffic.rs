@@ -107,7 +107,11 @@ impl ClientTraffic<'_> {
             policies.push(Policy::LongHead);
         }
         if self.is_reliable {
-            policies.extend(KeepAlive::choices(self.lifetimes.short).map(Policy::Warm));
+            let long = self.lifetimes.long.map(|_| Ttl::Long);
+            for ttl in [Ttl::Short].into_iter().chain(long) {
+                let choices = KeepAlive::choices(self.lifetimes.of(ttl));
+                policies.extend(choices.map(|pings| Policy::Warm(ttl, pings)));
+            }
         }
         policies
     }
@@ -116,18 +120,18 @@ impl ClientTraffic<'_> {
         let is_free = self.client.writes_requests;
         match policy {
             Policy::All(Ttl::Short) => true,
-            Policy::Warm(_) => is_free,
+            Policy::Warm(Ttl::Short, _) => is_free,
             _ if !self.takes_long => false,
             Policy::All(Ttl::Long) => is_free || self.setting.is_some(),
             Policy::LongFor(_) => is_free || self.setting.is_some_and(|it| it.subagents.is_some()),
-            Policy::LongHead => is_free,
+            Policy::LongHead | Policy::Warm(Ttl::Long, _) => is_free,
         }
     }
 
     /// A replay in which this client follows `policy`, and all others do as they did.
     pub fn replay(&self, policy: Policy, replay: Replay<'_>) -> Result<Ledger> {
         let ttl = match policy {
-            Policy::All(ttl) => Some(AskedTtl { ttl, length: None }),
+            Policy::All(ttl) | Policy::Warm(ttl, _) => Some(AskedTtl { ttl, length: None }),
             _ => None,
         };
         let strategy = &PolicyStrategy {
@@ -163,9 +167,9 @@ impl ClientTraffic<'_> {
                 lines.dedup();
                 format!("{} {}", lines.join(", "), setting.place)
             }
-            (None, Policy::Warm(KeepAlive { every, until })) => format!(
+            (None, Policy::Warm(ttl, KeepAlive { every, until })) => format!(
                 "{key} to {}, and a timer that resends the last request without output every {every}, for up to {until}",
-                self.lifetimes.short
+                self.lifetimes.of(ttl)
             ),
             (None, _) => format!("{key} in each request: {}", policy.about(self.lifetimes)),
         };

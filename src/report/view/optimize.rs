@@ -1,70 +1,22 @@
-use crate::analysis::optimize::Optimum;
-use crate::report::words::{LIST_PRICES, agreement, caution, dollars, estimate, percent};
+use crate::analysis::optimize::{Optimum, Part, PromptOutline};
+use crate::report::words::{LIST_PRICES, agreement, caution, dollars, effect, estimate, percent};
 use crate::report::{Page, Table};
+use crate::strategy::Effect;
+use crate::units::Money;
 
 pub fn optimize(optimum: &Optimum) -> Page {
     let mut page = Page::default();
-    let (best, recorded) = (dollars(&optimum.best), dollars(&optimum.recorded));
-    let numbered = |steps: &[String]| {
-        steps
-            .iter()
-            .zip(1..)
-            .map(|(step, number)| format!("{number}. {step}"))
-            .collect::<Vec<_>>()
-    };
+    // The section on shares gives the steps and the saving where no model has a price.
+    if optimum.recorded.usd == Money::ZERO {
+        show_outlines(&optimum.outlines, &mut page);
+        return page;
+    }
     caution(optimum.agreement, &mut page);
-    if optimum.changes.is_empty() {
-        page.lead(format!(
-            "Nothing that was tried beats the recorded strategy, at {recorded}"
-        ));
-    } else {
-        page.lead(format!(
-            "{best} with these changes, against {recorded} as recorded"
-        ));
-        page.text_lines(numbered(&optimum.changes));
-        page.text(format!("The saving is {}.", estimate(&optimum.saving)));
-    }
-    if !optimum.rejected.is_empty() {
-        page.text_lines(
-            [
-                vec!["This came closest:".to_owned()],
-                numbered(&optimum.rejected),
-            ]
-            .concat(),
-        );
-    }
+    show_winner(optimum, &mut page);
+    show_outlines(&optimum.outlines, &mut page);
+    show_frontier(optimum, &mut page);
     if !optimum.changes.is_empty() || !optimum.rejected.is_empty() {
-        let mut table = Table::new(&["", ">sessions", ">recorded", ">changed", ">saving"]);
-        for (name, fit) in [
-            ("chosen on", Some(&optimum.chosen_on)),
-            ("held out", optimum.held_out.as_ref()),
-        ] {
-            let Some(fit) = fit else { continue };
-            let share = percent((fit.recorded_usd - fit.found_usd).share_of(fit.recorded_usd));
-            table.row(&[
-                &name,
-                &fit.sessions,
-                &fit.recorded_usd,
-                &fit.found_usd,
-                &share,
-            ]);
-        }
-        page.table(table);
-        match &optimum.held_out {
-            None => {
-                page.text("There are too few sessions to hold any out, so this may be a lucky fit.")
-            }
-            Some(fit) if fit.found_usd >= fit.recorded_usd => {
-                page.text("It saves nothing on the held-out sessions, so it may be a lucky fit.")
-            }
-            Some(_) => {}
-        }
-    }
-    if !optimum.removed_tokens.is_zero() {
-        page.text(format!(
-            "It removes {} tokens of context, so its cost is only an estimate.",
-            optimum.removed_tokens
-        ));
+        show_check(optimum, &mut page);
     }
     if let Some(checked) = optimum.agreement.filter(|it| !it.is_far()) {
         page.note(agreement(checked));
@@ -74,4 +26,123 @@ pub fn optimize(optimum: &Optimum) -> Page {
     });
     page.note(format!("{floor}Costs are simulated. {LIST_PRICES}"));
     page
+}
+
+fn numbered(steps: &[String]) -> impl Iterator<Item = String> {
+    let steps = steps.iter().zip(1..);
+    steps.map(|(step, number)| format!("{number}. {step}"))
+}
+
+fn show_winner(optimum: &Optimum, page: &mut Page) {
+    let recorded = dollars(&optimum.recorded);
+    if !optimum.rejected.is_empty() {
+        page.lead(format!(
+            "Nothing that was tried is sure to beat the recorded strategy, at {recorded}"
+        ));
+        let opening = "This came closest, but its saving may be luck:".to_owned();
+        return page.text_lines([opening].into_iter().chain(numbered(&optimum.rejected)));
+    }
+    if optimum.changes.is_empty() {
+        return page.lead(format!(
+            "Nothing that was tried beats the recorded strategy, at {recorded}"
+        ));
+    }
+    let best = dollars(&optimum.best);
+    page.lead(format!(
+        "{best} with these changes, against {recorded} as recorded"
+    ));
+    page.text_lines(numbered(&optimum.changes));
+    page.text(format!(
+        "The saving is {}. {}",
+        estimate(&optimum.saving),
+        effect(optimum.effect)
+    ));
+    if optimum.effect == Effect::Removes {
+        page.text(format!(
+            "It removes {} tokens of context in all, so its cost is only an estimate: each summary \
+             is taken to be 2,000 tokens, the agent to read nothing again, and its work to be as \
+             good. `cachereplay context` prices limits with compactions as they really went, and \
+             recommends a moderate one.",
+            optimum.removed_tokens
+        ));
+    }
+    for file in &optimum.needs {
+        page.text(format!(
+            "The strategy needs the layers of {file}: give that file again to replay it."
+        ));
+    }
+}
+
+pub fn show_outlines(outlines: &[PromptOutline], page: &mut Page) {
+    let cells = |part: Option<&Part>| {
+        part.map_or(Default::default(), |part| {
+            let marker = part.marker.map(|ttl| format!("◂ {ttl}"));
+            [
+                part.name.clone(),
+                part.tokens.to_string(),
+                marker.unwrap_or_default(),
+            ]
+        })
+    };
+    for outline in outlines {
+        page.heading(format!("A typical request ({})", outline.prompt));
+        let mut table = Table::new(&["before", ">tokens", "marker", "after", ">tokens", "marker"]);
+        for row in 0..outline.before.len().max(outline.after.len()) {
+            let sides = [&outline.before, &outline.after].map(|parts| cells(parts.get(row)));
+            table.rows.push(sides.concat());
+        }
+        page.table(table);
+    }
+}
+
+fn show_frontier(optimum: &Optimum, page: &mut Page) {
+    let mut steps: Vec<_> = optimum.frontier.iter().collect();
+    steps.dedup_by_key(|best| best.usd);
+    if steps.len() > 1 || !optimum.rejected.is_empty() {
+        page.heading("The best at each effect");
+        let mut table = Table::new(&["effect", "", ">cost", ">saves", ">tokens removed"]);
+        for best in steps {
+            table.row(&[
+                &best.effect,
+                &effect(best.effect),
+                &best.usd,
+                &best.saving.usd,
+                &best.removed_tokens,
+            ]);
+        }
+        page.table(table);
+    }
+    if !optimum.freezing.is_empty() {
+        let mut lines = Vec::from_iter(optimum.freezing.iter().map(|freeze| {
+            format!(
+                "Freezing {} for the length of a session would save {} more.",
+                freeze.layer, freeze.saving_usd
+            )
+        }));
+        lines.push("The model would then miss later changes. --allow-freeze searches that.".into());
+        page.text_lines(lines);
+    }
+}
+
+fn show_check(optimum: &Optimum, page: &mut Page) {
+    let Some(held_out) = &optimum.held_out else {
+        return page
+            .text("There are too few sessions to hold any out, so this may be a lucky fit.");
+    };
+    page.heading("The check: the same search, with a third of the sessions held out");
+    let mut table = Table::new(&["", ">sessions", ">recorded", ">changed", ">saving"]);
+    for (name, fit) in [("chosen on", &optimum.chosen_on), ("held out", held_out)] {
+        let share = percent((fit.recorded_usd - fit.found_usd).share_of(fit.recorded_usd));
+        table.row(&[
+            &name,
+            &fit.sessions,
+            &fit.recorded_usd,
+            &fit.found_usd,
+            &share,
+        ]);
+    }
+    page.table(table);
+    if held_out.found_usd >= held_out.recorded_usd && optimum.rejected.is_empty() {
+        page.text("It saves nothing on the held-out sessions, so it may be a lucky fit.");
+    }
 }

@@ -7,7 +7,9 @@ use crate::text::plural;
 pub fn shares(shares: &Shares) -> Page {
     let mut page = Page::default();
     let requests = plural(shares.requests, "request");
-    page.heading(format!("{requests} without a price, in shares of their cost"));
+    page.heading(format!(
+        "{requests} without a price, in shares of their cost"
+    ));
     page.text(format!(
         "Their dollars are unknown. {} of their prompt tokens are read from the cache.",
         percent(shares.hit_rate)
