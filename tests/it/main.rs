@@ -9,6 +9,7 @@ mod explain;
 mod export;
 mod inputs;
 mod library;
+mod optimize;
 mod plan;
 mod providers;
 mod released;

@@ -84,6 +84,14 @@ impl Marking {
         markings
     }
 
+    pub fn pinging(self, running: Option<KeepAlive>, idle: Option<KeepAlive>) -> Marking {
+        Marking {
+            running,
+            idle,
+            ..self
+        }
+    }
+
     /// The TTL of the entry that a ping would keep warm.
     pub fn history_ttl(&self) -> Option<Ttl> {
         self.ttls.map(|[_, history]| history)

@@ -145,26 +145,35 @@ impl Search<'_> {
             let Some(lifetime) = lifetime else { continue };
             let mut bases = plain.clone();
             bases.retain(|marking| marking.history_ttl() == Some(ttl));
-            let mut best = self.best_for_each_agent(design, |_| bases.clone())?;
-            let choices = KeepAlive::choices(lifetime).into_iter().map(Some);
-            let choices: Vec<_> = [None].into_iter().chain(choices).collect();
-            let rounds: [fn(&mut Marking, Option<KeepAlive>); 3] = [
-                |marking, pings| [marking.running, marking.idle] = [pings; 2],
-                |marking, pings| marking.idle = pings,
-                |marking, pings| marking.running = pings,
-            ];
-            for set in rounds {
-                best = self.best_for_each_agent(&best, |own| {
-                    let mut markings = vec![own; choices.len() + 1];
-                    for (marking, &pings) in markings[1..].iter_mut().zip(&choices) {
-                        set(marking, pings);
-                    }
-                    markings
-                })?;
-            }
-            finalists.push(best);
+            finalists.push(self.with_best_pings(design, ttl, lifetime, &bases)?);
         }
         self.mix_best(design, &finalists)
+    }
+
+    /// Without pings the best markers may be none at all, so the pings are chosen first.
+    fn with_best_pings(
+        &self,
+        design: &Design,
+        ttl: Ttl,
+        lifetime: Duration,
+        bases: &[Marking],
+    ) -> Result<Design> {
+        let choices = KeepAlive::choices(lifetime).map(Some);
+        let choices = || [None].into_iter().chain(choices);
+        let mut best = self.best_for_each_agent(design, |_| {
+            Vec::from_iter(choices().map(|pings| Marking::usual(ttl).pinging(pings, pings)))
+        })?;
+        best = self.best_for_each_agent(&best, |own| {
+            Vec::from_iter(bases.iter().map(|base| base.pinging(own.running, own.idle)))
+        })?;
+        best = self.best_for_each_agent(&best, |own| {
+            let others = choices().map(|idle| own.pinging(own.running, idle));
+            [own].into_iter().chain(others).collect()
+        })?;
+        self.best_for_each_agent(&best, |own| {
+            let others = choices().map(|running| own.pinging(running, own.idle));
+            [own].into_iter().chain(others).collect()
+        })
     }
 
     /// Tries the `variants` of each agent's marking. One replay tries a variant for every agent.

@@ -1,9 +1,11 @@
 //! One cache, one what-if and one baseline behind every command.
 
 mod clients;
+mod long_pings;
 mod one_cache;
 mod one_figure;
 mod plug_ins;
+mod unpriced;
 
 use serde_json::{Value, json};
 
