@@ -13,7 +13,6 @@ use crate::analysis::Selection;
 use crate::analysis::explain::layer_fingerprints;
 use crate::config;
 use crate::error::{Error, Result};
-use crate::read::json::ParseError;
 use crate::replay::Totals;
 use crate::trace::{Changes, Layer, Name, Node};
 use crate::units::Money;
@@ -94,7 +93,7 @@ impl Baseline {
         let malformed = |error: serde_json::Error| {
             invalid(&format!(
                 "{}. Write a baseline with --save-baseline",
-                config::without_values(&ParseError::from(error).reason)
+                config::without_values(&error.to_string())
             ))
         };
         match serde_json::from_str::<Versioned>(&text)
