@@ -16,7 +16,7 @@ use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::price;
 use crate::provider::Rules;
-use crate::read::{ContentStore, Log, Prompt, UnloggedCalls};
+use crate::read::{ContentStore, Log, Origin, Prompt, UnloggedCalls};
 use crate::text::plural;
 use crate::trace::{RequestId, Trace};
 use crate::warning::{Warning, WarningKind};
@@ -35,6 +35,8 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     copies::prepare(&mut logs);
     let mut unlogged = UnloggedCalls::default();
     logs.iter().for_each(|log| unlogged.merge(&log.unlogged));
+    let mut records = logs.iter().filter_map(|log| log.records.first());
+    let has_request_log = records.any(|record| record.origin == Origin::RequestLog);
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
     let (mut trace, prompts) = merge::merge(logs, context.catalog);
     trace.unlogged_calls = unlogged.count();
@@ -64,7 +66,8 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
         hashed::build(&mut trace, &hashed, &rules);
         set_times(&mut trace);
     }
-    warn_of_missing_dollars(&mut trace, &unlogged, context.catalog);
+    warn_of_unlogged_calls(&mut trace, &unlogged, has_request_log);
+    warn_of_prices(&mut trace, context.catalog);
     Ok((
         trace,
         bodies
@@ -99,7 +102,9 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     let rows = plural(count, "aggregated row");
     let why = "a sum of many calls shows no prompts or gaps";
     let message = if bills_only {
-        format!("{rows}: each counts as one request, priced without any long-context surcharge")
+        format!(
+            "{rows}: each counts as one request, and takes a long-context price only if it says so"
+        )
     } else if logs
         .iter()
         .any(|log| log.records.len() > log.aggregated_rows)
@@ -114,7 +119,7 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     Ok(Some(Warning::new(WarningKind::AggregatedRows, message)))
 }
 
-fn warn_of_missing_dollars(trace: &mut Trace, unlogged: &UnloggedCalls, catalog: &Catalog) {
+fn warn_of_unlogged_calls(trace: &mut Trace, unlogged: &UnloggedCalls, has_request_log: bool) {
     let mut missing: Vec<String> = unlogged.kinds().collect();
     let unbilled = trace
         .requests
@@ -126,11 +131,21 @@ fn warn_of_missing_dollars(trace: &mut Trace, unlogged: &UnloggedCalls, catalog:
     }
     if !missing.is_empty() {
         let calls = missing.join(", ");
-        let message = format!("the billed total is a lower bound: there is no usage for {calls}");
+        let message = if has_request_log && unbilled == 0 {
+            format!(
+                "the billed total is a lower bound, unless the request log covers the same \
+                 sessions: the transcripts have no usage for {calls}"
+            )
+        } else {
+            format!("the billed total is a lower bound: there is no usage for {calls}")
+        };
         trace
             .warnings
             .push(Warning::new(WarningKind::LowerBound, message));
     }
+}
+
+fn warn_of_prices(trace: &mut Trace, catalog: &Catalog) {
     let mut counts = std::collections::BTreeMap::new();
     let priced: Vec<bool> = trace
         .routes

@@ -11,7 +11,7 @@ pub(crate) fn how_to_add(model: &str) -> String {
     format!(
         "Add one with --prices FILE, or in ~/.config/cachereplay/prices.toml. The file needs the \
          lines `version = 1` and `price = [{{ models = [{model:?}], usd = {{ input = ?, \
-         output = ?, read = ?, write_short = ? }} }}]`, in dollars per million tokens"
+         output = ?, read = ?, write_short = ?, write_long = ? }} }}]`, in dollars per million tokens"
     )
 }
 

@@ -142,7 +142,8 @@ impl Model {
 
     pub fn rates(&self, at: Option<Time>, prompt: Tokens, tariff: Tariff) -> Rates {
         let period = self.period(at);
-        let tier = period.long_context.iter().rfind(|tier| prompt > tier.over);
+        let mut tiers = period.long_context.iter();
+        let tier = tiers.rfind(|tier| tariff.long_context || prompt > tier.over);
         let rates = tier.map_or(period.usd, |tier| tier.usd);
         let off_peak = period
             .off_peak

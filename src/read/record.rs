@@ -51,6 +51,8 @@ pub(crate) struct Record {
     pub output: Output,
     pub hidden_writes: Option<Box<HiddenWrites>>,
     pub miss_label: Option<Name>,
+    /// A hash of the key or account that an export's row names. It only tells equal rows apart.
+    pub payer: u64,
 
     pub parent: Parent,
     /// Whether a person's message set it off. Found from the body where there is one.
@@ -85,6 +87,7 @@ impl Record {
             output: Output::Final,
             hidden_writes: None,
             miss_label: None,
+            payer: 0,
             parent: Parent::Previous,
             turn: false,
             compacted: false,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::json::{self, ParseError, Text};
 use super::record::{MAX_TOTAL_TOKENS, Names, Refusal};
@@ -56,6 +57,7 @@ struct Sum<'a> {
     project_id: Option<Text<'a>>,
     #[serde(alias = "account_id")]
     user_id: Option<Text<'a>>,
+    api_key_id: Option<Text<'a>>,
     service_tier: Option<Text<'a>>,
     output_tokens: Total,
 
@@ -65,6 +67,7 @@ struct Sum<'a> {
     cache_creation: Option<WritesByTtl>,
     speed: Option<Text<'a>>,
     inference_geo: Option<Text<'a>>,
+    context_window: Option<Text<'a>>,
 
     // OpenAI's keys. Its input includes reads and writes, and its writes include the long ones.
     input_tokens: Option<Total>,
@@ -114,6 +117,7 @@ impl Sum<'_> {
             // Anthropic's priority tier is not its fast mode.
             tariff.fast = self.speed.as_deref() == Some("fast");
             tariff.regional = self.inference_geo.as_deref() == Some("us");
+            tariff.long_context = self.context_window.as_deref() == Some("200k-1M");
             let writes = self.cache_creation.unwrap_or_default();
             Usage {
                 uncached,
@@ -258,6 +262,7 @@ impl<'a> Reader<'a> {
             .max(self.line);
         let record = Record {
             origin: Origin::Sum,
+            payer: sum.api_key_id.map_or(0, |key| xxh3_64(key.as_bytes())),
             time,
             ..Record::new(line, Arc::new(thread), model)
         };

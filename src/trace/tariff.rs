@@ -5,7 +5,7 @@ use std::ops::{BitOr, Not};
 use serde::{Deserialize, Serialize};
 
 /// What multiplies a request's list price.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Tariff {
     /// Whether it went in a batch, or to the flex tier, which costs the same.
@@ -15,6 +15,10 @@ pub(crate) struct Tariff {
     /// Whether the fast tier is OpenAI's ultrafast one. It means nothing without `fast`.
     #[serde(skip_serializing_if = "Not::not")]
     pub ultrafast: bool,
+    /// Whether a sum says that its calls were over the long-context threshold, which the size of a
+    /// single request shows by itself.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub long_context: bool,
 }
 
 impl Tariff {
@@ -25,8 +29,8 @@ impl Tariff {
         Tariff {
             batch: matches!(tier, "batch" | "flex"),
             fast: matches!(tier, "fast" | "priority" | "ultrafast"),
-            regional: false,
             ultrafast: tier == "ultrafast",
+            ..Tariff::default()
         }
     }
 
@@ -49,6 +53,7 @@ impl BitOr for Tariff {
             batch: self.batch || other.batch,
             fast: self.fast || other.fast,
             regional: self.regional || other.regional,
+            long_context: self.long_context || other.long_context,
             ultrafast: [self, other]
                 .iter()
                 .any(|tariff| tariff.fast && tariff.ultrafast),

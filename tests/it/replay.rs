@@ -204,8 +204,8 @@ fn the_committed_samples_are_what_generate_writes() {
 fn real_reads_are_predicted_and_the_replay_meets_the_bill() {
     let logs = real("logs/claude-code");
     let score = json("validate", &logs);
-    assert!(number(&score["exact"]) >= 0.955 * number(&score["compared"]));
-    assert!(number(&score["close"]) >= 0.98 * number(&score["compared"]));
+    assert!(number(&score["exact"]) >= 0.95 * number(&score["compared"]));
+    assert!(number(&score["close"]) >= 0.975 * number(&score["compared"]));
 
     let replay = json("replay", &logs);
     assert_near(

@@ -5,15 +5,19 @@ use foldhash::{HashMap, HashSet};
 
 use super::origin;
 use crate::read::{Identity, Log, Origin, Prompt, Record};
-use crate::units::Tokens;
+use crate::units::{Duration, Tokens};
 
 /// Providers' ids are longer than this. A shorter one may be a constant or a counter.
 const RANDOM_ID_BYTES: usize = 16;
+/// No call takes so long that two logs of it would lie further apart.
+const LONGEST_CALL: Duration = Duration::from_mins(10);
 
 /// A request log has one entry for each call, so an id that it gives to different calls is a test
 /// server's or a gateway's constant. Such calls are treated as if they had no id.
 pub(super) fn drop_constant_ids(logs: &mut [Log]) {
-    let (mut uses, mut constants) = (HashMap::default(), HashSet::<Box<str>>::default());
+    let mut uses = HashMap::default();
+    let mut first_anywhere = HashMap::default();
+    let mut constants = HashSet::<Box<str>>::default();
     let is_request_log = |log: &Log| {
         log.records
             .first()
@@ -41,6 +45,7 @@ pub(super) fn drop_constant_ids(logs: &mut [Log]) {
             // An application and its proxy may log a call to one file, each at its own time.
             let may_be_logged_twice = is_random && !has_one_id;
             if *other_times > usize::from(may_be_logged_twice)
+                || is_another_call(record, first_anywhere.entry(id).or_insert(record))
                 || prompt_size(record) != prompt_size(first)
                 || (record.thread.session != first.thread.session && !may_be_logged_twice)
             {
@@ -56,6 +61,16 @@ pub(super) fn drop_constant_ids(logs: &mut [Log]) {
             .id
             .take_if(|id| record.origin == Origin::RequestLog && constants.contains(id));
     }
+}
+
+/// Either sign alone may come from a copy: a proxy can edit the messages, and a clock can be in
+/// another zone.
+fn is_another_call(a: &Record, b: &Record) -> bool {
+    let (Prompt::Body(one), Prompt::Body(other)) = (&a.prompt, &b.prompt) else {
+        return false;
+    };
+    let times = a.time.zip(b.time);
+    one.messages != other.messages && times.is_some_and(|(a, b)| a.max(b) - a.min(b) > LONGEST_CALL)
 }
 
 /// For each record, the best of those with its id and prompt size.

@@ -3,14 +3,15 @@
 use foldhash::HashMap;
 
 use crate::read::{Identity, Log, Origin, Record};
-use crate::trace::Name;
+use crate::trace::{Name, Tariff};
 use crate::units::{Time, Usage};
 
 /// All that a row says of its call.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Row {
     time: Time,
-    usage: Option<Usage>,
+    bill: Option<(Usage, Tariff)>,
+    payer: u64,
     model: Name,
     names: [Option<Name>; 4],
 }
@@ -31,7 +32,8 @@ impl Row {
         };
         Some(Row {
             time: record.time?,
-            usage: record.bill.as_ref().map(|bill| bill.usage),
+            bill: record.bill.as_ref().map(|bill| (bill.usage, bill.tariff)),
+            payer: record.payer,
             model: record.model.clone(),
             names: [
                 id.map(Name::from),

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::cells::{self, When};
 use super::columns::{CACHED, Field, Header, plain};
 use super::rows::{Parsed, Table};
-use super::{Row, Tables, input};
+use super::{Row, Tables, input, trimmed};
 use crate::read::record::Names;
 use crate::read::usage::{MAX_TOKENS, inclusive};
 use crate::read::{Bill, HiddenWrites, Identity, Log, Origin, Record};
@@ -58,7 +59,9 @@ pub(super) fn read(
         || ["message", "response", "request", "generation"]
             .iter()
             .any(|word| plain(header.name(Field::Id)).contains(word));
-    let (mut names, mut threads) = (Names::default(), HashSet::<Arc<Thread>>::default());
+    let payer_columns = payer_columns(header);
+    let mut names = Names::default();
+    let mut threads = HashSet::<Arc<Thread>>::default();
     for Parsed {
         line,
         row,
@@ -117,6 +120,7 @@ pub(super) fn read(
         };
         let record = Record {
             origin: if are_sums { Origin::Sum } else { Origin::Table },
+            payer: payer(row, &payer_columns),
             stated_usd: money(Field::Cost),
             hidden_writes: cache_cost.map(|usd| Box::new(HiddenWrites::InCacheCost(usd))),
             id: id.map(Box::from),
@@ -146,6 +150,23 @@ pub(super) fn read(
         log.warnings.clear();
     }
     Ok(log)
+}
+
+/// The places of the columns that say whose key or account a row was billed to.
+fn payer_columns(header: &Header) -> Vec<usize> {
+    const WORDS: [&str; 6] = ["key", "account", "org", "team", "deployment", "region"];
+    let names_payer = |&place: &usize| {
+        let name = plain(&header.names[place]);
+        WORDS.iter().any(|word| name.contains(word))
+    };
+    (0..header.names.len()).filter(names_payer).collect()
+}
+
+/// The hashes are summed, so that the order of the columns does not matter.
+fn payer(row: &Row, columns: &[usize]) -> u64 {
+    let cells = columns.iter().filter_map(|&place| row.get(place));
+    let filled = cells.map(|cell| trimmed(cell)).filter(|it| !it.is_empty());
+    filled.fold(0, |sum, cell| sum.wrapping_add(xxh3_64(cell.as_bytes())))
 }
 
 fn checked(usage: Usage, includes_cached: bool, is_apart: bool) -> Result<Usage, String> {

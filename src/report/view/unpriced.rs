@@ -10,8 +10,13 @@ pub fn shares(shares: &Shares) -> Page {
     page.heading(format!(
         "{requests} without a price, in shares of their cost"
     ));
+    let rest = if shares.whole {
+        ""
+    } else {
+        ": they are in the counts above, but in none of the amounts"
+    };
     page.text(format!(
-        "Their dollars are unknown. {} of their prompt tokens are read from the cache.",
+        "Their dollars are unknown{rest}. {} of their prompt tokens are read from the cache.",
         percent(shares.hit_rate)
     ));
     for setting in shares.changes.iter().filter_map(|it| it.setting.as_ref()) {
@@ -36,7 +41,7 @@ pub fn shares(shares: &Shares) -> Page {
     let assumptions: Vec<String> = shares
         .models
         .iter()
-        .map(|it| format!("{} has {}", it.model, it.assumed))
+        .map(|it| format!("{} has {}", it.model.escape_debug(), it.assumed))
         .collect();
     let alike = if shares.models.len() > 1 {
         ", and that input costs the same for each"
