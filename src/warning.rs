@@ -16,6 +16,9 @@ pub struct Warning {
     pub message: String,
     #[serde(skip)]
     pub(crate) kind: WarningKind,
+    /// How many lines of the logs it says were skipped.
+    #[serde(skip)]
+    pub(crate) skipped_lines: usize,
 }
 
 impl Warning {
@@ -25,6 +28,7 @@ impl Warning {
             code: kind.into(),
             message: one_line(&message.into()),
             kind,
+            skipped_lines: 0,
         }
     }
 
@@ -62,6 +66,7 @@ pub(crate) enum WarningKind {
     Fork,
     FormatDrift,
     HashScope,
+    InferredMarkers,
     InputMeaning,
     LowerBound,
     MissingCounts,
@@ -83,10 +88,12 @@ pub(crate) enum WarningKind {
     StatedCost,
     Tokenizer,
     TtlClamped,
+    TtlDenied,
     TtlDiffers,
     TtlUnused,
     TtlUpgrade,
     UncertainPrice,
+    UndecidedSharing,
     UnknownModel,
     UnlistedModel,
     UnmatchedRule,
@@ -99,7 +106,7 @@ impl WarningKind {
         use WarningKind::*;
         matches!(
             self,
-            AggregatedRows | Demo | EstimatedCalls | EstimatedSizes | ExplicitCache | NoTimes
+            AggregatedRows | Demo | EstimatedCalls | EstimatedSizes | ExplicitCache | InferredMarkers | NoTimes | TtlDenied
         )
     }
 
@@ -111,12 +118,15 @@ impl WarningKind {
             BestEffort
                 | Demo
                 | EstimatedSizes
+                | InferredMarkers
                 | LowerBound
                 | NoCacheCounts
                 | NoTimes
                 | OutsideWarmth
                 | Profile
+                | TtlDenied
                 | TtlUpgrade
+                | UndecidedSharing
                 | UnknownModel
         )
     }

@@ -19,6 +19,8 @@ pub struct AsRecorded {
     /// Whether the requests went where the logs say and with the prompts that they show, so that the
     /// bills are the bills of this very traffic.
     is_billed: bool,
+    /// By route, whether its cache may miss a live prefix.
+    is_best_effort: Vec<bool>,
 }
 
 /// How far the baseline is from the bill.
@@ -30,6 +32,9 @@ pub struct Agreement {
     pub whole: bool,
     pub replayed_usd: Money,
     pub billed_usd: Money,
+    /// Whether a notable part of the bill is from caches that may miss a live prefix. A replay can
+    /// then match the bill and still overstate what a change saves.
+    pub best_effort: bool,
 }
 
 impl Agreement {
@@ -55,6 +60,7 @@ impl AsRecorded {
         .run()?;
         Ok(AsRecorded {
             ledger,
+            is_best_effort: replay.targets()?.iter().map(|it| it.rules.best_effort).collect(),
             is_billed: replay.stays() && !replay.trace.calibration.profiled,
         })
     }
@@ -65,11 +71,14 @@ impl AsRecorded {
 
     pub fn agreement(&self, selection: &Selection<'_>) -> Option<Agreement> {
         let billed = selection.with_bills().filter(|_| self.is_billed)?;
+        let billed_usd = billed.billed().usd;
+        let unsure = billed.only(|request| self.is_best_effort[request.route]);
         let agreement = Agreement {
             requests: billed.indices.len(),
             whole: billed.indices.len() == selection.indices.len(),
             replayed_usd: billed.totals(&self.ledger).usd,
-            billed_usd: billed.billed().usd,
+            billed_usd,
+            best_effort: unsure.billed().usd > billed_usd.times(FAR),
         };
         (agreement.billed_usd > Money::ZERO).then_some(agreement)
     }

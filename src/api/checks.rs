@@ -29,6 +29,7 @@ pub struct Checks {
     forbid: Vec<Cause>,
     baseline: Option<PathBuf>,
     tolerance: f64,
+    cost_only: bool,
     save_baseline: Option<PathBuf>,
 }
 
@@ -67,6 +68,11 @@ impl Checks {
         }
     }
 
+    /// Holds traffic to the baseline's cost alone, so that an intended edit of the prompt passes.
+    pub fn cost_only(self, cost_only: bool) -> Checks {
+        Checks { cost_only, ..self }
+    }
+
     /// Also writes this traffic's baseline, which holds no prompt text.
     pub fn save_baseline(self, path: impl AsRef<Path>) -> Checks {
         Checks {
@@ -98,6 +104,7 @@ impl Checks {
             forbid,
             baseline,
             tolerance,
+            cost_only: self.cost_only,
         })
     }
 }

@@ -34,7 +34,7 @@ named_variants!(Sample: CodingAgent SupportBot SupportBotFixed LayeredAgent Webh
 named_variants!(
     Cause: Cold Expired Timestamp ToolsChanged Reordered Whitespace Formatting PerUser LayerChanged
     HistoryRewritten Compaction ModelChanged SettingsChanged Lookback BelowMinimum Unmarked
-    Concurrent InstructionsLast Unexplained
+    Concurrent InstructionsLast Unexplained HostChanged
 );
 
 impl FromStr for Candidate {

@@ -6,25 +6,12 @@ use crate::provider::{Miss, Rules};
 use crate::replay::{Replay, Row};
 use crate::text::plural;
 use crate::trace::{Correction, Evidence, Request, Surprise, Trace};
-use crate::units::{Tokens, Ttl};
+use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
 
 /// The sizes of a logged prompt's blocks are estimates, so a read that is off by up to this share of
 /// the prompt is no surprise.
 const SIZE_ERROR: f64 = 0.02;
-
-/// A proxy can lengthen the TTL of the markers that a log shows, and then only the bill tells.
-pub(super) fn adopt_billed_ttls(trace: &mut Trace) {
-    for request in &mut trace.requests {
-        if request.prompt_bill().and_then(|bill| bill.last_ttl()) == Some(Ttl::Long) {
-            request
-                .markers
-                .placed
-                .iter_mut()
-                .for_each(|marker| marker.ttl = Ttl::Long);
-        }
-    }
-}
 
 pub(super) fn find(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
     if trace

@@ -15,6 +15,7 @@ use foldhash::HashMap;
 
 use super::lineage::Segment;
 use super::observed::Observed;
+use super::undecided::Doubt;
 use crate::trace::{Agent, Block, Boundary, Kind, Name, Node, Request, RouteId, Trace};
 use crate::units::{Time, Tokens};
 
@@ -110,8 +111,8 @@ struct Heads<'a> {
     sightings: HashMap<(RouteId, Agent), Vec<Sighting>>,
 }
 
-/// The head of each segment.
-pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]) -> Vec<Node> {
+/// The head of each segment, and the calls that might share one.
+pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]) -> (Vec<Node>, Vec<Doubt>) {
     let mut heads = Heads {
         trace,
         segments,
@@ -140,7 +141,7 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]
             keys[segment] = heads.guess(segment, inherited);
         }
     }
-    heads.share_unrevealed(&mut keys);
+    let doubts = heads.share_unrevealed(&mut keys);
     let typical: Vec<Option<Tokens>> = (0..segments.len())
         .map(|segment| heads.nearby(segment).first().map(|seen| seen.1))
         .collect();
@@ -165,7 +166,7 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]
             }
         });
     }
-    nodes
+    (nodes, doubts)
 }
 
 /// The most that a segment's head can hold.
@@ -302,8 +303,14 @@ impl<'a> Heads<'a> {
     }
 
     /// Under a short TTL, threads that never overlap reveal nothing of the prefix that a long one
-    /// would let them share.
-    fn share_unrevealed(&mut self, keys: &mut [Option<PrefixKey>]) {
+    /// would let them share. Conversations that open alike are taken to share one. Single calls are
+    /// not, since a like size is all that they have in common, and they are returned as doubts.
+    fn share_unrevealed(&mut self, keys: &mut [Option<PrefixKey>]) -> Vec<Doubt> {
+        let mut calls_in_thread = vec![0_usize; self.trace.threads.len()];
+        for request in &self.trace.requests {
+            calls_in_thread[request.thread] += 1;
+        }
+        let mut doubts = Vec::new();
         let across_projects = self.shared.values().any(|shared| shared.spans_projects);
         let describe = |segment: usize| {
             let (first, thread) = (self.first(segment), self.trace.thread(self.first(segment)));
@@ -311,7 +318,8 @@ impl<'a> Heads<'a> {
                 first.route,
                 thread.agent,
                 &first.version,
-                thread.project.as_ref().filter(|_| !across_projects),
+                if across_projects { &None } else { &thread.project },
+                calls_in_thread[first.thread] == 1,
             );
             (kind, opening(&self.segments[segment], self.bills), segment)
         };
@@ -339,10 +347,19 @@ impl<'a> Heads<'a> {
                     self.bills,
                 ))
             });
-            if alike.len() > 1
-                && !self.shared.contains_key(&key)
-                && !timeline.contradicts(&timeline)
-            {
+            if alike.len() == 1 || timeline.contradicts(&timeline) {
+                continue;
+            }
+            let (.., are_single_calls) = kind;
+            if are_single_calls {
+                let first = |&(.., segment): &(_, _, usize)| self.segments[segment].requests[0];
+                let mut requests: Vec<_> = alike.iter().map(first).collect();
+                requests.sort_unstable();
+                doubts.push(Doubt {
+                    requests,
+                    prefix: key.1,
+                });
+            } else if !self.shared.contains_key(&key) {
                 self.shared.insert(
                     key,
                     Shared {
@@ -355,5 +372,6 @@ impl<'a> Heads<'a> {
                     .for_each(|&(.., segment)| keys[segment] = Some(key));
             }
         }
+        doubts
     }
 }

@@ -3,6 +3,8 @@
 //!
 //! | Step | Works out |
 //! |---|---|
+//! | [`hosts`] | Whether the hosts of a provider have caches of their own |
+//! | [`markers`] | The TTLs that the provider got, and the markers that a logger left out |
 //! | [`sizes`] | The size of each block, where the logs hold prompts |
 //! | [`blind`] | Each read of a transcript, before its bill is looked at |
 //! | [`transcripts`] | The prompts that a transcript's bills imply |
@@ -11,10 +13,13 @@
 mod blind;
 mod corrections;
 mod heads;
+mod hosts;
 mod lineage;
+mod markers;
 mod observed;
 mod sizes;
 mod transcripts;
+mod undecided;
 
 use std::sync::Arc;
 
@@ -27,14 +32,16 @@ use crate::units::Usage;
 /// Completes a trace that holds only what its logs say. The sizes of the prompts of the `bodies`
 /// are still estimates from their text.
 pub(crate) fn calibrate(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) -> Result<()> {
-    corrections::adopt_billed_ttls(trace);
+    hosts::keep_if_apart(trace, catalog);
+    markers::adopt_billed_ttls(trace, catalog);
     sizes::fit(trace, bodies, catalog)?;
     let bills = observed::bills(trace, catalog);
     let replay = Replay::new(trace, catalog);
     let (mut predictions, was_alive) = blind::predict(replay, &bills)?;
     sizes::predict(replay, &mut predictions)?;
     trace.calibration.predictions = predictions.into();
-    transcripts::build_prompts(trace, &bills, &was_alive);
+    let doubts = transcripts::build_prompts(trace, &bills, &was_alive);
+    undecided::warn(trace, &doubts, catalog)?;
     drop(bills);
     corrections::find(trace, catalog)
 }

@@ -10,6 +10,7 @@
 
 use foldhash::HashMap;
 
+use super::markers;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::provider::Call;
@@ -39,6 +40,8 @@ pub(super) fn fit(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) ->
     let totals: Vec<(Prefix, Tokens)> = billed.map(|it| (it.whole_prompt(), it.size)).collect();
     let first_fit = solve(&trace.chains, &estimates, &totals);
     trace.chains.resize(first_fit.iter().copied());
+    // Finding a marker from its bill takes sizes, and pinning a size takes its marker.
+    markers::infer_unlogged(trace, bodies, catalog);
 
     let is_body = |id| bodies.binary_search(&id).is_ok();
     let mut lengths_known = predict_and_pin(

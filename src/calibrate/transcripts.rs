@@ -5,18 +5,20 @@
 
 use super::lineage::Link;
 use super::observed::Observed;
+use super::undecided::Doubt;
 use super::{heads, lineage};
 use crate::trace::{ChainBuilder, Kind, Marker, Markers, Prefix, RequestId, Trace};
 use crate::units::{Tokens, Ttl};
 
-/// `was_alive` says of each request whether its parent's entry was there to be read.
-pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[bool]) {
+/// `was_alive` says of each request whether its parent's entry was there to be read. Returns the
+/// calls of which the bills cannot say whether they share a prefix.
+pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[bool]) -> Vec<Doubt> {
     let transcript = trace
         .iter()
         .filter(|(_, request)| trace.is_transcript(request));
     let ids: Vec<RequestId> = transcript.map(|(id, _)| id).collect();
     let (links, segments) = lineage::trace_links(trace, &ids, bills, was_alive);
-    let heads = heads::assign(trace, &segments, bills);
+    let (heads, doubts) = heads::assign(trace, &segments, bills);
     let mut builder = ChainBuilder::with_capacity(ids.len());
     let mut branch_of = vec![0; trace.len()];
     for (&id, &Link { segment, base }) in ids.iter().zip(&links) {
@@ -100,4 +102,5 @@ pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[
             implicit: Some(own.ttl),
         };
     }
+    doubts
 }

@@ -14,7 +14,7 @@ With no limit and no baseline, it forbids timestamp, reordered, whitespace and f
 Examples:
   cachereplay check calls.jsonl --min-hit-rate 80% --forbid timestamp,tools_changed
   cachereplay check calls.jsonl --save-baseline cache.json
-  cachereplay check calls.jsonl --baseline cache.json")]
+  cachereplay check calls.jsonl --baseline cache.json --cost-only")]
 pub struct Args {
     /// Fail under this share of prompt tokens read from the cache, such as 0.8 or 80%
     #[arg(long, value_name = "SHARE", value_parser = hit_rate)]
@@ -31,6 +31,9 @@ pub struct Args {
     /// How far the cost per request may rise over the baseline's
     #[arg(long, value_name = "SHARE", default_value = "10%", value_parser = share, requires = "baseline")]
     tolerance: f64,
+    /// Compare only the baseline's cost, so that an intended edit of the prompt passes
+    #[arg(long, requires = "baseline")]
+    cost_only: bool,
     /// Write this traffic's baseline, which holds no prompt text
     #[arg(long, value_name = "FILE")]
     save_baseline: Option<PathBuf>,
@@ -50,6 +53,7 @@ impl Args {
         let mut checks = Checks::default()
             .min_hit_rate(self.min_hit_rate)
             .max_usd(self.max_usd)
+            .cost_only(self.cost_only)
             .forbid(self.forbid);
         if let Some(path) = &self.baseline {
             checks = checks.baseline(path, self.tolerance);

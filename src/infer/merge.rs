@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{copies, hosts, stated_cost};
+use super::{Context, content, copies, hosts, stated_cost};
 use crate::catalog::Catalog;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use crate::text::plural;
@@ -21,7 +21,8 @@ const USUAL_LATENCY: Duration = Duration::from_secs(1);
 const BACK_TO_BACK: Duration = Duration::from_millis(1);
 
 /// A trace without prefixes, and what its requests logged of their prompts.
-pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize, Prompt)>) {
+pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(usize, Prompt)>) {
+    let catalog = context.catalog;
     let mut trace = Trace::default();
     trace.warnings.extend(odd_dates(&logs));
     let files = copies::Files::of(&logs);
@@ -39,6 +40,7 @@ pub(super) fn merge(mut logs: Vec<Log>, catalog: &Catalog) -> (Trace, Vec<(usize
     let threads = numbers(&records, |record| &record.thread);
     let parents = parents(&records, &original, &threads);
     order_times(&mut records, &parents);
+    content::correct_clocks(&mut records, &threads, context.store);
 
     let order: Vec<usize> = by_start(&records)
         .filter(|&index| original[index] == index)
@@ -288,6 +290,8 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
         route,
         parent: None,
         version: record.version.take(),
+        host: record.host.take(),
+        effort: record.effort.take(),
         start,
         first_token,
         end: record.end.unwrap_or(first_token).max(first_token),

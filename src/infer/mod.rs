@@ -36,7 +36,7 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     let mut unlogged = UnloggedCalls::default();
     logs.iter().for_each(|log| unlogged.merge(&log.unlogged));
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
-    let (mut trace, prompts) = merge::merge(logs, context.catalog);
+    let (mut trace, prompts) = merge::merge(logs, context);
     trace.unlogged_calls = unlogged.count();
     trace.warnings.extend(aggregated);
     let unlisted = hosts::choose_stand_ins(&mut trace, &prompts, context.store);

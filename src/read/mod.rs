@@ -392,6 +392,9 @@ fn report_bad_lines(logs: &[Log], strict: bool, warnings: &mut Vec<Warning>) -> 
     if strict {
         return Err(Error::Invalid(warning.message));
     }
-    warnings.push(warning);
+    warnings.push(Warning {
+        skipped_lines: count,
+        ..warning
+    });
     Ok(())
 }

@@ -35,7 +35,10 @@ pub(crate) struct Record {
     pub provider_is_exact: bool,
     /// Where the request went, without the query. It picks the provider and is then dropped.
     pub url: Option<Name>,
+    /// The deployment, region or upstream host that served it.
+    pub host: Option<Name>,
     pub version: Option<Name>,
+    pub effort: Option<Name>,
 
     /// When the log first shows the call. It dates the price, and stands in for the times below.
     pub time: Option<Time>,
@@ -74,7 +77,9 @@ impl Record {
             provider: None,
             provider_is_exact: false,
             url: None,
+            host: None,
             version: None,
+            effort: None,
             time: None,
             start: None,
             first_token: None,

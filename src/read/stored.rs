@@ -177,6 +177,8 @@ impl Reader {
             provider: Some(self.names.get(&call.provider)),
             provider_is_exact: true,
             version: self.names.optional(call.version),
+            host: self.names.optional(call.host),
+            effort: self.names.optional(call.effort),
             time: call.billed_at.map(at),
             start: Some(call.start),
             first_token: Some(at(call.first_token)),

@@ -288,7 +288,12 @@ impl<'a> Replay<'a> {
             .iter()
             .map(|target| targets.iter().position(|other| same(target, other)))
             .collect();
-        let key = |request: &Request| (caches[request.route], places[request.thread]);
+        // Traffic that is sent elsewhere goes to one host there.
+        let keeps_hosts = self.stays();
+        let key = |request: &'a Request| {
+            let host = if keeps_hosts { &request.host } else { &None };
+            (caches[request.route], places[request.thread], host)
+        };
         let mut scopes: HashMap<_, Vec<RequestId>> = HashMap::default();
         for (index, request) in self.trace.iter() {
             if self.routes.is_none_or(|wanted| wanted[request.route.index()]) {

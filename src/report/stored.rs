@@ -90,6 +90,11 @@ impl Writer<'_> {
             provider: route.provider.clone(),
             model: route.model.clone(),
             version: request.version.clone(),
+            host: request
+                .host
+                .as_ref()
+                .map(|host| Digest::of(host.as_bytes()).to_string().into()),
+            effort: request.effort.clone(),
             start: request.start,
             first_token: offset(request.first_token),
             end: offset(request.end),

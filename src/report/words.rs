@@ -57,6 +57,7 @@ pub fn agreement(checked: Agreement) -> String {
         whole,
         replayed_usd,
         billed_usd,
+        ..
     } = checked;
     let distance = checked.excess().abs() * 100.0;
     if whole {
@@ -74,13 +75,19 @@ pub fn agreement(checked: Agreement) -> String {
     )
 }
 
-/// Says so, before any saving, where the baseline is far from the bill.
+/// Says so, before any saving, where the baseline is far from the bill or the cache cannot be predicted.
 pub fn caution(checked: Option<Agreement>, page: &mut Page) {
     if let Some(far) = checked.filter(Agreement::is_far) {
         page.text(format!(
             "Take the savings below as rough. {}",
             agreement(far)
         ));
+    }
+    if checked.is_some_and(|checked| checked.best_effort) {
+        page.text(
+            "Some or all of this traffic goes to a cache that can miss even an unchanged prompt, \
+             so a change may save less than is shown.",
+        );
     }
 }
 

@@ -13,6 +13,8 @@ pub(crate) struct Calibration {
     pub predictions: std::sync::Arc<[Option<Usage>]>,
     /// The sizes that blocks had before any bill's cache counts were used, for blind predictions.
     pub blind_sizes: HashMap<BlockId, Tokens>,
+    /// The requests, in order, that asked for the long TTL and were billed for the short one.
+    pub denied_long_ttl: Vec<RequestId>,
     /// Whether a profile replaced the recorded system prompts, so that no bill fits its prompt.
     pub profiled: bool,
 }

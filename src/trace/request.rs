@@ -124,6 +124,11 @@ pub(crate) struct Request {
     /// The earlier request that this one continues.
     pub parent: Option<RequestId>,
     pub version: Option<Name>,
+    /// Which of its provider's deployments, regions or upstream hosts served it. Each has a cache of
+    /// its own. Calibrating removes the names unless the bills show that.
+    pub host: Option<Name>,
+    /// The reasoning effort, where a transcript logs it. A logged body has it among its settings.
+    pub effort: Option<Name>,
 
     pub start: Time,
     pub first_token: Time,

@@ -81,6 +81,11 @@ pub(crate) struct Call {
     pub model: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Name>,
+    /// A hash, since a host's name can be private.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Name>,
     pub start: Time,
     /// Milliseconds from `start`, as are the next three.
     pub first_token: i64,

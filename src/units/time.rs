@@ -13,6 +13,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Time(NonZeroU64);
 
 impl Time {
+    /// How far apart the clocks of two hosts that write one log may be.
+    pub(crate) const CLOCK_SKEW: Duration = Duration::from_secs(10);
+
     /// Milliseconds since the Unix epoch.
     pub fn unix_millis(self) -> i64 {
         i64::MIN.wrapping_add_unsigned(self.0.get())

@@ -1,6 +1,7 @@
 //! Whether traffic stays within limits: the gate for CI.
 
 mod baseline;
+mod skipped;
 
 pub use baseline::Baseline;
 use serde::Serialize;
@@ -21,6 +22,8 @@ pub struct Limits {
     pub baseline: Option<Baseline>,
     /// By what share the cost per request may rise over the baseline's.
     pub tolerance: f64,
+    /// Whether the layers may differ from the baseline's, so that only its cost counts.
+    pub cost_only: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -59,11 +62,10 @@ impl Verdict {
     fn add(&mut self, passed: bool, outcome: Outcome) {
         self.passed &= passed;
         if passed {
-            &mut self.passes
+            self.passes.push(outcome);
         } else {
-            &mut self.failures
+            self.failures.push(outcome);
         }
-        .push(outcome);
     }
 }
 
@@ -80,7 +82,8 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
             unread.message
         )));
     }
-    let (totals, explanation) = (totals(selection)?, explain(selection)?);
+    let totals = totals(selection)?;
+    let explanation = explain(selection)?;
     let mut verdict = Verdict {
         passed: true,
         failures: Vec::new(),
@@ -88,20 +91,17 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
         totals,
         warnings: explanation.warnings,
     };
-    let faults = || {
-        explanation
-            .causes
-            .iter()
-            .filter(|group| group.cause != Cause::Cold)
-    };
-    let worst = faults()
-        .next()
+    let worst = explanation
+        .causes
+        .iter()
+        .find(|group| group.cause != Cause::Cold)
         .map(|it| (it.cause, it.layers.first().map(|it| it.layer.clone())));
     let mut limit = |check, passed: bool, message: String| {
         let mut outcome = Outcome::new(check, message);
-        if let Some((cause, layer)) = worst.clone().filter(|_| !passed) {
+        if !passed && let Some((cause, layer)) = worst.clone() {
             outcome.message += &format!("; the dearest fault is {cause}{}", within(layer.as_ref()));
-            (outcome.cause, outcome.layer) = (Some(cause), layer);
+            outcome.cause = Some(cause);
+            outcome.layer = layer;
         }
         verdict.add(passed, outcome);
     };
@@ -138,7 +138,12 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
         );
     }
     if let Some(baseline) = &limits.baseline {
-        baseline.compare(&Baseline::of(selection, &totals), &mut verdict);
+        if !limits.cost_only {
+            baseline.compare(&Baseline::of(selection, &totals), &mut verdict);
+        } else if before.is_none() {
+            let why = "--cost-only cannot be checked, since a model of the baseline had no price. Save it again with --prices";
+            return Err(Error::Invalid(why.into()));
+        }
     }
     forbid(&limits.forbid, &explanation.misses, &mut verdict);
     if !limits.forbid.is_empty() && explanation.without_prompts > 0 {
@@ -150,16 +155,15 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
             .warnings
             .push(Warning::new(WarningKind::NoPrompts, message));
     }
+    skipped::require_certainty(&verdict, limits, selection)?;
     Ok(verdict)
 }
 
 fn totals(selection: &Selection<'_>) -> Result<Totals> {
     let is_billed =
         |request: &Request| request.billed.is_some() && !selection.trace.calibration.profiled;
-    let (mut totals, unbilled) = (
-        selection.only(is_billed).billed(),
-        selection.only(|it| !is_billed(it)),
-    );
+    let mut totals = selection.only(is_billed).billed();
+    let unbilled = selection.only(|it| !is_billed(it));
     if !unbilled.indices.is_empty() {
         let rows: Vec<Row> = selection.replay().run()?.rows;
         unbilled
@@ -204,7 +208,8 @@ fn forbid(causes: &[Cause], misses: &[Miss], verdict: &mut Verdict) {
             Some(miss) => miss.finding.detail.clone(),
             None => format!("it lay behind {}", first.finding.cause),
         };
-        let (requests, id) = (plural(found.len(), "request"), &first.id);
+        let requests = plural(found.len(), "request");
+        let id = &first.id;
         let message = format!(
             "{cause}{} hit {requests}; at {id}, {detail}",
             within(layer.as_ref())

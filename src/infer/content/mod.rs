@@ -2,6 +2,7 @@
 
 mod blocks;
 mod continued;
+mod conversations;
 mod history;
 mod layers;
 mod naming;
@@ -14,6 +15,8 @@ use blocks::Blocks;
 use foldhash::HashMap;
 use history::{Histories, Start};
 pub(crate) use naming::LayerRules;
+
+pub(super) use threads::correct_clocks;
 
 use super::Context;
 use crate::provider::Rules;

@@ -1,144 +1,93 @@
 //! Which request each body continues, judged by its messages alone: a changed system prompt or tool
 //! list breaks the cache, not the conversation.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::blocks::key_of;
-use crate::read::{Body, ContentStore, List};
-use crate::trace::{
-    Agent, Boundary, Content, Kind, Name, Numbering, RequestId, Thread, ThreadId, Trace,
-};
+use super::conversations::{Conversations, EarlierRequest};
+use crate::read::{Body, ContentStore, Prompt, Record};
+use crate::trace::{Agent, Name, Numbering, RequestId, Thread, ThreadId, Trace};
+use crate::units::{Duration, Time};
 
-#[derive(Clone, Copy)]
-struct EarlierRequest {
-    index: usize,
-    messages: usize,
-}
+/// The messages that one turn adds: a reply, and the answer to it.
+const TURN: usize = 2;
+/// An opening message that comes again after longer than this is no retry, but a new conversation.
+const LONGEST_RETRY: Duration = Duration::from_mins(60);
 
-/// A conversation up to the end of some message.
-#[derive(Clone, Copy)]
-struct Place {
-    before: Option<usize>,
-    /// A hash of the message that it ends in.
-    key: u128,
-    messages: usize,
-    /// Whether a person has the last word, system messages aside.
-    turn: bool,
-    /// A hash of the last message that a person wrote.
-    human: Option<u128>,
-    compaction: Option<Compaction>,
-    /// The latest request whose messages began in this way.
-    latest: Option<EarlierRequest>,
-}
-
-/// An item that stands for a compacted history.
-#[derive(Clone, Copy)]
-struct Compaction {
-    key: u128,
-    /// Clients keep the person's messages before the item, and the last of them shows which
-    /// conversation was compacted.
-    after_human: Option<u128>,
-}
-
-/// The messages of all requests, as a tree for each thread that the log names.
-#[derive(Default)]
-struct Conversations {
-    places: Vec<Place>,
-    after: HashMap<(ThreadId, Option<usize>, u128), usize>,
-    ends: HashMap<(ThreadId, List), Option<usize>>,
-    /// The latest request to end in each two messages.
-    endings: HashMap<(ThreadId, [u128; 2]), usize>,
-    /// The latest request in which each message was the last that a person wrote.
-    answering: HashMap<(ThreadId, u128), usize>,
-    compactions: HashSet<(ThreadId, u128)>,
-}
-
-impl Conversations {
-    fn end_of(&mut self, thread: ThreadId, list: List, store: &ContentStore) -> Option<usize> {
-        let (known, items) =
-            store.items_after(list, |list| self.ends.contains_key(&(thread, list)));
-        let mut end = self.ends.get(&(thread, known)).copied().flatten();
-        for (list, parts) in items {
-            for message in parts.chunk_by(|_, next| next.fragment.opens != Boundary::Message) {
-                let before = end.map(|end| self.places[end]);
-                let turn = match message[0].fragment.kind {
-                    Kind::System | Kind::Other => before.is_none_or(|before| before.turn),
-                    kind => kind == Kind::Human,
-                };
-                let key = key_of(message);
-                let mut human = before.and_then(|before| before.human);
-                let mut compaction = before.and_then(|before| before.compaction);
-                if message[0].fragment.content.label.as_deref() == Some(Content::COMPACTION) {
-                    compaction = Some(Compaction {
-                        key,
-                        after_human: human,
-                    });
-                } else if message[0].fragment.kind == Kind::Human {
-                    human = Some(key);
-                }
-                end = Some(*self.after.entry((thread, end, key)).or_insert_with(|| {
-                    let messages = before.map_or(0, |before| before.messages) + 1;
-                    self.places.push(Place {
-                        before: end,
-                        key,
-                        messages,
-                        turn,
-                        human,
-                        compaction,
-                        latest: None,
-                    });
-                    self.places.len() - 1
-                }));
+/// Moves a call before the one that holds its reply, where hosts' clocks have put it just after.
+///
+/// For example, a call with five messages is stamped 10:00:01, and one with the first three of them
+/// 10:00:03. No call had ended in those three before, so the second is no retry: it came first.
+/// `threads` has a number for each record's thread.
+pub(in crate::infer) fn correct_clocks(
+    records: &mut [&mut Record],
+    threads: &[u32],
+    store: &ContentStore,
+) {
+    let mut conversations = Conversations::default();
+    let with_messages = records.iter().enumerate().filter_map(|(index, record)| {
+        let Prompt::Body(body) = &record.prompt else {
+            return None;
+        };
+        if body.extends_parent {
+            return None;
+        }
+        let end = conversations.end_of(ThreadId(threads[index]), body.messages?, store)?;
+        Some((record.start?, index, end))
+    });
+    let mut calls: Vec<(Time, usize, usize)> = with_messages.collect();
+    calls.sort_unstable();
+    let places = &conversations.places;
+    // For each place, the start and the length of the first call that went beyond it.
+    let mut passed_by: Vec<Option<(Time, usize)>> = vec![None; places.len()];
+    let mut has_ended = vec![false; places.len()];
+    for (start, index, end) in calls {
+        let messages = places[end].messages;
+        if let Some((later_start, later_messages)) = passed_by[end]
+            && !has_ended[end]
+            && start - later_start <= Time::CLOCK_SKEW
+        {
+            // A millisecond for each message keeps several such calls in their order.
+            let lead = (later_messages - messages) as i64;
+            records[index].start = Some(Time::from_unix_millis(later_start.unix_millis() - lead));
+        }
+        has_ended[end] = true;
+        for at in conversations.before(end) {
+            if passed_by[at].is_some() {
+                break;
             }
-            self.ends.insert((thread, list), end);
+            passed_by[at] = Some((start, messages));
         }
-        end
     }
+}
 
-    /// Notes a request. Returns the most messages that an earlier one shares, and the latest such.
-    fn visit(
+/// The requests without a session that no later one has continued yet, by the place where they end.
+/// Twenty chats that open with "Hi" wait at one place, and each second request takes one of them.
+#[derive(Default)]
+struct Waiting(HashMap<usize, Vec<usize>>);
+
+impl Waiting {
+    /// Takes the request that one which ends at `end` adds to. Beyond one turn back, it must hold all
+    /// the messages that are `shared` with any request, or else this one is an edit of that other.
+    fn take(
         &mut self,
-        mut at: Option<usize>,
-        request: EarlierRequest,
-    ) -> Option<(usize, EarlierRequest)> {
-        let mut found = None;
-        while let Some(place) = at.map(|at| &mut self.places[at]) {
-            found = found.or(place
-                .latest
-                .replace(request)
-                .map(|earlier| (place.messages, earlier)));
-            at = place.before;
-        }
-        found
+        end: usize,
+        shared: usize,
+        conversations: &Conversations,
+        is_open: impl Fn(&usize) -> bool,
+    ) -> Option<usize> {
+        let least = shared.min(conversations.places[end].messages.saturating_sub(TURN));
+        let mut places = conversations
+            .before(end)
+            .take_while(|&at| conversations.places[at].messages >= least);
+        places.find_map(|at| {
+            let requests = self.0.get_mut(&at)?;
+            std::iter::from_fn(|| requests.pop()).find(&is_open)
+        })
     }
 
-    /// Notes a request. If it is the first to hold some compaction item, returns the request whose
-    /// history the item replaced.
-    fn compacted(&mut self, thread: ThreadId, end: Option<usize>, index: usize) -> Option<usize> {
-        let Place {
-            human, compaction, ..
-        } = self.places[end?];
-        let new = compaction.filter(|item| self.compactions.insert((thread, item.key)));
-        let replaced =
-            new.and_then(|item| self.answering.get(&(thread, item.after_human?)).copied());
-        self.answering
-            .extend(human.map(|key| ((thread, key), index)));
-        replaced
-    }
-
-    /// Each message with the one before it, from `end` back.
-    fn pairs(&self, end: Option<usize>) -> impl Iterator<Item = [u128; 2]> {
-        let place = |at: Option<usize>| at.map(|at| &self.places[at]);
-        let places = std::iter::successors(place(end), move |later| place(later.before));
-        places.filter_map(move |later| Some([place(later.before)?.key, later.key]))
-    }
-
-    /// The requests whose last two messages these go on from, whatever became of the earlier ones:
-    /// a window may have slid, or a summary taken their place.
-    fn overlapped(&self, thread: ThreadId, end: Option<usize>) -> impl Iterator<Item = usize> {
-        self.pairs(end)
-            .skip(1)
-            .filter_map(move |pair| self.endings.get(&(thread, pair)).copied())
+    /// Whether no request has ever ended before `end`.
+    fn is_opening(&self, end: usize, conversations: &Conversations) -> bool {
+        conversations.before(end).all(|at| !self.0.contains_key(&at))
     }
 }
 
@@ -154,10 +103,17 @@ pub(super) fn find(
     let mut main_of: HashMap<Name, ThreadId> = HashMap::default();
     let mut openers: HashMap<Name, usize> = HashMap::default();
     let mut continues = Vec::with_capacity(bodies.len());
-    for &(index, ref body) in bodies {
+    let end_of = |(index, body): &(usize, Box<Body>)| {
+        let messages = body.messages.unwrap_or_default();
+        conversations.end_of(trace.requests[*index].thread, messages, store)
+    };
+    let ends: Vec<Option<usize>> = bodies.iter().map(end_of).collect();
+    let branch_counts = conversations.branch_counts();
+    let mut waiting = Waiting::default();
+    for (&(index, ref body), end) in bodies.iter().zip(ends) {
+        let start = trace.requests[index].start;
         let logged = trace.requests[index].thread;
         let has_session = !trace.threads[logged].session.is_empty();
-        let end = conversations.end_of(logged, body.messages.unwrap_or_default(), store);
         let (messages, turn) = end
             .map(|end| conversations.places[end])
             .map_or((0, true), |end| (end.messages, end.turn));
@@ -171,6 +127,24 @@ pub(super) fn find(
             has_session || shared == earlier.messages || is_edit
         });
         let mut same_conversation = same_conversation.map(|(_, earlier)| earlier.index);
+        let mut is_repeat = found.is_some_and(|(shared, _)| shared == messages);
+        if let Some(end) = whole_end
+            && !has_session
+        {
+            if let Some((shared, earlier)) = found {
+                let is_late = start - trace.requests[earlier.index].start > LONGEST_RETRY;
+                if let Some(extended) = waiting.take(end, shared, &conversations, is_latest) {
+                    same_conversation = Some(extended);
+                    is_repeat = false;
+                } else if is_repeat
+                    && (branch_counts[end] > 1 || is_late)
+                    && waiting.is_opening(end, &conversations)
+                {
+                    same_conversation = None;
+                }
+            }
+            waiting.0.entry(end).or_default().push(index);
+        }
         if !has_session && !body.extends_parent {
             same_conversation =
                 same_conversation.or_else(|| conversations.overlapped(logged, end).find(is_latest));
@@ -219,8 +193,6 @@ pub(super) fn find(
             latest.insert(logged, index);
         }
 
-        let is_repeat = found.is_some_and(|(shared, _)| shared == messages);
-        let start = trace.requests[index].start;
         if let Some(parent) = continued
             && !is_repeat
         {

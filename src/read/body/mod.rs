@@ -70,6 +70,7 @@ pub(crate) struct RawBody<'a> {
     text: Option<Value>,
     verbosity: Option<Value>,
     speed: Option<Value>,
+    service_tier: Option<Value>,
     context_management: Option<Value>,
     /// Where Converse takes the model's own settings.
     #[serde(rename = "additionalModelRequestFields")]

@@ -18,6 +18,8 @@ const MAX_WRAPPERS: u8 = 8;
 pub(crate) struct Reply {
     pub id: Option<Box<str>>,
     pub model: Option<Name>,
+    /// The host that a router passed the call on to.
+    pub upstream: Option<Name>,
     pub miss_label: Option<Name>,
     /// What the log says that the call cost, outside its usage.
     pub stated_usd: Option<Money>,
@@ -40,6 +42,7 @@ struct Event<'a> {
     /// A name, which Converse wraps in an object.
     #[serde(alias = "serviceTier")]
     service_tier: Option<Value>,
+    provider: Option<Value>,
     diagnostics: Option<Value>,
     prompt_cache_diagnostics: Option<Value>,
     error: Option<IgnoredAny>,
@@ -161,6 +164,8 @@ impl Reply {
         let diagnostics = event.diagnostics.unwrap_or_default();
         self.id = self.id.take().or(id.as_deref().map(Box::from));
         self.model = self.model.take().or(name(event.model.as_deref()));
+        let upstream = event.provider.unwrap_or_default();
+        self.upstream = name(upstream.as_str()).or(self.upstream.take());
         let tier = event.service_tier.unwrap_or_default();
         self.service_tier =
             name(tier.get("type").unwrap_or(&tier).as_str()).or(self.service_tier.take());

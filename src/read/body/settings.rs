@@ -83,6 +83,10 @@ pub(super) fn of(
                 ),
                 ("effort", shown(effort, &[])),
                 ("verbosity", shown(verbosity, &[r#""medium""#])),
+                (
+                    "service_tier",
+                    shown(raw.service_tier.as_ref(), &[r#""auto""#, r#""default""#]),
+                ),
             ]),
             store.settings(&[parallel, ("format", shown(format, &[r#"{"type":"text"}"#]))]),
             None,

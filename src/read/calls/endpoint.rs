@@ -10,6 +10,21 @@ pub(super) fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
+/// The server, with the Azure deployment or the Google project and region that the path names. A user
+/// and password before the server are left out.
+pub(super) fn host(url: &str) -> Option<String> {
+    let (_, address) = without_query(url).split_once("://")?;
+    let mut segments = address.split('/');
+    let mut host = segments.next()?.rsplit('@').next()?.to_lowercase();
+    while let Some(segment) = segments.next() {
+        if matches!(segment, "deployments" | "projects" | "locations") {
+            host.push('/');
+            host.extend(segments.next());
+        }
+    }
+    Some(host)
+}
+
 /// Bedrock, Vertex and Gemini name the model in the path.
 pub(super) fn model(url: &str) -> Option<String> {
     let url = without_query(url);

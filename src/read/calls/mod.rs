@@ -210,8 +210,14 @@ impl<'c> Calls<'c> {
         }
         let fell_back = bills.fallback.is_some();
         let model = bills.fallback.unwrap_or(model);
+        // Without a prompt, what a call shares with others is inferred for its provider as a whole.
+        let host = body.as_ref().and_then(|_| {
+            let in_url = || self.names.optional(url.and_then(endpoint::host));
+            reply.upstream.or_else(in_url)
+        });
         let record = Record {
             id: reply.id,
+            host,
             answered: reply
                 .model
                 .filter(|answered| *answered != model && !fell_back),

@@ -52,6 +52,7 @@ pub(super) struct Reply {
     pub sidechain: bool,
     pub project: Option<Name>,
     pub version: Option<Name>,
+    pub effort: Option<Name>,
     /// Whether it comes from the output of `claude -p`.
     pub is_streamed: bool,
     pub has_stopped: bool,
@@ -75,6 +76,8 @@ struct Line<'a> {
     is_sidechain: Option<bool>,
     cwd: Option<Text<'a>>,
     version: Option<Text<'a>>,
+    /// A word or a number.
+    effort: Option<Raw<'a>>,
     message: Option<Message<'a>>,
     data: Option<Progress<'a>>,
 
@@ -336,7 +339,14 @@ fn reply(
         sidechain: agent.is_some() || outer.is_sidechain == Some(true),
         project: names.optional(outer.cwd.as_ref()),
         version: names.optional(outer.version.as_ref()),
+        effort: names.optional(outer.effort.and_then(word_or_number)),
         is_streamed: outer.stream().is_some(),
         has_stopped: message.stop_reason.is_some(),
     })))
+}
+
+fn word_or_number(Raw(json): Raw<'_>) -> Option<&str> {
+    let text = str::from_utf8(json).ok()?.trim_matches('"');
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    is_plain.then_some(text)
 }

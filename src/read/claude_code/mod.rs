@@ -216,6 +216,7 @@ impl Tree {
                 provider: reply.id.as_deref().and_then(provider_of),
                 id: reply.id,
                 version: reply.version,
+                effort: reply.effort,
                 time,
                 start: path.time.filter(waited),
                 first_token: time,

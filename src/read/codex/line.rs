@@ -17,7 +17,8 @@ use crate::units::{Time, Tokens, Usage};
 
 pub(super) enum Event {
     Meta(Box<Meta>),
-    Model(Name),
+    /// The model of a turn, and its reasoning effort.
+    Model(Name, Option<Name>),
     Tier(Tariff),
     TurnStart,
     /// Something for the model to answer.
@@ -75,6 +76,7 @@ struct Payload<'a> {
     cli_version: Option<Text<'a>>,
     source: Option<Raw<'a>>,
     model: Option<Text<'a>>,
+    effort: Option<Raw<'a>>,
     thread_settings: Option<Settings<'a>>,
     info: Option<Info>,
     thread_id: Option<Text<'a>>,
@@ -197,7 +199,11 @@ fn event(
     Ok(Some(
         match (kind, payload.r#type.as_deref().unwrap_or_default()) {
             ("session_meta", _) => Event::Meta(Box::new(meta(&payload))),
-            ("turn_context", _) => return Ok(names.optional(payload.model).map(Event::Model)),
+            ("turn_context", _) => {
+                let effort = payload.effort.and_then(|raw| raw.parse::<Name>().ok());
+                let model = names.optional(payload.model);
+                return Ok(model.map(|model| Event::Model(model, effort)));
+            }
             ("compacted", _) => Event::Compaction {
                 is_recorded: payload.compaction_response_id.is_some(),
             },

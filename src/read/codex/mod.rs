@@ -99,6 +99,7 @@ struct Rollout {
     spawned_by: Option<Name>,
     version: Option<Name>,
     model: Name,
+    effort: Option<Name>,
     tariff: Tariff,
 
     pending: Pending,
@@ -125,6 +126,7 @@ impl Rollout {
             spawned_by: None,
             version: None,
             model: Name::default(),
+            effort: None,
             tariff: Tariff::default(),
             pending: Pending::default(),
             next: Pending::default(),
@@ -138,7 +140,10 @@ impl Rollout {
     fn add(&mut self, line: u64, time: Option<Time>, event: Event) {
         match event {
             Event::Meta(meta) => self.add_meta(time, *meta),
-            Event::Model(model) => self.model = model,
+            Event::Model(model, effort) => {
+                self.model = model;
+                self.effort = effort;
+            }
             Event::Tier(tariff) => self.tariff = tariff,
             // A reply that an earlier turn left unbilled was cut off, or was copied from a parent.
             Event::TurnStart => {
@@ -285,6 +290,7 @@ impl Rollout {
             parent,
             turn: request.turn,
             compacted: request.compacted,
+            effort: self.effort.clone(),
             ..Record::new(line, self.thread.clone(), model)
         });
     }

@@ -4,7 +4,8 @@ use crate::report::{Page, Table};
 use crate::text::plural;
 
 pub fn check(verdict: &Verdict) -> Page {
-    let (mut page, totals) = (Page::default(), &verdict.totals);
+    let mut page = Page::default();
+    let totals = &verdict.totals;
     let word = match (verdict.passed, verdict.passes.is_empty()) {
         (true, true) => "Measured",
         (true, false) => "Passed",
@@ -37,7 +38,7 @@ pub fn check(verdict: &Verdict) -> Page {
         .iter()
         .any(|failure| failure.check == "drift")
     {
-        page.text("If the drift is meant, write a new baseline with --save-baseline.");
+        page.text("If the drift is meant, write a new baseline with --save-baseline, or pass --cost-only.");
     }
     page
 }
