@@ -106,7 +106,14 @@ impl WarningKind {
         use WarningKind::*;
         matches!(
             self,
-            AggregatedRows | Demo | EstimatedCalls | EstimatedSizes | ExplicitCache | InferredMarkers | NoTimes | TtlDenied
+            AggregatedRows
+                | Demo
+                | EstimatedCalls
+                | EstimatedSizes
+                | ExplicitCache
+                | InferredMarkers
+                | NoTimes
+                | TtlDenied
         )
     }
 

@@ -60,7 +60,11 @@ impl AsRecorded {
         .run()?;
         Ok(AsRecorded {
             ledger,
-            is_best_effort: replay.targets()?.iter().map(|it| it.rules.best_effort).collect(),
+            is_best_effort: replay
+                .targets()?
+                .iter()
+                .map(|it| it.rules.best_effort)
+                .collect(),
             is_billed: replay.stays() && !replay.trace.calibration.profiled,
         })
     }

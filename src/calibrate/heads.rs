@@ -112,7 +112,11 @@ struct Heads<'a> {
 }
 
 /// The head of each segment, and the calls that might share one.
-pub(super) fn assign(trace: &mut Trace, segments: &[Segment], bills: &[Observed]) -> (Vec<Node>, Vec<Doubt>) {
+pub(super) fn assign(
+    trace: &mut Trace,
+    segments: &[Segment],
+    bills: &[Observed],
+) -> (Vec<Node>, Vec<Doubt>) {
     let mut heads = Heads {
         trace,
         segments,
@@ -318,7 +322,11 @@ impl<'a> Heads<'a> {
                 first.route,
                 thread.agent,
                 &first.version,
-                if across_projects { &None } else { &thread.project },
+                if across_projects {
+                    &None
+                } else {
+                    &thread.project
+                },
                 calls_in_thread[first.thread] == 1,
             );
             (kind, opening(&self.segments[segment], self.bills), segment)

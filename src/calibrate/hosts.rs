@@ -24,8 +24,12 @@ pub(super) fn keep_if_apart(trace: &mut Trace, catalog: &Catalog) {
         };
         let route = request.route;
         let is_recent = |used: Time| request.start - used <= lifetimes[route];
-        let is_warm_here = host_used.insert((route, host), request.start).is_some_and(is_recent);
-        let is_warm_somewhere = route_used[route].replace(request.start).is_some_and(is_recent);
+        let is_warm_here = host_used
+            .insert((route, host), request.start)
+            .is_some_and(is_recent);
+        let is_warm_somewhere = route_used[route]
+            .replace(request.start)
+            .is_some_and(is_recent);
         if is_warm_somewhere
             && !is_warm_here
             && let Some(has_missed) = has_missed(request, trace)

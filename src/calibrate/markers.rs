@@ -122,7 +122,11 @@ fn nearest_place(prompt: Prefix, tokens: Tokens, chains: &Chains) -> Prefix {
         Prefix::in_head(next(prompt.head, below.head))
     };
     let error = |at: Prefix| chains.tokens(at).distance(tokens);
-    let nearest = if error(above) < error(below) { above } else { below };
+    let nearest = if error(above) < error(below) {
+        above
+    } else {
+        below
+    };
     let mut places = chains.prefixes(nearest);
     places
         .find(|(_, block)| block.kind != Kind::Settings && block.carry != Markable::No)

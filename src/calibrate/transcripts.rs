@@ -12,7 +12,11 @@ use crate::units::{Tokens, Ttl};
 
 /// `was_alive` says of each request whether its parent's entry was there to be read. Returns the
 /// calls of which the bills cannot say whether they share a prefix.
-pub(super) fn build_prompts(trace: &mut Trace, bills: &[Observed], was_alive: &[bool]) -> Vec<Doubt> {
+pub(super) fn build_prompts(
+    trace: &mut Trace,
+    bills: &[Observed],
+    was_alive: &[bool],
+) -> Vec<Doubt> {
     let transcript = trace
         .iter()
         .filter(|(_, request)| trace.is_transcript(request));

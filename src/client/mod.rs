@@ -20,6 +20,9 @@ pub(crate) struct Client {
     #[serde(default)]
     names: Vec<String>,
     pub title: String,
+    /// How its system prompts begin.
+    #[serde(default)]
+    prompts: Vec<String>,
     /// Whether its user builds the requests, and so can place markers, move layers and ping.
     #[serde(default)]
     pub writes_requests: bool,
@@ -38,11 +41,18 @@ pub(crate) struct TtlSetting {
     pub place: String,
 }
 
+static CLIENTS: LazyLock<Clients> = LazyLock::new(|| {
+    toml::from_str(include_str!("clients.toml")).expect("the built-in clients are valid")
+});
+
 impl Client {
+    /// The agent whose system prompt begins with this line.
+    pub fn with_prompt(line: &str) -> Option<&'static Client> {
+        let opens = |agent: &&Client| agent.prompts.iter().any(|it| line.starts_with(it));
+        CLIENTS.agent.iter().find(opens)
+    }
+
     pub fn of(thread: &Thread) -> &'static Client {
-        static CLIENTS: LazyLock<Clients> = LazyLock::new(|| {
-            toml::from_str(include_str!("clients.toml")).expect("the built-in clients are valid")
-        });
         let is_named = |agent: &&Client| agent.names.iter().any(|name| **name == *thread.client);
         CLIENTS
             .agent

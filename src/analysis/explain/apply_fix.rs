@@ -2,11 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::blocks::layer_of;
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
+use super::undo::undo_changes;
 use super::{Cause, Miss};
-use crate::strategy::assemble::History;
 use crate::trace::{
     Block, BlockId, Boundary, Kind, Marker, Node, Prefix, Request, RequestId, Trace,
 };
@@ -22,8 +21,8 @@ impl Diagnosis {
         let is_stuck = cause == Cause::PerUser && self.is_entangled;
         self.layers
             .iter()
-            .any(|&(_, own)| own == cause && !is_stuck)
-            || self.rewrite.is_some_and(|(own, _)| own == cause)
+            .any(|layer| layer.cause == Some(cause) && !is_stuck)
+            || self.rewrite.as_ref().is_some_and(|(own, _)| *own == cause)
             || cause == Cause::InstructionsLast
             || (is_plain && self.unread_for(cause).is_some())
     }
@@ -72,7 +71,8 @@ pub(super) fn with_fix(
         Cause::Concurrent => {
             for (_, (source, _)) in unread {
                 let source = &mut trace.requests[source];
-                (source.first_token, source.end) = (source.start, source.start);
+                source.first_token = source.start;
+                source.end = source.start;
             }
         }
         Cause::BelowMinimum => pad(
@@ -82,10 +82,14 @@ pub(super) fn with_fix(
         ),
         Cause::InstructionsLast => {
             for (index, request) in context.trace.iter() {
-                resend(index, request.whole_prompt(), None, &mut trace, context);
+                set_head(index, request.whole_prompt().head, &mut trace);
                 trace.requests[index].size = request.size;
             }
         }
+        Cause::HostChanged => trace
+            .requests
+            .iter_mut()
+            .for_each(|request| request.host = None),
         Cause::PerUser => share_first(diagnoses, &mut trace, context),
         _ => undo_changes(&[cause], diagnoses, &mut trace, context),
     }
@@ -109,7 +113,9 @@ fn share_first(
                 .block(*id)
                 .layer
                 .map(|layer| recorded.layers.get(layer));
-            layer.is_some_and(|layer| !layer.changes.is_stable() && private.contains(&*layer.name))
+            layer.is_some_and(|layer| {
+                !layer.changes.is_stable() && !layer.pinned && private.contains(&*layer.name)
+            })
         };
         let moved: Vec<BlockId> = blocks.extract_if(.., is_private).collect();
         let is_prose = |&id: &BlockId| recorded.chains.block(id).kind != Kind::Settings;
@@ -118,35 +124,27 @@ fn share_first(
         };
         let shared = trace.chains.extend(Node::ROOT, blocks.drain(..=last));
         let head = trace.chains.extend(shared, moved.into_iter().chain(blocks));
-        resend(
-            index,
-            Prefix {
-                head,
-                ..request.prompt
-            },
-            None,
-            trace,
-            context,
-        );
+        set_head(index, head, trace);
         if context.entry(index, request.prompt).is_some() {
             mark(index, Prefix::in_head(shared), trace, context);
         }
     }
 }
 
-fn changed_layers(cause: Cause, diagnoses: &[(RequestId, Diagnosis)]) -> HashSet<&str> {
+pub(super) fn changed_layers(cause: Cause, diagnoses: &[(RequestId, Diagnosis)]) -> HashSet<&str> {
     let layers = diagnoses
         .iter()
         .flat_map(|(_, diagnosis)| &diagnosis.layers);
     layers
-        .filter(|(_, own)| *own == cause)
-        .map(|(name, _)| &**name)
+        .filter(|layer| layer.cause == Some(cause))
+        .map(|layer| &*layer.name)
         .collect()
 }
 
 /// Adds a marker. If there is no slot for it, the nearest one before it gives way.
 fn mark(index: RequestId, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_>) {
-    let (markers, chains) = (&mut trace.requests[index].markers, &trace.chains);
+    let markers = &mut trace.requests[index].markers;
+    let chains = &trace.chains;
     let Err(place) = markers
         .placed
         .binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
@@ -182,10 +180,10 @@ fn pad(
     }
     let mut fillers: HashMap<_, BlockId> = HashMap::default();
     for (index, request) in context.trace.iter() {
-        let Some(&lack) = lacks
-            .get(&opening(request))
-            .filter(|_| !context.is_transcript(index))
-        else {
+        if context.is_transcript(index) {
+            continue;
+        }
+        let Some(&lack) = lacks.get(&opening(request)) else {
             continue;
         };
         let filler = Block {
@@ -199,103 +197,12 @@ fn pad(
             .into_iter()
             .chain(chains.between(Node::ROOT, request.prompt.head));
         let head = trace.chains.extend(Node::ROOT, blocks);
-        resend(
-            index,
-            Prefix {
-                head,
-                ..request.prompt
-            },
-            None,
-            trace,
-            context,
-        );
+        set_head(index, head, trace);
     }
 }
 
-/// Sends, for each layer or message that changed for one of these `causes`, what the request before had.
-pub(super) fn undo_changes(
-    causes: &[Cause],
-    diagnoses: &[(RequestId, Diagnosis)],
-    trace: &mut Trace,
-    context: &ExplainContext<'_>,
-) {
-    let mut histories = History::default();
-    let rewrite = |diagnosis: &Diagnosis| diagnosis.rewrite.filter(|it| causes.contains(&it.0));
-    let rewrites = diagnoses
-        .iter()
-        .any(|(_, diagnosis)| rewrite(diagnosis).is_some());
-    let mut frozen = changed_layers(Cause::LayerChanged, diagnoses);
-    frozen.retain(|_| causes.contains(&Cause::LayerChanged));
-    for (index, diagnosis) in diagnoses {
-        let recorded = context.request(*index).prompt;
-        let head = diagnosis.pair.map_or(recorded.head, |pair| {
-            let [old, sent] = [context.trace, trace].map(|it| it.requests[pair.old].prompt.head);
-            let others = diagnosis
-                .layers
-                .iter()
-                .filter(|(_, own)| !causes.contains(own));
-            let mut kept: Vec<&str> = others.map(|(name, _)| &**name).collect();
-            if sent == old && kept.len() == diagnosis.layers.len() {
-                return recorded.head;
-            }
-            // A layer that is frozen for a session is still read anew for the next.
-            kept.extend(frozen.iter().filter(|_| !pair.continues));
-            if kept.is_empty() {
-                sent
-            } else {
-                keeping(&kept, recorded.head, sent, trace)
-            }
-        });
-        if let Some((_, [old, new])) = rewrite(diagnosis) {
-            let sent = histories.follow(old, &mut trace.chains);
-            histories.set(new, sent);
-        }
-        let history = match rewrites && !context.trace.hides_layers(context.request(*index)) {
-            true => histories.follow(recorded.history, &mut trace.chains),
-            false => recorded.history,
-        };
-        resend(
-            *index,
-            Prefix { head, history },
-            Some(&histories),
-            trace,
-            context,
-        );
-    }
-}
-
-/// The head `own`, with all its layers but those `kept` as they are in `sent`.
-fn keeping(kept: &[&str], own: Node, sent: Node, trace: &mut Trace) -> Node {
-    let [own, sent] = [own, sent].map(|head| trace.chains.between(Node::ROOT, head));
-    let name = |blocks: &[BlockId]| layer_of(blocks[0], trace);
-    let same_layer = |a: &BlockId, b: &BlockId| layer_of(*a, trace) == layer_of(*b, trace);
-    let mut unused: Vec<&[BlockId]> = sent.chunk_by(same_layer).collect();
-    let runs = own
-        .chunk_by(same_layer)
-        .flat_map(|run| match kept.contains(&name(run)) {
-            true => run,
-            false => {
-                let place = unused.iter().position(|other| name(other) == name(run));
-                place.map_or(&[][..], |place| unused.remove(place))
-            }
-        });
-    let blocks: Vec<BlockId> = runs.copied().collect();
-    trace.chains.extend(Node::ROOT, blocks)
-}
-
-/// Gives a request another prompt, with its markers in the same places.
-fn resend(
-    index: RequestId,
-    prompt: Prefix,
-    histories: Option<&History>,
-    trace: &mut Trace,
-    context: &ExplainContext<'_>,
-) {
-    let recorded = context.request(index).prompt.history;
-    trace.set_prompt(index, prompt, |at, chains| match histories {
-        Some(histories) if prompt.history != recorded => {
-            histories.marker_place(at, recorded, prompt.history, chains)
-        }
-        _ => at,
-    });
+/// Gives a request another head, with its markers in the same places.
+pub(super) fn set_head(index: RequestId, head: Node, trace: &mut Trace) {
+    let prompt = trace.requests[index].prompt;
+    trace.set_prompt(index, Prefix { head, ..prompt }, |at, _| at);
 }

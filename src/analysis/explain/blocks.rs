@@ -4,6 +4,7 @@ use super::context::ExplainContext;
 use super::finding::{Finding, Place, SETTINGS, SYSTEM};
 use super::text::{self, Edit};
 use crate::trace::{Block, BlockId, Boundary, Kind, Trace};
+use crate::units::Tokens;
 
 /// The layer of a block of a head.
 pub(super) fn layer_of(id: BlockId, trace: &Trace) -> &str {
@@ -40,6 +41,16 @@ pub(super) fn edit(old: &[BlockId], new: &[BlockId], trace: &Trace) -> Edit {
     texts.map_or(Edit::Unknown, |(old, new)| text::classify(&old, &new))
 }
 
+pub(super) fn size(blocks: &[BlockId], trace: &Trace) -> Tokens {
+    blocks.iter().map(|&id| trace.chains.block(id).tokens).sum()
+}
+
+/// How much of the `added` blocks the `removed` ones do not hold. `None` unless the log has their text.
+pub(super) fn novel(removed: &[BlockId], added: &[BlockId], trace: &Trace) -> Option<Tokens> {
+    let kept = text::kept_share(&text_of(removed, trace)?, &text_of(added, trace)?);
+    Some(size(added, trace).times(1.0 - kept))
+}
+
 /// How many blocks two lists open with alike.
 pub(super) fn alike(old: &[BlockId], new: &[BlockId]) -> usize {
     old.iter()
@@ -66,7 +77,8 @@ pub(super) fn locate(
     [old, new]: [&[BlockId]; 2],
     context: &ExplainContext<'_>,
 ) -> Finding {
-    let (trace, at) = (context.trace, alike(old, new));
+    let trace = context.trace;
+    let at = alike(old, new);
     let start = whole(old, at, trace).start.min(whole(new, at, trace).start);
     let opened = |(at, &id): (usize, &BlockId)| at == 0 || !is_rest(trace.chains.block(id));
     let block = new[..start]
@@ -82,9 +94,10 @@ pub(super) fn locate(
             block,
             byte: texts.map(|(old, new)| text::first_difference(old, new)),
         }),
-        diff: texts
-            .filter(|_| context.show_text)
-            .map(|(old, new)| text::diff(old, new)),
+        diff: match texts {
+            Some((old, new)) if context.show_text => Some(text::diff(old, new)),
+            _ => None,
+        },
         ..finding
     }
 }

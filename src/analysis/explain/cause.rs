@@ -48,6 +48,8 @@ pub enum Cause {
     InstructionsLast,
     /// A miss for which the logs show no reason.
     Unexplained,
+    /// A move to another deployment, account, workspace or upstream host.
+    HostChanged,
 }
 
 impl Cause {
@@ -73,25 +75,33 @@ impl Cause {
             Cause::Concurrent => "parallel requests that raced one write",
             Cause::InstructionsLast => "top-level instructions, which this model never caches",
             Cause::Unexplained => "a miss for which the logs show no reason",
+            Cause::HostChanged => "a move to a host that has a cache of its own",
         }
     }
 
     pub(crate) fn fix(self) -> &'static str {
         match self {
-            Cause::Cold => "None is needed: every prompt is paid for once.",
+            Cause::Cold => "None is needed: a prompt's first use has nothing to read.",
             Cause::Expired => "Ask for the long TTL on every marker.",
             Cause::Timestamp => "Move the value to the newest message, after the last marker.",
-            Cause::ToolsChanged => "Send the same tools throughout, and defer the optional ones.",
+            Cause::ToolsChanged => "Send all of these tools from the start, in every request.",
             Cause::Reordered => "Sort tools, files and JSON keys before building the prompt.",
             Cause::Whitespace => "Trim each part and settle its line endings before joining them.",
             Cause::Formatting => "Render with one locale, one kind of quote and one Unicode form.",
             Cause::PerUser => "Put what all sessions share first, and a marker after it.",
             Cause::LayerChanged => {
-                "Freeze the layer for the session, and put it after those that change less."
+                "Keep the system prompt as the conversation began, and add what changes as a message."
             }
-            Cause::HistoryRewritten => "Only append: resend old messages and thinking unchanged.",
-            Cause::Compaction => "Compact seldom, and best when the cache has expired anyway.",
+            Cause::HistoryRewritten => {
+                "Only append: resend old messages unchanged, and add what is new after them."
+            }
+            Cause::Compaction => {
+                "None is needed: a compaction usually saves more later on than its miss costs."
+            }
             Cause::ModelChanged => "Keep one model for a conversation; use subagents for others.",
+            Cause::HostChanged => {
+                "Send every request of a prompt to one host, account and workspace."
+            }
             Cause::SettingsChanged => "Choose the settings once, when a conversation starts.",
             Cause::Lookback => "Keep a marker where the previous request had its last.",
             Cause::BelowMinimum => "Lengthen the shared prefix to the model's minimum.",
@@ -111,13 +121,13 @@ impl Cause {
     pub(crate) fn effect(self) -> Effect {
         use Cause::*;
         match self {
-            Cold | Expired | Lookback | Unmarked | Concurrent | Unexplained => Effect::None,
+            Cold | Expired | Lookback | Unmarked | Concurrent | Unexplained | HostChanged
+            | Compaction => Effect::None,
             Timestamp | Reordered | Whitespace | Formatting | PerUser | BelowMinimum
             | InstructionsLast => Effect::Moves,
             ToolsChanged | LayerChanged | HistoryRewritten | ModelChanged | SettingsChanged => {
                 Effect::Freezes
             }
-            Compaction => Effect::Removes,
         }
     }
 
@@ -129,14 +139,64 @@ impl Cause {
             Cause::HistoryRewritten => {
                 "Avoid resuming or rewinding long sessions, which clients rebuild."
             }
+            Cause::SettingsChanged => {
+                "Choose the effort, thinking and speed before a session, not in it."
+            }
             Cause::Unmarked => "Turn the client's caching on, and let no gateway strip it.",
             Cause::Cold
             | Cause::Expired
             | Cause::Compaction
             | Cause::ModelChanged
-            | Cause::SettingsChanged
+            | Cause::HostChanged
             | Cause::Unexplained => self.fix(),
             _ => return None,
         })
+    }
+}
+
+/// A kind of miss for which the usual fix of its cause would be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Special {
+    /// Claude Code's billing line, which a proxy has made a part of the system prompt.
+    BillingLine,
+    /// The server, and not the client, dropped earlier thinking.
+    ServerDropsThinking,
+    /// The first image or citation of a conversation, which is part of the cache key.
+    FirstImage,
+    /// The log shows the whole prompt, and the provider promises a hit on it.
+    UnchangedPrompt,
+    /// The same at a provider that promises none.
+    BestEffort,
+    /// An agent marks its prompts, but not where a later one stops repeating them.
+    MarkerElsewhere,
+}
+
+impl Special {
+    /// Its fix, or `None` for that of its cause.
+    pub fn fix(self) -> Option<&'static str> {
+        Some(match self {
+            Special::BillingLine => {
+                "Have the proxy drop the line `x-anthropic-billing-header`, as Anthropic's own server does."
+            }
+            Special::ServerDropsThinking => {
+                "Have the server keep earlier thinking: add a `clear_thinking_20251015` edit with `keep` set to `all` to `context_management`."
+            }
+            Special::FirstImage => {
+                "None: the provider writes a conversation anew when its first image or citation comes."
+            }
+            Special::UnchangedPrompt => {
+                "None is known. Check that nothing after the logger edits requests or switches accounts."
+            }
+            Special::BestEffort => "None: this provider's cache can miss an unchanged prompt.",
+            Special::MarkerElsewhere => return None,
+        })
+    }
+
+    /// Whether somebody who uses an agent, and does not write its prompts, can act on it.
+    pub fn suits_agents(self) -> bool {
+        !matches!(
+            self,
+            Special::ServerDropsThinking | Special::MarkerElsewhere
+        )
     }
 }

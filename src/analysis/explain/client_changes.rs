@@ -51,9 +51,11 @@ pub(super) fn ttl_drops(
     let owners = trace.number_threads(|thread| (&thread.client, &thread.user, &thread.workspace));
     let mut by_owner: HashMap<(u32, &Name), Choice> = HashMap::default();
     let mut by_thread: Vec<Option<Choice>> = vec![None; trace.threads.len()];
-    let (mut drops, mut misses) = (Vec::<TtlDrop>::new(), misses.iter_mut().peekable());
+    let mut drops: Vec<TtlDrop> = Vec::new();
+    let mut misses = misses.iter_mut().peekable();
     for (index, request) in selection.requests() {
-        let (thread, rules) = (trace.thread(request), context.rules(index));
+        let thread = trace.thread(request);
+        let rules = context.rules(index);
         let miss = misses.next_if(|miss| miss.request == index);
         let (Agent::Main, Some(long), Some(short)) = (thread.agent, rules.long, rules.short) else {
             continue;
@@ -65,8 +67,8 @@ pub(super) fn ttl_drops(
                 .parent(request)
                 .is_some_and(|parent| request.start - parent.start <= long)
         {
-            (drops[drop].misses, drops[drop].usd) =
-                (drops[drop].misses + 1, drops[drop].usd + miss.usd);
+            drops[drop].misses += 1;
+            drops[drop].usd += miss.usd;
             miss.finding.detail += &format!("; the TTL had dropped from {long}");
         }
         if context.paid(index).written().is_zero() {
@@ -101,15 +103,15 @@ pub(super) fn ttl_drops(
 }
 
 pub(super) fn version_changes(selection: &Selection<'_>) -> Vec<VersionChange> {
-    let (mut latest, mut seen) = (HashMap::default(), HashSet::default());
+    let mut latest = HashMap::default();
+    let mut seen = HashSet::default();
     let changes = selection.requests().filter_map(|(_, request)| {
-        let (client, to) = (
-            &selection.trace.thread(request).client,
-            request.version.as_ref()?,
-        );
+        let client = &selection.trace.thread(request).client;
+        let to = request.version.as_ref()?;
         let from = latest.insert(client, to);
         let is_new = from != Some(to) && seen.insert((client, to));
-        from.filter(|_| is_new).map(|from| VersionChange {
+        let from = from?;
+        is_new.then(|| VersionChange {
             at: request.billed_at,
             client: client.clone(),
             from: from.clone(),

@@ -86,6 +86,23 @@ impl<'a> ExplainContext<'a> {
         self.bill(index).unwrap_or_else(|| self.simulated(index))
     }
 
+    pub fn was_denied_long_ttl(&self, index: RequestId) -> bool {
+        let denied = &self.trace.calibration.denied_long_ttl;
+        denied.binary_search(&index).is_ok()
+    }
+
+    /// The end of its last entry, where a cache keeps entries only at breakpoints and it has one.
+    pub fn last_breakpoint(&self, index: RequestId) -> Option<Prefix> {
+        let request = self.request(index);
+        if self
+            .rules(index)
+            .keeps_every_prefix(&request.markers.placed)
+        {
+            return None;
+        }
+        self.entry(index, request.prompt).map(|entry| entry.at)
+    }
+
     /// Whether only what it marks is cached.
     pub fn needs_markers(&self, index: RequestId) -> bool {
         let rules = self.rules(index);

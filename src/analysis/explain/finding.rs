@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::Cause;
+use super::cause::Special;
 use super::context::ExplainContext;
 use crate::provider::Miss;
 use crate::trace::{Name, RequestId};
-use crate::units::Tokens;
+use crate::units::{Time, Tokens};
 
 // What is blamed where a prompt has no layer.
 pub(super) const SYSTEM: &str = "system";
@@ -28,6 +29,8 @@ pub struct Finding {
     /// Prompt text, so only on request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<Diff>,
+    #[serde(skip)]
+    pub(super) special: Option<Special>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -57,6 +60,7 @@ impl Finding {
             also: Vec::new(),
             lost_tokens: Tokens::ZERO,
             diff: None,
+            special: None,
         }
     }
 
@@ -91,7 +95,38 @@ impl Finding {
             (Miss::Expired, None) => "its entry had been written with a shorter TTL".to_owned(),
             _ => return None,
         };
-        Some(Finding::new(Cause::Expired, detail))
+        let mut finding = Finding::new(Cause::Expired, detail);
+        if context.was_denied_long_ttl(earlier) {
+            finding.detail += "; the long TTL was asked for, and the short one billed";
+        }
+        Some(finding)
+    }
+
+    /// A finding if the pause since an `earlier` request is so near the TTL that only the clocks'
+    /// error speaks for a live entry.
+    pub(super) fn narrow_expiry(
+        index: RequestId,
+        earlier: RequestId,
+        context: &ExplainContext<'_>,
+    ) -> Option<Finding> {
+        let request = context.request(index);
+        let source = context.request(earlier);
+        let lifetime = context.rules(earlier).lifetime(source.markers.ttl());
+        let used = request.renewed.unwrap_or(source.start).max(source.start);
+        let idle = request.start - used;
+        let is_narrow = idle <= lifetime && (request.start + Time::CLOCK_SKEW) - used > lifetime;
+        is_narrow.then(|| {
+            let detail =
+                format!("idle for {idle} by the log's clock, where the cache lasts {lifetime}");
+            Finding::new(Cause::Expired, detail)
+        })
+    }
+
+    pub(super) fn special(self, special: Special) -> Finding {
+        Finding {
+            special: Some(special),
+            ..self
+        }
     }
 
     /// The first, with the causes of the others.

@@ -53,11 +53,10 @@ fn fingerprint(blocks: &[BlockId], trace: &Trace) -> String {
             .iter()
             .map(|&id| trace.chains.block(id).content.as_deref())
     };
-    let given = contents()
-        .flatten()
-        .find_map(Content::given_hash)
-        .filter(|_| blocks.len() == 1);
-    if let Some(given) = given.filter(|given| given.bytes().all(|byte| byte.is_ascii_hexdigit())) {
+    if blocks.len() == 1
+        && let Some(given) = contents().flatten().find_map(Content::given_hash)
+        && given.bytes().all(|byte| byte.is_ascii_hexdigit())
+    {
         return given.chars().take(DIGITS).collect();
     }
     let mut hasher = Sha256::new();
@@ -124,11 +123,13 @@ pub(super) fn timeline(
     context: &ExplainContext<'_>,
     misses: &[Miss],
 ) -> Vec<Step> {
-    let (trace, mut misses) = (selection.trace, misses.iter().peekable());
+    let trace = selection.trace;
+    let mut misses = misses.iter().peekable();
     let mut known: HashMap<Node, Option<Arc<Fingerprints>>> = HashMap::default();
     let mut latest: HashMap<ThreadId, Arc<Fingerprints>> = HashMap::default();
     let steps = selection.requests().map(|(index, request)| {
-        let (head, thread) = (request.prompt.head, trace.thread(request));
+        let head = request.prompt.head;
+        let thread = trace.thread(request);
         let hash = || Fingerprints::of(head, trace).map(Arc::new);
         let fingerprints = known.entry(head).or_insert_with(hash).clone();
         let changed = fingerprints.as_ref().and_then(|own| {

@@ -1,15 +1,17 @@
 //! What each fix is worth, priced as every other change is.
 
+use super::advice;
+use super::cause::Special;
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
+use super::undo::{Rewritten, undo_changes};
 use super::{Cause, Group, Miss, apply_fix};
 use crate::analysis::Selection;
 use crate::analysis::ttl::{ClientAdvice, advise_clients};
 use crate::analysis::what_if::WhatIf;
-use crate::client::Client;
 use crate::error::Result;
 use crate::replay::Replay;
-use crate::trace::{RequestId, Thread, Trace};
+use crate::trace::{RequestId, Trace};
 use crate::units::Money;
 
 /// The changes to a prompt that a client can simply stop making.
@@ -23,7 +25,6 @@ const CHANGES: [Cause; 8] = [
     Cause::HistoryRewritten,
     Cause::SettingsChanged,
 ];
-const NO_SETTING: &str = "No setting keeps this cache longer: compact before a long pause.";
 
 pub(super) struct Fixes<'a> {
     pub selection: &'a Selection<'a>,
@@ -37,59 +38,29 @@ pub(super) struct Fixes<'a> {
 impl Fixes<'_> {
     pub fn price(&self, group: &mut Group) -> Result<()> {
         let cause = group.cause;
-        if self
-            .threads_with(cause)
-            .all(|thread| Client::of(thread).is_agent())
-        {
-            group.is_possible = cause.habit().is_some();
-            group.fix = match cause.habit() {
-                Some(habit) => habit.to_owned(),
-                None => format!("Only the client's makers can do this: {}", cause.fix()),
+        let misses: Vec<&Miss> = self.misses_with(cause).collect();
+        if cause == Cause::Expired {
+            let selection = self.selection;
+            let advised = match self.ttl {
+                Some(known) => known,
+                None => {
+                    &advise_clients(selection, selection.replay(), &self.context.baseline, None)?
+                }
             };
-        }
-        match cause {
-            Cause::Cold | Cause::Compaction | Cause::Unexplained => {}
-            Cause::Expired => self.price_expiry(group)?,
-            _ => group.saving_usd = Some(self.saving(&self.without(cause)?)),
-        }
-        Ok(())
-    }
-
-    /// Takes, from the TTL advice for each client that had an expiry, the best option that keeps
-    /// entries longer.
-    fn price_expiry(&self, group: &mut Group) -> Result<()> {
-        let (selection, baseline) = (self.selection, &self.context.baseline);
-        let advised = match self.ttl {
-            Some(known) => known,
-            None => &advise_clients(selection, selection.replay(), baseline, None)?,
-        };
-        let had_expiry = |advice: &&ClientAdvice| {
-            self.threads_with(Cause::Expired)
-                .any(|it| Some(&it.client) == advice.client.as_ref())
-        };
-        let best = advised.iter().filter(had_expiry).filter_map(|client| {
-            let longer = client
-                .advice
-                .options
-                .iter()
-                .filter(|option| option.lengthens);
-            let settable = longer.filter_map(|option| Some((option, option.setting.as_ref()?)));
-            settable.min_by_key(|(option, _)| option.usd)
-        });
-        let mut best: Vec<_> = best.collect();
-        best.sort_by_key(|(option, _)| std::cmp::Reverse(option.saving_usd));
-        // A client that would lose by it is left as it is, unless all would.
-        best.truncate(
-            best.partition_point(|(it, _)| it.saving_usd > Money::ZERO)
-                .max(1),
-        );
-        if best.is_empty() {
-            group.fix = NO_SETTING.to_owned();
+            advice::on_expiry(group, &misses, advised, self.context);
             return Ok(());
         }
-        let settings: Vec<String> = best.iter().map(|(_, it)| format!("Set {it}.")).collect();
-        group.fix = settings.join(" ");
-        group.saving_usd = Some(best.iter().map(|(option, _)| option.saving_usd).sum());
+        if cause == Cause::LayerChanged {
+            advice::on_layers(group, &Rewritten::of(self.diagnoses, self.context.trace));
+        }
+        advice::fit_to_misses(group, &misses, self.context);
+        let has_no_fix = matches!(cause, Cause::Cold | Cause::Compaction | Cause::Unexplained)
+            || misses.iter().all(|miss| is_unavoidable(miss));
+        if has_no_fix {
+            group.is_possible = false;
+        } else {
+            group.saving_usd = Some(self.saving(&self.without(cause)?));
+        }
         Ok(())
     }
 
@@ -97,12 +68,6 @@ impl Fixes<'_> {
         self.misses
             .iter()
             .filter(move |miss| miss.finding.cause == cause)
-    }
-
-    fn threads_with(&self, cause: Cause) -> impl Iterator<Item = &Thread> {
-        let context = self.context;
-        self.misses_with(cause)
-            .map(|miss| context.trace.thread(context.request(miss.request)))
     }
 
     /// What undoing every change to a prompt saves, where one kind of change hides another.
@@ -119,7 +84,7 @@ impl Fixes<'_> {
             return Ok(None);
         }
         let mut trace = self.context.trace.clone();
-        apply_fix::undo_changes(&CHANGES, self.diagnoses, &mut trace, self.context);
+        undo_changes(&CHANGES, self.diagnoses, &mut trace, self.context);
         Ok(Some(self.saving(&self.replayed(&trace)?)))
     }
 
@@ -143,6 +108,14 @@ impl Fixes<'_> {
             .diagnoses
             .binary_search_by_key(&miss.request, |&(id, _)| id)
         {
+            Ok(place) if cause == Cause::HostChanged => {
+                // A replay can join the hosts of one provider, but not two providers or workspaces.
+                let request = self.context.request(miss.request);
+                let pair = self.diagnoses[place].1.pair.filter(|pair| pair.continues);
+                let old = pair.map_or(request, |pair| self.context.request(pair.old));
+                let workspace = |request| &self.context.trace.thread(request).workspace;
+                old.route == request.route && workspace(old) == workspace(request)
+            }
             Ok(place) => self.diagnoses[place].1.is_fixed_by(cause),
             Err(_) => cause == Cause::Unmarked,
         };
@@ -161,10 +134,14 @@ impl Fixes<'_> {
         // With no prompt to change, the fix makes hits of the misses that had nothing else in the way.
         for miss in others
             .into_iter()
-            .filter(|miss| miss.finding.also.is_empty())
+            .filter(|miss| miss.finding.also.is_empty() && !is_unavoidable(miss))
         {
             what_if.spare(miss.request, miss.usd);
         }
         Ok(what_if)
     }
+}
+
+fn is_unavoidable(miss: &Miss) -> bool {
+    miss.finding.special == Some(Special::FirstImage)
 }

@@ -7,15 +7,15 @@ use foldhash::HashMap;
 
 use super::context::ExplainContext;
 use super::finding::Finding;
-use super::head::{self, HeadChange, Pair};
-use super::history::{self, Rewrite};
+use super::head::{self, HeadChange, LayerChange, Pair};
+use super::history::{self, Rewrite, Undo};
 use super::recent_requests::RecentRequests;
 use super::{Cause, from_usage, unchanged_prefix};
 use crate::analysis::Selection;
 use crate::error::Result;
 use crate::provider::Miss;
 use crate::replay::{Scope, ScopeRun};
-use crate::trace::{Name, Node, Prefix, RequestId};
+use crate::trace::{Node, Prefix, RequestId};
 use crate::units::{Tokens, Ttl};
 
 /// Sessions with so many blocks of history in common are a fork, and no coincidence.
@@ -28,10 +28,12 @@ pub(super) struct Diagnosis {
     /// The request that it was held against.
     pub pair: Option<Pair>,
     /// The layers of its head that differ from that one's, and how.
-    pub layers: Vec<(Name, Cause)>,
+    pub layers: Vec<LayerChange>,
     pub is_entangled: bool,
-    /// How its history differs, and where the old and the new one agree again.
-    pub rewrite: Option<(Cause, [Node; 2])>,
+    /// How its history differs, and how to undo that.
+    pub rewrite: Option<(Cause, Undo)>,
+    /// How much of a changed prompt had been sent before.
+    pub sent_before: Option<Tokens>,
     /// The intact prefix that it did not read.
     pub unread: Option<Prefix>,
 }
@@ -97,24 +99,39 @@ impl Diagnosis {
 
 /// For each request, its parent, or else the request of another thread that it is a fork of.
 fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Option<RequestId>> {
-    let (trace, chains) = (context.trace, &context.trace.chains);
+    let trace = context.trace;
+    let chains = &trace.chains;
     let mut by_opening: HashMap<Node, RequestId> = HashMap::default();
     let relative = |index: RequestId| {
         let request = context.request(index);
-        let (thread, history) = (trace.thread(request), request.prompt.history);
+        let thread = trace.thread(request);
+        let history = request.prompt.history;
         let is_fork = |&other: &RequestId| {
             let other = context.request(other);
             let shared = chains.depth(chains.common_node(history, other.prompt.history));
             let shares_cache = selection.scope == Scope::Workspace
                 && (other.route, &trace.thread(other).workspace)
                     == (request.route, &thread.workspace);
-            match trace.thread(other).session == thread.session {
-                true => shared > 0 && chains.depth(history) >= FORKED_BLOCKS,
-                false => shares_cache && shared >= FORKED_BLOCKS,
+            if trace.thread(other).session == thread.session {
+                shared > 0 && chains.depth(history) >= FORKED_BLOCKS
+            } else {
+                shares_cache && shared >= FORKED_BLOCKS
             }
         };
+        // Each workspace has threads of its own, so a conversation that moves to another has no link.
+        let has_moved = |&other: &RequestId| {
+            let other = context.request(other);
+            trace.thread(other).workspace != thread.workspace
+                && trace.thread(other).user == thread.user
+                && other.prompt.history != history
+                && other.prompt.history != Node::ROOT
+                && chains.begins(other.prompt.history, history)
+        };
         let alike = by_opening.insert(chains.first(history), index);
-        request.parent.or_else(|| alike.filter(is_fork))
+        alike
+            .filter(has_moved)
+            .or(request.parent)
+            .or_else(|| alike.filter(is_fork))
     };
     trace.iter().map(|(index, _)| index).map(relative).collect()
 }
@@ -129,30 +146,29 @@ struct Comparison {
 
 /// `None` where `new` turns out to be about something else, like a call for a title.
 fn continued(old: RequestId, new: RequestId, context: &ExplainContext<'_>) -> Option<Comparison> {
-    let (pair, chains) = (
-        Pair {
-            old,
-            new,
-            continues: true,
-        },
-        &context.trace.chains,
-    );
+    let pair = Pair {
+        old,
+        new,
+        continues: true,
+    };
+    let chains = &context.trace.chains;
     let [before, after] = [old, new].map(|index| context.request(index));
-    let (head, history) = (
-        head::compare(pair, context),
-        history::compare(pair, context),
-    );
     let common = chains.common_node(before.prompt.history, after.prompt.history);
+    let mut history = history::compare(pair, context);
+    let is_unrelated = common == Node::ROOT && history.as_ref().is_some_and(|it| !it.rejoins);
+    let free = history.take_if(|rewrite| is_free(rewrite, common, pair, context));
+    let head = head::compare(pair, history.as_ref().map(|it| it.finding.cause), context);
     let is_same_program = before.route == after.route && head.as_ref().is_none_or(|it| it.is_alike);
+    if is_unrelated && !is_same_program {
+        return None;
+    }
     let whole_head = chains.length(after.prompt.head);
     let repeated = match &history {
-        None if common == before.prompt.history => whole_head + chains.length(common),
-        Some(it) if common == Node::ROOT && !is_same_program && !it.rejoins => return None,
-        Some(Rewrite {
-            ends: Some([_, end]),
-            ..
-        }) => whole_head + chains.length(*end),
+        Some(rewrite) if rewrite.undo.is_some() => whole_head + rewrite.repeated,
         Some(_) => after.size,
+        None if common == before.prompt.history || free.is_some() => {
+            whole_head + chains.length(common)
+        }
         None if common == Node::ROOT => return None,
         None => head.as_ref().map_or(whole_head, |head| head.shared) + chains.length(common),
     };
@@ -164,13 +180,31 @@ fn continued(old: RequestId, new: RequestId, context: &ExplainContext<'_>) -> Op
     })
 }
 
+/// Whether a change to the history, after the `common` part, touches only what was not meant to be
+/// cached: all that lies behind the last marker, or a short tail where every prefix is kept.
+fn is_free(rewrite: &Rewrite, common: Node, pair: Pair, context: &ExplainContext<'_>) -> bool {
+    let chains = &context.trace.chains;
+    let before = context.request(pair.old);
+    match context.last_breakpoint(pair.old) {
+        Some(last) => chains.begins(last.history, common),
+        None if context.needs_markers(pair.old) => true,
+        None => {
+            let tail = chains.length(before.prompt.history) - chains.length(common);
+            // The question after a clock is sent again without it, and is as short.
+            let is_clock = rewrite.finding.cause == Cause::Timestamp;
+            (is_clock || !rewrite.rejoins) && tail <= context.slack(pair.new, before.size)
+        }
+    }
+}
+
 fn opener(
     index: RequestId,
     earlier: &RecentRequests<'_>,
     cache: &mut ScopeRun<'_>,
     context: &ExplainContext<'_>,
 ) -> Diagnosis {
-    let (request, chains) = (context.request(index), &context.trace.chains);
+    let request = context.request(index);
+    let chains = &context.trace.chains;
     // What no TTL could have kept is cold, not expired.
     let longest = context.rules(index).lifetime(Ttl::Long);
     let closest = earlier.closest(index, longest);
@@ -180,20 +214,16 @@ fn opener(
             new: index,
             continues: false,
         };
-        let head = head::compare(pair, context);
+        let head = head::compare(pair, None, context);
         let history = head
             .is_none()
             .then(|| history::compare(pair, context))
             .flatten();
         let repeated = match (&head, &history) {
             (Some(head), _) if head.is_alike => head.shared,
-            (
-                _,
-                Some(Rewrite {
-                    ends: Some([_, end]),
-                    ..
-                }),
-            ) => chains.length(request.prompt.head) + chains.length(*end),
+            (_, Some(rewrite)) if rewrite.undo.is_some() => {
+                chains.length(request.prompt.head) + rewrite.repeated
+            }
             _ => return None,
         };
         Some(Comparison {
@@ -205,8 +235,18 @@ fn opener(
     };
     let shared = closest.map(|old| chains.common(request.prompt, context.request(old).prompt));
     let similar = earlier.similar(index, shared.unwrap_or_default().head, longest);
-    let candidates = [similar, closest.filter(|&closest| Some(closest) != similar)];
-    let near = candidates.into_iter().flatten().find_map(compare);
+    let is_head_known = shared.is_some_and(|shared| shared.head == request.prompt.head);
+    let rearranged = if is_head_known {
+        None
+    } else {
+        earlier.rearranged(index, longest)
+    };
+    let mut candidates: Vec<RequestId> = [rearranged, similar, closest]
+        .into_iter()
+        .flatten()
+        .collect();
+    candidates.dedup();
+    let near = candidates.into_iter().find_map(compare);
     let mut diagnosis = near
         .map(|near| near.judge(earlier, cache, context))
         .unwrap_or_default();
@@ -250,11 +290,15 @@ impl Comparison {
         context: &ExplainContext<'_>,
     ) -> Diagnosis {
         let pair = self.pair;
-        let model = from_usage::model(pair.new, pair.old, context);
-        let only_history = model.is_none() && self.head.is_none();
-        let of_head = self.head.as_ref().map(|head| head.finding.clone());
+        let destination = from_usage::destination(pair.new, pair.old, context);
+        let only_history = destination.is_none() && self.head.is_none();
+        let is_behind_marker = destination.is_none()
+            && context
+                .last_breakpoint(pair.old)
+                .is_some_and(|last| context.trace.chains.contains(self.intact(context), last));
+        let of_head = self.head.as_ref().and_then(|head| head.finding.clone());
         let mut changes = [
-            model,
+            destination,
             of_head,
             self.history.as_ref().map(|it| it.finding.clone()),
         ];
@@ -264,6 +308,7 @@ impl Comparison {
         }
         let change = Finding::first_of(changes.into_iter().flatten());
         let diagnosis = match change.and_then(|change| self.loss(change, only_history, context)) {
+            _ if is_behind_marker => intact(pair, cache, context),
             None if only_history => intact(pair, cache, context),
             change => {
                 let finding =
@@ -271,6 +316,7 @@ impl Comparison {
                 Diagnosis {
                     finding,
                     pair: Some(pair),
+                    sent_before: Some(self.sent_before(context)),
                     ..Diagnosis::default()
                 }
             }
@@ -280,8 +326,24 @@ impl Comparison {
             layers: self.head.map(|head| head.layers).unwrap_or_default(),
             rewrite: self
                 .history
-                .and_then(|it| Some((it.finding.cause, it.ends?))),
+                .and_then(|it| Some((it.finding.cause, it.undo?))),
             ..diagnosis
+        }
+    }
+
+    /// How much of the new prompt the old one had, leaving out a summary or a layer's new text.
+    fn sent_before(&self, context: &ExplainContext<'_>) -> Tokens {
+        let head = context.request(self.pair.new).prompt.head;
+        let whole_head = context.trace.chains.length(head);
+        let layers = self.head.iter().flat_map(|head| &head.layers);
+        // A changed value is too small to matter, and a log without text does not show its size.
+        let novel = layers
+            .filter_map(|layer| layer.novel)
+            .filter(|&novel| novel > head::VALUE);
+        match &self.history {
+            Some(rewrite) => whole_head + rewrite.repeated - novel.sum(),
+            None if self.pair.continues => self.repeated - novel.sum(),
+            None => self.repeated,
         }
     }
 
@@ -302,10 +364,8 @@ impl Comparison {
             new,
             continues,
         } = self.pair;
-        let (intact, read) = (
-            context.trace.chains.tokens(self.intact(context)),
-            context.paid(new).read,
-        );
+        let intact = context.trace.chains.tokens(self.intact(context));
+        let read = context.paid(new).read;
         // What lay behind the last marker is free to change.
         if only_history && intact >= context.cached(old) {
             return None;
@@ -321,10 +381,12 @@ impl Comparison {
                 .is_some_and(|rewrite| !rewrite.rejoins);
         // Block hashes cannot tell an edit near the end from a last block that has filled up.
         let is_blurred = only_history && change.place.is_none();
-        let is_lost = match continues && !is_blurred {
-            true if read <= intact && !is_tail => cached > read,
-            true => cached - read > context.slack(new, cached),
-            false => context.is_notable(new, cached),
+        let is_lost = if !continues || is_blurred {
+            context.is_notable(new, cached)
+        } else if read <= intact && !is_tail {
+            cached > read
+        } else {
+            cached - read > context.slack(new, cached)
         };
         if is_lost {
             return Some(change.losing(cached - read));
@@ -341,11 +403,12 @@ impl Comparison {
         cache: &mut ScopeRun<'_>,
         context: &ExplainContext<'_>,
     ) -> Finding {
-        let (Pair { old, new, .. }, intact) = (self.pair, self.intact(context));
+        let Pair { old, new, .. } = self.pair;
+        let intact = self.intact(context);
         let mut expiry = |(used, prefix)| {
             Finding::expiry(cache.why_missed(new, used, prefix), new, used, context)
         };
-        let is_missed = change.cause != Cause::ModelChanged
+        let is_missed = !matches!(change.cause, Cause::ModelChanged | Cause::HostChanged)
             && context.is_notable(
                 new,
                 context.readable(new, context.trace.chains.tokens(intact)),

@@ -1,6 +1,7 @@
 //! Misses in transcripts, which show bills and thread links but no prompts.
 
 use super::Cause;
+use super::cause::Special;
 use super::context::ExplainContext;
 use super::finding::{Finding, HISTORY, SETTINGS, SYSTEM};
 use crate::provider::Miss;
@@ -10,7 +11,8 @@ use crate::trace::{Layer, RequestId};
 pub(super) const COMPACTED: f64 = 0.7;
 
 pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option<Finding> {
-    let (request, bill) = (context.request(index), context.bill(index)?);
+    let request = context.request(index);
+    let bill = context.bill(index)?;
     let Some(parent) = request.parent else {
         let found = labelled(index, context).unwrap_or_else(Finding::cold);
         return bill
@@ -27,13 +29,16 @@ pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option
             && context.bill(parent).is_some()
             && request.size >= context.request(parent).size
             && context.is_notable(index, repeated);
-        let found = || Finding::new(Cause::Unmarked, "no marker covered what it repeats");
-        return is_unmarked.then(|| found().within(HISTORY).losing(repeated - bill.read));
+        let mut found = Finding::new(Cause::Unmarked, "no marker covered what it repeats");
+        if !context.cached(parent).is_zero() {
+            found = found.special(Special::MarkerElsewhere);
+        }
+        return is_unmarked.then(|| found.within(HISTORY).losing(repeated - bill.read));
     }
 
     let miss = context.baseline.ledger.rows[index].miss;
     let shown = [
-        model(index, parent, context),
+        destination(index, parent, context),
         request
             .compacted
             .then(|| changed(Cause::Compaction, HISTORY, "the client compacted")),
@@ -44,6 +49,7 @@ pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option
     ];
     let found = Finding::first_of(shown.into_iter().flatten())
         .or_else(|| shrunk(index, parent, context))
+        .or_else(|| Finding::narrow_expiry(index, parent, context))
         .unwrap_or_else(|| Finding::new(Cause::Unexplained, depth(index, context)));
     Some(found.losing(cached - bill.read))
 }
@@ -52,17 +58,28 @@ fn changed(cause: Cause, layer: &str, detail: impl Into<String>) -> Finding {
     Finding::new(cause, detail).within(layer)
 }
 
-pub(super) fn model(
+/// A change of model, or of the provider, workspace or host that serves it.
+pub(super) fn destination(
     index: RequestId,
-    parent: RequestId,
+    earlier: RequestId,
     context: &ExplainContext<'_>,
 ) -> Option<Finding> {
-    let [old, new] = [parent, index].map(|index| context.trace.route(context.request(index)));
-    let (from, to) = match old.model == new.model {
-        true => (&old.provider, &new.provider),
-        false => (&old.model, &new.model),
+    let trace = context.trace;
+    let [old, new] = [earlier, index].map(|index| context.request(index));
+    let [from, to] = [old, new].map(|request| trace.route(request));
+    let workspaces = [old, new].map(|request| trace.thread(request).workspace.as_deref());
+    let moved = |what: &str, names: [Option<&str>; 2]| {
+        let [from, to] = names.map(|name| name.unwrap_or("an unnamed one"));
+        let detail = format!("the {what} went from {from} to {to}");
+        (names[0] != names[1]).then(|| Finding::new(Cause::HostChanged, detail))
     };
-    (old != new).then(|| Finding::new(Cause::ModelChanged, format!("{from} gave way to {to}")))
+    if from.model != to.model {
+        let detail = format!("{} gave way to {}", from.model, to.model);
+        return Some(Finding::new(Cause::ModelChanged, detail));
+    }
+    moved("provider", [Some(&from.provider), Some(&to.provider)])
+        .or_else(|| moved("workspace", workspaces))
+        .or_else(|| moved("host", [old.host.as_deref(), new.host.as_deref()]))
 }
 
 /// The provider's own reason, where that names a change.
@@ -73,6 +90,12 @@ fn labelled(index: RequestId, context: &ExplainContext<'_>) -> Option<Finding> {
         "tools_changed" => changed(Cause::ToolsChanged, Layer::TOOLS, detail),
         "system_changed" => changed(Cause::LayerChanged, SYSTEM, detail),
         "messages_changed" => changed(Cause::HistoryRewritten, HISTORY, detail),
+        "context_compacted" => changed(Cause::Compaction, HISTORY, detail),
+        "prompt_cache_key_changed"
+        | "text_format_changed"
+        | "reasoning_effort_changed"
+        | "verbosity_changed"
+        | "service_tier_changed" => changed(Cause::SettingsChanged, SETTINGS, detail),
         "model_changed" => Finding::new(Cause::ModelChanged, detail),
         _ => return None,
     })
@@ -107,19 +130,26 @@ fn version(index: RequestId, parent: RequestId, context: &ExplainContext<'_>) ->
     ))
 }
 
-/// A change of speed or of TTL, which no prompt shows.
+/// A change of effort, speed, tier or TTL, which a log shows beside the prompt.
 pub(super) fn settings(
     miss: Option<Miss>,
     index: RequestId,
     parent: RequestId,
     context: &ExplainContext<'_>,
 ) -> Option<Finding> {
-    let detail = match miss {
-        _ if context.request(parent).tariff.fast != context.request(index).tariff.fast => {
-            "the speed changed"
-        }
-        Some(Miss::ShortTtl) => "it asked for the long TTL over a short entry",
-        _ => return None,
+    let [old, new] = [parent, index].map(|index| context.request(index));
+    let detail = if let Some((from, to)) = old.effort.as_ref().zip(new.effort.as_ref())
+        && from != to
+    {
+        format!("the effort went from {from} to {to}")
+    } else if old.tariff.fast != new.tariff.fast || old.tariff.ultrafast != new.tariff.ultrafast {
+        "the speed changed".to_owned()
+    } else if old.tariff.batch != new.tariff.batch {
+        "the service tier changed".to_owned()
+    } else if miss == Some(Miss::ShortTtl) {
+        "it asked for the long TTL over a short entry".to_owned()
+    } else {
+        return None;
     };
     Some(changed(Cause::SettingsChanged, SETTINGS, detail))
 }
@@ -130,7 +160,8 @@ pub(super) fn shrunk(
     parent: RequestId,
     context: &ExplainContext<'_>,
 ) -> Option<Finding> {
-    let (old, new) = (context.cached(parent), context.request(index).size);
+    let old = context.cached(parent);
+    let new = context.request(index).size;
     let cause = if new < old.times(COMPACTED) {
         Cause::Compaction
     } else {

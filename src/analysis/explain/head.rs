@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::Cause;
 use super::blocks::{self, alike, layer_of, text_of};
+use super::cause::Special;
 use super::context::ExplainContext;
-use super::finding::{Finding, SETTINGS};
-use super::text::{self, Edit, unmatched};
+use super::finding::{Finding, SETTINGS, SYSTEM};
+use super::text::{Edit, unmatched};
 use crate::trace::{BlockId, Changes, Kind, Layer, Name, Node, RequestId, Trace};
 use crate::units::Tokens;
 
@@ -21,20 +22,32 @@ const PROSE: [&str; 6] = [
 ];
 const CLOCKS: [&str; 6] = ["clock", "time", "date", "datetime", "timestamp", "now"];
 /// The most that a line with a clock or an id in it comes to.
-const VALUE: Tokens = Tokens(100);
+pub(super) const VALUE: Tokens = Tokens(100);
+/// The settings that say what the messages hold, and that no client sets.
+const OF_MESSAGES: [&str; 2] = ["images", "citations"];
 const TOOLS_NAMED: usize = 3;
 
 pub(super) struct HeadChange {
-    /// The first difference.
-    pub finding: Finding,
-    /// Each layer that differs, and how.
-    pub layers: Vec<(Name, Cause)>,
+    /// The first difference. `None` where all of them follow from a change to the history.
+    pub finding: Option<Finding>,
+    pub layers: Vec<LayerChange>,
     /// How much of the new head the old one has too, in any place.
     pub shared: Tokens,
     /// Whether they are versions of one prompt, and not those of two programs.
     pub is_alike: bool,
     /// Whether most of what they share is in the very blocks that differ, so that no move can free it.
     pub is_entangled: bool,
+}
+
+/// A layer that differs between two heads.
+pub(super) struct LayerChange {
+    pub name: Name,
+    /// The cause whose fix would undo it. `None` where it is no fault, or nothing can undo it.
+    pub cause: Option<Cause>,
+    /// How much of it was never sent before. `None` where the log holds no text.
+    pub novel: Option<Tokens>,
+    /// The size of its blocks that differ.
+    pub size: Tokens,
 }
 
 /// The requests that are compared.
@@ -46,24 +59,22 @@ pub(super) struct Pair {
     pub continues: bool,
 }
 
-/// `None` where the heads are the same.
-pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadChange> {
-    let (trace, chains) = (context.trace, &context.trace.chains);
+/// `None` where the heads are the same. `in_history` is how the old messages changed, if they did.
+pub(super) fn compare(
+    pair: Pair,
+    in_history: Option<Cause>,
+    context: &ExplainContext<'_>,
+) -> Option<HeadChange> {
+    let trace = context.trace;
+    let chains = &trace.chains;
     let heads = [pair.old, pair.new].map(|index| context.request(index).prompt.head);
     if heads[0] == heads[1] {
         return None;
     }
     let whole = heads.map(|head| chains.between(Node::ROOT, head));
     let kind = |id: &BlockId| chains.block(*id).kind;
-    let part = |wanted: Kind| -> [Vec<BlockId>; 2] {
-        whole.each_ref().map(|all| {
-            all.iter()
-                .copied()
-                .filter(|id| kind(id) == wanted)
-                .collect()
-        })
-    };
-    let (tools, system, settings) = (part(Kind::Tool), part(Kind::System), part(Kind::Settings));
+    let [tools, system, settings] = [Kind::Tool, Kind::System, Kind::Settings]
+        .map(|wanted| only(&whole, |id| kind(id) == wanted));
 
     let mut found: Vec<Finding> = Vec::new();
     found.extend((tools[0] != tools[1]).then(|| of_tools(&tools, context)));
@@ -87,37 +98,73 @@ pub(super) fn compare(pair: Pair, context: &ExplainContext<'_>) -> Option<HeadCh
         };
         found.insert(place, of_settings(&settings, trace));
     }
+    if found.is_empty() {
+        return None;
+    }
 
-    let size = |blocks: &[BlockId]| {
-        blocks
-            .iter()
-            .map(|&id| chains.block(id).tokens)
-            .sum::<Tokens>()
-    };
-    // The tokens in equal blocks, and those at the equal ends of the others.
+    let differing = unmatched(&whole[0], &whole[1]);
+    let cached = cached_layers(pair, context);
+    let mut layers = Vec::new();
+    found.retain(|finding| {
+        let name = finding.layer.clone().unwrap_or_default();
+        let is_cached = cached.as_ref().is_none_or(|names| names.contains(&&*name));
+        let is_of_messages = finding.special == Some(Special::FirstImage);
+        let [removed, added] = only(&differing, |&id| layer_of(id, trace) == &*name);
+        layers.push(LayerChange {
+            cause: if is_of_messages {
+                in_history
+            } else {
+                is_cached.then_some(finding.cause)
+            },
+            novel: blocks::novel(&removed, &added, trace),
+            size: blocks::size(&added, trace),
+            name,
+        });
+        is_cached && !(is_of_messages && in_history.is_some())
+    });
+
+    // The tokens in equal blocks, and those that the other blocks have kept.
     let shared = |[old, new]: &[Vec<BlockId>; 2]| {
         let [removed, added] = unmatched(old, new);
-        let texts = text_of(&removed, trace).zip(text_of(&added, trace));
-        let kept = texts.map_or(0.0, |(old, new)| {
-            text::shared_bytes(&old, &new) as f64 / new.len().max(1) as f64
-        });
+        let changed = blocks::size(&added, trace);
+        let kept = changed - blocks::novel(&removed, &added, trace).unwrap_or(changed);
         // The words around a value do not count, so that a log without text gives the same loss.
-        let inside = Some(size(&added).times(kept)).filter(|&inside| inside > VALUE);
-        (size(new) - size(&added), inside.unwrap_or_default())
+        let inside = if kept > VALUE { kept } else { Tokens::ZERO };
+        (blocks::size(new, trace) - changed, inside)
     };
-    let ((apart, inside), in_tools) = (shared(&system), shared(&tools));
-    let (in_system, length) = (apart + inside, chains.length(heads[1]));
+    let (apart, inside) = shared(&system);
+    let in_system = apart + inside;
+    let in_tools = shared(&tools);
     let shared = in_tools.0 + in_tools.1 + in_system;
     Some(HeadChange {
-        layers: found
-            .iter()
-            .filter_map(|it| Some((it.layer.clone()?, it.cause)))
-            .collect(),
-        finding: Finding::first_of(found)?,
-        is_alike: shared.times(2.0) >= length && in_system.times(2.0) >= size(&system[1]),
+        layers,
+        finding: Finding::first_of(found),
+        is_alike: shared.times(2.0) >= chains.length(heads[1])
+            && in_system.times(2.0) >= blocks::size(&system[1], trace),
         is_entangled: inside > apart,
         shared,
     })
+}
+
+/// The `wanted` blocks of an old and a new list.
+fn only(lists: &[Vec<BlockId>; 2], wanted: impl Fn(&BlockId) -> bool) -> [Vec<BlockId>; 2] {
+    lists
+        .each_ref()
+        .map(|all| all.iter().copied().filter(&wanted).collect())
+}
+
+/// The layers before the last marker of either request, where both have it in their heads.
+fn cached_layers<'a>(pair: Pair, context: &ExplainContext<'a>) -> Option<Vec<&'a str>> {
+    let trace = context.trace;
+    let mut names = Vec::new();
+    for index in [pair.old, pair.new] {
+        let last = context
+            .last_breakpoint(index)
+            .filter(|at| at.is_in_head())?;
+        let blocks = trace.chains.between(Node::ROOT, last.head);
+        names.extend(blocks.into_iter().map(|id| layer_of(id, trace)));
+    }
+    Some(names)
 }
 
 fn of_settings(settings: &[Vec<BlockId>; 2], trace: &Trace) -> Finding {
@@ -134,12 +181,15 @@ fn of_settings(settings: &[Vec<BlockId>; 2], trace: &Trace) -> Finding {
         .collect();
     names.sort_unstable();
     names.dedup();
-    let names = if names.is_empty() {
-        "a setting".into()
+    let changed = |detail: String| Finding::new(Cause::SettingsChanged, detail).within(SETTINGS);
+    if names.is_empty() {
+        changed("a setting changed".to_owned())
+    } else if names.iter().all(|name| OF_MESSAGES.contains(name)) {
+        let detail = format!("only one of the two prompts has {}", names.join(" or "));
+        changed(detail).special(Special::FirstImage)
     } else {
-        quoted(&names)
-    };
-    Finding::new(Cause::SettingsChanged, format!("{names} changed")).within(SETTINGS)
+        changed(format!("{} changed", quoted(&names)))
+    }
 }
 
 fn of_tools([old, new]: &[Vec<BlockId>; 2], context: &ExplainContext<'_>) -> Finding {
@@ -216,7 +266,8 @@ fn of_system(
     pair: Pair,
     context: &ExplainContext<'_>,
 ) -> Vec<Finding> {
-    let (trace, at) = (context.trace, alike(old, new));
+    let trace = context.trace;
+    let at = alike(old, new);
     let [removed, added] = unmatched(old, new);
     let firsts = [(new.get(at), &added), (old.get(at), &removed)];
     let first = firsts
@@ -224,7 +275,15 @@ fn of_system(
         .find_map(|(id, alone)| id.filter(|id| alone.contains(id)));
 
     let mut found = Vec::new();
-    if let (None, Some(&moved)) = (first, new.get(at)) {
+    // Blocks that come and go push their neighbours about, and no sorting would stop that.
+    let is_edited = |&id: &BlockId| {
+        let mut differing = removed.iter().chain(&added);
+        differing.any(|&other| layer_of(other, trace) == layer_of(id, trace))
+    };
+    if let (None, Some(&moved)) = (first, new.get(at))
+        && !is_edited(&moved)
+        && !old.get(at).is_some_and(is_edited)
+    {
         let is_one_layer =
             old.get(at).map(|&id| layer_of(id, trace)) == Some(layer_of(moved, trace));
         let edit = Edit::Reordered(if is_one_layer { "blocks" } else { "layers" });
@@ -251,12 +310,21 @@ fn of_system(
                 .filter(|&id| layer_of(id, trace) == name)
                 .collect()
         };
-        let (before, after) = (own(&removed), own(&added));
+        let before = own(&removed);
+        let after = own(&added);
         let is_all = before.len() + after.len() == removed.len() + added.len();
-        let edit = match is_all || overall.cause().is_some() {
-            true => overall,
-            false => blocks::edit(&before, &after, trace),
+        let edit = if is_all || overall.cause().is_some() {
+            overall
+        } else {
+            blocks::edit(&before, &after, trace)
         };
+        // A neighbour that comes or goes takes a line break with it.
+        if edit == Edit::Whitespace
+            && overall != edit
+            && differs_only_at_ends(&before, &after, trace)
+        {
+            continue;
+        }
         let cause = cause_of(
             edit,
             id,
@@ -270,12 +338,30 @@ fn of_system(
             None if after.is_empty() => "text was removed".to_owned(),
             _ => edit.describe(),
         };
-        found.push(Finding::new(cause, detail).within(name));
+        let mut finding = Finding::new(cause, detail).within(name);
+        if edit == Edit::BillingLine {
+            finding = finding.special(Special::BillingLine);
+        }
+        found.push(finding);
+    }
+    if found.is_empty() && old != new {
+        let name = new
+            .get(at)
+            .or(old.get(at))
+            .map_or(SYSTEM, |&id| layer_of(id, trace));
+        let edit = blocks::edit(old, new, trace);
+        let cause = edit.cause().unwrap_or(Cause::LayerChanged);
+        found.push(Finding::new(cause, edit.describe()).within(name));
     }
     if let Some(first) = found.first_mut() {
         *first = blocks::locate(first.clone(), "system", [old, new], context);
     }
     found
+}
+
+fn differs_only_at_ends(old: &[BlockId], new: &[BlockId], trace: &Trace) -> bool {
+    let texts = text_of(old, trace).zip(text_of(new, trace));
+    texts.is_some_and(|(old, new)| old.trim() == new.trim())
 }
 
 /// Whether a change that shows only in hashes looks like that of an id: short, and as long as before.

@@ -3,6 +3,7 @@
 //! A miss is a request that read less than it repeats of an earlier one. Its cause is the first
 //! thing in the way; what lay behind that is only noted, and a replay with the fix finds it again.
 
+mod advice;
 mod apply_fix;
 mod blocks;
 mod cause;
@@ -16,8 +17,10 @@ mod from_usage;
 mod head;
 mod history;
 mod recent_requests;
+mod sent_before;
 mod text;
 mod unchanged_prefix;
+mod undo;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +32,7 @@ pub use finding::Finding;
 pub use fingerprints::{Step, layer_fingerprints};
 use fixes::Fixes;
 use rayon::prelude::*;
+use sent_before::SentBefore;
 use serde::Serialize;
 
 use super::Selection;
@@ -130,14 +134,20 @@ pub(super) fn explain_given(
 ) -> Result<Explanation> {
     let context = ExplainContext::of(selection, extras.text)?;
     let diagnoses = from_content::diagnose(selection, &context)?;
+    let mut sent_before = SentBefore::new(&context);
     let misses = selection.requests().filter_map(|(index, request)| {
-        let finding = match diagnoses.binary_search_by_key(&index, |&(index, _)| index) {
-            Ok(place) => {
-                from_usage::with_label(diagnoses[place].1.finding.clone()?, index, &context)
-            }
-            Err(_) => from_usage::diagnose(index, &context)?,
+        let place = diagnoses.binary_search_by_key(&index, |&(index, _)| index);
+        let diagnosis = place.ok().map(|place| &diagnoses[place].1);
+        let finding = match diagnosis {
+            Some(it) => from_usage::with_label(it.finding.clone()?, index, &context),
+            None => from_usage::diagnose(index, &context)?,
         };
-        (!finding.lost_tokens.is_zero()).then(|| Miss {
+        if finding.lost_tokens.is_zero() {
+            return None;
+        }
+        // A miss stays listed even if all that it wrote was new, as a first request's is.
+        let finding = sent_before.limit(index, finding, diagnosis.and_then(|it| it.sent_before));
+        Some(Miss {
             request: index,
             id: request.id.clone(),
             session: selection.trace.thread(request).session.clone(),
@@ -185,7 +195,8 @@ fn groups(misses: &[Miss]) -> Vec<Group> {
     for Miss { finding, usd, .. } in misses {
         let layers = tallies.entry(finding.cause).or_default();
         let (count, total) = layers.entry(finding.layer.as_ref()).or_default();
-        (*count, *total) = (*count + 1, *total + *usd);
+        *count += 1;
+        *total += *usd;
     }
     let groups = tallies.into_iter().map(|(cause, tally)| {
         let layers = tally.iter().filter_map(|(&layer, &(count, usd))| {

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::trace::{BlockId, Node, Prefix, Rank, RequestId, Trace};
+use super::text::fingerprint_of_letters;
+use crate::trace::{BlockId, Chains, Node, Prefix, Rank, RequestId, Trace};
 use crate::units::Duration;
 
 pub(super) struct RecentRequests<'a> {
@@ -13,6 +14,10 @@ pub(super) struct RecentRequests<'a> {
     latest: Vec<Option<RequestId>>,
     /// The latest head to hold each block.
     holders: HashMap<BlockId, Node>,
+    /// The latest head with each fingerprint of its letters.
+    anagrams: HashMap<u64, Node>,
+    /// That fingerprint of each head, and of each beginning of one.
+    letters: HashMap<Node, u64>,
     last_head: Node,
 }
 
@@ -22,7 +27,12 @@ impl<'a> RecentRequests<'a> {
         let mut sorted: Vec<(Rank, RequestId)> = members.iter().map(rank).collect();
         sorted.sort_unstable();
         let latest = vec![None; 2 * sorted.len()];
+        let heads = members
+            .iter()
+            .map(|&index| trace.requests[index].prompt.head);
         RecentRequests {
+            letters: letters_by_head(heads, &trace.chains),
+            anagrams: HashMap::default(),
             trace,
             sorted,
             latest,
@@ -33,7 +43,8 @@ impl<'a> RecentRequests<'a> {
 
     /// Makes a request one of the earlier ones. They must come in time order.
     pub fn pass(&mut self, index: RequestId) {
-        let (chains, prompt) = (&self.trace.chains, self.trace.requests[index].prompt);
+        let chains = &self.trace.chains;
+        let prompt = self.trace.requests[index].prompt;
         let place = self
             .sorted
             .partition_point(|&other| other < (chains.rank(prompt), index));
@@ -43,6 +54,8 @@ impl<'a> RecentRequests<'a> {
             node /= 2;
         }
         if std::mem::replace(&mut self.last_head, prompt.head) != prompt.head {
+            self.anagrams
+                .insert(self.letters[&prompt.head], prompt.head);
             self.holders.extend(
                 chains
                     .ancestors(prompt.head)
@@ -53,20 +66,20 @@ impl<'a> RecentRequests<'a> {
 
     /// The latest request whose prompt begins with `prefix`.
     pub fn latest_with(&self, prefix: Prefix) -> Option<RequestId> {
-        let (chains, len) = (&self.trace.chains, self.sorted.len());
+        let chains = &self.trace.chains;
+        let len = self.sorted.len();
         let first = chains.rank(prefix);
         let start = self.sorted.partition_point(|&(rank, _)| rank < first);
         let holds = |&(_, index): &(Rank, RequestId)| {
             chains.contains(self.trace.requests[index].prompt, prefix)
         };
-        let (mut from, mut to) = (
-            len + start,
-            len + start + self.sorted[start..].partition_point(holds),
-        );
+        let mut from = len + start;
+        let mut to = from + self.sorted[start..].partition_point(holds);
         let mut latest = None;
         while from < to {
             latest = latest.max(self.latest[from]).max(self.latest[to - 1]);
-            (from, to) = (from.div_ceil(2), to / 2);
+            from = from.div_ceil(2);
+            to /= 2;
         }
         latest
     }
@@ -79,7 +92,8 @@ impl<'a> RecentRequests<'a> {
 
     /// The latest of the requests, `within` so long before one, that share its longest prefix.
     pub fn closest(&self, index: RequestId, within: Duration) -> Option<RequestId> {
-        let (chains, prompt) = (&self.trace.chains, self.trace.requests[index].prompt);
+        let chains = &self.trace.chains;
+        let prompt = self.trace.requests[index].prompt;
         let is_known = |prefix| self.recent_with(prefix, index, within).is_some();
         let mut shared =
             Prefix::in_head(chains.longest(prompt.head, |it| is_known(Prefix::in_head(it))));
@@ -89,6 +103,17 @@ impl<'a> RecentRequests<'a> {
             });
         }
         self.recent_with(shared, index, within)
+    }
+
+    /// A request, `within` so long before one, whose head has the same letters in another order.
+    pub fn rearranged(&self, index: RequestId, within: Duration) -> Option<RequestId> {
+        let own = self.trace.requests[index].prompt.head;
+        let letters = self.letters[&own];
+        let &head = self.anagrams.get(&letters)?;
+        if head == own || letters == 0 {
+            return None;
+        }
+        self.recent_with(Prefix::in_head(head), index, within)
     }
 
     /// A request, `within` so long before one, that holds the largest known block of its head after
@@ -102,4 +127,25 @@ impl<'a> RecentRequests<'a> {
         let (_, &head) = known.max_by_key(|&(tokens, _)| tokens)?;
         self.recent_with(Prefix::in_head(head), index, within)
     }
+}
+
+/// The text of each block is read once, however many heads hold it.
+fn letters_by_head(heads: impl Iterator<Item = Node>, chains: &Chains) -> HashMap<Node, u64> {
+    let mut by_head: HashMap<Node, u64> = [(Node::ROOT, 0)].into_iter().collect();
+    let mut by_block: HashMap<BlockId, u64> = HashMap::default();
+    for head in heads {
+        let unknown = chains
+            .ancestors(head)
+            .take_while(|it| !by_head.contains_key(it));
+        for node in unknown.collect::<Vec<Node>>().into_iter().rev() {
+            let own = by_block.entry(chains.id_at(node)).or_insert_with(|| {
+                let content = chains.block_at(node).content.as_ref();
+                content
+                    .and_then(|it| it.prose())
+                    .map_or(0, fingerprint_of_letters)
+            });
+            by_head.insert(node, by_head[&chains.parent(node)].wrapping_add(*own));
+        }
+    }
+    by_head
 }

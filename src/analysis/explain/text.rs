@@ -8,10 +8,12 @@ use foldhash::HashMap;
 use regex::{Captures, Regex};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Cause;
 use super::finding::Diff;
 use crate::text::pattern;
+use crate::trace::Digest;
 
 /// How many characters a diff shows before and after the first difference.
 const SHOWN: (usize, usize) = (24, 36);
@@ -42,6 +44,8 @@ pub(super) enum Edit {
     Reordered(&'static str),
     Formatting,
     Time,
+    /// The line that Claude Code puts before its system prompt, which differs in every call.
+    BillingLine,
     /// A UUID or a long hex number.
     Id,
     /// Numbers, or one word.
@@ -58,7 +62,7 @@ impl Edit {
             Edit::Whitespace => Some(Cause::Whitespace),
             Edit::Reordered(_) => Some(Cause::Reordered),
             Edit::Formatting => Some(Cause::Formatting),
-            Edit::Time => Some(Cause::Timestamp),
+            Edit::Time | Edit::BillingLine => Some(Cause::Timestamp),
             Edit::Id | Edit::Value | Edit::Rewrite | Edit::Unknown => None,
         }
     }
@@ -69,6 +73,7 @@ impl Edit {
             Edit::Reordered(items) => format!("the same {items} came in another order"),
             Edit::Formatting => "only the locale, the quotes or the Unicode form changed".into(),
             Edit::Time => "a date or time changed".into(),
+            Edit::BillingLine => "Claude Code's billing line, joined to the prompt, changed".into(),
             Edit::Id => "an id changed".into(),
             Edit::Value => "a number or a word changed".into(),
             Edit::Rewrite => "the text changed".into(),
@@ -88,7 +93,11 @@ pub(super) fn classify(old: &str, new: &str) -> Edit {
             .filter(Value::is_object)
     };
     match object(old).zip(object(new)) {
-        Some((old, new)) if old != new => classify_lines(&flatten(&old), &flatten(&new)),
+        Some((old, new)) if old != new => match classify_lines(&flatten(&old), &flatten(&new)) {
+            // Two keys that swap their values leave the same lines.
+            Edit::Reordered("lines") if unordered(&old) != unordered(&new) => Edit::Value,
+            edit => edit,
+        },
         Some((old, new)) if flatten(&old) == flatten(&new) => Edit::Formatting,
         Some(_) => Edit::Reordered("JSON keys"),
         None => classify_lines(old, new),
@@ -99,15 +108,14 @@ fn classify_lines(old: &str, new: &str) -> Edit {
     if equal_ignoring_whitespace(old, new) {
         return Edit::Whitespace;
     }
-    let [old, new] = [old, new].map(|text| {
-        text.lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .collect::<Vec<&str>>()
-    });
-    let [old, new] = unmatched(&old, &new).map(|lines| lines.join("\n"));
-    if equal_ignoring_whitespace(&old, &new) {
+    let differing = unmatched(&lines(old), &lines(new));
+    let [old, new] = differing.each_ref().map(|lines| lines.join("\n"));
+    if equal_ignoring_whitespace(&old, &new) || are_renumbered(&differing) {
         return Edit::Reordered("lines");
+    }
+    let is_billing = |line: &&str| line.starts_with("x-anthropic-billing-header:");
+    if differing.iter().flatten().all(is_billing) {
+        return Edit::BillingLine;
     }
     if equal_ignoring_whitespace(&plain(&old), &plain(&new)) {
         return Edit::Formatting;
@@ -120,7 +128,6 @@ fn classify_lines(old: &str, new: &str) -> Edit {
         )
     };
     let times = |text| TIME.find_iter(text).map(|found| found.as_str());
-    let [old_words, new_words] = [&old, &new].map(|text| words(text));
     let year = |text| times(text).filter_map(year_of).next();
     // No clock leaps by years: that is somebody's birthday.
     let leaps = year(&old)
@@ -130,7 +137,8 @@ fn classify_lines(old: &str, new: &str) -> Edit {
         Edit::Rewrite
     } else if equal_ignoring_whitespace(&timeless[0], &timeless[1]) {
         Edit::Time
-    } else if old_words != new_words && unmatched(&old_words, &new_words).iter().all(Vec::is_empty)
+    } else if differing[0].len() == differing[1].len()
+        && std::iter::zip(&differing[0], &differing[1]).all(|(old, new)| has_same_items(old, new))
     {
         Edit::Reordered("items")
     } else if same_without(&ID) {
@@ -148,6 +156,84 @@ fn classify_lines(old: &str, new: &str) -> Edit {
     }
 }
 
+/// The lines that hold anything, trimmed.
+fn lines(text: &str) -> Vec<&str> {
+    let trimmed = text.lines().map(str::trim);
+    trimmed.filter(|line| !line.is_empty()).collect()
+}
+
+fn is_permutation(old: &[&str], new: &[&str]) -> bool {
+    old != new && unmatched(old, new).iter().all(Vec::is_empty)
+}
+
+/// Whether the lines are those of one numbered list in two orders.
+fn are_renumbered(lines: &[Vec<&str>; 2]) -> bool {
+    static NUMBERING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\[?[0-9]+[.)\]] "));
+    let [old, new] = lines.each_ref().map(|lines| {
+        let items = lines
+            .iter()
+            .map(|line| NUMBERING.find(line).map_or(*line, |it| &line[it.end()..]));
+        items.collect::<Vec<&str>>()
+    });
+    is_permutation(&old, &new)
+}
+
+/// Whether two lines hold one list in two orders, as `Files: a.rs, b.rs` and `Files: b.rs, a.rs` do.
+/// Words or numbers that merely change places, as in `3 of 5` and `5 of 3`, are no list.
+fn has_same_items(old: &str, new: &str) -> bool {
+    static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"[,;|\]})]|\.(?: |$)"));
+    let opening = &old[..first_difference(old, new)];
+    // The list may begin with the line, after a label or a bracket, or with the word that differs.
+    let after = |marks: &[char]| opening.rfind(marks).map_or(0, |at| at + 1);
+    let starts = [0, after(&[':', '=', '[', '(', '{', ',']), after(&[' '])];
+    starts.into_iter().any(|start| {
+        let [old, new] = [old, new].map(|line| {
+            let items = SEPARATOR.split(&line[start..]).map(str::trim);
+            items.collect::<Vec<&str>>()
+        });
+        let is_moved_word =
+            |(old, new): (&&str, &&str)| old != new && old.contains(char::is_alphabetic);
+        is_permutation(&old, &new) && old.iter().zip(&new).any(is_moved_word)
+    })
+}
+
+/// A JSON value with its keys, the items of its lists and the lines of its strings sorted.
+fn unordered(value: &Value) -> Value {
+    let mut parts: Vec<String> = match value {
+        Value::String(text) => lines(text).into_iter().map(str::to_owned).collect(),
+        Value::Array(items) => items.iter().map(|it| unordered(it).to_string()).collect(),
+        Value::Object(keys) => keys
+            .iter()
+            .map(|(key, it)| format!("{key}:{}", unordered(it)))
+            .collect(),
+        other => return other.clone(),
+    };
+    parts.sort_unstable();
+    // A hash keeps the escapes of nested values from doubling at each level.
+    Digest::of(parts.join("\n").as_bytes()).to_string().into()
+}
+
+/// The share of `new` that `old` holds too: its equal lines, and the equal ends of the others.
+pub(super) fn kept_share(old: &str, new: &str) -> f64 {
+    let [removed, added] = unmatched(&lines(old), &lines(new)).map(|lines| lines.join("\n"));
+    let novel = added.len() - shared_bytes(&removed, &added);
+    let is_rearranged = || fingerprint_of_letters(&removed) == fingerprint_of_letters(&added);
+    if novel == 0 || is_rearranged() {
+        return 1.0;
+    }
+    1.0 - novel as f64 / new.len() as f64
+}
+
+/// A hash of a text that no change of order or of white space alters. That of two texts together is
+/// the wrapping sum of theirs.
+pub(super) fn fingerprint_of_letters(text: &str) -> u64 {
+    static WEIGHTS: LazyLock<[u64; 256]> =
+        LazyLock::new(|| std::array::from_fn(|byte| xxh3_64(&[byte as u8])));
+    let weights = &*WEIGHTS;
+    let letters = text.bytes().filter(|byte| !byte.is_ascii_whitespace());
+    letters.fold(0, |sum, byte| sum.wrapping_add(weights[usize::from(byte)]))
+}
+
 fn year_of(time: &str) -> Option<u16> {
     let numbers = NUMBER.find_iter(time).filter(|number| number.len() == 4);
     numbers
@@ -157,14 +243,11 @@ fn year_of(time: &str) -> Option<u16> {
 
 /// Whether `new` is `old` without a few words that tell the time.
 pub(super) fn drops_a_clock(old: &str, new: &str) -> bool {
-    let (start, dropped) = (
-        first_difference(old, new),
-        old.len().saturating_sub(new.len()),
-    );
-    let words = old
-        .get(start..start + dropped)
-        .filter(|_| shared_bytes(old, new) == new.len());
-    words.is_some_and(|words| words.len() <= CLOCK_BYTES && has_time(words))
+    let start = first_difference(old, new);
+    let dropped = old.len().saturating_sub(new.len());
+    let words = old.get(start..start + dropped);
+    shared_bytes(old, new) == new.len()
+        && words.is_some_and(|words| words.len() <= CLOCK_BYTES && has_time(words))
 }
 
 pub(super) fn has_time(text: &str) -> bool {
@@ -173,7 +256,8 @@ pub(super) fn has_time(text: &str) -> bool {
 
 /// Whether what lies between their equal ends has no space in it.
 fn is_one_word(a: &str, b: &str) -> bool {
-    let (start, shared) = (first_difference(a, b), shared_bytes(a, b));
+    let start = first_difference(a, b);
+    let shared = shared_bytes(a, b);
     let middles = [a, b].map(|text| &text.as_bytes()[start..start + text.len() - shared]);
     !middles.into_iter().flatten().any(u8::is_ascii_whitespace)
 }
@@ -228,13 +312,11 @@ fn plain(text: &str) -> String {
         '‐'..='―' | '−' => '-',
         other => other,
     };
-    let text: String = match text.is_ascii() {
-        true => text.replace('\'', "\""),
-        false => text
-            .nfkc()
-            .filter(|&letter| !is_invisible(letter))
-            .map(unify)
-            .collect(),
+    let text: String = if text.is_ascii() {
+        text.replace('\'', "\"")
+    } else {
+        let visible = text.nfkc().filter(|&letter| !is_invisible(letter));
+        visible.map(unify).collect()
     };
     let numbers = |text| {
         NUMBER
@@ -287,12 +369,6 @@ pub(super) fn equal_ignoring_whitespace(a: &str, b: &str) -> bool {
             .filter(|letter| !letter.is_whitespace())
     });
     a.eq(b)
-}
-
-fn words(text: &str) -> Vec<&str> {
-    text.split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .collect()
 }
 
 /// A line for each key and each value, with strings as the model reads them.
@@ -444,6 +520,37 @@ mod tests {
             ("Limit: 1.5", "Limit: 15", Edit::Value),
             ("Version 2.1.17", "Version 2.1.18", Edit::Value),
             ("Stop.", "Stop!", Edit::Value),
+            (
+                "Files: a.rs, b.rs.",
+                "Files: b.rs, a.rs.",
+                Edit::Reordered("items"),
+            ),
+            (
+                "Use read, write",
+                "Use write, read",
+                Edit::Reordered("items"),
+            ),
+            (
+                "Be kind. Be brief.",
+                "Be brief. Be kind.",
+                Edit::Reordered("items"),
+            ),
+            (
+                "1. read\n2. write",
+                "1. write\n2. read",
+                Edit::Reordered("lines"),
+            ),
+            ("Step 3 of 5", "Step 5 of 3", Edit::Value),
+            ("At 3, 5", "At 5, 3", Edit::Value),
+            ("min: 1, max: 2", "min: 2, max: 1", Edit::Value),
+            (r#"{"min":1,"max":2}"#, r#"{"min":2,"max":1}"#, Edit::Value),
+            ("Ann pays Bob", "Bob pays Ann", Edit::Rewrite),
+            ("one\ntwo\nthree", "three\none", Edit::Value),
+            (
+                "x-anthropic-billing-header: cch=1a;\nHi",
+                "x-anthropic-billing-header: cch=b2;\nHi",
+                Edit::BillingLine,
+            ),
             (&one, &other, Edit::Rewrite),
         ] {
             assert_eq!(classify(old, new), edit, "{old:?} and {new:?}");

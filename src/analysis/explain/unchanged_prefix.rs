@@ -1,12 +1,13 @@
 //! Why a prefix that was sent again, byte for byte, was not read.
 
+use super::cause::Special;
 use super::context::ExplainContext;
 use super::finding::{Finding, HISTORY};
 use super::{Cause, blocks, from_usage};
 use crate::provider::Miss;
 use crate::replay::ScopeRun;
-use crate::trace::{Boundary, Kind, Prefix, RequestId};
-use crate::units::Tokens;
+use crate::trace::{Boundary, Kind, Prefix, RequestId, Surprise};
+use crate::units::{Time, Tokens};
 
 /// How far over the minimum an estimated size can be, and the true one still under it.
 const NEAR_MINIMUM: f64 = 1.5;
@@ -18,12 +19,11 @@ pub(super) fn diagnose(
     cache: &mut ScopeRun<'_>,
     context: &ExplainContext<'_>,
 ) -> Option<(Finding, Prefix)> {
-    let (chains, request) = (&context.trace.chains, context.request(index));
+    let chains = &context.trace.chains;
+    let request = context.request(index);
     let shared = chains.common(request.prompt, context.request(source).prompt);
-    let (repeated, read) = (
-        chains.tokens(shared).min(request.size),
-        context.paid(index).read,
-    );
+    let repeated = chains.tokens(shared).min(request.size);
+    let read = context.paid(index).read;
     if repeated <= read {
         return None;
     }
@@ -55,7 +55,7 @@ pub(super) fn diagnose(
         let at = entry.map_or(shared, |entry| entry.at);
         let is_unmarked =
             context.is_notable(index, read + (context.readable(index, repeated) - held));
-        let finding = expiry.unwrap_or_else(|| while_alive(miss, index, source, at, held, context));
+        let finding = expiry.or_else(|| while_alive(miss, index, source, at, held, context))?;
         return Some((
             finding
                 .and(is_unmarked.then_some(Cause::Unmarked))
@@ -120,10 +120,15 @@ pub(super) fn diagnose(
             None if !shared.is_in_head() => HISTORY,
             _ => blocks::layer_of(chains.id_at(shared.last_node()), context.trace),
         };
-        (Finding::new(Cause::Unmarked, detail).within(layer), shared)
+        let mut finding = Finding::new(Cause::Unmarked, detail).within(layer);
+        if own.is_some() {
+            finding = finding.special(Special::MarkerElsewhere);
+        }
+        (finding, shared)
     } else if context.cached(source).is_zero() || context.cached(index).is_zero() {
         (
-            Finding::new(Cause::Unexplained, "the prefix was marked, yet not cached"),
+            Finding::new(Cause::Unexplained, "the prefix was marked, yet not cached")
+                .special(Special::UnchangedPrompt),
             shared,
         )
     } else {
@@ -137,7 +142,8 @@ pub(super) fn diagnose(
     ))
 }
 
-/// Why an `entry` of `held` tokens, which had not expired, was missed.
+/// Why an `entry` of `held` tokens, which had not expired, was missed. `None` where it turns out that
+/// there may have been nothing to read.
 fn while_alive(
     miss: Option<Miss>,
     index: RequestId,
@@ -145,40 +151,76 @@ fn while_alive(
     entry: Prefix,
     held: Tokens,
     context: &ExplainContext<'_>,
-) -> Finding {
-    let (request, rules) = (context.request(index), context.rules(index));
-    let unexplained = || {
-        let is_guessed = context
-            .trace
-            .chains
-            .block_at(request.prompt.last_node())
-            .content
-            .is_none();
-        let shrunk = from_usage::shrunk(index, source, context).filter(|_| is_guessed);
-        let detail = match is_guessed {
-            true => "the layers were the same and the cache alive; the messages are not logged",
-            false => "the prefix was intact and alive, yet the provider missed",
-        };
-        shrunk.unwrap_or_else(|| Finding::new(Cause::Unexplained, detail))
-    };
-    if held - context.simulated(index).read <= context.slack(index, held) {
-        return unexplained();
+) -> Option<Finding> {
+    let lag = context.request(index).start - context.request(source).start;
+    // The source read what no request before it had written. So this one wrote it, and comes second
+    // only by another host's clock.
+    let correction = context.trace.calibration.correction(source);
+    if lag <= Time::CLOCK_SKEW
+        && context.request(index).parent.is_none()
+        && context.paid(index).read.is_zero()
+        && correction.is_some_and(|it| it.reason == Surprise::WarmedOutside)
+    {
+        return None;
     }
-    match miss {
+    let replay_missed = held - context.simulated(index).read > context.slack(index, held);
+    match if replay_missed { miss } else { None } {
         Some(Miss::NotReadableYet) => {
-            let lag = (request.start - context.request(source).start).millis();
+            let lag = lag.millis();
             let detail = format!("it began {lag} ms after the request that was writing its prefix");
-            Finding::new(Cause::Concurrent, detail)
+            Some(Finding::new(Cause::Concurrent, detail))
         }
         Some(Miss::OutOfReach) if let Some(distance) = blocks_to_marker(index, entry, context) => {
             let detail = format!(
                 "its marker stands {distance} blocks after the cached prefix, and the provider looks at {}",
-                rules.lookback
+                context.rules(index).lookback
             );
-            Finding::new(Cause::Lookback, detail).within(HISTORY)
+            Some(Finding::new(Cause::Lookback, detail).within(HISTORY))
         }
-        _ => from_usage::settings(miss, index, source, context).unwrap_or_else(unexplained),
+        miss => from_usage::settings(miss, index, source, context)
+            .or_else(|| Finding::narrow_expiry(index, source, context))
+            .or_else(|| unexplained(index, source, entry, context)),
     }
+}
+
+fn unexplained(
+    index: RequestId,
+    source: RequestId,
+    entry: Prefix,
+    context: &ExplainContext<'_>,
+) -> Option<Finding> {
+    let last = context.request(index).prompt.last_node();
+    if context.trace.chains.block_at(last).content.is_none() {
+        let detail = "the layers were the same and the cache alive; the messages are not logged";
+        let unknown = Finding::new(Cause::Unexplained, detail);
+        return from_usage::shrunk(index, source, context).or(Some(unknown));
+    }
+    if !context.needs_markers(index) && is_mostly_from_server(entry, context) {
+        return None;
+    }
+    let special = if context.rules(index).best_effort {
+        Special::BestEffort
+    } else {
+        Special::UnchangedPrompt
+    };
+    let detail = "the logged prefix was unchanged and within its TTL, yet it was not read";
+    Some(Finding::new(Cause::Unexplained, detail).special(special))
+}
+
+/// Whether a prefix was billed for far more tokens than it has bytes. The server then added the rest,
+/// such as search results, and nothing shows that those were sent twice.
+fn is_mostly_from_server(prefix: Prefix, context: &ExplainContext<'_>) -> bool {
+    let chains = &context.trace.chains;
+    let logged = chains
+        .prefixes(prefix)
+        .map(|(_, block)| match &block.content {
+            // A layered log declares its sizes, whatever the length of a hash.
+            Some(content) if block.opens != Boundary::Cut || content.label.is_none() => {
+                block.tokens.min(Tokens(content.bytes as u64))
+            }
+            _ => block.tokens,
+        });
+    logged.sum::<Tokens>().times(2.0) < chains.tokens(prefix)
 }
 
 /// How many content blocks lie between an entry and the first breakpoint that could find it.

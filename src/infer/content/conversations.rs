@@ -113,7 +113,12 @@ impl Conversations {
 
     /// Notes a request. If it is the first to hold some compaction item, returns the request whose
     /// history the item replaced.
-    pub fn compacted(&mut self, thread: ThreadId, end: Option<usize>, index: usize) -> Option<usize> {
+    pub fn compacted(
+        &mut self,
+        thread: ThreadId,
+        end: Option<usize>,
+        index: usize,
+    ) -> Option<usize> {
         let Place {
             human, compaction, ..
         } = self.places[end?];

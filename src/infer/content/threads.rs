@@ -87,7 +87,9 @@ impl Waiting {
 
     /// Whether no request has ever ended before `end`.
     fn is_opening(&self, end: usize, conversations: &Conversations) -> bool {
-        conversations.before(end).all(|at| !self.0.contains_key(&at))
+        conversations
+            .before(end)
+            .all(|at| !self.0.contains_key(&at))
     }
 }
 

@@ -57,7 +57,7 @@ pub fn explain(explanation: &Explanation, shown: usize, zone: &TimeZone) -> Page
         ));
     }
     page.note(format!(
-        "A loss is what a miss cost over a hit. Each saving is for that fix alone, so they do not add up. {LIST_PRICES}"
+        "A loss is what a miss cost over a hit, on text that had been sent before. Each saving is for that fix alone, so they do not add up. {LIST_PRICES}"
     ));
     page
 }
@@ -75,6 +75,9 @@ fn lead(explanation: &Explanation) -> String {
     else {
         return format!("Nothing broke the cache in {requests}.");
     };
+    if explanation.lost_tokens.is_zero() {
+        return format!("Nothing was lost in {requests}: each miss wrote only new text.");
+    }
     let loss = match explanation.lost_usd {
         Money::ZERO => format!("lost {} tokens", explanation.lost_tokens),
         usd => format!("cost {usd} more than hits"),
@@ -92,15 +95,18 @@ fn causes(explanation: &Explanation) -> Table {
     let mut table = Table::new(&["cause", "layer", ">misses", ">lost", ">share", ">fix saves"]);
     for group in &explanation.causes {
         let layers: Vec<&str> = group.layers.iter().map(|loss| &*loss.layer).collect();
-        let (lost, share) = match is_priced {
-            true => (
+        let (lost, share) = if is_priced {
+            (
                 group.usd.to_string(),
                 group.usd.share_of(explanation.lost_usd),
-            ),
-            false => (
-                group.lost_tokens.to_string(),
-                group.lost_tokens.share_of(explanation.lost_tokens),
-            ),
+            )
+        } else {
+            let tokens = group.lost_tokens;
+            (tokens.to_string(), tokens.share_of(explanation.lost_tokens))
+        };
+        let saving = match group.saving_usd {
+            Some(saving) if is_priced => saving.to_string(),
+            _ => "-".to_owned(),
         };
         table.row(&[
             &group.cause,
@@ -112,10 +118,7 @@ fn causes(explanation: &Explanation) -> Table {
             &group.count,
             &lost,
             &percent(share),
-            &group
-                .saving_usd
-                .filter(|_| is_priced)
-                .map_or("-".to_owned(), |it| it.to_string()),
+            &saving,
         ]);
     }
     table
@@ -123,21 +126,23 @@ fn causes(explanation: &Explanation) -> Table {
 
 fn fix(group: &Group, rank: usize) -> String {
     let verdict = match group.saving_usd {
+        _ if !group.is_possible => "",
         Some(saving) if saving < Money::ZERO => COSTS_MORE,
         Some(Money::ZERO) if group.usd > Money::ZERO => " Alone, that saves nothing here.",
         _ => "",
     };
-    let more = if group.cause == Cause::Expired {
-        " `cachereplay ttl` weighs all options."
-    } else {
-        ""
+    let more = match group.cause {
+        Cause::Expired => " `cachereplay ttl` weighs all options.",
+        Cause::Compaction => " `cachereplay context` weighs when to compact.",
+        _ => "",
     };
     let falls_short = group
         .saving_usd
         .is_some_and(|saving| saving.times(2.0) < group.usd);
-    let behind = match falls_short && !group.also.is_empty() {
-        true => format!(" Also in the way: {}.", listed(&group.also)),
-        false => String::new(),
+    let behind = if falls_short && !group.also.is_empty() {
+        format!(" Also in the way: {}.", listed(&group.also))
+    } else {
+        String::new()
     };
     format!(
         "{rank}. {}: {}{verdict}{behind}{more}",
@@ -202,7 +207,9 @@ fn ttl_drops(drops: &[TtlDrop], zone: &TimeZone, page: &mut Page) {
 fn timeline(steps: &[Step], zone: &TimeZone, page: &mut Page) {
     page.heading("Timeline");
     let mut table = Table::new(&["time", "prefix", "layers", ">prompt", ">read", "miss"]);
-    let (mut agents, mut last_day, mut last_agent) = (HashSet::default(), None, None);
+    let mut agents = HashSet::default();
+    let mut last_day = None;
+    let mut last_agent = None;
     let has_several = steps.iter().any(|step| step.agent != steps[0].agent);
     for step in steps {
         let at = step.at.map(|at| at.local(zone));
@@ -228,13 +235,11 @@ fn timeline(steps: &[Step], zone: &TimeZone, page: &mut Page) {
                 .find(|it| it.0 == *name)
                 .map_or("gone", |it| &it.1)
         };
-        let names: Vec<&Name> = match is_first {
-            true => all.clone().map(|(name, _)| name).collect(),
-            false => step
-                .changed
-                .iter()
-                .filter(|name| ***name != *Layer::PREFIX)
-                .collect(),
+        let names: Vec<&Name> = if is_first {
+            all.clone().map(|(name, _)| name).collect()
+        } else {
+            let changed = step.changed.iter();
+            changed.filter(|name| ***name != *Layer::PREFIX).collect()
         };
         let mark = if step.changed.is_empty() { "" } else { "*" };
         let mut layers = names

@@ -1,0 +1,138 @@
+//! The words of each fix: true of the misses at hand, and of what their client lets its user do.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cause::Special;
+use super::context::ExplainContext;
+use super::undo::Rewritten;
+use super::{Group, Miss};
+use crate::analysis::ttl::{ClientAdvice, TtlOption};
+use crate::client::Client;
+use crate::strategy::Effect;
+use crate::trace::{Kind, Node};
+use crate::units::{Money, Tokens};
+
+/// Words the fix for the kind of miss, and the client, that lost most.
+pub(super) fn fit_to_misses(group: &mut Group, misses: &[&Miss], context: &ExplainContext<'_>) {
+    let mut losses: BTreeMap<(Option<&str>, Option<Special>), (Money, Tokens)> = BTreeMap::new();
+    for miss in misses {
+        let client = client_of(miss, context);
+        let agent = client.is_agent().then_some(&*client.title);
+        let (usd, tokens) = losses.entry((agent, miss.finding.special)).or_default();
+        *usd += miss.usd;
+        *tokens += miss.finding.lost_tokens;
+    }
+    let Some(((agent, special), _)) = losses.into_iter().max_by_key(|&(_, loss)| loss) else {
+        return;
+    };
+    let special_fix = special.and_then(Special::fix);
+    if let Some(fix) = special_fix {
+        group.fix = fix.to_owned();
+    }
+    let Some(agent) = agent else {
+        return;
+    };
+    match special_fix.or(group.cause.habit()) {
+        Some(habit) if special.is_none_or(Special::suits_agents) => group.fix = habit.to_owned(),
+        _ => {
+            group.fix = format!("Only the makers of {agent} can do this: {}", group.fix);
+            group.is_possible = false;
+        }
+    }
+}
+
+/// A proxy's log does not name its client, but an agent's system prompt does.
+fn client_of(miss: &Miss, context: &ExplainContext<'_>) -> &'static Client {
+    let chains = &context.trace.chains;
+    let request = context.request(miss.request);
+    let logged = Client::of(context.trace.thread(request));
+    if logged.is_agent() {
+        return logged;
+    }
+    let head = chains.between(Node::ROOT, request.whole_prompt().head);
+    let system = head
+        .iter()
+        .map(|&id| chains.block(id))
+        .filter(|it| it.kind == Kind::System);
+    // A billing line may come first, as a block or as a line.
+    let texts = system
+        .take(2)
+        .filter_map(|block| block.content.as_ref()?.prose());
+    let mut openings = texts.flat_map(|text| text.trim_start().lines().take(2));
+    openings.find_map(Client::with_prompt).unwrap_or(logged)
+}
+
+/// Says of each rewritten layer what the replay does with it.
+pub(super) fn on_layers(group: &mut Group, rewritten: &Rewritten<'_>) {
+    let listed = |names: &BTreeSet<&str>| {
+        let quoted: Vec<String> = names.iter().map(|name| format!("`{name}`")).collect();
+        quoted.join(", ")
+    };
+    let mut steps = Vec::new();
+    if !rewritten.moved.is_empty() {
+        let names = listed(&rewritten.moved);
+        steps.push(format!(
+            "Send what changes in {names} with the newest message, after the last marker."
+        ));
+        group.effect = Effect::Moves;
+    }
+    if !rewritten.amended.is_empty() {
+        let names = listed(&rewritten.amended);
+        steps.push(format!(
+            "Keep {names} as the conversation began, and add each update to the history."
+        ));
+        group.effect = Effect::Freezes;
+    }
+    if !steps.is_empty() {
+        group.fix = steps.join(" ");
+    }
+}
+
+/// Repeats what `ttl` recommends to each client that had an expiry, if that keeps entries longer and
+/// saves something. Otherwise the expiries are the cheaper choice.
+pub(super) fn on_expiry(
+    group: &mut Group,
+    misses: &[&Miss],
+    advised: &[ClientAdvice],
+    context: &ExplainContext<'_>,
+) {
+    let client_name = |miss: &&Miss| &context.trace.thread(context.request(miss.request)).client;
+    let clients: BTreeSet<_> = misses.iter().map(client_name).collect();
+    let advised = advised.iter().filter(|it| {
+        it.client
+            .as_ref()
+            .is_some_and(|name| clients.contains(name))
+    });
+    let is_longer = |option: &&TtlOption| option.lengthens && option.setting.is_some();
+    let recommended = advised.clone().filter_map(|it| it.advice.best());
+    let mut paying: Vec<&TtlOption> = recommended
+        .filter(|option| is_longer(option) && option.saving_usd > Money::ZERO)
+        .collect();
+    paying.sort_by_key(|option| Reverse(option.saving_usd));
+    if paying.is_empty() {
+        let longer = advised.flat_map(|it| &it.advice.options).filter(is_longer);
+        let best = longer.map(|option| option.saving_usd).max();
+        group.fix = match best {
+            Some(_) => "None pays: keeping the cache for longer would cost more than these misses.",
+            None => "None: no setting keeps this cache for longer.",
+        }
+        .to_owned();
+        group.saving_usd = best.filter(|&saving| saving <= Money::ZERO);
+        group.is_possible = false;
+        return;
+    }
+    let mut steps = Vec::new();
+    if misses
+        .iter()
+        .any(|miss| context.was_denied_long_ttl(miss.request))
+    {
+        let gateway = "The client asks for the long TTL and is billed for the short one, \
+                       so first have the gateway in between pass `ttl` on.";
+        steps.push(gateway.to_owned());
+    }
+    let settings = paying.iter().filter_map(|option| option.setting.as_ref());
+    steps.extend(settings.map(|setting| format!("Set {setting}.")));
+    group.fix = steps.join(" ");
+    group.saving_usd = Some(paying.iter().map(|option| option.saving_usd).sum());
+}
