@@ -40,6 +40,8 @@ pub enum By {
     Version,
     /// The person, or the label of an exported trace.
     User,
+    /// The system prompt, in whatever version: one for each agent, route or helper call.
+    Prompt,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -284,6 +286,7 @@ impl<'a> Selection<'a> {
             By::Agent => Some(Key::Name(thread.agent.name())),
             By::Version => named(&request.version),
             By::User => named(&thread.user),
+            By::Prompt => self.trace.layers.prompt(request.prompt.head).map(|prompt| Key::Name(&prompt.name)),
         };
         key.unwrap_or(Key::Name("unknown"))
     }

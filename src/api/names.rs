@@ -29,7 +29,7 @@ macro_rules! named_variants {
     };
 }
 
-named_variants!(By: Day Month Model Project Session Agent Version User);
+named_variants!(By: Day Month Model Project Session Agent Version User Prompt);
 named_variants!(Sample: CodingAgent SupportBot SupportBotFixed LayeredAgent WebhookWorker);
 named_variants!(
     Cause: Cold Expired Timestamp ToolsChanged Reordered Whitespace Formatting PerUser LayerChanged

@@ -37,7 +37,7 @@ pub(super) fn fit(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) ->
         .map(|&id| &trace.requests[id])
         .filter(|it| it.billed.is_some());
     let totals: Vec<(Prefix, Tokens)> = billed.map(|it| (it.whole_prompt(), it.size)).collect();
-    let first_fit = solve(&trace.chains, &estimates, &totals);
+    let first_fit = solve(trace, &estimates, &totals);
     trace.chains.resize(first_fit.iter().copied());
 
     let is_body = |id| bodies.binary_search(&id).is_ok();
@@ -50,9 +50,8 @@ pub(super) fn fit(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) ->
     lengths_known.extend(&totals);
     // Shortest first, so that a prefix has its size before the prompts that hold it.
     lengths_known.sort_by_key(|&(prefix, tokens)| (tokens, trace.chains.order(prefix)));
-    trace
-        .chains
-        .resize(solve(&trace.chains, &estimates, &lengths_known));
+    let second_fit = solve(trace, &estimates, &lengths_known);
+    trace.chains.resize(second_fit);
     shrink_to(&mut trace.chains, &totals);
 
     let sizes = trace.chains.blocks().zip(first_fit);
@@ -97,8 +96,12 @@ pub(super) fn predict(replay: Replay<'_>, predictions: &mut [Option<Usage>]) -> 
 }
 
 /// A size for each block. Each fact in turn shares its tokens among the blocks that have none yet.
-fn solve(chains: &Chains, estimates: &[Tokens], lengths_known: &[(Prefix, Tokens)]) -> Vec<Tokens> {
+fn solve(trace: &Trace, estimates: &[Tokens], lengths_known: &[(Prefix, Tokens)]) -> Vec<Tokens> {
+    let chains = &trace.chains;
     let mut sizes: Vec<Option<Tokens>> = vec![None; estimates.len()];
+    for block in &trace.calibration.declared_sizes {
+        sizes[block.index()] = Some(estimates[block.index()]);
+    }
     let mut lengths: Vec<Option<Tokens>> = vec![None; chains.nodes()];
     lengths[Node::ROOT.index()] = Some(Tokens::ZERO);
     for &(prefix, tokens) in lengths_known {

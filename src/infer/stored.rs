@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::read::StoredPrompt;
 use crate::trace::stored::{self, Place};
 use crate::trace::{Block, BlockId, Content, Digest, Kind, Layers, Markable, Marker, Markers};
-use crate::trace::{Boundary, Node, Prefix, Trace};
+use crate::trace::{Boundary, Node, Prefix, PromptName, Trace};
 use crate::units::Tokens;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         importer.import(&stored.blocks, trace);
     }
     let Trace {
-        chains, requests, ..
+        chains, requests, layers, ..
     } = trace;
     for (index, stored) in &prompts {
         let (nodes, prompt) = (&importer.files[&stored.blocks.as_ptr()], &stored.prompt);
@@ -42,6 +42,9 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         placed.sort_by_key(|marker| chains.order(marker.at));
         let request = &mut requests[*index];
         request.prompt = at(prompt.end);
+        if let Some(name) = prompt.name.clone() {
+            layers.set_prompt(request.prompt.head, PromptName { name, is_quoted: false });
+        }
         request.size = Tokens(prompt.tokens.into());
         request.markers = Markers {
             placed,
@@ -95,6 +98,7 @@ fn block(stored: &stored::Block, layers: &mut Layers) -> Block {
         layer: stored.layer.as_ref().map(|(name, changes)| {
             let layer = layers.id(name, *changes);
             layers.restrict(layer, stored.fresh, stored.pinned);
+ for role in &stored.roles { layers.add_role(layer, role); }
             layer
         }),
         content: stored.bytes.map(content).map(Arc::new),

@@ -170,6 +170,12 @@ pub(crate) struct Body {
     pub implicit: Option<Ttl>,
     /// Whether the request tells the server to keep earlier turns' thinking.
     pub keeps_thinking: bool,
+    /// Whether a layered log states the true sizes of its layers.
+    pub declares_sizes: bool,
+    /// Where `messages` are left out: whether the log says that a person's message set the call
+    /// off, and whether its reply asked for a tool.
+    pub is_turn: Option<bool>,
+    pub asks_for_tool: Option<bool>,
 }
 
 /// What a server keeps of a call's head, for the calls that continue it.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::analysis::Selection;
 use crate::trace::stored::{self, Call, Header, Line, Parent, Place};
-use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, Request, RequestId, Thread, Trace};
+use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, PromptName, Request, RequestId, Thread, Trace};
 use crate::units::{Time, Tokens};
 
 /// `label` becomes the user of every thread.
@@ -126,6 +126,7 @@ impl Writer<'_> {
             head_with_instructions: request
                 .head_with_instructions
                 .map(|head| head.index() as u32),
+            name: self.trace.layers.prompt(request.prompt.head).map(PromptName::stored),
         })
     }
 
@@ -169,7 +170,8 @@ impl Writer<'_> {
                 kind: block.kind,
                 opens: block.opens,
                 carry: block.carry,
-                layer: layer.map(|layer| (layer.name.clone(), layer.changes)),
+                layer: layer.map(|layer| (layer.stored_name(), layer.changes)),
+                roles: layer.map(|layer| layer.roles.clone()).unwrap_or_default(),
                 fresh: layer.is_some_and(|layer| layer.fresh),
                 pinned: layer.is_some_and(|layer| layer.pinned),
                 label: content.and_then(|content| content.label.clone()),

@@ -1,6 +1,6 @@
 //! What the bills reveal beyond the logs' facts. The `calibrate` stage works it out.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{BlockId, RequestId};
 use crate::units::{Duration, Tokens, Usage};
@@ -13,6 +13,8 @@ pub(crate) struct Calibration {
     pub predictions: std::sync::Arc<[Option<Usage>]>,
     /// The sizes that blocks had before any bill's cache counts were used, for blind predictions.
     pub blind_sizes: HashMap<BlockId, Tokens>,
+    /// The blocks whose sizes the logs state. Bills size the other blocks around them.
+    pub declared_sizes: HashSet<BlockId>,
     /// Whether a profile replaced the recorded system prompts, so that no bill fits its prompt.
     pub profiled: bool,
 }

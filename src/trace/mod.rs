@@ -9,6 +9,7 @@ mod id;
 mod layer;
 mod length_chains;
 mod request;
+pub(crate) mod role;
 pub(crate) mod stored;
 mod tariff;
 
@@ -20,7 +21,7 @@ pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
 pub use depth::Depth;
 pub(crate) use id::{RequestId, RouteId, ThreadId};
-pub(crate) use layer::{Changes, Layer, LayerId, Layers};
+pub(crate) use layer::{Changes, Layer, LayerId, Layers, PromptName};
 pub(crate) use length_chains::ChainBuilder;
 pub use request::{Agent, Marker};
 pub(crate) use request::{Evidence, Markers, Request, Route, Thread};

@@ -56,6 +56,9 @@ pub(crate) struct Block {
     pub carry: Markable,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<(Name, Changes)>,
+    /// Its layer's roles.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub roles: Vec<Name>,
     /// A layer file forbade freezing its layer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fresh: bool,
@@ -165,4 +168,7 @@ pub(crate) struct Prompt {
     pub chat: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub head_with_instructions: Option<u32>,
+    /// Which of its application's prompts it is a version of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
 }

@@ -1,8 +1,10 @@
 //! Joining a body's pieces into blocks, cut only where a marker or a layer could need it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::Marked;
 use super::layers::Layered;
@@ -10,6 +12,7 @@ use crate::read::{ContentStore, Fragment, List, MarkedFragment};
 use crate::trace::{
     Block, BlockId, Boundary, Chains, Changes, Content, Digest, Kind, Layer, LayerId, Layers,
 };
+use crate::units::Ttl;
 
 /// A shorter shared opening is not worth a marker.
 const SCAFFOLD_BYTES: usize = 1_024;
@@ -36,7 +39,10 @@ fn content_blocks(parts: &[MarkedFragment]) -> impl Iterator<Item = &[MarkedFrag
 }
 
 pub(super) struct Blocks {
-    known: HashMap<u128, BlockId>,
+    /// Equal text in two layers of a system prompt is two blocks.
+    known: HashMap<(u128, Option<LayerId>), BlockId>,
+    /// The block of a system prompt that follows each beginning, by a hash of both.
+    after: HashMap<u128, BlockId>,
     /// How many distinct long messages open with each run of lines.
     openings: HashMap<u128, usize>,
     /// For each long message, how many of its lines are a scaffold.
@@ -65,6 +71,7 @@ impl Blocks {
         }
         Blocks {
             known: HashMap::default(),
+            after: HashMap::default(),
             openings,
             scaffolds: HashMap::default(),
         }
@@ -82,12 +89,21 @@ impl Blocks {
         .0
     }
 
+    /// Two prompts that begin with the same text share a cache, so they get the same blocks for it,
+    /// even if it was found to be another layer in the second.
     pub fn head(&mut self, layered: &Layered, chains: &mut Chains) -> Vec<Marked> {
-        layered
-            .runs
-            .iter()
-            .map(|(run, layer)| self.block(&layered.parts[run.clone()], Some(*layer), chains))
-            .collect()
+        let mut beginning: u128 = 0;
+        let block = |(run, layer): &(Range<usize>, LayerId)| {
+            let parts = &layered.parts[run.clone()];
+            let key = key_of(parts);
+            beginning = xxh3_128([beginning, key].map(u128::to_le_bytes).as_flattened());
+            let block = self.after.entry(beginning).or_insert_with(|| {
+                let known = self.known.entry((key, Some(*layer)));
+                *known.or_insert_with(|| chains.add_block(new_block(parts, Some(*layer))))
+            });
+            (*block, marker_of(parts))
+        };
+        layered.runs.iter().map(block).collect()
     }
 
     pub fn history(
@@ -131,40 +147,45 @@ impl Blocks {
         })
     }
 
-    /// The block for a run of parts, which is not empty. Its size is an estimate for now.
+    /// The block for a run of parts of a message, which is not empty.
     fn block(
         &mut self,
         parts: &[MarkedFragment],
         layer: Option<LayerId>,
         chains: &mut Chains,
     ) -> Marked {
-        let id = *self.known.entry(key_of(parts)).or_insert_with(|| {
-            let Fragment {
-                kind, opens, carry, ..
-            } = *parts[0].fragment;
-            let contents = || parts.iter().map(|part| &part.fragment.content);
-            let content = match parts {
-                [only] => only.fragment.content.clone(),
-                _ => Arc::new(Content {
-                    digest: Digest::of_all(contents().map(|content| content.digest)),
-                    bytes: contents().map(|content| content.bytes).sum(),
-                    label: None,
-                    text: contents()
-                        .map(|content| content.text.as_deref())
-                        .collect::<Option<String>>()
-                        .map(Box::from),
-                }),
-            };
-            let tokens = parts.iter().map(|part| part.fragment.estimate).sum();
-            chains.add_block(Block {
-                kind,
-                opens,
-                carry,
-                tokens,
-                layer,
-                content: Some(content),
-            })
-        });
-        (id, parts.last().and_then(|part| part.marker))
+        let known = self.known.entry((key_of(parts), None));
+        let block = known.or_insert_with(|| chains.add_block(new_block(parts, layer)));
+        (*block, marker_of(parts))
+    }
+}
+
+fn marker_of(parts: &[MarkedFragment]) -> Option<Ttl> {
+    parts.last().and_then(|part| part.marker)
+}
+
+/// A block of some parts, which are not empty. Its size is an estimate for now.
+fn new_block(parts: &[MarkedFragment], layer: Option<LayerId>) -> Block {
+    let contents = || parts.iter().map(|part| &part.fragment.content);
+    let content = match parts {
+        [only] => only.fragment.content.clone(),
+        _ => Arc::new(Content {
+            digest: Digest::of_all(contents().map(|content| content.digest)),
+            bytes: contents().map(|content| content.bytes).sum(),
+            label: None,
+            text: contents()
+                .map(|content| content.text.as_deref())
+                .collect::<Option<String>>()
+                .map(Box::from),
+        }),
+    };
+    let first = &parts[0].fragment;
+    Block {
+        kind: first.kind,
+        opens: first.opens,
+        carry: first.carry,
+        tokens: parts.iter().map(|part| part.fragment.estimate).sum(),
+        layer,
+        content: Some(content),
     }
 }

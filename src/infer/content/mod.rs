@@ -4,16 +4,13 @@ mod blocks;
 mod continued;
 mod history;
 mod layers;
-mod naming;
-mod survey;
-#[cfg(test)]
-mod tests;
 mod threads;
+mod turns;
 
 use blocks::Blocks;
 use foldhash::HashMap;
 use history::{Histories, Start};
-pub(crate) use naming::LayerRules;
+pub(crate) use layers::LayerRules;
 
 use super::Context;
 use crate::provider::Rules;
@@ -39,6 +36,9 @@ pub(super) fn build(
     context: &Context<'_>,
 ) {
     if bodies.is_empty() {
+        if !context.bills_only {
+            trace.warnings.extend(context.layers.unmatched(|_| false));
+        }
         return;
     }
     let store = context.store;
@@ -48,10 +48,11 @@ pub(super) fn build(
         return;
     }
     continued::inherit_heads(trace, bodies, store);
+    turns::find(trace, bodies, store);
     trace.warnings.extend(unknown_items(store));
     let bodies = &*bodies;
     let mut blocks = Blocks::new(bodies.iter().filter_map(|(_, body)| body.messages), store);
-    let mut layouts = layers::discover(trace, bodies, &continues, store, context.layers);
+    let layouts = layers::discover(trace, bodies, &continues, store, context.layers);
 
     let mut heads: HashMap<_, Vec<Marked>> = HashMap::default();
     let (mut histories, mut replies) = (Histories::default(), HashMap::default());
@@ -59,12 +60,13 @@ pub(super) fn build(
     for (index, body) in bodies {
         let (request, chains) = (&trace.requests[*index], &mut trace.chains);
         let rules = &rules[request.route];
-        let tools = heads
-            .entry(body.tools)
-            .or_insert_with(|| blocks.head(&layouts.take(body.tools, store), chains))
-            .clone();
+        let list_tools = || {
+            let tools = layers::tools(body.tools, store, &mut trace.layers);
+            blocks.head(&tools, chains)
+        };
+        let tools = heads.entry(body.tools).or_insert_with(list_tools).clone();
         let mut system = |list| {
-            let build = || blocks.head(&layouts.take(list, store), chains);
+            let build = || blocks.head(&layouts.system(list, store), chains);
             heads.entry(list).or_insert_with(build).clone()
         };
         let whole_system = system(body.system);
@@ -98,6 +100,11 @@ pub(super) fn build(
         };
         let head_with_instructions = is_last.then(|| head_with(whole_system).0.head);
         let (head, mut placed) = head_with(cached_system);
+        trace.layers.set_prompt(head.head, layouts.prompt(body.system));
+        if body.declares_sizes {
+            keep_declared_sizes(head.head, body.messages.is_some(), trace);
+        }
+        let request = &trace.requests[*index];
         let node = match (body.messages, request.parent) {
             _ if (body.messages.is_none() || body.extends_parent)
                 && shrank(trace, request, head) =>
@@ -196,6 +203,18 @@ pub(super) fn build(
             .warnings
             .push(Warning::new(WarningKind::EstimatedSizes, message));
     }
+}
+
+/// Exempts the layers of a layered log from being fitted to the bills. The size of a layer with text
+/// is an estimate, and is kept only where there are no messages to weigh it against.
+fn keep_declared_sizes(head: Node, has_messages: bool, trace: &mut Trace) {
+    let is_declared = |&id: &BlockId| {
+        let content = trace.chains.block(id).content.as_deref();
+        content.is_some_and(|it| it.given_hash().is_some() || (it.label.is_some() && !has_messages))
+    };
+    let blocks = trace.chains.between(Node::ROOT, head);
+    let declared = blocks.into_iter().filter(is_declared);
+    trace.calibration.declared_sizes.extend(declared);
 }
 
 /// Names the kinds of item that no parser knew. A name that is no plain word could be any text.

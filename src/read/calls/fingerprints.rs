@@ -60,7 +60,7 @@ fn add(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
         return request_log::add_line(line, calls);
     }
     json::each(line, |line| {
-        request_log::add_line(layered(line)?.to_string().as_bytes(), calls)
+        request_log::add_line_of_unknown_sizes(layered(line)?.to_string().as_bytes(), calls)
     })
 }
 

@@ -44,16 +44,23 @@ struct Line<'a> {
     url: Option<Text<'a>>,
     model: Option<Text<'a>>,
     layers: Option<Vec<Raw<'a>>>,
+    /// Applications log counts and ids under this name too, and those say nothing here.
+    turn: Option<Value>,
     request: Option<RawBody<'a>>,
     response: Option<&'a RawValue>,
     usage: Option<Map<String, Value>>,
 }
 
 pub(super) fn add_line(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
-    calls.each(line, add)
+    calls.each(line, |line, calls| add(line, true, calls))
 }
 
-fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
+/// The same for a line whose layers have made-up sizes, which its bill is to correct.
+pub(super) fn add_line_of_unknown_sizes(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
+    calls.each(line, |line, calls| add(line, false, calls))
+}
+
+fn add(line: Line<'_>, declares_sizes: bool, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let reply = Reply::of(line.response)?.or_usage(line.usage);
     let mut call = Call::new(FORMAT.name, line.request.unwrap_or_default(), reply);
     let (thread, names, store) = (&mut call.thread, &mut *calls.names, calls.store);
@@ -83,9 +90,20 @@ fn add(line: Line<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
         Ok(Some(Body {
             system,
             kept,
+            declares_sizes,
+            is_turn: line.turn.and_then(|turn| turn.as_bool()),
+            asks_for_tool: line.response.and_then(asks_for_tool),
             ..body
         }))
     })
+}
+
+/// Whether a response ends in a call to a tool, if it gives its reason for stopping.
+fn asks_for_tool(response: &RawValue) -> Option<bool> {
+    let response: Value = serde_json::from_str(response.get()).ok()?;
+    let places = ["/stop_reason", "/stopReason", "/choices/0/finish_reason"];
+    let reason = places.iter().find_map(|it| response.pointer(it)?.as_str())?;
+    Some(["tool_use", "pause_turn", "tool_calls", "function_call"].contains(&reason))
 }
 
 /// One entry of a layered log: `{name, text}` or, for privacy, `{name, sha, tokens}`.
