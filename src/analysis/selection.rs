@@ -14,7 +14,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::price::{Model, Rates};
 use crate::replay::{Ledger, Replay, Row, Scope, Totals};
-use crate::trace::{Agent, Name, Request, RequestId, Trace};
+use crate::trace::{Agent, Depth, Name, Request, RequestId, Trace};
 use crate::units::{Time, Tokens};
 use crate::warning::WarningKind;
 
@@ -42,6 +42,17 @@ pub enum By {
     User,
     /// The system prompt, in whatever version: one for each agent, route or helper call.
     Prompt,
+}
+
+impl By {
+    /// How deeply logs must be read for their bills to be grouped by all of these.
+    pub fn depth(all: &[By]) -> Depth {
+        if all.contains(&By::Prompt) {
+            Depth::Prefixes
+        } else {
+            Depth::Bills
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

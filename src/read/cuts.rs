@@ -9,7 +9,7 @@ const PASSAGE_PIECES: u64 = 16;
 
 /// Each piece of `text`. A piece begins with the white space before it, so that a line is the same
 /// piece whether or not another follows.
-pub(super) fn pieces(text: &str) -> Vec<&str> {
+pub(crate) fn pieces(text: &str) -> Vec<&str> {
     let bytes = text.as_bytes();
     let mut cuts = Vec::new();
     let mut start = 0;

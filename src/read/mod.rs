@@ -41,6 +41,7 @@ pub(crate) use content_store::{
 };
 use json::Keys;
 pub use logged_call::LoggedCall;
+pub(crate) use cuts::pieces;
 pub(crate) use logged_call::log_of_calls;
 pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;

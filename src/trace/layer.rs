@@ -171,6 +171,14 @@ impl Layers {
         }
     }
 
+    pub fn is_pinned(&self, name: &str) -> bool {
+        self.iter().any(|layer| layer.is_called(name) && layer.pinned)
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.iter().any(|layer| layer.is_called(name))
+    }
+
     /// Whether some layer has this name or role.
     pub fn has(&self, name: &str) -> bool {
         self.iter()

@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::first_release::{OldLayers, is_text};
 use super::{Outcome, Verdict};
 use crate::analysis::Selection;
 use crate::analysis::explain::layer_fingerprints;
@@ -15,11 +16,15 @@ use crate::config;
 use crate::error::{Error, Result};
 use crate::read::json::ParseError;
 use crate::replay::Totals;
-use crate::trace::{Changes, Layer, Name, Node};
+use crate::trace::{Block, Changes, Layer, Name, Node};
 use crate::units::Money;
 use crate::warning::{Warning, WarningKind};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A baseline of this version has the same keys, but the layers that cachereplay 0.1.0 found.
+const FIRST_VERSION: u32 = 1;
+
+type Records = BTreeMap<Name, Record>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Baseline {
@@ -27,7 +32,7 @@ pub struct Baseline {
     requests: usize,
     /// `None` where a model had no price.
     usd_per_request: Option<f64>,
-    layers: BTreeMap<Name, Record>,
+    layers: Records,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,46 +45,13 @@ struct Record {
 
 impl Baseline {
     pub fn of(selection: &Selection<'_>, totals: &Totals) -> Baseline {
-        let trace = selection.trace;
-        let layer = |id| {
-            trace
-                .chains
-                .block(id)
-                .layer
-                .map(|layer| trace.layers.get(layer))
-        };
-        let heads: HashSet<Node> = selection.requests().map(|(_, it)| it.prompt.head).collect();
-        let mut layers: BTreeMap<Name, Record> = BTreeMap::new();
-        let mut hashed = HashSet::default();
-        for head in heads {
-            let mut blocks = trace.chains.between(Node::ROOT, head);
-            for &Layer {
-                ref name, changes, ..
-            } in blocks.iter().filter_map(|&id| layer(id))
-            {
-                let new = || Record {
-                    changes,
-                    fingerprints: BTreeSet::new(),
-                };
-                let record = layers.entry(name.clone()).or_insert_with(new);
-                record.changes = record.changes.max(changes);
-            }
-            blocks.retain(|&id| layer(id).is_some_and(|layer| layer.changes.is_stable()));
-            if hashed.insert(blocks.clone()) {
-                for (name, fingerprint) in layer_fingerprints(blocks, trace) {
-                    layers
-                        .entry(name)
-                        .and_modify(|it| it.fingerprints.extend([fingerprint]));
-                }
-            }
-        }
         let each = totals.usd.times(1.0 / totals.requests as f64);
         let usd_per_request = (totals.unpriced == 0).then(|| each.usd());
         Baseline {
             version: VERSION,
             requests: totals.requests,
             usd_per_request,
-            layers,
+            layers: records(selection, |_| true),
         }
     }
 
@@ -101,9 +73,9 @@ impl Baseline {
             .map_err(malformed)?
             .version
         {
-            VERSION => serde_json::from_str(&text).map_err(malformed),
+            FIRST_VERSION | VERSION => serde_json::from_str(&text).map_err(malformed),
             other => Err(invalid(&format!(
-                "this cachereplay reads baselines of version {VERSION}, and this one has version {other}"
+                "this cachereplay reads baselines up to version {VERSION}, and this one has version {other}"
             ))),
         }
     }
@@ -113,41 +85,43 @@ impl Baseline {
     }
 
     /// Adds a failure for each stable layer that has drifted.
-    pub(super) fn compare(&self, now: &Baseline, verdict: &mut Verdict) {
-        let names: BTreeSet<&Name> = self.layers.keys().chain(now.layers.keys()).collect();
-        let drift = |name: &Name| drift(self.layers.get(name), now.layers.get(name));
+    pub(super) fn compare(&self, selection: &Selection<'_>, verdict: &mut Verdict) -> Result<()> {
+        let now = if self.version == FIRST_VERSION {
+            first_version_records(selection)?
+        } else {
+            records(selection, |_| true)
+        };
+        let layers = selection.trace.layers.iter();
+        let shown: HashMap<Name, &Name> = layers.map(|it| (it.stored_name(), &it.name)).collect();
+        let shown = |name: &Name| Name::clone(shown.get(name).copied().unwrap_or(name));
+        let names: BTreeSet<&Name> = self.layers.keys().chain(now.keys()).collect();
+        let drift = |name: &Name| drift(self.layers.get(name), now.get(name));
         let mut drifts: Vec<_> = names
             .into_iter()
-            .filter_map(|it| Some((it, drift(it)?)))
+            .filter_map(|it| Some((shown(it), drift(it)?)))
             .collect();
         if drifts.len() > 1 {
-            drifts.retain(|(name, _)| ***name != *Layer::PREFIX);
+            drifts.retain(|(name, _)| **name != *Layer::PREFIX);
         }
         let stable = self
             .layers
             .iter()
             .filter(|(_, record)| !record.fingerprints.is_empty());
-        let stable: Vec<&str> = stable.map(|(name, _)| &**name).collect();
+        let stable: Vec<Name> = stable.map(|(name, _)| shown(name)).collect();
         if stable.is_empty() {
             let message = "the baseline holds no stable layer, so none was compared. A request log shows them";
             verdict
                 .warnings
                 .push(Warning::new(WarningKind::BaselineWithoutLayers, message));
         } else if drifts.is_empty() {
-            verdict.add(
-                true,
-                Outcome::new("drift", format!("no drift in {}", stable.join(", "))),
-            );
-        }
-        for (name, how) in drifts.into_iter().filter(|_| !stable.is_empty()) {
-            let outcome = Outcome::new("drift", format!("the stable layer `{name}` {how}"));
-            verdict.add(
-                false,
-                Outcome {
-                    layer: Some(name.clone()),
-                    ..outcome
-                },
-            );
+            let message = format!("no drift in {}", stable.join(", "));
+            verdict.add(true, Outcome::new("drift", message));
+        } else {
+            for (name, how) in drifts {
+                let mut outcome = Outcome::new("drift", format!("the stable layer `{name}` {how}"));
+                outcome.layer = Some(name);
+                verdict.add(false, outcome);
+            }
         }
         if self.usd_per_request.is_none() {
             let message = "a model of the baseline had no price, so costs were not compared";
@@ -155,7 +129,81 @@ impl Baseline {
                 .warnings
                 .push(Warning::new(WarningKind::BaselineWithoutCost, message));
         }
+        Ok(())
     }
+}
+
+fn heads(selection: &Selection<'_>) -> HashSet<Node> {
+    selection.requests().map(|(_, it)| it.prompt.head).collect()
+}
+
+fn note(records: &mut Records, name: Name, changes: Changes) -> &mut Record {
+    let record = records.entry(name).or_insert(Record {
+        changes,
+        fingerprints: BTreeSet::new(),
+    });
+    record.changes = record.changes.max(changes);
+    record
+}
+
+/// A record of the layer of each block that is `wanted`.
+fn records(selection: &Selection<'_>, wanted: impl Fn(&Block) -> bool) -> Records {
+    let trace = selection.trace;
+    let layer = |id| {
+        let block = Some(trace.chains.block(id)).filter(|block| wanted(block))?;
+        Some(trace.layers.get(block.layer?))
+    };
+    let stored = trace.layers.iter().map(|it| (&it.name, it.stored_name()));
+    let stored: HashMap<&Name, Name> = stored.collect();
+    let mut records = Records::new();
+    let mut hashed = HashSet::default();
+    for head in heads(selection) {
+        let mut blocks = trace.chains.between(Node::ROOT, head);
+        for layer in blocks.iter().filter_map(|&id| layer(id)) {
+            note(&mut records, stored[&layer.name].clone(), layer.changes);
+        }
+        blocks.retain(|&id| layer(id).is_some_and(|layer| layer.changes.is_stable()));
+        if hashed.insert(blocks.clone()) {
+            for (name, fingerprint) in layer_fingerprints(blocks, trace) {
+                let record = note(&mut records, stored[&name].clone(), Changes::Never);
+                record.fingerprints.insert(fingerprint);
+            }
+        }
+    }
+    records
+}
+
+/// The records that cachereplay 0.1.0 would have made of the same requests.
+fn first_version_records(selection: &Selection<'_>) -> Result<Records> {
+    let trace = selection.trace;
+    let was_found_anew = |block: &Block| {
+        let has_role = |id| !trace.layers.get(id).roles.is_empty();
+        !is_text(block) && block.layer.is_some_and(has_role)
+    };
+    if trace.chains.blocks().any(|(_, block)| was_found_anew(block)) {
+        let message = "a baseline of version 1 can be compared only with the request log, not with a trace \
+                       that this cachereplay exported from it. Save a new one with --save-baseline";
+        return Err(Error::Invalid(message.to_owned()));
+    }
+    let mut records = records(selection, |block| !is_text(block));
+    let old = OldLayers::of(trace);
+    for layer in heads(selection).into_iter().flat_map(|it| old.in_head(it)) {
+        let record = note(&mut records, layer.name, layer.changes);
+        record.fingerprints.extend(layer.fingerprint);
+    }
+    // A layer file may declare a layer stable although some of its lines change.
+    let declared = self::records(selection, is_text);
+    for layer in trace.layers.iter().filter(|layer| layer.roles.is_empty()) {
+        if let Some(now) = declared.get(&layer.name)
+            && let Some(record) = records.get_mut(&layer.name)
+            && now.changes.is_stable()
+            && !record.changes.is_stable()
+        {
+            record.changes = now.changes;
+            record.fingerprints.clone_from(&now.fingerprints);
+        }
+    }
+    Ok(records)
 }
 
 fn drift(before: Option<&Record>, now: Option<&Record>) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Whether traffic stays within limits: the gate for CI.
 
 mod baseline;
+mod first_release;
 
 pub use baseline::Baseline;
 use serde::Serialize;
@@ -138,7 +139,7 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
         );
     }
     if let Some(baseline) = &limits.baseline {
-        baseline.compare(&Baseline::of(selection, &totals), &mut verdict);
+        baseline.compare(selection, &mut verdict)?;
     }
     forbid(&limits.forbid, &explanation.misses, &mut verdict);
     if !limits.forbid.is_empty() && explanation.without_prompts > 0 {

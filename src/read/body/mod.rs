@@ -183,6 +183,7 @@ pub(crate) fn parse(
         top_marker: raw.top_marker()?,
         implicit: if is_explicit { None } else { Some(raw.ttl()?) },
         keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
+        ..Body::default()
     })
 }
 

@@ -3,6 +3,7 @@
 mod head;
 mod history;
 mod rewrite;
+mod selection;
 
 use foldhash::HashMap;
 use head::Placer;
@@ -63,7 +64,13 @@ pub(crate) fn assemble(
             request.size > rule.over.at(window) && (request.turn || rule.action == Action::Compact)
         })
     };
+    let placer = Placer::new(&assembly.place);
+    // Where the logs hide their layers, it has just been said that no rule applied.
+    let shows_layers = layered > 0 || !trace.requests.iter().all(|it| trace.hides_layers(it));
     if layered == 0 && !trace.requests.iter().any(may_rewrite) {
+        if shows_layers {
+            warnings.extend(placer.warnings(trace));
+        }
         return None;
     }
 
@@ -72,7 +79,7 @@ pub(crate) fn assemble(
     let mut assembler = Assembler {
         recorded: trace,
         assembly,
-        placer: Placer::new(&assembly.place),
+        placer,
         threads: HashMap::default(),
         mains: HashMap::default(),
         effects: Effects::default(),
@@ -83,8 +90,8 @@ pub(crate) fn assemble(
             assembler.threads.remove(&request.thread);
         }
     }
-    if layered > 0 {
-        warnings.extend(assembler.placer.unmatched());
+    if shows_layers {
+        warnings.extend(assembler.placer.warnings(trace));
     }
     Some((new, assembler.effects))
 }

@@ -8,10 +8,11 @@
 //! calls share 98% of their weight, though only 2% of their text.
 
 use foldhash::{HashMap, HashSet};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::line::Line;
 use super::survey::{LineId, Sending, Survey};
-use crate::trace::{Agent, Name, Numbering};
+use crate::trace::{Agent, Numbering};
 
 /// The share of weight that two versions need in common, by what else is known of them.
 const IN_ONE_CONVERSATION: f64 = 0.05;
@@ -40,16 +41,9 @@ struct Traits {
     titles: Vec<u64>,
 }
 
-/// What lines count as the same when prompts are compared.
-#[derive(PartialEq, Eq, Hash)]
-enum Likeness<'a> {
-    Text(u64),
-    Label(&'a Name),
-}
-
 struct Grouping<'a> {
     survey: &'a Survey,
-    /// By line, the number of its likeness.
+    /// By line, a number that it shares with the lines that count as the same.
     likeness: Vec<u32>,
     /// By likeness: its weight, the prompts that have it, and the last version that was seen to.
     weights: Vec<f64>,
@@ -93,13 +87,9 @@ impl<'a> Grouping<'a> {
     fn new(survey: &'a Survey) -> Grouping<'a> {
         let mut numbers = Numbering::default();
         let mut totals: Vec<(f64, f64)> = Vec::new();
-        let mut number_of = |line: &'a Line| {
-            let (likeness, size) = match line.label() {
-                Some(label) => (Likeness::Label(label), 1),
-                None if line.is_bare => (Likeness::Text(line.content), 0),
-                None if line.tells_time => (Likeness::Text(line.shape), line.tokens()),
-                None => (Likeness::Text(line.content), line.tokens()),
-            };
+        let mut number_of = |line: &Line| {
+            let likeness = if line.tells_time { line.shape } else { line.content };
+            let size = if line.is_bare { 0 } else { line.tokens() };
             let number = numbers.of(likeness);
             if number as usize == totals.len() {
                 totals.push((size as f64, 0.0));
@@ -130,7 +120,8 @@ impl<'a> Grouping<'a> {
             weight: 0.0,
             titles: template_titles(&lines, self.survey),
         };
-        let mut shared: Vec<(usize, f64)> = Vec::new();
+        let previous = self.survey.first_sending(version).previous;
+        let mut shared = Vec::from_iter(previous.map(|it| (self.prompt_of[it], 0.0)));
         for &line in &lines {
             let likeness = self.likeness[line as usize] as usize;
             if std::mem::replace(&mut self.last_seen[likeness], version) == version {
@@ -146,7 +137,7 @@ impl<'a> Grouping<'a> {
             }
         }
         let fits = shared.into_iter().filter_map(|(prompt, weight)| {
-            let share = weight / own.weight.max(self.founders[prompt].weight);
+            let share = weight / own.weight.max(self.founders[prompt].weight).max(1.0);
             (share >= self.share_needed(&own, prompt)).then_some((prompt, share))
         });
         if let Some((prompt, _)) = fits.max_by(|a, b| a.1.total_cmp(&b.1)) {
@@ -184,6 +175,8 @@ impl<'a> Grouping<'a> {
         }
         if opens_otherwise || (sending.tools != first.tools && !goes_on) {
             WITH_ANOTHER_AGENT_OR_TITLE
+        } else if goes_on && !own.titles.is_empty() && own.titles == founder.titles {
+            0.0
         } else if goes_on {
             IN_ONE_CONVERSATION
         } else if own.titles.len() > 1 && own.titles == founder.titles {
@@ -193,7 +186,7 @@ impl<'a> Grouping<'a> {
         }
     }
 
-    /// Whether a version comes from a layered log, where only the names of layers are compared.
+    /// Whether a version comes from a layered log, which says nothing of how much a layer differs.
     fn is_layered(&self, version: usize) -> bool {
         let lines = self.survey.lines_of(version);
         let is_labelled = |&line: &LineId| self.survey.line(line).label().is_some();
@@ -201,9 +194,15 @@ impl<'a> Grouping<'a> {
     }
 }
 
-/// The headings and tags that were sent about as often as any other title among `lines`.
+/// The headings and tags that were sent about as often as any other title among `lines`, or the
+/// names that a layered log gives.
 fn template_titles(lines: &[LineId], survey: &Survey) -> Vec<u64> {
     let lines = lines.iter().map(|&line| survey.line(line));
+    let labels = lines.clone().filter_map(|line| line.label());
+    let labels = Vec::from_iter(labels.map(|label| xxh3_64(label.as_bytes())));
+    if !labels.is_empty() {
+        return labels;
+    }
     let titles: Vec<&Line> = lines.filter(|line| line.may_open_section()).collect();
     let most = titles.iter().map(|line| line.turns).max().unwrap_or(0);
     let usual = titles.into_iter().filter(|line| 4 * line.turns >= most);

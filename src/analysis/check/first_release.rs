@@ -1,0 +1,245 @@
+//! The layers as version 0.1.0 found them, which the baselines that it stored are held against.
+//!
+//! That version judged each line by who sent it anywhere in the log, and named it by its role. This
+//! file repeats its rules exactly, faults and all, so that the same text has the same fingerprints.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::read::pieces;
+use crate::trace::{Block, Boundary, Changes, Digest, Kind, Name, Node, Numbering, Trace, role};
+
+const LONGEST_HEADING: usize = 60;
+
+/// A layer of one system prompt.
+pub(super) struct OldLayer {
+    pub name: Name,
+    /// How often its most restless line changes.
+    pub changes: Changes,
+    /// Of its stable lines, if it has any.
+    pub fingerprint: Option<String>,
+}
+
+/// A distinct line, and who sent it.
+struct Line {
+    text: String,
+    opens: Boundary,
+    tells_time: bool,
+    sessions: HashSet<Name>,
+    users: HashSet<Option<Name>>,
+    releases: HashSet<Option<Name>>,
+    /// The most sessions that any line beside it has.
+    peers: usize,
+    changes: Changes,
+}
+
+/// A line in a system prompt, with the name that a layer file gave it.
+struct Placed {
+    line: usize,
+    given: Option<Name>,
+}
+
+pub(super) struct OldLayers {
+    lines: Vec<Line>,
+    heads: HashMap<Node, Vec<Placed>>,
+}
+
+/// Whether a block is text of a system prompt. Tools and the entries of a layered log are not, and
+/// are the same layers today as they were then.
+pub(super) fn is_text(block: &Block) -> bool {
+    let content = block.content.as_deref();
+    block.kind == Kind::System && content.is_some_and(|it| it.label.is_none() && it.text.is_some())
+}
+
+impl OldLayers {
+    pub fn of(trace: &Trace) -> OldLayers {
+        let mut old = OldLayers {
+            lines: Vec::new(),
+            heads: HashMap::default(),
+        };
+        let mut numbers = Numbering::default();
+        let mut senders = HashSet::default();
+        for request in &trace.requests {
+            let head = request.whole_prompt().head;
+            old.read(request.prompt.head, &mut numbers, trace);
+            old.read(head, &mut numbers, trace);
+            if senders.insert((head, request.thread, &request.version)) {
+                let thread = trace.thread(request);
+                for placed in &old.heads[&head] {
+                    let line = &mut old.lines[placed.line];
+                    line.sessions.insert(thread.session.clone());
+                    line.users.insert(thread.user.clone());
+                    line.releases.insert(request.version.clone());
+                }
+            }
+        }
+        for head in old.heads.values() {
+            let sessions = head.iter().map(|it| old.lines[it.line].sessions.len());
+            let most = sessions.max().unwrap_or(0);
+            for placed in head {
+                let peers = &mut old.lines[placed.line].peers;
+                *peers = most.max(*peers);
+            }
+        }
+        let restless = old.restless_shapes(trace);
+        let users = HashSet::from_iter(trace.threads.iter().map(|thread| &thread.user));
+        let releases = HashSet::from_iter(trace.requests.iter().map(|it| &it.version));
+        for line in &mut old.lines {
+            let is_only = |senders: &HashSet<Option<Name>>| {
+                senders.len() == 1 && !senders.contains(&None)
+            };
+            line.changes = if restless.contains(&line.shape()) {
+                Changes::Turn
+            } else if line.sessions.len() == line.peers {
+                Changes::Never
+            } else if is_only(&line.users) && users.len() > 1 && !line.tells_time {
+                Changes::User
+            } else if line.sessions.len() == 1 || line.tells_time {
+                Changes::Session
+            } else if is_only(&line.releases) && releases.len() > 1 {
+                Changes::Release
+            } else {
+                Changes::Project
+            };
+        }
+        old
+    }
+
+    /// The layers of the text of a recorded head.
+    pub fn in_head(&self, head: Node) -> Vec<OldLayer> {
+        let mut layers: BTreeMap<Name, (Changes, Option<String>)> = BTreeMap::new();
+        let mut section = None;
+        for placed in &self.heads[&head] {
+            let line = &self.lines[placed.line];
+            let by_title = line.role_by_title(&mut section);
+            let is_clock = line.tells_time
+                && matches!(line.changes, Changes::Session | Changes::Turn)
+                && by_title != Some(role::MEMORY);
+            let name = match &placed.given {
+                Some(given) => given.clone(),
+                None if is_clock => role::CLOCK.into(),
+                None => by_title.unwrap_or(role::of_rate(line.changes)).into(),
+            };
+            let (changes, stable) = layers.entry(name).or_insert((line.changes, None));
+            *changes = line.changes.max(*changes);
+            match stable {
+                _ if !line.changes.is_stable() => {}
+                Some(text) => text.push_str(&line.text),
+                None if line.opens == Boundary::Cut => {
+                    *stable = Some(line.text.trim_start_matches(['\r', '\n']).to_owned());
+                }
+                None => *stable = Some(line.text.clone()),
+            }
+        }
+        let layer = |(name, (changes, stable)): (Name, (Changes, Option<String>))| OldLayer {
+            name,
+            changes,
+            fingerprint: stable.map(|text| Digest::of(text.as_bytes()).to_string()),
+        };
+        layers.into_iter().map(layer).collect()
+    }
+
+    /// Cuts the text of a head into lines, unless that has been done.
+    fn read(&mut self, head: Node, numbers: &mut Numbering<(Digest, Boundary)>, trace: &Trace) {
+        if self.heads.contains_key(&head) {
+            return;
+        }
+        let blocks = trace.chains.between(Node::ROOT, head);
+        let blocks = blocks.iter().map(|&id| trace.chains.block(id));
+        let blocks = Vec::from_iter(blocks.filter(|block| is_text(block)));
+        let mut placed = Vec::new();
+        for content_block in blocks.chunk_by(|_, next| next.opens == Boundary::Cut) {
+            let whole: String = content_block.iter().map(|block| text_of(block)).collect();
+            let mut owners = content_block.iter();
+            let mut given = None;
+            let mut bytes_left: usize = 0;
+            let mut opens = content_block[0].opens;
+            for text in pieces(&whole) {
+                if bytes_left == 0 && let Some(block) = owners.next() {
+                    bytes_left = text_of(block).len();
+                    let layer = block.layer.map(|layer| trace.layers.get(layer));
+                    given = layer.filter(|it| it.roles.is_empty()).map(|it| &it.name);
+                }
+                bytes_left = bytes_left.saturating_sub(text.len());
+                let line = numbers.of((Digest::of(text.as_bytes()), opens)) as usize;
+                if line == self.lines.len() {
+                    self.lines.push(Line::new(text, opens));
+                }
+                placed.push(Placed {
+                    line,
+                    given: given.cloned(),
+                });
+                opens = Boundary::Cut;
+            }
+        }
+        self.heads.insert(head, placed);
+    }
+
+    /// The shapes of the lines that come or go within a conversation.
+    fn restless_shapes(&self, trace: &Trace) -> HashSet<String> {
+        let mut restless = HashSet::default();
+        for request in trace.requests.iter().filter(|request| !request.compacted) {
+            let Some(parent) = trace.parent(request) else {
+                continue;
+            };
+            let histories = [parent, request].map(|it| it.prompt.history);
+            let heads = [parent, request].map(|it| it.whole_prompt().head);
+            let shared = trace.chains.common_node(histories[0], histories[1]);
+            if heads[0] != heads[1] && shared != Node::ROOT {
+                let lines = |head| HashSet::from_iter(self.heads[&head].iter().map(|it| it.line));
+                let [before, now] = heads.map(lines);
+                let changed = before.symmetric_difference(&now);
+                restless.extend(changed.map(|&line| self.lines[line].shape()));
+            }
+        }
+        restless
+    }
+}
+
+impl Line {
+    fn new(text: &str, opens: Boundary) -> Line {
+        Line {
+            text: text.to_owned(),
+            opens,
+            tells_time: role::tells_time(text),
+            sessions: HashSet::default(),
+            users: HashSet::default(),
+            releases: HashSet::default(),
+            peers: 0,
+            changes: Changes::Never,
+        }
+    }
+
+    /// Its text without digits, which made every reading of a clock one line.
+    fn shape(&self) -> String {
+        self.text.trim().replace(|c: char| c.is_ascii_digit(), "")
+    }
+
+    /// The role that a title gives it. `section` is the role of the title before it, and is updated.
+    fn role_by_title(&self, section: &mut Option<&'static str>) -> Option<&'static str> {
+        if self.opens != Boundary::Cut {
+            *section = None;
+        }
+        let text = self.text.trim();
+        let is_title = text.starts_with('#')
+            || text.ends_with(':')
+            || (text.starts_with('<') && text.ends_with('>'));
+        if text.starts_with("</") {
+            return section.take();
+        }
+        if is_title && text.len() <= LONGEST_HEADING {
+            *section = role::of_title(text);
+            return *section;
+        }
+        match text.split_once(':') {
+            Some((label, _)) if label.split(' ').count() <= 2 => section.or(role::of_title(label)),
+            _ => *section,
+        }
+    }
+}
+
+fn text_of(block: &Block) -> &str {
+    let text = block.content.as_ref().and_then(|it| it.text.as_deref());
+    text.unwrap_or_default()
+}
