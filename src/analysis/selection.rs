@@ -14,7 +14,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::price::{Model, Rates};
 use crate::replay::{Ledger, Replay, Row, Scope, Totals};
-use crate::trace::{Agent, Name, Request, RequestId, Trace};
+use crate::trace::{Agent, Depth, Name, Request, RequestId, Trace};
 use crate::units::{Time, Tokens};
 use crate::warning::WarningKind;
 
@@ -40,6 +40,19 @@ pub enum By {
     Version,
     /// The person, or the label of an exported trace.
     User,
+    /// The system prompt, in whatever version: one for each agent, route or helper call.
+    Prompt,
+}
+
+impl By {
+    /// How deeply logs must be read for their bills to be grouped by all of these.
+    pub fn depth(all: &[By]) -> Depth {
+        if all.contains(&By::Prompt) {
+            Depth::Prefixes
+        } else {
+            Depth::Bills
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -284,6 +297,7 @@ impl<'a> Selection<'a> {
             By::Agent => Some(Key::Name(thread.agent.name())),
             By::Version => named(&request.version),
             By::User => named(&thread.user),
+            By::Prompt => self.trace.layers.prompt(request.prompt.head).map(|prompt| Key::Name(&prompt.name)),
         };
         key.unwrap_or(Key::Name("unknown"))
     }

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use cachereplay::{By, Depth};
+use cachereplay::By;
 
 use super::input::{Input, one_of};
 use super::output::{self, Output};
@@ -21,7 +21,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let loaded = self.input.load(Depth::Bills)?;
+        let loaded = self.input.load(By::depth(&self.by))?;
         let cost = loaded.analysis().cost(&self.by);
         if cost.is_err() && !loaded.trace.is_empty() {
             // The warnings may say why no request has a bill.

@@ -56,6 +56,9 @@ pub(crate) struct Place {
     /// A preset describes a whole harness, so it is no fault that a trace lacks one of its layers.
     #[serde(skip)]
     pub optional: bool,
+    /// Whether its names also select the layers with those roles, even where a layer has the name.
+    #[serde(skip)]
+    pub names_are_roles: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -97,9 +100,8 @@ impl Refresh {
 }
 
 impl Place {
-    pub fn matches(&self, layer: &Layer) -> bool {
-        (self.layers.is_empty() || self.layers.contains(&layer.name))
-            && (self.changes.is_empty() || self.changes.contains(&layer.changes))
+    pub fn fits_rate_of(&self, layer: &Layer) -> bool {
+        self.changes.is_empty() || self.changes.contains(&layer.changes)
     }
 }
 

@@ -11,7 +11,7 @@ use super::mark::{self, Mark};
 use super::{KeepAlive, Outline, Strategy};
 use crate::config::{self, Document};
 use crate::error::{Error, Result};
-use crate::trace::{Agent, Layers, Marker};
+use crate::trace::{Agent, Layer, Layers, Marker, Name, role};
 use crate::units::{Duration, Tokens};
 use crate::warning::{Warning, WarningKind};
 
@@ -102,6 +102,8 @@ struct File {
     about: String,
     extends: Option<Spanned<String>>,
     cache: Option<bool>,
+    #[serde(default)]
+    exact_names: bool,
     subagents: Option<Subagents>,
     place: Option<Vec<Spanned<Place>>>,
     rewrite: Option<Vec<Rewrite>>,
@@ -149,7 +151,10 @@ impl StrategyFile {
         file.assembly
             .place
             .iter_mut()
-            .for_each(|rule| rule.optional = true);
+            .for_each(|rule| {
+                rule.optional = true;
+                rule.names_are_roles = true;
+            });
         Ok(file)
     }
 
@@ -222,15 +227,28 @@ impl StrategyFile {
         let too_fast = |rule: &Warm| {
             (rule.every < KeepAlive::FASTEST).then_some("`every` must be at least 10s")
         };
+        let mut place = checked(file.place, unnamed, document)?;
+        let mut mark = checked(file.mark, Mark::fault, document)?;
+        // Version 0.1.0 named layers by role alone, so a file with no other names may be from it.
+        let placed = place.iter().flatten().flat_map(|rule| &rule.layers);
+        let marked = mark.iter().flatten().flat_map(|rule| &rule.layer);
+        let is_general = |name: &Name| role::is_role(name) || **name == *Layer::TOOLS;
+        let names_are_roles = !file.exact_names && placed.chain(marked).all(is_general);
+        for rule in place.iter_mut().flatten() {
+            rule.names_are_roles = names_are_roles;
+        }
+        for rule in mark.iter_mut().flatten() {
+            rule.name_is_role = names_are_roles;
+        }
         Ok(StrategyFile {
             name: name.to_owned(),
             about: file.about,
             assembly: Assembly {
-                place: checked(file.place, unnamed, document)?.unwrap_or(base.assembly.place),
+                place: place.unwrap_or(base.assembly.place),
                 rewrite: file.rewrite.unwrap_or(base.assembly.rewrite),
                 subagents: file.subagents.unwrap_or(base.assembly.subagents),
             },
-            mark: checked(file.mark, Mark::fault, document)?.or(base.mark),
+            mark: mark.or(base.mark),
             warm: checked(file.warm, too_fast, document)?.unwrap_or(base.warm),
             uncached: file.cache.map_or(base.uncached, |caches| !caches),
         })

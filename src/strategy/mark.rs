@@ -17,6 +17,9 @@ pub(super) struct Mark {
     /// How many of the newest such messages.
     take: Option<usize>,
     pub layer: Option<Name>,
+    /// Whether `layer` also means the layers with that role, even where a layer has the name.
+    #[serde(skip)]
+    pub name_is_role: bool,
     /// How often the layers of a stable prefix may change.
     changes: Option<Changes>,
     /// Whether a message that opens with a scaffold is marked at the end of that instead.
@@ -152,7 +155,13 @@ pub(super) fn place(rules: &[Mark], prompt: &Outline<'_>) -> Vec<Marker> {
         let in_head = match rule.at {
             Spot::Tools => prompt.tools_end(),
             Spot::Stable => prompt.end_of_layers_up_to(rule.changes.unwrap_or(Changes::Release)),
-            Spot::Layer => rule.layer.as_ref().and_then(|name| prompt.layer_end(name)),
+            Spot::Layer => rule.layer.as_ref().and_then(|name| {
+                if rule.name_is_role || !prompt.layers.has_name(name) {
+                    prompt.layer_end(name)
+                } else {
+                    prompt.end_of_layer(|layer| layer.is_called(name))
+                }
+            }),
             Spot::System => prompt.system_text_end(),
             Spot::Recorded => {
                 prompt

@@ -3,7 +3,7 @@
 use super::messages::Messages;
 use crate::provider::Rules;
 use crate::trace::{
-    Agent, Block, Chains, Changes, Kind, Layers, Markable, Marker, Node, Prefix, Request,
+    Agent, Block, Chains, Changes, Kind, Layer, Layers, Markable, Marker, Node, Prefix, Request,
 };
 use crate::units::{Duration, Time, Tokens, Ttl};
 
@@ -74,13 +74,13 @@ impl<'a> Outline<'a> {
         self.end_of_layers_up_to(Changes::Release)
     }
 
-    /// The end of the layer with this name.
+    /// The end of the last layer with this name or role.
     pub fn layer_end(&self, name: &str) -> Option<Prefix> {
-        self.last_in_head(|block| {
-            block
-                .layer
-                .is_some_and(|layer| *self.layers.get(layer).name == *name)
-        })
+        self.end_of_layer(|layer| layer.is_called(name) || layer.has_role(name))
+    }
+
+    pub(super) fn end_of_layer(&self, wanted: impl Fn(&Layer) -> bool) -> Option<Prefix> {
+        self.last_in_head(|block| block.layer.is_some_and(|id| wanted(self.layers.get(id))))
     }
 
     /// The end of the system prompt, or of the tools if there is none.

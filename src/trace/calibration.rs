@@ -1,6 +1,6 @@
 //! What the bills reveal beyond the logs' facts. The `calibrate` stage works it out.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{BlockId, RequestId};
 use crate::units::{Duration, Tokens, Usage};
@@ -15,6 +15,8 @@ pub(crate) struct Calibration {
     pub blind_sizes: HashMap<BlockId, Tokens>,
     /// The requests, in order, that asked for the long TTL and were billed for the short one.
     pub denied_long_ttl: Vec<RequestId>,
+    /// The blocks whose sizes the logs state. Bills size the other blocks around them.
+    pub declared_sizes: HashSet<BlockId>,
     /// Whether a profile replaced the recorded system prompts, so that no bill fits its prompt.
     pub profiled: bool,
 }

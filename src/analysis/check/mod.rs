@@ -2,6 +2,7 @@
 
 mod baseline;
 mod skipped;
+mod first_release;
 
 pub use baseline::Baseline;
 use serde::Serialize;
@@ -139,7 +140,7 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
     }
     if let Some(baseline) = &limits.baseline {
         if !limits.cost_only {
-            baseline.compare(&Baseline::of(selection, &totals), &mut verdict);
+            baseline.compare(selection, &mut verdict)?;
         } else if before.is_none() {
             let why = "--cost-only cannot be checked, since a model of the baseline had no price. Save it again with --prices";
             return Err(Error::Invalid(why.into()));
