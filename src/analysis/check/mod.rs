@@ -1,8 +1,8 @@
 //! Whether traffic stays within limits: the gate for CI.
 
 mod baseline;
-mod skipped;
 mod first_release;
+mod skipped;
 
 pub use baseline::Baseline;
 use serde::Serialize;

@@ -6,15 +6,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cause::Special;
 use super::context::ExplainContext;
 use super::undo::Rewritten;
-use super::{Group, Miss};
+use super::{Cause, Group, Miss};
 use crate::analysis::ttl::{ClientAdvice, TtlOption};
 use crate::client::Client;
 use crate::strategy::Effect;
 use crate::trace::{Kind, Node};
 use crate::units::{Money, Tokens};
 
-/// Words the fix for the kind of miss, and the client, that lost most.
-pub(super) fn fit_to_misses(group: &mut Group, misses: &[&Miss], context: &ExplainContext<'_>) {
+/// Words the fix for the kind of miss, and the client, that lost most. Returns whether there is a
+/// change to price.
+pub(super) fn fit_to_misses(
+    group: &mut Group,
+    misses: &[&Miss],
+    context: &ExplainContext<'_>,
+) -> bool {
     let mut losses: BTreeMap<(Option<&str>, Option<Special>), (Money, Tokens)> = BTreeMap::new();
     for miss in misses {
         let client = client_of(miss, context);
@@ -24,22 +29,27 @@ pub(super) fn fit_to_misses(group: &mut Group, misses: &[&Miss], context: &Expla
         *tokens += miss.finding.lost_tokens;
     }
     let Some(((agent, special), _)) = losses.into_iter().max_by_key(|&(_, loss)| loss) else {
-        return;
+        return false;
     };
     let special_fix = special.and_then(Special::fix);
     if let Some(fix) = special_fix {
         group.fix = fix.to_owned();
     }
-    let Some(agent) = agent else {
-        return;
-    };
-    match special_fix.or(group.cause.habit()) {
-        Some(habit) if special.is_none_or(Special::suits_agents) => group.fix = habit.to_owned(),
-        _ => {
-            group.fix = format!("Only the makers of {agent} can do this: {}", group.fix);
-            group.is_possible = false;
+    if let Some(agent) = agent {
+        match special_fix.or(group.cause.habit()) {
+            Some(habit) if special.is_none_or(Special::suits_agents) => {
+                group.fix = habit.to_owned()
+            }
+            _ => {
+                group.fix = format!("Only the makers of {agent} can do this: {}", group.fix);
+                group.is_possible = false;
+            }
         }
     }
+    !matches!(
+        group.cause,
+        Cause::Cold | Cause::Compaction | Cause::Unexplained
+    ) && !special.is_some_and(Special::is_unavoidable)
 }
 
 /// A proxy's log does not name its client, but an agent's system prompt does.

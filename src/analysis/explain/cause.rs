@@ -167,6 +167,10 @@ pub(super) enum Special {
     UnchangedPrompt,
     /// The same at a provider that promises none.
     BestEffort,
+    /// The bills show that a prompt got shorter, and nothing shows why.
+    Shrunk,
+    /// Tools that differ between two conversations, and not within one.
+    OtherTools,
     /// An agent marks its prompts, but not where a later one stops repeating them.
     MarkerElsewhere,
 }
@@ -188,8 +192,20 @@ impl Special {
                 "None is known. Check that nothing after the logger edits requests or switches accounts."
             }
             Special::BestEffort => "None: this provider's cache can miss an unchanged prompt.",
+            Special::Shrunk => {
+                "None is known: the client took something out of the history, such as old thinking or tool results."
+            }
+            Special::OtherTools => {
+                "Give these conversations the same tools, so that they share a cache."
+            }
             Special::MarkerElsewhere => return None,
         })
+    }
+
+    /// Whether no change that can be priced would avoid it.
+    pub fn is_unavoidable(self) -> bool {
+        use Special::*;
+        matches!(self, FirstImage | UnchangedPrompt | BestEffort | Shrunk)
     }
 
     /// Whether somebody who uses an agent, and does not write its prompts, can act on it.

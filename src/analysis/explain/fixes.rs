@@ -53,13 +53,10 @@ impl Fixes<'_> {
         if cause == Cause::LayerChanged {
             advice::on_layers(group, &Rewritten::of(self.diagnoses, self.context.trace));
         }
-        advice::fit_to_misses(group, &misses, self.context);
-        let has_no_fix = matches!(cause, Cause::Cold | Cause::Compaction | Cause::Unexplained)
-            || misses.iter().all(|miss| is_unavoidable(miss));
-        if has_no_fix {
-            group.is_possible = false;
-        } else {
+        if advice::fit_to_misses(group, &misses, self.context) {
             group.saving_usd = Some(self.saving(&self.without(cause)?));
+        } else {
+            group.is_possible = false;
         }
         Ok(())
     }
@@ -143,5 +140,5 @@ impl Fixes<'_> {
 }
 
 fn is_unavoidable(miss: &Miss) -> bool {
-    miss.finding.special == Some(Special::FirstImage)
+    miss.finding.special.is_some_and(Special::is_unavoidable)
 }

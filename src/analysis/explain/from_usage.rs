@@ -162,17 +162,14 @@ pub(super) fn shrunk(
 ) -> Option<Finding> {
     let old = context.cached(parent);
     let new = context.request(index).size;
-    let cause = if new < old.times(COMPACTED) {
-        Cause::Compaction
+    if new >= old {
+        return None;
+    }
+    let detail = format!("the prompt shrank by {} tokens", old - new);
+    Some(if new < old.times(COMPACTED) {
+        changed(Cause::Compaction, HISTORY, detail)
     } else {
-        Cause::HistoryRewritten
-    };
-    (new < old).then(|| {
-        changed(
-            cause,
-            HISTORY,
-            format!("the prompt shrank by {} tokens", old - new),
-        )
+        changed(Cause::HistoryRewritten, HISTORY, detail).special(Special::Shrunk)
     })
 }
 

@@ -77,7 +77,13 @@ pub(super) fn compare(
         .map(|wanted| only(&whole, |id| kind(id) == wanted));
 
     let mut found: Vec<Finding> = Vec::new();
-    found.extend((tools[0] != tools[1]).then(|| of_tools(&tools, context)));
+    if tools[0] != tools[1] {
+        let mut finding = of_tools(&tools, context);
+        if finding.cause == Cause::ToolsChanged && !pair.continues {
+            finding = finding.special(Special::OtherTools);
+        }
+        found.push(finding);
+    }
     found.extend(of_system(&system, pair, context));
     if found.len() > 1 {
         // The fingerprint of a whole prefix changes with that of any layer.

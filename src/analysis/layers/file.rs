@@ -30,7 +30,10 @@ pub fn layer_file(selection: &Selection<'_>) -> String {
         }
         let blocks = trace.chains.between(Node::ROOT, head);
         let ids = blocks.iter().filter_map(|&id| trace.chains.block(id).layer);
-        for layer in ids.filter(|&id| seen.insert(id)).map(|id| trace.layers.get(id)) {
+        for layer in ids
+            .filter(|&id| seen.insert(id))
+            .map(|id| trace.layers.get(id))
+        {
             match namesakes.get_mut(names.of(&layer.name) as usize) {
                 Some(layers) => layers.push(layer),
                 None => namesakes.push(vec![layer]),

@@ -139,7 +139,7 @@ fn fix(group: &Group, rank: usize) -> String {
     let falls_short = group
         .saving_usd
         .is_some_and(|saving| saving.times(2.0) < group.usd);
-    let behind = if falls_short && !group.also.is_empty() {
+    let behind = if falls_short && group.is_possible && !group.also.is_empty() {
         format!(" Also in the way: {}.", listed(&group.also))
     } else {
         String::new()

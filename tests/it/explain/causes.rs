@@ -3,10 +3,6 @@
 use super::*;
 use crate::support::{assert_near, number, run};
 
-fn messages(request: &mut Value) -> &mut Vec<Value> {
-    request["messages"].as_array_mut().unwrap()
-}
-
 fn each_request(cause_and_layer: &str) -> Vec<String> {
     (1..5)
         .map(|turn| format!("s-{turn} {cause_and_layer}"))

@@ -166,3 +166,39 @@ fn what_cannot_be_checked_is_an_error_and_no_pass() {
     );
     assert!(refusal("check --max-usd 1", unpriced).contains("--prices"));
 }
+
+#[test]
+fn a_gate_on_cost_alone_passes_an_intended_edit_and_fails_a_clock() {
+    let scratch = Scratch::new();
+    let path = scratch.path().join("baseline.json");
+    save(healthy(), &path);
+    let words = format!("check --baseline {} --cost-only", path.display());
+    let edited =
+        chat(|_, line| rewrite(system(&mut line["request"]), |it| format!("Be kind.\n{it}")));
+    assert_eq!(checks(&failures(&words, edited)), json!([]));
+    assert_eq!(
+        checks(&failures(&words, chat(clock))),
+        json!([["cost_per_request", "clock"]])
+    );
+}
+
+#[test]
+fn skipped_lines_leave_a_verdict_only_if_they_could_not_change_it() {
+    // The chat costs $0.027 and reads 75% of 23,000 tokens. One more call of 5,800 tokens would cost
+    // at most $0.035, and leave a hit rate between 60% and 80%.
+    let scratch = Scratch::new();
+    let bad = json!({"timestamp": "noon", "request": {"messages": []}});
+    let log = scratch.lines("calls.jsonl", healthy().into_iter().chain([bad]));
+    for (words, code) in [
+        ("check --max-usd 0.02", 1),
+        ("check --max-usd 0.04", 2),
+        ("check --max-usd 0.07", 0),
+        ("check --min-hit-rate 55%", 0),
+        ("check --min-hit-rate 70%", 2),
+        ("check --min-hit-rate 77%", 2),
+        ("check --min-hit-rate 85%", 1),
+        ("check", 2),
+    ] {
+        assert_eq!(run(words, &log).code, code, "{words}");
+    }
+}

@@ -1,11 +1,15 @@
 //! `explain` and `check`. Most samples are one healthy chat with one fault put in.
 
+mod advice;
+mod bills;
 mod causes;
 mod check;
 mod docs;
+mod false_alarms;
 mod fingerprints;
 mod fixes;
 mod planted;
+mod promises;
 mod real;
 mod transcripts;
 
@@ -103,6 +107,47 @@ fn clock(turn: usize, line: &mut Value) {
     rewrite(system(&mut line["request"]), |text| {
         format!("Now: 10:{turn:02}:00\n{text}")
     });
+}
+
+/// Gives a call a bill that wrote at the short TTL, with nothing uncached.
+fn bill(line: &mut Value, read: usize, written: usize) {
+    line["response"]["usage"] = json!({
+        "input_tokens": 0,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+        "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
+    });
+}
+
+/// A chat of 3,200 tokens that grows by 600 a request. The `missed` ones read nothing.
+fn billed_chat(missed: &[usize], edit: impl Fn(usize, &mut Value)) -> Vec<Value> {
+    chat(|turn, line| {
+        let size = 3_200 + 600 * turn;
+        if turn == 0 || missed.contains(&turn) {
+            bill(line, 0, size);
+        } else {
+            bill(line, size - 600, 600);
+        }
+        edit(turn, line);
+    })
+}
+
+fn messages(request: &mut Value) -> &mut Vec<Value> {
+    request["messages"].as_array_mut().unwrap()
+}
+
+/// The content blocks of a call's last message.
+fn newest(line: &mut Value) -> &mut Vec<Value> {
+    let last = messages(&mut line["request"]).last_mut().unwrap();
+    last["content"].as_array_mut().unwrap()
+}
+
+fn group<'a>(result: &'a Value, cause: &str) -> &'a Value {
+    support::item(&result["causes"], "cause", cause)
+}
+
+fn saving(result: &Value, cause: &str) -> f64 {
+    support::number(&group(result, cause)["saving_usd"])
 }
 
 fn delayed(mut line: Value, seconds: u64) -> Value {

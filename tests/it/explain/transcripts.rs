@@ -109,3 +109,28 @@ fn a_drop_from_one_hour_to_five_minutes_is_dated_and_priced() {
     );
     assert_near(number(&drop["usd"]), 52_000.0 * REWRITE_USD, 1e-9);
 }
+
+#[test]
+fn a_change_of_effort_is_named_and_priced() {
+    let mut lines = after_two(reply(2, 0, (52_000, "5m")));
+    for (line, effort) in lines.iter_mut().zip(["high", "high", "low"]) {
+        line["effort"] = effort.into();
+    }
+    let result = explain(lines);
+    assert_eq!(named(&result), ["msg_2 settings_changed settings"]);
+    assert_says(&faults(&result)[0]["detail"], "from high to low");
+    assert_near(
+        saving(&result, "settings_changed"),
+        51_000.0 * REWRITE_USD,
+        1e-6,
+    );
+}
+
+#[test]
+fn a_prompt_that_shrank_for_no_known_reason_promises_no_saving() {
+    let result = explain(after_two(reply(2, 10_000, (39_000, "5m"))));
+    assert_eq!(
+        group(&result, "history_rewritten")["saving_usd"],
+        Value::Null
+    );
+}
