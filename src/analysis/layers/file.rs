@@ -55,7 +55,8 @@ fn entry(layers: &[&Layer], lines: &BTreeSet<(String, &Name)>) -> String {
     let first = layers[0];
     // A heading matches every line that begins with it, so it must begin none of another layer.
     let is_unambiguous = |heading: &&Name| {
-        let later = lines.range((heading.to_string(), &Name::from(""))..);
+        let unnamed = Name::from("");
+        let later = lines.range((heading.to_string(), &unnamed)..);
         let mut alike = later.take_while(|(line, _)| line.starts_with(&***heading));
         layers.iter().all(|layer| layer.heading == first.heading)
             && alike.all(|(_, name)| **name == first.name)
