@@ -297,7 +297,11 @@ impl<'a> Selection<'a> {
             By::Agent => Some(Key::Name(thread.agent.name())),
             By::Version => named(&request.version),
             By::User => named(&thread.user),
-            By::Prompt => self.trace.layers.prompt(request.prompt.head).map(|prompt| Key::Name(&prompt.name)),
+            By::Prompt => self
+                .trace
+                .layers
+                .prompt(request.prompt.head)
+                .map(|prompt| Key::Name(&prompt.name)),
         };
         key.unwrap_or(Key::Name("unknown"))
     }

@@ -193,7 +193,10 @@ impl<T> Answer<T> {
             Detail::Layers(layout) => {
                 let mut page = view::layers(layout);
                 if let Some(path) = &self.saved {
-                    page.text(format!("Wrote {0}; use it with --layers {0}.", path.display()));
+                    page.text(format!(
+                        "Wrote {0}; use it with --layers {0}.",
+                        path.display()
+                    ));
                 } else if !layout.layers.is_empty() {
                     page.note("-o FILE writes a layer file, in which you can rename layers and mark them fresh or pinned.");
                 }

@@ -24,7 +24,10 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         importer.import(&stored.blocks, trace);
     }
     let Trace {
-        chains, requests, layers, ..
+        chains,
+        requests,
+        layers,
+        ..
     } = trace;
     for (index, stored) in &prompts {
         let (nodes, prompt) = (&importer.files[&stored.blocks.as_ptr()], &stored.prompt);
@@ -43,7 +46,13 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         let request = &mut requests[*index];
         request.prompt = at(prompt.end);
         if let Some(name) = prompt.name.clone() {
-            layers.set_prompt(request.prompt.head, PromptName { name, is_quoted: false });
+            layers.set_prompt(
+                request.prompt.head,
+                PromptName {
+                    name,
+                    is_quoted: false,
+                },
+            );
         }
         request.size = Tokens(prompt.tokens.into());
         request.markers = Markers {
@@ -98,7 +107,9 @@ fn block(stored: &stored::Block, layers: &mut Layers) -> Block {
         layer: stored.layer.as_ref().map(|(name, changes)| {
             let layer = layers.id(name, *changes);
             layers.restrict(layer, stored.fresh, stored.pinned);
- for role in &stored.roles { layers.add_role(layer, role); }
+            for role in &stored.roles {
+                layers.add_role(layer, role);
+            }
             layer
         }),
         content: stored.bytes.map(content).map(Arc::new),

@@ -39,9 +39,9 @@ pub(crate) use body::{PlacedBlock, RawBody};
 pub(crate) use content_store::{
     Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, Place,
 };
+pub(crate) use cuts::pieces;
 use json::Keys;
 pub use logged_call::LoggedCall;
-pub(crate) use cuts::pieces;
 pub(crate) use logged_call::log_of_calls;
 pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;

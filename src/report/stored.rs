@@ -6,7 +6,9 @@ use foldhash::HashMap;
 
 use crate::analysis::Selection;
 use crate::trace::stored::{self, Call, Header, Line, Parent, Place};
-use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, PromptName, Request, RequestId, Thread, Trace};
+use crate::trace::{
+    BlockId, Digest, Evidence, Node, Prefix, PromptName, Request, RequestId, Thread, Trace,
+};
 use crate::units::{Time, Tokens};
 
 /// `label` becomes the user of every thread.
@@ -126,7 +128,11 @@ impl Writer<'_> {
             head_with_instructions: request
                 .head_with_instructions
                 .map(|head| head.index() as u32),
-            name: self.trace.layers.prompt(request.prompt.head).map(PromptName::stored),
+            name: self
+                .trace
+                .layers
+                .prompt(request.prompt.head)
+                .map(PromptName::stored),
         })
     }
 

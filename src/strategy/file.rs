@@ -148,13 +148,10 @@ impl StrategyFile {
                 text: StrategyFile::preset_text(name)?,
             },
         )?;
-        file.assembly
-            .place
-            .iter_mut()
-            .for_each(|rule| {
-                rule.optional = true;
-                rule.names_are_roles = true;
-            });
+        file.assembly.place.iter_mut().for_each(|rule| {
+            rule.optional = true;
+            rule.names_are_roles = true;
+        });
         Ok(file)
     }
 

@@ -172,7 +172,8 @@ impl Layers {
     }
 
     pub fn is_pinned(&self, name: &str) -> bool {
-        self.iter().any(|layer| layer.is_called(name) && layer.pinned)
+        self.iter()
+            .any(|layer| layer.is_called(name) && layer.pinned)
     }
 
     pub fn has_name(&self, name: &str) -> bool {

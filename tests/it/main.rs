@@ -1,6 +1,7 @@
 //! The command and the library as users meet them. Tests marked `#[ignore]` need the real logs that
 //! `.ci/run` unpacks.
 
+mod application;
 mod architecture;
 mod calls;
 mod cost;
@@ -8,6 +9,7 @@ mod engine;
 mod explain;
 mod export;
 mod inputs;
+mod layers;
 mod library;
 mod plan;
 mod providers;

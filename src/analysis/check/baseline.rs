@@ -180,7 +180,11 @@ fn first_version_records(selection: &Selection<'_>) -> Result<Records> {
         let has_role = |id| !trace.layers.get(id).roles.is_empty();
         !is_text(block) && block.layer.is_some_and(has_role)
     };
-    if trace.chains.blocks().any(|(_, block)| was_found_anew(block)) {
+    if trace
+        .chains
+        .blocks()
+        .any(|(_, block)| was_found_anew(block))
+    {
         let message = "a baseline of version 1 can be compared only with the request log, not with a trace \
                        that this cachereplay exported from it. Save a new one with --save-baseline";
         return Err(Error::Invalid(message.to_owned()));

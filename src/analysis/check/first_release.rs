@@ -86,9 +86,8 @@ impl OldLayers {
         let users = HashSet::from_iter(trace.threads.iter().map(|thread| &thread.user));
         let releases = HashSet::from_iter(trace.requests.iter().map(|it| &it.version));
         for line in &mut old.lines {
-            let is_only = |senders: &HashSet<Option<Name>>| {
-                senders.len() == 1 && !senders.contains(&None)
-            };
+            let is_only =
+                |senders: &HashSet<Option<Name>>| senders.len() == 1 && !senders.contains(&None);
             line.changes = if restless.contains(&line.shape()) {
                 Changes::Turn
             } else if line.sessions.len() == line.peers {
@@ -156,7 +155,9 @@ impl OldLayers {
             let mut bytes_left: usize = 0;
             let mut opens = content_block[0].opens;
             for text in pieces(&whole) {
-                if bytes_left == 0 && let Some(block) = owners.next() {
+                if bytes_left == 0
+                    && let Some(block) = owners.next()
+                {
                     bytes_left = text_of(block).len();
                     let layer = block.layer.map(|layer| trace.layers.get(layer));
                     given = layer.filter(|it| it.roles.is_empty()).map(|it| &it.name);

@@ -19,9 +19,9 @@ version = 1
 pub fn layer_file(selection: &Selection<'_>) -> String {
     let trace = selection.trace;
     let mut names = Numbering::default();
-    // These are the layers of each name, and the lines that begin blocks, with the name of each.
+    // These are the layers of each name, and the lines of each prompt, with the names of their layers.
     let mut namesakes: Vec<Vec<&Layer>> = Vec::new();
-    let mut lines: BTreeSet<(String, &Name)> = BTreeSet::new();
+    let mut lines: BTreeSet<(String, &str)> = BTreeSet::new();
     let mut prompts = HashSet::default();
     let mut seen = HashSet::default();
     for (head, _) in heads(selection) {
@@ -30,7 +30,10 @@ pub fn layer_file(selection: &Selection<'_>) -> String {
         }
         let blocks = trace.chains.between(Node::ROOT, head);
         let ids = blocks.iter().filter_map(|&id| trace.chains.block(id).layer);
-        for layer in ids.filter(|&id| seen.insert(id)).map(|id| trace.layers.get(id)) {
+        for layer in ids
+            .filter(|&id| seen.insert(id))
+            .map(|id| trace.layers.get(id))
+        {
             match namesakes.get_mut(names.of(&layer.name) as usize) {
                 Some(layers) => layers.push(layer),
                 None => namesakes.push(vec![layer]),
@@ -48,14 +51,14 @@ pub fn layer_file(selection: &Selection<'_>) -> String {
 }
 
 /// The entry for the `layers` of one name.
-fn entry(layers: &[&Layer], lines: &BTreeSet<(String, &Name)>) -> String {
+fn entry(layers: &[&Layer], lines: &BTreeSet<(String, &str)>) -> String {
     let first = layers[0];
     // A heading matches every line that begins with it, so it must begin none of another layer.
     let is_unambiguous = |heading: &&Name| {
-        let later = lines.range((heading.to_string(), &Name::from(""))..);
+        let later = lines.range((heading.to_string(), "")..);
         let mut alike = later.take_while(|(line, _)| line.starts_with(&***heading));
         layers.iter().all(|layer| layer.heading == first.heading)
-            && alike.all(|(_, name)| **name == first.name)
+            && alike.all(|(_, name)| *name == &*first.name)
     };
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let place = match first.heading.as_ref().filter(is_unambiguous) {
@@ -71,11 +74,11 @@ fn entry(layers: &[&Layer], lines: &BTreeSet<(String, &Name)>) -> String {
 }
 
 /// Each line of a head, with the name of its layer.
-fn lines_of(head: Node, trace: &Trace) -> Vec<(String, &Name)> {
+fn lines_of(head: Node, trace: &Trace) -> Vec<(String, &str)> {
     let mut lines = Vec::new();
     for id in trace.chains.between(Node::ROOT, head) {
         if let Some(layer) = trace.chains.block(id).layer {
-            let name = &trace.layers.get(layer).name;
+            let name = &*trace.layers.get(layer).name;
             let text = text_of(&[id], trace);
             lines.extend(text.lines().map(|line| (line.trim().to_owned(), name)));
         }

@@ -100,7 +100,9 @@ pub(super) fn build(
         };
         let head_with_instructions = is_last.then(|| head_with(whole_system).0.head);
         let (head, mut placed) = head_with(cached_system);
-        trace.layers.set_prompt(head.head, layouts.prompt(body.system));
+        trace
+            .layers
+            .set_prompt(head.head, layouts.prompt(body.system));
         if body.declares_sizes {
             keep_declared_sizes(head.head, body.messages.is_some(), trace);
         }

@@ -56,7 +56,10 @@ pub(super) fn add_line(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseEr
 }
 
 /// The same for a line whose layers have made-up sizes, which its bill is to correct.
-pub(super) fn add_line_of_unknown_sizes(line: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {
+pub(super) fn add_line_of_unknown_sizes(
+    line: &[u8],
+    calls: &mut Calls<'_>,
+) -> Result<(), ParseError> {
     calls.each(line, |line, calls| add(line, false, calls))
 }
 
@@ -102,7 +105,9 @@ fn add(line: Line<'_>, declares_sizes: bool, calls: &mut Calls<'_>) -> Result<()
 fn asks_for_tool(response: &RawValue) -> Option<bool> {
     let response: Value = serde_json::from_str(response.get()).ok()?;
     let places = ["/stop_reason", "/stopReason", "/choices/0/finish_reason"];
-    let reason = places.iter().find_map(|it| response.pointer(it)?.as_str())?;
+    let reason = places
+        .iter()
+        .find_map(|it| response.pointer(it)?.as_str())?;
     Some(["tool_use", "pause_turn", "tool_calls", "function_call"].contains(&reason))
 }
 

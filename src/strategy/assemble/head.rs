@@ -4,7 +4,9 @@ use foldhash::HashMap;
 
 use super::selection::Selector;
 use crate::strategy::assembly::{At, Place, Refresh};
-use crate::trace::{Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Name, Node, Request, Trace};
+use crate::trace::{
+    Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Name, Node, Request, Trace,
+};
 use crate::units::Tokens;
 use crate::warning::Warning;
 
@@ -161,7 +163,9 @@ impl<'a> Placer<'a> {
                 At::Top => parts.top.extend(blocks),
                 At::System => parts.placed_system.extend(blocks),
                 At::End => parts.end.extend(blocks),
-                At::Prefill => parts.prefill.extend(self.moved(&blocks, Kind::Other, chains)),
+                At::Prefill => parts
+                    .prefill
+                    .extend(self.moved(&blocks, Kind::Other, chains)),
                 At::Tail => placed.tail += size(&blocks, chains),
                 At::Turn => {
                     let history = request.prompt.history;
@@ -218,7 +222,12 @@ impl<'a> Placer<'a> {
     }
 
     /// The content that a rule's layers have in this request, where they are not frozen.
-    fn refreshed(&mut self, number: usize, mut blocks: Vec<BlockId>, trace: &mut Trace) -> Vec<BlockId> {
+    fn refreshed(
+        &mut self,
+        number: usize,
+        mut blocks: Vec<BlockId>,
+        trace: &mut Trace,
+    ) -> Vec<BlockId> {
         let rule = &self.rules[number];
         let chains = &mut trace.chains;
         if blocks.is_empty()
@@ -262,7 +271,7 @@ impl<'a> Placer<'a> {
             let whole = size(layer, chains);
             let [start, end] = CAP_SHARES.map(|share| cap.times(share));
             let cut_from = start + CAP_NOTICE;
-let cut_to = whole - end;
+            let cut_to = whole - end;
             let mut offset = Tokens::ZERO;
             for &id in layer {
                 let block = chains.block(id).clone();
@@ -315,8 +324,8 @@ fn size(blocks: &[BlockId], chains: &Chains) -> Tokens {
 /// `places`, with the empty ones filled from `blocks`. Any left over follow the last of those.
 fn filled(places: Vec<Option<BlockId>>, blocks: Vec<BlockId>) -> Vec<BlockId> {
     let last = places.iter().rposition(Option::is_none);
- let mut blocks = blocks.into_iter();
- let mut all = Vec::new();
+    let mut blocks = blocks.into_iter();
+    let mut all = Vec::new();
     for (index, place) in places.into_iter().enumerate() {
         all.extend(place.or_else(|| blocks.next()));
         if Some(index) == last {

@@ -42,9 +42,8 @@ fn align<'a>(
     survey: &Survey,
     columns: &mut Vec<Column<'a>>,
 ) {
-    let same = |&(&a, &b): &(&LineId, &LineId)| {
-        a == b || survey.line(a).content == survey.line(b).content
-    };
+    let same =
+        |&(&a, &b): &(&LineId, &LineId)| a == b || survey.line(a).content == survey.line(b).content;
     let first = texts[0];
     let start = texts.iter().fold(first.len(), |start, text| {
         first[..start].iter().zip(*text).take_while(same).count()

@@ -133,9 +133,8 @@ impl Gauge<'_> {
         let fewest = texts.iter().map(Paragraphs::count).min().unwrap_or(0);
         let from_top = |place: usize| move |_: usize| place..place + 1;
         let extra = |top: usize| move |count: usize| top..top + count - fewest;
-        let from_bottom = |place: usize| {
-            move |count: usize| place + count - fewest..place + count - fewest + 1
-        };
+        let from_bottom =
+            |place: usize| move |count: usize| place + count - fewest..place + count - fewest + 1;
         let mut top = fewest;
         if texts.iter().any(|text| text.count() > fewest) {
             let below = (0..fewest).map(|place| self.unrest(&texts, from_bottom(place)));

@@ -165,7 +165,13 @@ impl Finder<'_> {
     }
 
     /// How often some lines of a section change. That the section is missing is a change too.
-    fn measure(&self, section: &Section, starts: &[u32], lengths: &[u32], is_clock: bool) -> Changes {
+    fn measure(
+        &self,
+        section: &Section,
+        starts: &[u32],
+        lengths: &[u32],
+        is_clock: bool,
+    ) -> Changes {
         let places = section.texts.iter().zip(starts).zip(lengths);
         let hashes = Vec::from_iter(places.map(|((text, &start), &length)| {
             cells::hash(&text[start as usize..][..length as usize], self.survey)
@@ -179,7 +185,10 @@ impl Finder<'_> {
     /// What a layer file's `heading` would be. One above the deepest level would take in more.
     fn heading(&self, title: &Line, section: &Section) -> Option<Name> {
         let is_deepest = !matches!(title.title, Some(Title::Heading(level)) if level < self.depth);
-        let firsts = section.texts.iter().map(|it| self.survey.line(it[0]).content);
+        let firsts = section
+            .texts
+            .iter()
+            .map(|it| self.survey.line(it[0]).content);
         let is_fixed = HashSet::from_iter(firsts).len() == 1;
         (is_deepest && is_fixed && title.closes.is_none()).then(|| title.text().trim().into())
     }

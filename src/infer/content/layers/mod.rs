@@ -215,7 +215,10 @@ fn prompt_names(prompts: &[Prompt], found: &[FoundLayers], trace: &Trace) -> Vec
     let main = mains.max_by_key(|&index| prompts[index].sendings.len());
     let mut taken: HashMap<Name, usize> = HashMap::default();
     let name = |(index, (prompt, found)): (usize, (&Prompt, &FoundLayers))| {
-        let mut agents = prompt.sendings.iter().map(|it| &trace.threads[it.thread].branch);
+        let mut agents = prompt
+            .sendings
+            .iter()
+            .map(|it| &trace.threads[it.thread].branch);
         let first = agents.next().and_then(Option::as_ref);
         let agent = first.filter(|&first| agents.all(|other| other.as_ref() == Some(first)));
         let is_own = |layer: &&Found| {

@@ -88,7 +88,11 @@ impl<'a> Grouping<'a> {
         let mut numbers = Numbering::default();
         let mut totals: Vec<(f64, f64)> = Vec::new();
         let mut number_of = |line: &Line| {
-            let likeness = if line.tells_time { line.shape } else { line.content };
+            let likeness = if line.tells_time {
+                line.shape
+            } else {
+                line.content
+            };
             let size = if line.is_bare { 0 } else { line.tokens() };
             let number = numbers.of(likeness);
             if number as usize == totals.len() {
@@ -159,7 +163,9 @@ impl<'a> Grouping<'a> {
         let founder = &self.founders[prompt];
         let sending = self.survey.first_sending(own.version);
         let first = self.survey.first_sending(founder.version);
-        let goes_on = sending.previous.is_some_and(|it| self.prompt_of[it] == prompt);
+        let goes_on = sending
+            .previous
+            .is_some_and(|it| self.prompt_of[it] == prompt);
         // Agents that hand a conversation to one another differ in their first titles.
         let opens_otherwise = match (own.titles.first(), founder.titles.first()) {
             (Some(a), Some(b)) => !founder.titles.contains(a) && !own.titles.contains(b),

@@ -111,7 +111,10 @@ impl LayerRules {
 
     /// The names that rules give to spans of text.
     pub(super) fn span_names(&self) -> impl Iterator<Item = &Name> {
-        let spans = self.0.iter().filter(|it| !matches!(it.span, Span::Found(_)));
+        let spans = self
+            .0
+            .iter()
+            .filter(|it| !matches!(it.span, Span::Found(_)));
         spans.map(|rule| &rule.name)
     }
 
@@ -124,7 +127,9 @@ impl LayerRules {
     /// The first rule whose heading a line begins with. The heading's `#` signs may be left out.
     pub(super) fn of_heading(&self, line: &str) -> Option<usize> {
         let line = line.trim();
-        let words = line.strip_prefix('#').map_or(line, |it| it.trim_start_matches(['#', ' ']));
+        let words = line
+            .strip_prefix('#')
+            .map_or(line, |it| it.trim_start_matches(['#', ' ']));
         self.0.iter().position(|rule| match &rule.span {
             Span::Heading(heading) => line.starts_with(heading) || words.starts_with(heading),
             _ => false,

@@ -162,7 +162,10 @@ impl Cutter<'_> {
                 }
             }
             push(&mut stretches, &key);
-            if line.closes.is_some_and(|name| open == Some(Title::Tag(name))) {
+            if line
+                .closes
+                .is_some_and(|name| open == Some(Title::Tag(name)))
+            {
                 open = None;
                 was_closed = true;
             }

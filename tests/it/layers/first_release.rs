@@ -1,0 +1,79 @@
+//! Files of version 0.1.0, which name the layers that it found.
+
+use sha2::{Digest, Sha256};
+
+use super::*;
+
+const OPENING: &str = "You help the customers of a shop.";
+
+/// Version 0.1.0 found `identity` (the opening, the policy and the heading `# Docs`), `clock`, the
+/// heading `# Project` with its text as `context`, and the documents as `dynamic`.
+fn shop(at: At, policy: &str) -> String {
+    format!(
+        "{OPENING}\n{}\n# Policy\n{policy}\n# Project\n{}\n# Docs\n{}",
+        at.clock(),
+        prose("plan", 10),
+        at.documents()
+    )
+}
+
+#[test]
+fn a_baseline_passes_the_same_prompt_and_fails_an_edited_one() {
+    let policy = prose("rule", 150);
+    // A fingerprint is the first 12 hex digits of the SHA-256 of a layer's stable lines.
+    let stable = |text: String| {
+        let digest = Sha256::digest(text);
+        let digits: String = digest[..6].iter().map(|it| format!("{it:02x}")).collect();
+        json!({"changes": "never", "fingerprints": [digits]})
+    };
+    let baseline = json!({
+        "version": 1, "requests": 24, "usd_per_request": 1.0,
+        "layers": {
+            "identity": stable(format!("{OPENING}\n# Policy\n{policy}\n# Docs")),
+            "context": stable(format!("# Project\n{}", prose("plan", 10))),
+            "clock": {"changes": "request", "fingerprints": []},
+            "dynamic": {"changes": "turn", "fingerprints": []},
+        },
+    });
+    let scratch = Scratch::new();
+    let baseline = scratch.file("baseline.json", baseline.to_string());
+    let words = format!("check --baseline {}", baseline.display());
+    let same = run(&words, log(&scratch, |at| shop(at, &policy)));
+    assert!(
+        same.code == 0 && same.stdout.contains("no drift in context, identity"),
+        "{}",
+        same.stdout
+    );
+    let edited = run(
+        &words,
+        log(&scratch, |at| shop(at, &policy.replace("rule aa", "none"))),
+    );
+    assert!(
+        edited.code == 1 && edited.stdout.contains("`identity` drifted"),
+        "{}",
+        edited.stdout
+    );
+}
+
+#[test]
+fn a_strategy_selects_the_same_text_by_the_old_names() {
+    let scratch = Scratch::new();
+    let log = log(&scratch, |at| shop(at, &prose("rule", 150)));
+    let rules = "place = [
+            { layers = ['identity'] }, { layers = ['context'] }, { layers = ['clock', 'dynamic'], at = 'tail' },
+        ]
+        mark = [{ at = 'layer', layer = 'identity' }]";
+    let replay = with_file("replay --strategy", rules, &log);
+    assert_eq!(messages(&replay, "unmatched_rule").len(), 0);
+    // All calls but the first read the opening (9 tokens), `# Policy` (3) and its 150 lines of 10.
+    assert_eq!(replay["totals"]["tokens"]["read"], 23 * 1_512);
+    assert!(warning(&replay, "selected_by_role").contains("`policy`"));
+
+    // The opening alone is too short to be cached.
+    let exact = with_file(
+        "replay --strategy",
+        &format!("exact_names = true\n{rules}"),
+        &log,
+    );
+    assert_eq!(exact["totals"]["tokens"]["read"], 0);
+}
