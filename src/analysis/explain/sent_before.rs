@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 
 use super::context::ExplainContext;
-use super::from_usage;
-use super::{Cause, Finding};
-use crate::trace::{Node, RequestId, RouteId};
+use super::{Cause, Finding, from_usage, text};
+use crate::trace::{Chains, Node, RequestId, RouteId};
 use crate::units::Tokens;
 
 /// The prefixes that earlier requests sent, to whichever cache and however long ago.
@@ -16,6 +15,8 @@ pub(super) struct SentBefore<'a> {
     /// For each head and each beginning of one, the latest request that had all of it as its head,
     /// or else the first to send it.
     heads: HashMap<(RouteId, Node), RequestId>,
+    /// For each beginning of a head, the node that last followed it.
+    followers: HashMap<(RouteId, Node), Node>,
     /// By node of a history, the head that it first followed.
     histories: Vec<Option<Node>>,
 }
@@ -26,6 +27,7 @@ impl<'a> SentBefore<'a> {
             context,
             next: 0,
             heads: HashMap::default(),
+            followers: HashMap::default(),
             histories: vec![None; context.trace.chains.nodes()],
         }
     }
@@ -68,6 +70,7 @@ impl<'a> SentBefore<'a> {
             if self.heads.insert((request.route, head), id).is_none() {
                 for node in trace.chains.ancestors(head) {
                     self.heads.entry((request.route, node)).or_insert(id);
+                    self.followers.insert((request.route, trace.chains.parent(node)), node);
                 }
             }
             for node in trace.chains.ancestors(request.prompt.history) {
@@ -86,7 +89,11 @@ impl<'a> SentBefore<'a> {
         let is_sent = |node| self.heads.contains_key(&(request.route, node));
         let head = request.prompt.head;
         if !is_sent(head) {
-            return chains.length(chains.longest(head, is_sent));
+            let sent = chains.longest(head, is_sent);
+            let own = chains.at_depth(head, chains.depth(sent) + 1);
+            let other = self.followers.get(&(request.route, sent));
+            let opening = other.and_then(|&other| shared_opening(other, own, chains));
+            return chains.length(sent) + opening.unwrap_or_default();
         }
         let followed_head = |node: Node| self.histories[node.index()] == Some(head);
         let history = chains
@@ -115,4 +122,14 @@ impl<'a> SentBefore<'a> {
             None
         }
     }
+}
+
+/// How much of the block at `new` is text that the one at `old` begins with too.
+fn shared_opening(old: Node, new: Node, chains: &Chains) -> Option<Tokens> {
+    if new == Node::ROOT {
+        return None;
+    }
+    let [before, after] = [old, new].map(|node| chains.block_at(node).content.as_ref()?.prose());
+    let share = text::first_difference(before?, after?) as f64 / after?.len().max(1) as f64;
+    Some(chains.block_at(new).tokens.times(share))
 }

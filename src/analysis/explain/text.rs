@@ -19,6 +19,8 @@ use crate::trace::Digest;
 const SHOWN: (usize, usize) = (24, 36);
 /// The longest text that is taken for a clock and nothing else.
 const CLOCK_BYTES: usize = 120;
+/// Where more lines than this differ, if only in their numbers, they are data and no clock or id.
+const VALUE_LINES: usize = 5;
 /// How each month's name begins in English, French, German, Italian, Portuguese and Spanish.
 const MONTHS: [&str; 12] = [
     "jan|ene|gen",
@@ -133,14 +135,17 @@ fn classify_lines(old: &str, new: &str) -> Edit {
     let leaps = year(&old)
         .zip(year(&new))
         .is_some_and(|(old, new)| old.abs_diff(new) > 1);
+    let is_table = differing[1].len() > VALUE_LINES;
     if leaps {
         Edit::Rewrite
-    } else if equal_ignoring_whitespace(&timeless[0], &timeless[1]) {
+    } else if !is_table && equal_ignoring_whitespace(&timeless[0], &timeless[1]) {
         Edit::Time
     } else if differing[0].len() == differing[1].len()
         && std::iter::zip(&differing[0], &differing[1]).all(|(old, new)| has_same_items(old, new))
     {
         Edit::Reordered("items")
+    } else if is_table {
+        Edit::Rewrite
     } else if same_without(&ID) {
         Edit::Id
     } else if same_without(&NUMBER) {
@@ -544,6 +549,7 @@ mod tests {
             ("At 3, 5", "At 5, 3", Edit::Value),
             ("min: 1, max: 2", "min: 2, max: 1", Edit::Value),
             (r#"{"min":1,"max":2}"#, r#"{"min":2,"max":1}"#, Edit::Value),
+            (&"Price 1\n".repeat(6), &"Price 2\n".repeat(6), Edit::Rewrite),
             ("Ann pays Bob", "Bob pays Ann", Edit::Rewrite),
             ("one\ntwo\nthree", "three\none", Edit::Value),
             (

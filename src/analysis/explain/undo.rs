@@ -35,8 +35,11 @@ impl<'a> Rewritten<'a> {
             for layer in diagnosis.rewritten_layers() {
                 let (novel, size) = novel_and_size.entry(&layer.name).or_default();
                 *novel += layer.novel.unwrap_or(layer.size);
-                *size += layer.size;
-                heads.insert(&layer.name, trace.requests[*index].prompt.head);
+                let head = trace.requests[*index].prompt.head;
+                let mut own = trace.chains.between(Node::ROOT, head);
+                own.retain(|&id| varying_layer(id, trace) == Some(&layer.name));
+                *size += blocks::size(&own, trace).max(layer.size);
+                heads.insert(&layer.name, head);
             }
         }
         let mut rewritten = Rewritten::default();
@@ -58,6 +61,12 @@ impl<'a> Rewritten<'a> {
         }
         rewritten
     }
+}
+
+/// The name of a block's layer, unless all sessions share the block.
+fn varying_layer(id: BlockId, trace: &Trace) -> Option<&str> {
+    let layer = trace.layers.get(trace.chains.block(id).layer?);
+    (!layer.changes.is_stable()).then_some(&layer.name)
 }
 
 impl Diagnosis {
@@ -221,10 +230,7 @@ fn send_after_last_marker(
         return;
     }
     edit_heads(diagnoses, trace, |mut blocks, trace| {
-        blocks.retain(|&id| {
-            let layer = trace.chains.block(id).layer.map(|it| trace.layers.get(it));
-            layer.is_none_or(|layer| layer.changes.is_stable() || !moved.contains(&*layer.name))
-        });
+        blocks.retain(|&id| varying_layer(id, trace).is_none_or(|name| !moved.contains(name)));
         blocks
     });
 }

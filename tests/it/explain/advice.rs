@@ -4,11 +4,11 @@ use super::*;
 
 #[test]
 fn the_fix_for_expiries_is_what_ttl_recommends() {
-    // One pause of 8 minutes suits pings, four of 50 the long TTL, and four of 3 hours nothing.
+    // One pause of 8 minutes suits pings, four of 50 the long TTL, and four of a week nothing.
     for (pauses, pays) in [
         ([0, 0, 0, 8, 8], true),
         ([0, 50, 100, 150, 200], true),
-        ([0, 180, 360, 540, 720], false),
+        ([0, 10_080, 20_160, 30_240, 40_320], false),
     ] {
         let lines = chat(|turn, line| *line = delayed(line.take(), 60 * pauses[turn]));
         let ttl = on_lines("ttl", lines.clone());

@@ -168,7 +168,9 @@ fn chats_that_open_alike_stay_apart() {
         marked(line)
     };
     let lines: Vec<Value> = (0..24).map(|call| line(call / 4, call % 4)).collect();
-    let sessions = on_lines("cost --by session", lines.clone());
+    let mut billed = lines.clone();
+    billed.iter_mut().for_each(|line| bill(line, 0, 3_000));
+    let sessions = on_lines("cost --by session", billed);
     let sizes: Vec<_> = list(&sessions["groups"])
         .iter()
         .map(|it| &it["requests"])
