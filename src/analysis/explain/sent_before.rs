@@ -70,7 +70,8 @@ impl<'a> SentBefore<'a> {
             if self.heads.insert((request.route, head), id).is_none() {
                 for node in trace.chains.ancestors(head) {
                     self.heads.entry((request.route, node)).or_insert(id);
-                    self.followers.insert((request.route, trace.chains.parent(node)), node);
+                    self.followers
+                        .insert((request.route, trace.chains.parent(node)), node);
                 }
             }
             for node in trace.chains.ancestors(request.prompt.history) {

@@ -549,7 +549,11 @@ mod tests {
             ("At 3, 5", "At 5, 3", Edit::Value),
             ("min: 1, max: 2", "min: 2, max: 1", Edit::Value),
             (r#"{"min":1,"max":2}"#, r#"{"min":2,"max":1}"#, Edit::Value),
-            (&"Price 1\n".repeat(6), &"Price 2\n".repeat(6), Edit::Rewrite),
+            (
+                &"Price 1\n".repeat(6),
+                &"Price 2\n".repeat(6),
+                Edit::Rewrite,
+            ),
             ("Ann pays Bob", "Bob pays Ann", Edit::Rewrite),
             ("one\ntwo\nthree", "three\none", Edit::Value),
             (

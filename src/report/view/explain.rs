@@ -126,7 +126,7 @@ fn causes(explanation: &Explanation) -> Table {
 
 fn fix(group: &Group, rank: usize) -> String {
     let verdict = match group.saving_usd {
-        _ if !group.is_possible => "",
+        _ if group.cause == Cause::Expired => "",
         Some(saving) if saving < Money::ZERO => COSTS_MORE,
         Some(Money::ZERO) if group.usd > Money::ZERO => " Alone, that saves nothing here.",
         _ => "",
