@@ -9,6 +9,7 @@
 //! was warm, so C has another. D starts cold at 11:00; nothing speaks against it, so it gets theirs.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
@@ -367,14 +368,11 @@ impl<'a> Heads<'a> {
                     requests,
                     prefix: key.1,
                 });
-            } else if !self.shared.contains_key(&key) {
-                self.shared.insert(
-                    key,
-                    Shared {
-                        timeline,
-                        ..Shared::default()
-                    },
-                );
+            } else if let Entry::Vacant(entry) = self.shared.entry(key) {
+                entry.insert(Shared {
+                    timeline,
+                    ..Shared::default()
+                });
                 alike
                     .iter()
                     .for_each(|&(.., segment)| keys[segment] = Some(key));

@@ -20,7 +20,7 @@ pub(super) fn fit_to_misses(
     misses: &[&Miss],
     context: &ExplainContext<'_>,
 ) -> bool {
-    let mut losses: BTreeMap<(Option<&str>, Option<Special>), (Money, Tokens)> = BTreeMap::new();
+    let mut losses: BTreeMap<_, (Money, Tokens)> = BTreeMap::new();
     for miss in misses {
         let client = client_of(miss, context);
         let agent = client.is_agent().then_some(&*client.title);
