@@ -16,6 +16,9 @@ pub struct Warning {
     pub message: String,
     #[serde(skip)]
     pub(crate) kind: WarningKind,
+    /// How many lines of the logs it says were skipped.
+    #[serde(skip)]
+    pub(crate) skipped_lines: usize,
 }
 
 impl Warning {
@@ -25,6 +28,7 @@ impl Warning {
             code: kind.into(),
             message: one_line(&message.into()),
             kind,
+            skipped_lines: 0,
         }
     }
 
@@ -61,7 +65,9 @@ pub(crate) enum WarningKind {
     FingerprintsOnly,
     Fork,
     FormatDrift,
+    GuessedTurns,
     HashScope,
+    InferredMarkers,
     InputMeaning,
     LowerBound,
     MissingCounts,
@@ -74,19 +80,23 @@ pub(crate) enum WarningKind {
     NotASetting,
     OddDates,
     OutsideWarmth,
+    OverruledLayer,
     OwnPrices,
     PlacementSkipped,
     PossibleCopies,
     Profile,
     Refused,
+    SelectedByRole,
     SkippedFiles,
     StatedCost,
     Tokenizer,
     TtlClamped,
+    TtlDenied,
     TtlDiffers,
     TtlUnused,
     TtlUpgrade,
     UncertainPrice,
+    UndecidedSharing,
     UnknownModel,
     UnlistedModel,
     UnmatchedRule,
@@ -99,7 +109,14 @@ impl WarningKind {
         use WarningKind::*;
         matches!(
             self,
-            AggregatedRows | Demo | EstimatedCalls | EstimatedSizes | ExplicitCache | NoTimes
+            AggregatedRows
+                | Demo
+                | EstimatedCalls
+                | EstimatedSizes
+                | ExplicitCache
+                | InferredMarkers
+                | NoTimes
+                | TtlDenied
         )
     }
 
@@ -111,12 +128,15 @@ impl WarningKind {
             BestEffort
                 | Demo
                 | EstimatedSizes
+                | InferredMarkers
                 | LowerBound
                 | NoCacheCounts
                 | NoTimes
                 | OutsideWarmth
                 | Profile
+                | TtlDenied
                 | TtlUpgrade
+                | UndecidedSharing
                 | UnknownModel
         )
     }

@@ -170,7 +170,7 @@ impl<'a> Analysis<'a> {
 impl<'a> Analysis<'a> {
     /// What was billed, and what did caching save?
     pub fn cost(&self, by: &[By]) -> Result<Answer<figures::Cost>> {
-        let cost = cost::cost(&self.as_recorded(Depth::Bills)?, by);
+        let cost = cost::cost(&self.as_recorded(By::depth(by))?, by);
         if cost.totals.requests == 0 {
             let message = "no request has a bill. Log `response.usage`, or estimate the cost with \
                            `cachereplay replay`";
@@ -279,7 +279,7 @@ impl<'a> Analysis<'a> {
 
     /// Which parts does the system prompt have, and how often does each change?
     pub fn layers(&self) -> Result<Answer<figures::Listing>> {
-        let layout = layers::layers(&self.as_recorded(Depth::Prefixes)?);
+        let layout = layers::layers(&self.as_recorded(Depth::Prefixes)?, self.show_text);
         let names = layout
             .layers
             .iter()

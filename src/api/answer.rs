@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::figures::{Optimum, Report};
+use super::figures::{Listing, Optimum, Report};
 use super::save::{Content, save};
 use crate::analysis::unpriced::Shares;
 use crate::analysis::{
@@ -190,7 +190,18 @@ impl<T> Answer<T> {
                 page
             }
             Detail::Validation(validation) => view::validate(validation),
-            Detail::Layers(layout) => view::layers(layout),
+            Detail::Layers(layout) => {
+                let mut page = view::layers(layout);
+                if let Some(path) = &self.saved {
+                    page.text(format!(
+                        "Wrote {0}; use it with --layers {0}.",
+                        path.display()
+                    ));
+                } else if !layout.layers.is_empty() {
+                    page.note("-o FILE writes a layer file, in which you can rename layers and mark them fresh or pinned.");
+                }
+                page
+            }
             Detail::Simulation(replay) => view::simulation(replay, shown(REQUESTS_SHOWN), zone),
             Detail::Curve(curve) => view::curve(curve),
             Detail::Report(overview) => view::overview::summary(overview, self.saved.as_deref()),
@@ -229,6 +240,22 @@ impl Answer<Optimum> {
         let path = path.as_ref();
         save(path, Content::Result, &self.inputs, |out| {
             out.write_all(self.strategy.as_bytes())
+        })?;
+        self.saved = Some(path.to_owned());
+        Ok(())
+    }
+}
+
+impl Answer<Listing> {
+    /// Writes the answer of [`layers`](super::Analysis::layers) as a layer file, with the same care
+    /// as [`save`](Answer::save). The file is for logs that were read without one.
+    pub fn save_layers(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let Detail::Layers(layout) = &*self.detail else {
+            return Err(Error::Invalid("only `layers` has a layer file".to_owned()));
+        };
+        let path = path.as_ref();
+        save(path, Content::Result, &self.inputs, |out| {
+            out.write_all(layout.file.as_bytes())
         })?;
         self.saved = Some(path.to_owned());
         Ok(())

@@ -29,12 +29,12 @@ macro_rules! named_variants {
     };
 }
 
-named_variants!(By: Day Month Model Project Session Agent Version User);
+named_variants!(By: Day Month Model Project Session Agent Version User Prompt);
 named_variants!(Sample: CodingAgent SupportBot SupportBotFixed LayeredAgent WebhookWorker);
 named_variants!(
     Cause: Cold Expired Timestamp ToolsChanged Reordered Whitespace Formatting PerUser LayerChanged
     HistoryRewritten Compaction ModelChanged SettingsChanged Lookback BelowMinimum Unmarked
-    Concurrent InstructionsLast Unexplained
+    Concurrent InstructionsLast Unexplained HostChanged
 );
 
 impl FromStr for Candidate {

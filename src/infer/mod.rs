@@ -38,7 +38,7 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     let mut records = logs.iter().filter_map(|log| log.records.first());
     let has_request_log = records.any(|record| record.origin == Origin::RequestLog);
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
-    let (mut trace, prompts) = merge::merge(logs, context.catalog);
+    let (mut trace, prompts) = merge::merge(logs, context);
     trace.unlogged_calls = unlogged.count();
     trace.warnings.extend(aggregated);
     let unlisted = hosts::choose_stand_ins(&mut trace, &prompts, context.store);

@@ -39,6 +39,7 @@ pub(crate) use body::{PlacedBlock, RawBody};
 pub(crate) use content_store::{
     Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, Place,
 };
+pub(crate) use cuts::pieces;
 use json::Keys;
 pub use logged_call::LoggedCall;
 pub(crate) use logged_call::log_of_calls;
@@ -392,6 +393,9 @@ fn report_bad_lines(logs: &[Log], strict: bool, warnings: &mut Vec<Warning>) -> 
     if strict {
         return Err(Error::Invalid(warning.message));
     }
-    warnings.push(warning);
+    warnings.push(Warning {
+        skipped_lines: count,
+        ..warning
+    });
     Ok(())
 }

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 
 use crate::analysis::Selection;
 use crate::trace::stored::{self, Call, Header, Line, Parent, Place};
-use crate::trace::{BlockId, Digest, Evidence, Node, Prefix, Request, RequestId, Thread, Trace};
+use crate::trace::{
+    BlockId, Digest, Evidence, Node, Prefix, PromptName, Request, RequestId, Thread, Trace,
+};
 use crate::units::{Time, Tokens};
 
 /// `label` becomes the user of every thread.
@@ -90,6 +92,11 @@ impl Writer<'_> {
             provider: route.provider.clone(),
             model: route.model.clone(),
             version: request.version.clone(),
+            host: request
+                .host
+                .as_ref()
+                .map(|host| Digest::of(host.as_bytes()).to_string().into()),
+            effort: request.effort.clone(),
             start: request.start,
             first_token: offset(request.first_token),
             end: offset(request.end),
@@ -126,6 +133,11 @@ impl Writer<'_> {
             head_with_instructions: request
                 .head_with_instructions
                 .map(|head| head.index() as u32),
+            name: self
+                .trace
+                .layers
+                .prompt(request.prompt.head)
+                .map(PromptName::stored),
         })
     }
 
@@ -169,7 +181,8 @@ impl Writer<'_> {
                 kind: block.kind,
                 opens: block.opens,
                 carry: block.carry,
-                layer: layer.map(|layer| (layer.name.clone(), layer.changes)),
+                layer: layer.map(|layer| (layer.stored_name(), layer.changes)),
+                roles: layer.map(|layer| layer.roles.clone()).unwrap_or_default(),
                 fresh: layer.is_some_and(|layer| layer.fresh),
                 pinned: layer.is_some_and(|layer| layer.pinned),
                 label: content.and_then(|content| content.label.clone()),

@@ -56,6 +56,9 @@ pub(crate) struct Block {
     pub carry: Markable,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<(Name, Changes)>,
+    /// Its layer's roles.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub roles: Vec<Name>,
     /// A layer file forbade freezing its layer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fresh: bool,
@@ -81,6 +84,11 @@ pub(crate) struct Call {
     pub model: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Name>,
+    /// A hash, since a host's name can be private.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Name>,
     pub start: Time,
     /// Milliseconds from `start`, as are the next three.
     pub first_token: i64,
@@ -165,4 +173,7 @@ pub(crate) struct Prompt {
     pub chat: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub head_with_instructions: Option<u32>,
+    /// Which of its application's prompts it is a version of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
 }

@@ -61,7 +61,7 @@ impl Design {
             marks.extend(marking.mark_rules().into_iter().map(|rule| rule + &only));
             warms.extend(marking.warm_rules().into_iter().map(|rule| rule + &only));
         }
-        let mut text = String::new();
+        let mut text = String::from("exact_names = true\n");
         if self.layout.forks {
             text += "subagents = \"fork\"\n";
         }

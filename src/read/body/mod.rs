@@ -70,6 +70,7 @@ pub(crate) struct RawBody<'a> {
     text: Option<Value>,
     verbosity: Option<Value>,
     speed: Option<Value>,
+    service_tier: Option<Value>,
     context_management: Option<Value>,
     /// Where Converse takes the model's own settings.
     #[serde(rename = "additionalModelRequestFields")]
@@ -183,6 +184,7 @@ pub(crate) fn parse(
         top_marker: raw.top_marker()?,
         implicit: if is_explicit { None } else { Some(raw.ttl()?) },
         keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
+        ..Body::default()
     })
 }
 

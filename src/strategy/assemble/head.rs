@@ -2,20 +2,32 @@
 
 use foldhash::HashMap;
 
+use super::selection::Selector;
 use crate::strategy::assembly::{At, Place, Refresh};
-use crate::trace::{Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Node, Request, Trace};
+use crate::trace::{
+    Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Name, Node, Request, Trace,
+};
 use crate::units::Tokens;
-use crate::warning::{Warning, WarningKind};
+use crate::warning::Warning;
 
 /// A layer over its cap keeps these shares of the cap from its start and its end, around a notice.
 const CAP_SHARES: [f64; 2] = [0.7, 0.2];
 const CAP_NOTICE: Tokens = Tokens(20);
 
-/// By rule: the blocks that a thread has frozen, and those that it last put into its history.
+/// A rule's index, and the prompt that it is applied to: a thread may send several.
+type RuleInPrompt = (usize, Option<Name>);
+
+/// What a thread has frozen, and what it last put into its history.
 #[derive(Default)]
 pub(super) struct Snapshots {
-    frozen: HashMap<usize, Vec<BlockId>>,
-    appended: HashMap<usize, Vec<BlockId>>,
+    frozen: HashMap<RuleInPrompt, Vec<BlockId>>,
+    appended: HashMap<RuleInPrompt, Appended>,
+}
+
+struct Appended {
+    blocks: Vec<BlockId>,
+    /// The recorded history that they follow. A request that does not go on from it lacks them.
+    after: Node,
 }
 
 impl Snapshots {
@@ -49,47 +61,53 @@ enum Derived {
 
 pub(super) struct Placer<'a> {
     rules: &'a [Place],
-    matched: Vec<bool>,
+    selector: Selector<'a>,
     derived: HashMap<Derived, BlockId>,
+}
+
+/// The parts of a head as it is put together. `None` is a place that a rule's blocks may fill.
+#[derive(Default)]
+struct Parts {
+    settings_before_tools: Vec<BlockId>,
+    tools: Vec<Option<BlockId>>,
+    placed_tools: Vec<BlockId>,
+    settings_before_system: Vec<BlockId>,
+    top: Vec<BlockId>,
+    system: Vec<Option<BlockId>>,
+    placed_system: Vec<BlockId>,
+    end: Vec<BlockId>,
+    settings_before_messages: Vec<BlockId>,
+    prefill: Vec<BlockId>,
+}
+
+impl Parts {
+    fn into_blocks(self) -> Vec<BlockId> {
+        [
+            self.settings_before_tools,
+            filled(self.tools, self.placed_tools),
+            self.settings_before_system,
+            self.top,
+            filled(self.system, self.placed_system),
+            self.end,
+            self.settings_before_messages,
+            self.prefill,
+        ]
+        .concat()
+    }
 }
 
 impl<'a> Placer<'a> {
     pub fn new(rules: &'a [Place]) -> Placer<'a> {
         Placer {
             rules,
-            matched: vec![false; rules.len()],
+            selector: Selector::new(rules),
             derived: HashMap::default(),
         }
     }
 
-    pub fn unmatched(&self) -> impl Iterator<Item = Warning> {
-        let idle = self
-            .rules
-            .iter()
-            .zip(&self.matched)
-            .zip(1..)
-            .filter(|((rule, matched), _)| !rule.optional && !**matched);
-        idle.map(|((rule, _), number)| {
-            let names: Vec<String> = rule
-                .layers
-                .iter()
-                .map(ToString::to_string)
-                .chain(rule.changes.iter().map(ToString::to_string))
-                .collect();
-            let message = format!(
-                "place rule {number} ({}) matched no layer; `cachereplay layers` lists them",
-                names.join(", ")
-            );
-            Warning::new(WarningKind::UnmatchedRule, message)
-        })
-    }
-
-    /// A rule that names a layer goes before one that only gives its rate of change.
-    fn rule_of(&self, block: &Block, trace: &Trace) -> Option<usize> {
-        let layer = trace.layers.get(block.layer?);
-        let matching = || (0..self.rules.len()).filter(|&rule| self.rules[rule].matches(layer));
-        let named = matching().find(|&rule| !self.rules[rule].layers.is_empty());
-        named.or_else(|| matching().next().filter(|_| block.kind != Kind::Tool))
+    /// What a user should know of how the rules applied to the `recorded` trace.
+    pub fn warnings(&self, recorded: &Trace) -> Vec<Warning> {
+        self.selector.warnings(&recorded.layers)
     }
 
     pub fn place(
@@ -101,40 +119,27 @@ impl<'a> Placer<'a> {
         trace: &mut Trace,
     ) -> Placed {
         let recorded = trace.chains.between(Node::ROOT, request.prompt.head);
-        let mut groups = vec![Vec::new(); self.rules.len()];
-        // The blocks that stay put, with `None` for each place that a rule may fill.
-        let (mut tools, mut system, mut settings) =
-            (Vec::new(), Vec::new(), [Vec::new(), Vec::new(), Vec::new()]);
-        for &id in &recorded {
-            let block = trace.chains.block(id);
-            let rule = self
-                .rule_of(block, trace)
-                .inspect(|&rule| groups[rule].push(id));
-            match block.kind {
-                Kind::Settings if !system.is_empty() => settings[2].push(id),
-                Kind::Settings => settings[usize::from(!tools.is_empty())].push(id),
-                Kind::Tool => tools.push(rule.is_none().then_some(id)),
-                _ if rule.is_some_and(|rule| self.rules[rule].at != At::System) => {}
-                _ => system.push(rule.is_none().then_some(id)),
-            }
-        }
-
+        let prompt = trace.layers.prompt(request.prompt.head);
+        let prompt = prompt.map(|prompt| prompt.name.clone());
+        let (mut parts, groups) = self.taken_apart(&recorded, trace);
         let mut placed = Placed::default();
-        let [mut placed_tools, mut top, mut middle, mut end, mut prefill] =
-            [const { Vec::new() }; 5];
-        for (number, (rule, blocks)) in self.rules.iter().zip(groups).enumerate() {
-            let frozen = snapshots
-                .frozen
-                .get(&number)
-                .filter(|_| rule.refresh.holds(request.turn));
-            let is_added = rule.add.is_some() && blocks.is_empty();
-            placed.frozen |= frozen.is_some_and(|frozen| *frozen != blocks && !is_added);
-            let blocks = match frozen {
-                Some(frozen) => frozen.clone(),
-                None => self.refreshed(number, blocks, snapshots, trace),
+        for (number, (rule, current)) in self.rules.iter().zip(groups).enumerate() {
+            let key = (number, prompt.clone());
+            let is_added = rule.add.is_some() && current.is_empty();
+            let blocks = match snapshots.frozen.get(&key) {
+                Some(frozen) if rule.refresh.holds(request.turn) => {
+                    if *frozen != current && !is_added {
+                        placed.frozen = true;
+                        self.selector.note_held_back(frozen, &current, trace);
+                    }
+                    frozen.clone()
+                }
+                _ => self.refreshed(number, current, trace),
             };
+            if matches!(rule.refresh, Refresh::Turn | Refresh::Session) {
+                snapshots.frozen.insert(key.clone(), blocks.clone());
+            }
             let chains = &mut trace.chains;
-            self.matched[number] |= !blocks.is_empty();
             let is_made_anew =
                 rule.refresh == Refresh::Request || (is_added && rule.refresh != Refresh::Live);
             placed.is_unshared |=
@@ -148,75 +153,85 @@ impl<'a> Placer<'a> {
             placed.removed += whole - size(&blocks, chains);
             if rule.sort {
                 blocks.sort_by_key(|&block| {
-                    chains
-                        .block(block)
-                        .content
-                        .as_ref()
-                        .map(|content| (content.label.clone(), content.text.clone()))
+                    let content = chains.block(block).content.as_ref();
+                    content.map(|content| (content.label.clone(), content.text.clone()))
                 });
             }
-            placed_tools
-                .extend(blocks.extract_if(.., |block| chains.block(*block).kind == Kind::Tool));
+            let tools = blocks.extract_if(.., |block| chains.block(*block).kind == Kind::Tool);
+            parts.placed_tools.extend(tools);
             match rule.at {
-                At::Top => top.extend(blocks),
-                At::System => middle.extend(blocks),
-                At::End => end.extend(blocks),
-                At::Prefill => prefill.extend(
-                    blocks
-                        .into_iter()
-                        .map(|block| self.moved(block, Kind::Other, chains)),
-                ),
+                At::Top => parts.top.extend(blocks),
+                At::System => parts.placed_system.extend(blocks),
+                At::End => parts.end.extend(blocks),
+                At::Prefill => parts
+                    .prefill
+                    .extend(self.moved(&blocks, Kind::Other, chains)),
                 At::Tail => placed.tail += size(&blocks, chains),
                 At::Turn => {
-                    let last = snapshots.appended.get(&number);
-                    if last.is_none_or(|last| request.turn && *last != blocks) {
-                        placed.with_turn.extend(
-                            blocks
-                                .iter()
-                                .map(|&block| self.moved(block, Kind::Human, chains)),
-                        );
-                        snapshots.appended.insert(number, blocks);
-                    } else {
+                    let history = request.prompt.history;
+                    let last = snapshots.appended.get(&key);
+                    match last.filter(|last| chains.begins(last.after, history)) {
+                        Some(last) if last.blocks == blocks => {}
                         // A change in the middle of a turn has to wait for the next one.
-                        placed.frozen |= last != Some(&blocks);
+                        Some(last) if !request.turn => {
+                            placed.frozen = true;
+                            self.selector.note_held_back(&last.blocks, &blocks, trace);
+                        }
+                        _ => {
+                            let moved = self.moved(&blocks, Kind::Human, chains);
+                            placed.with_turn.extend(moved);
+                            let after = history;
+                            snapshots.appended.insert(key, Appended { blocks, after });
+                        }
                     }
                 }
             }
         }
 
-        let [before_tools, before_system, before_messages] = settings;
-        let (tools, system) = (filled(tools, placed_tools), filled(system, middle));
-        let blocks = [
-            before_tools,
-            tools,
-            before_system,
-            top,
-            system,
-            end,
-            before_messages,
-            prefill,
-        ]
-        .concat();
+        let blocks = parts.into_blocks();
+        self.selector.note_moves(&recorded, &blocks, trace);
         placed.rearranged =
             blocks != recorded || !placed.tail.is_zero() || !placed.with_turn.is_empty();
         placed.head = trace.chains.extend(Node::ROOT, blocks);
         placed
     }
 
-    /// The content that a rule's layers have in this request.
+    /// The blocks of a head that stay put, and those that each rule takes.
+    fn taken_apart(&mut self, head: &[BlockId], trace: &Trace) -> (Parts, Vec<Vec<BlockId>>) {
+        let mut parts = Parts::default();
+        let mut groups = vec![Vec::new(); self.rules.len()];
+        for &id in head {
+            let block = trace.chains.block(id);
+            let rule = self.selector.rule_of(block, &trace.layers);
+            if let Some(rule) = rule {
+                groups[rule].push(id);
+            }
+            let stays = rule.is_none().then_some(id);
+            match block.kind {
+                Kind::Settings if !parts.system.is_empty() => {
+                    parts.settings_before_messages.push(id);
+                }
+                Kind::Settings if !parts.tools.is_empty() => parts.settings_before_system.push(id),
+                Kind::Settings => parts.settings_before_tools.push(id),
+                Kind::Tool => parts.tools.push(stays),
+                _ if rule.is_some_and(|rule| self.rules[rule].at != At::System) => {}
+                _ => parts.system.push(stays),
+            }
+        }
+        (parts, groups)
+    }
+
+    /// The content that a rule's layers have in this request, where they are not frozen.
     fn refreshed(
         &mut self,
         number: usize,
         mut blocks: Vec<BlockId>,
-        snapshots: &mut Snapshots,
         trace: &mut Trace,
     ) -> Vec<BlockId> {
         let rule = &self.rules[number];
         let chains = &mut trace.chains;
-        if let Some((tokens, name)) = rule
-            .add
-            .zip(rule.layers.first())
-            .filter(|_| blocks.is_empty())
+        if blocks.is_empty()
+            && let Some((tokens, name)) = rule.add.zip(rule.layers.first())
         {
             let changes = match rule.refresh {
                 Refresh::Live => Changes::Never,
@@ -236,17 +251,12 @@ impl<'a> Placer<'a> {
         } else if rule.refresh == Refresh::Request {
             for id in &mut blocks {
                 let block = chains.block(*id).clone();
-                let name = block
-                    .layer
-                    .map(|layer| trace.layers.get(layer).name.clone());
+                let name = block.layer.map(|it| trace.layers.get(it).name.clone());
                 *id = chains.add_block(Block {
                     layer: name.map(|name| trace.layers.id(&name, Changes::Request)),
                     ..block
                 });
             }
-        }
-        if matches!(rule.refresh, Refresh::Turn | Refresh::Session) {
-            snapshots.frozen.insert(number, blocks.clone());
         }
         blocks
     }
@@ -260,7 +270,8 @@ impl<'a> Placer<'a> {
         for layer in layers {
             let whole = size(layer, chains);
             let [start, end] = CAP_SHARES.map(|share| cap.times(share));
-            let (cut_from, cut_to) = (start + CAP_NOTICE, whole - end);
+            let cut_from = start + CAP_NOTICE;
+            let cut_to = whole - end;
             let mut offset = Tokens::ZERO;
             for &id in layer {
                 let block = chains.block(id).clone();
@@ -285,13 +296,17 @@ impl<'a> Placer<'a> {
         kept
     }
 
-    fn moved(&mut self, of: BlockId, kind: Kind, chains: &mut Chains) -> BlockId {
-        let block = Block {
-            kind,
-            opens: Boundary::Cut,
-            ..chains.block(of).clone()
+    /// The same text, as part of a message of some `kind`.
+    fn moved(&mut self, blocks: &[BlockId], kind: Kind, chains: &mut Chains) -> Vec<BlockId> {
+        let moved = |&of: &BlockId| {
+            let block = Block {
+                kind,
+                opens: Boundary::Cut,
+                ..chains.block(of).clone()
+            };
+            self.derive(Derived::Moved { of, kind }, block, chains)
         };
-        self.derive(Derived::Moved { of, kind }, block, chains)
+        blocks.iter().map(moved).collect()
     }
 
     fn derive(&mut self, how: Derived, block: Block, chains: &mut Chains) -> BlockId {
@@ -308,11 +323,9 @@ fn size(blocks: &[BlockId], chains: &Chains) -> Tokens {
 
 /// `places`, with the empty ones filled from `blocks`. Any left over follow the last of those.
 fn filled(places: Vec<Option<BlockId>>, blocks: Vec<BlockId>) -> Vec<BlockId> {
-    let (last, mut blocks, mut all) = (
-        places.iter().rposition(Option::is_none),
-        blocks.into_iter(),
-        Vec::new(),
-    );
+    let last = places.iter().rposition(Option::is_none);
+    let mut blocks = blocks.into_iter();
+    let mut all = Vec::new();
     for (index, place) in places.into_iter().enumerate() {
         all.extend(place.or_else(|| blocks.next()));
         if Some(index) == last {
