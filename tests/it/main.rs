@@ -11,6 +11,7 @@ mod export;
 mod inputs;
 mod layers;
 mod library;
+mod optimize;
 mod plan;
 mod providers;
 mod released;
