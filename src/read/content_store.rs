@@ -11,11 +11,10 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
-use super::cuts;
 use super::json::ParseError;
 use super::raw::Raw;
 use crate::read::Depth;
-use crate::trace::{Boundary, Content, Digest, Kind, Markable, Name};
+use crate::trace::{Boundary, Content, Digest, Kind, Markable, Name, cuts};
 use crate::units::{Tokens, Ttl};
 
 /// Rough sizes, used in proportion where there is a bill and as they are where there is none.

@@ -7,7 +7,6 @@ mod calls;
 mod claude_code;
 mod codex;
 mod content_store;
-mod cuts;
 mod documents;
 mod drift;
 mod gemini_cli;
@@ -39,7 +38,6 @@ pub(crate) use body::{PlacedBlock, RawBody};
 pub(crate) use content_store::{
     Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, Place,
 };
-pub(crate) use cuts::pieces;
 use json::Keys;
 pub use logged_call::LoggedCall;
 pub(crate) use logged_call::log_of_calls;

@@ -3,6 +3,7 @@
 mod block;
 mod calibration;
 mod chains;
+pub(crate) mod cuts;
 mod depth;
 mod edit;
 mod id;

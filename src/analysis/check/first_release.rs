@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::read::pieces;
+use crate::trace::cuts::pieces;
 use crate::trace::{Block, Boundary, Changes, Digest, Kind, Name, Node, Numbering, Trace, role};
 
 const LONGEST_HEADING: usize = 60;

@@ -7,7 +7,7 @@ mod biller;
 mod layout;
 
 use fastrand::Rng;
-pub use layout::{Layout, Place, Sent};
+pub use layout::{Layout, Place};
 
 /// How often a section is written anew. These are the product's names for the rates, too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

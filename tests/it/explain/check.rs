@@ -81,7 +81,7 @@ fn a_baseline_holds_no_text_and_catches_drift_and_cost() {
     save(healthy(), &path);
     let saved = fs::read_to_string(&path).unwrap();
     assert!(
-        saved.contains("\"version\": 1") && !saved.contains("policy") && !saved.contains("search")
+        saved.contains("\"version\": 2") && !saved.contains("policy") && !saved.contains("search")
     );
 
     let words = format!("check --baseline {}", path.display());
@@ -147,7 +147,7 @@ fn what_cannot_be_checked_is_an_error_and_no_pass() {
     for (content, words) in [
         ("", "--save-baseline"),
         ("[1", "--save-baseline"),
-        (r#"{"version":2}"#, "version 2"),
+        (r#"{"version":3}"#, "version 3"),
     ] {
         let path = scratch.file("baseline.json", content);
         let message = refusal(&format!("check --baseline {}", path.display()), &log);

@@ -182,8 +182,7 @@ fn bills_can_be_grouped_by_prompt_in_a_log_and_in_its_trace() {
     for path in [log, trace] {
         let cost = json("cost --by prompt", path);
         let groups = list(&cost["groups"]).iter();
-        let mut counts =
-            Vec::from_iter(groups.map(|it| number(&it["totals"]["requests"]) as usize));
+        let mut counts = Vec::from_iter(groups.map(|it| number(&it["requests"]) as usize));
         counts.sort_unstable();
         assert_eq!(counts, expected);
     }

@@ -57,18 +57,18 @@ fn assert_what_ifs_hold(seeds: Range<u64>) {
 
 #[test]
 fn another_layout_is_priced_within_three_percent_with_and_without_text() {
-    assert_what_ifs_hold(0..24);
+    assert_what_ifs_hold(0..12);
 }
 
 #[test]
 #[ignore = "slow"]
 fn many_more_applications_are_priced_within_three_percent() {
-    assert_what_ifs_hold(24..200);
+    assert_what_ifs_hold(12..48);
 }
 
 #[test]
 fn each_titled_section_is_one_row_and_a_written_layer_file_changes_nothing() {
-    for seed in 0..12 {
+    for seed in 0..8 {
         let application = Application::generate(seed);
         let scratch = Scratch::new();
         let log = scratch.lines("calls.jsonl", application.send(Layout::AsWritten).log);

@@ -28,7 +28,7 @@ fn turns(lines: Vec<Value>) -> (f64, usize) {
         rules,
         &scratch.lines("calls.jsonl", lines),
     );
-    let last = number(&replay["requests"][3]["tokens"]["uncached"]);
+    let last = number(&replay["requests"][3]["simulated"]["uncached"]);
     (
         (last - 7_000.0) / 20.0,
         messages(&replay, "guessed_turns").len(),

@@ -14,6 +14,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::cells::Cell;
 use super::line::{Opens, Title};
 use super::survey::{LineId, Survey};
@@ -61,6 +63,11 @@ struct Joiner<'a> {
 impl Joiner<'_> {
     /// Cells in a row that change alike, within one paragraph or subsection.
     fn runs(&self) -> Vec<Part> {
+        // A tag that stands several times marks the items of a list, and no subsection.
+        let mut uses: HashMap<u64, usize> = HashMap::default();
+        for cell in self.cells {
+            *uses.entry(self.survey.line(cell.first).shape).or_default() += 1;
+        }
         let parts = self.cells.iter().enumerate().map(|(index, cell)| {
             let line = self.survey.line(cell.first);
             let is_fixed = cell.changes.is_stable();
@@ -68,6 +75,7 @@ impl Joiner<'_> {
                 && match line.title {
                     Some(Title::Field) => !is_fixed && !self.is_titled,
                     Some(Title::Label) => !self.is_titled,
+                    Some(Title::Tag(_)) => index == 0 || uses[&line.shape] == 1,
                     title => title.is_some(),
                 };
             let opens_paragraph = !self.is_titled && line.opens >= Opens::Paragraph;

@@ -41,10 +41,13 @@ impl Template {
         let mut tallies: HashMap<u64, Tally> = HashMap::default();
         let mut sessions = HashSet::default();
         let mut outlines = HashSet::default();
-        for &version in &prompt.versions {
+        let mut senders = vec![Vec::new(); prompt.versions.len()];
+        for sending in &prompt.sendings {
+            senders[sending.version].push(sending.session);
+        }
+        for (&version, senders) in prompt.versions.iter().zip(&senders) {
             let lines = survey.lines_of(version);
-            let session = survey.first_sending(version).session;
-            sessions.insert(session);
+            sessions.extend(senders.iter().copied());
             let places = titles_in(&lines, survey);
             let mut counts: HashMap<u64, usize> = HashMap::default();
             for &place in &places {
@@ -54,7 +57,7 @@ impl Template {
                 *count += 1;
                 tally.versions += usize::from(*count == 1);
                 tally.repeats += usize::from(*count == 2);
-                tally.sessions.insert(session);
+                tally.sessions.extend(senders);
                 tally.note_neighbours(&lines, place, survey);
             }
             outlines.insert(Vec::from_iter(places.iter().map(|&place| lines[place])));

@@ -38,7 +38,7 @@ pub(crate) fn pieces(text: &str) -> Vec<&str> {
 
 /// Runs of pieces. Each piece decides by itself whether it ends one, so texts that differ in a line
 /// have all their other passages in common.
-pub(super) fn passages<'a>(pieces: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
+pub(crate) fn passages<'a>(pieces: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
     pieces.split_inclusive(|piece| xxh3_64(piece.as_bytes()).is_multiple_of(PASSAGE_PIECES))
 }
 
