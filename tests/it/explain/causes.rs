@@ -136,7 +136,7 @@ fn the_same_items_in_another_order_are_reordered() {
                 format!("{text}# Project\n{files}")
             });
         });
-        only(files, "s-3 reordered context");
+        only(files, "s-3 reordered project");
     }
 }
 

@@ -27,7 +27,7 @@ use found::{Found, FoundLayers, Source};
 use line::Opens;
 use prompts::Prompt;
 pub(crate) use rules::LayerRules;
-use survey::Survey;
+use survey::{LineId, Survey};
 
 use crate::read::{Body, ContentStore, List, MarkedFragment};
 use crate::trace::{Agent, Changes, Layer, LayerId, Layers, Name, PromptName, Trace};
@@ -42,8 +42,8 @@ pub(super) struct Layered {
 pub(super) struct Layouts {
     survey: Survey,
     versions: HashMap<List, Layout>,
-    /// By line, whether a layer begins with it in any version.
-    begins_layer: Vec<bool>,
+    /// The pairs of lines between which a layer ends in any version.
+    borders: HashSet<[LineId; 2]>,
 }
 
 struct Layout {
@@ -71,7 +71,7 @@ pub(super) fn discover(
 
     let mut registry = Registry::new(&found, rules);
     let mut versions = HashMap::default();
-    let mut begins_layer = vec![false; survey.lines.len()];
+    let mut borders = HashSet::default();
     for ((prompt, found), name) in prompts.iter().zip(&found).zip(names) {
         let ids = found.layers.iter();
         let ids = Vec::from_iter(ids.map(|layer| registry.add(layer, &mut trace.layers)));
@@ -79,7 +79,7 @@ pub(super) fn discover(
             let lines = survey.lines_of(version);
             let mut start = 0;
             for &(_, length) in runs {
-                begins_layer[lines[start] as usize] = true;
+                borders.extend(lines[..start].last().map(|&before| [before, lines[start]]));
                 start += length as usize;
             }
             let layout = Layout {
@@ -95,7 +95,7 @@ pub(super) fn discover(
     Layouts {
         survey,
         versions,
-        begins_layer,
+        borders,
     }
 }
 
@@ -109,9 +109,9 @@ impl Layouts {
     pub fn system(&self, list: List, store: &ContentStore) -> Layered {
         let layout = &self.versions[&list];
         let lines = self.survey.lines_of(layout.version);
-        let joins = |&before: &u32, &next: &u32| {
+        let joins = |&before: &LineId, &next: &LineId| {
             let line = self.survey.line(next);
-            !self.begins_layer[next as usize]
+            !self.borders.contains(&[before, next])
                 && line.opens != Opens::Block
                 && line.label().is_none()
                 && line.requests == self.survey.line(before).requests
