@@ -66,6 +66,14 @@ impl Layer {
     /// The unchanging opening of a user message whose rest varies.
     pub(crate) const SCAFFOLD: &str = "scaffold";
 
+    /// Whether all the words of a name are so common in titles that it gives nothing away.
+    pub(crate) fn is_common_name(name: &str) -> bool {
+        let is_common = |word: &str| {
+            word.parse::<u8>().is_ok() || COMMON_WORDS.split(' ').any(|common| common == word)
+        };
+        name.split(['-', '_']).all(is_common)
+    }
+
     /// Its name in files that hold no prompt text.
     pub(crate) fn stored_name(&self) -> Name {
         stored_name(&self.name, self.is_quoted)
@@ -97,10 +105,7 @@ fn masked(name: &str) -> Name {
 
 /// A name that quotes a prompt is stored as a hash, unless all its words are common.
 fn stored_name(name: &Name, is_quoted: bool) -> Name {
-    let is_common = |word: &str| {
-        word.parse::<u8>().is_ok() || COMMON_WORDS.split(' ').any(|common| common == word)
-    };
-    if is_quoted && !name.split(['-', '_']).all(is_common) {
+    if is_quoted && !Layer::is_common_name(name) {
         masked(name)
     } else {
         name.clone()

@@ -113,7 +113,12 @@ impl Finder<'_> {
         let first = self.survey.line(section.texts[0][0]);
         let title = matches!(section.key, Key::Titled(_)).then_some(first);
         let parts = parts::join(&cells, title.is_some(), self.survey);
-        let own_name = title.and_then(name_of).map(|name| self.unique(&name));
+        // With one session, nothing shows that a title is the template's and not one person's text.
+        let sendings = &self.prompt.sendings;
+        let is_shared = sendings.iter().any(|it| it.session != sendings[0].session);
+        let public_name =
+            |title: &Line| name_of(title).filter(|name| is_shared || Layer::is_common_name(name));
+        let own_name = title.and_then(public_name).map(|name| self.unique(&name));
 
         let mut extents = Vec::new();
         let mut starts = vec![0; section.texts.len()];
@@ -139,7 +144,7 @@ impl Finder<'_> {
             };
             let subtitle = subtitle.filter(|it| title.is_none_or(|own| own.shape != it.shape));
             let roles = roles(part, changes, subtitle.into_iter().chain(title));
-            let (name, source) = match (subtitle.and_then(name_of), &own_name) {
+            let (name, source) = match (subtitle.and_then(public_name), &own_name) {
                 (_, Some(name)) if is_whole => (name.clone(), Source::Title),
                 _ if part.is_clock => (self.unique(role::CLOCK), Source::Role),
                 (Some(name), _) => (self.unique(&name), Source::Title),
