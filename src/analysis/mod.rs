@@ -4,6 +4,7 @@ pub mod capacity;
 pub mod ceiling;
 pub mod check;
 pub mod compare;
+pub mod context;
 pub mod cost;
 pub mod entries;
 pub mod explain;

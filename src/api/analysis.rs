@@ -7,8 +7,8 @@ use super::answer::{Answer, Detail};
 use super::figures;
 use crate::analysis::explain::{Extras, explain_with};
 use crate::analysis::{
-    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, unpriced,
-    validate,
+    By, Filter, Selection, capacity, context, cost, layers, optimize, overview, simulation, ttl,
+    unpriced, validate,
 };
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
@@ -210,6 +210,28 @@ impl<'a> Analysis<'a> {
         };
         let answer = self.answer(figures, report.warnings.clone(), Detail::Ttl(report));
         Ok(answer.and_shares(shares))
+    }
+
+    /// What fills the prompt, what does carrying it cost, and where should it be compacted?
+    pub fn context(&self) -> Result<Answer<figures::Context>> {
+        let report = context::context_with_habits(&self.as_recorded(Depth::Prefixes)?)?;
+        let limits = report.clients.iter().filter_map(|own| {
+            let advice = own.recommendation.as_ref()?;
+            Some(figures::CompactionLimit {
+                client: own.client.to_string(),
+                over: advice.over,
+                setting: advice.setting.clone(),
+                saving_usd: advice.saving.usd,
+            })
+        });
+        let sources = report.sources.iter().map(|it| (it.key.to_string(), it.usd));
+        let thresholds = report.thresholds.iter().map(|it| (it.over, it.outcome.usd));
+        let figures = figures::Context {
+            sources: sources.collect(),
+            thresholds: thresholds.collect(),
+            limits: limits.collect(),
+        };
+        Ok(self.answer(figures, report.warnings.clone(), Detail::Context(report)))
     }
 
     /// What broke the cache, and what is the fix worth?

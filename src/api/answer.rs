@@ -12,7 +12,8 @@ use super::figures::{Optimum, Report};
 use super::save::{Content, save};
 use crate::analysis::unpriced::Shares;
 use crate::analysis::{
-    capacity, check, compare, cost, explain, layers, optimize, overview, simulation, ttl, validate,
+    capacity, check, compare, context, cost, explain, layers, optimize, overview, simulation, ttl,
+    validate,
 };
 use crate::error::{Error, Result};
 use crate::report::{Figure, Item, Page, chart, html, markdown, terminal, view};
@@ -39,7 +40,7 @@ pub enum Format {
     Html,
     /// The same for a pull request, with a table in place of each chart.
     Markdown,
-    /// The charts of `ttl` or `compare`.
+    /// The charts of `ttl`, `context` or `compare`.
     Svg,
 }
 
@@ -66,6 +67,7 @@ pub struct Answer<T> {
 pub(super) enum Detail {
     Cost(cost::Cost),
     Ttl(ttl::TtlReport),
+    Context(context::ContextReport),
     Explanation(explain::Explanation),
     Verdict(check::Verdict),
     Comparison(compare::Comparison),
@@ -176,6 +178,7 @@ impl<T> Answer<T> {
         match &*self.detail {
             Detail::Cost(cost) => view::cost(cost, zone),
             Detail::Ttl(report) => view::ttl(report),
+            Detail::Context(report) => view::context::page(report, zone),
             Detail::Explanation(found) => view::explain(found, shown(MISSES_SHOWN), zone),
             Detail::Verdict(verdict) => view::check(verdict),
             Detail::Comparison(comparison) => view::compare(comparison),
@@ -208,10 +211,11 @@ impl<T> Answer<T> {
     fn charts(&self) -> Result<Vec<Figure>> {
         let charts = match &*self.detail {
             Detail::Ttl(report) => view::overview::ttl_figures(report),
+            Detail::Context(report) => view::context::figures(report),
             Detail::Comparison(comparison) => view::overview::compare_figures(comparison),
             _ => {
                 return Err(Error::Invalid(
-                    "only `ttl` and `compare` have charts".to_owned(),
+                    "only `ttl`, `context` and `compare` have charts".to_owned(),
                 ));
             }
         };

@@ -39,6 +39,32 @@ pub struct ClientAdvice {
     pub saving_usd: Money,
 }
 
+/// What fills the prompts, and what compacting them would save.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Context {
+    /// What each source cost, by its key and dearest first. They add up to the bill less its output.
+    pub sources: Vec<(String, Money)>,
+    /// What the traffic would cost at each compaction limit, lowest limit first.
+    pub thresholds: Vec<(Tokens, Money)>,
+    /// The limit to set, for each client where one pays.
+    pub limits: Vec<CompactionLimit>,
+}
+
+/// Where one client should compact. The model then sees less, and the effect on its work is not measured.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CompactionLimit {
+    /// The client, as the exported ledger names it.
+    pub client: String,
+    /// The size of prompt at which to compact.
+    pub over: Tokens,
+    /// How to set it.
+    pub setting: String,
+    /// What it is estimated to save against the recorded settings.
+    pub saving_usd: Money,
+}
+
 /// What broke the cache.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

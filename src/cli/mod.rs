@@ -4,6 +4,7 @@
 
 mod check;
 mod compare;
+mod context;
 mod cost;
 mod explain;
 mod export;
@@ -48,6 +49,7 @@ enum Command {
     Report(report::Args),
     Cost(cost::Args),
     Ttl(ttl::Args),
+    Context(context::Args),
     Explain(explain::Args),
     Check(check::Args),
     Compare(compare::Args),
@@ -73,6 +75,7 @@ pub fn run() -> ExitCode {
         Command::Report(args) => args.run(),
         Command::Cost(args) => args.run(),
         Command::Ttl(args) => args.run(),
+        Command::Context(args) => args.run(),
         Command::Explain(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Compare(args) => args.run(),

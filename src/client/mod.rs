@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::trace::{Evidence, Thread};
+use crate::units::Tokens;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +26,54 @@ pub(crate) struct Client {
     pub writes_requests: bool,
     pub own_keep_alive: Option<String>,
     ttl: Option<TtlSetting>,
+    #[serde(default)]
+    pub compaction: Compaction,
+}
+
+/// How a client compacts a history.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Compaction {
+    /// Whether the summary call continues the session's prompt, and so reads its cache.
+    pub forks: bool,
+    /// The newest history that it keeps beside the summary.
+    pub keeps: Tokens,
+    pub limit: Option<LimitSetting>,
+}
+
+/// The setting for the size of prompt at which a client compacts.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LimitSetting {
+    set: String,
+    pub place: String,
+    /// The client compacts this far below the value that is set.
+    #[serde(default)]
+    margin: Tokens,
+    /// The lowest and highest value that are known to work.
+    range: Option<[Tokens; 2]>,
+    pub caveat: Option<String>,
+}
+
+impl LimitSetting {
+    /// Whether the setting counts back from the end of the model's context window.
+    pub fn needs_window(&self) -> bool {
+        self.set.contains("{reserve}")
+    }
+
+    /// What to set so that the client compacts a prompt of `over` tokens, if it can be made to.
+    pub fn for_limit(&self, over: Tokens, window: Option<Tokens>) -> Option<String> {
+        let value = over + self.margin;
+        let is_in_range = |[lowest, highest]: [Tokens; 2]| (lowest..=highest).contains(&value);
+        if !self.range.is_none_or(is_in_range) {
+            return None;
+        }
+        if !self.needs_window() {
+            return Some(self.set.replace("{limit}", &value.0.to_string()));
+        }
+        let reserve = window? - value;
+        (!reserve.is_zero()).then(|| self.set.replace("{reserve}", &reserve.0.to_string()))
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::drift::Drift;
 use super::{Body, StoredPrompt, UnloggedCalls};
-use crate::trace::{Evidence, Name, Tariff, Thread};
+use crate::trace::{Evidence, Name, Tariff, Thread, ToolResult};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::Warning;
 
@@ -57,6 +57,8 @@ pub(crate) struct Record {
     pub turn: bool,
     /// Whether the client compacted the history since the parent.
     pub compacted: bool,
+    /// The results of the tools that its reply called. A reader may leave them out of bills alone.
+    pub tool_results: Vec<ToolResult>,
     pub prompt: Prompt,
 }
 
@@ -88,6 +90,7 @@ impl Record {
             parent: Parent::Previous,
             turn: false,
             compacted: false,
+            tool_results: Vec::new(),
             prompt: Prompt::Unlogged,
         }
     }

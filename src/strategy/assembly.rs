@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::StrategyFile;
 use crate::error::Error;
-use crate::trace::{Changes, Layer, Name};
+use crate::trace::{Agent, Changes, Layer, Name, Thread};
 use crate::units::{Duration, Tokens};
 
 /// The `place`, `rewrite` and `subagents` parts of a strategy file. Parse one from such a file's text.
@@ -123,6 +123,27 @@ pub(crate) struct Rewrite {
     /// Nothing is done unless it frees this much.
     #[serde(default)]
     pub min_gain: Size,
+    /// The whole prompt afterwards. What the summary and the kept end leave of it is context that the
+    /// client loads again, such as project notes and open files.
+    pub after: Option<Size>,
+    /// What the agent then reads a second time, because it no longer has it.
+    #[serde(default)]
+    pub reread: Size,
+    pub agent: Option<Agent>,
+    /// As in the exported ledger.
+    pub client: Option<Name>,
+}
+
+impl Rewrite {
+    pub fn applies_to(&self, thread: &Thread) -> bool {
+        self.agent.is_none_or(|agent| agent == thread.agent)
+            && self.client.as_ref().is_none_or(|it| *it == thread.client)
+    }
+
+    pub fn fault(&self) -> Option<&'static str> {
+        (self.after.is_some() && !self.action.restarts())
+            .then_some("`after` goes with `do = \"compact\"` or `do = \"clear\"`")
+    }
 }
 
 fn usual_summary() -> Size {
@@ -141,6 +162,15 @@ pub(crate) enum Action {
     Micro,
     /// At each turn, old tool results become placeholders.
     Prune,
+    /// At a turn, all but the end of the history is dropped, and no summary is written.
+    Clear,
+}
+
+impl Action {
+    /// Whether the conversation begins anew, so that frozen layers are loaded again.
+    pub fn restarts(self) -> bool {
+        matches!(self, Action::Compact | Action::Clear)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -104,7 +104,7 @@ struct File {
     cache: Option<bool>,
     subagents: Option<Subagents>,
     place: Option<Vec<Spanned<Place>>>,
-    rewrite: Option<Vec<Rewrite>>,
+    rewrite: Option<Vec<Spanned<Rewrite>>>,
     mark: Option<Vec<Spanned<Mark>>>,
     warm: Option<Vec<Spanned<Warm>>>,
 }
@@ -227,7 +227,8 @@ impl StrategyFile {
             about: file.about,
             assembly: Assembly {
                 place: checked(file.place, unnamed, document)?.unwrap_or(base.assembly.place),
-                rewrite: file.rewrite.unwrap_or(base.assembly.rewrite),
+                rewrite: checked(file.rewrite, Rewrite::fault, document)?
+                    .unwrap_or(base.assembly.rewrite),
                 subagents: file.subagents.unwrap_or(base.assembly.subagents),
             },
             mark: checked(file.mark, Mark::fault, document)?.or(base.mark),

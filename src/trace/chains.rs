@@ -214,6 +214,11 @@ impl Chains {
         self.links.len()
     }
 
+    /// Every chain but the empty one. A chain comes after all of its beginnings.
+    pub fn all_nodes(&self) -> impl DoubleEndedIterator<Item = Node> + use<> {
+        (1..self.links.len() as u32).map(Node)
+    }
+
     pub fn depth(&self, node: Node) -> u32 {
         self.links[node.index()].depth
     }
@@ -232,7 +237,7 @@ impl Chains {
     }
 
     /// The nodes of a chain, last first.
-    pub fn ancestors(&self, node: Node) -> impl Iterator<Item = Node> {
+    pub fn ancestors(&self, node: Node) -> impl Iterator<Item = Node> + Clone {
         std::iter::successors(Some(node), |&node| Some(self.parent(node)))
             .take_while(|&node| node != Node::ROOT)
     }

@@ -23,7 +23,7 @@ pub(crate) use id::{RequestId, RouteId, ThreadId};
 pub(crate) use layer::{Changes, Layer, LayerId, Layers};
 pub(crate) use length_chains::ChainBuilder;
 pub use request::{Agent, Marker};
-pub(crate) use request::{Evidence, Markers, Request, Route, Thread};
+pub(crate) use request::{Evidence, Markers, Request, Route, Thread, ToolResult};
 pub(crate) use tariff::Tariff;
 
 use crate::warning::Warning;

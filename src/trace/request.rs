@@ -1,5 +1,7 @@
 //! One API call, and the conversation that it belongs to.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Name, Node, Prefix, RequestId, RouteId, Tariff, ThreadId};
@@ -114,6 +116,14 @@ impl Markers {
     }
 }
 
+/// What a tool returned to a reply that called it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    pub tool: Name,
+    /// Its length in the log, which only serves to share tokens among the results of one reply.
+    pub bytes: u32,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     /// The provider's message or response id; with `no_id`, the file and line that logged it.
@@ -150,6 +160,8 @@ pub(crate) struct Request {
     pub turn: bool,
     /// Whether the client compacted the history since the parent.
     pub compacted: bool,
+    /// The results of the tools that its reply called, where a transcript names them.
+    pub tool_results: Option<Arc<[ToolResult]>>,
     pub prompt: Prefix,
     /// The whole prompt. What it has over the blocks of `prompt` is never cached.
     pub size: Tokens,

@@ -30,6 +30,11 @@ impl Money {
         Money((self.0 as f64 * factor).round() as i128)
     }
 
+    /// This amount for each of so many tokens.
+    pub(crate) fn for_each(self, tokens: Tokens) -> Money {
+        Money(self.0.saturating_mul(i128::from(tokens.0)))
+    }
+
     pub(crate) fn share_of(self, whole: Money) -> Option<f64> {
         (whole.0 != 0).then(|| self.0 as f64 / whole.0 as f64)
     }

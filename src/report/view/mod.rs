@@ -4,6 +4,7 @@ mod capacity;
 mod ceiling;
 mod check;
 mod compare;
+pub mod context;
 mod cost;
 mod explain;
 mod layers;

@@ -1,5 +1,6 @@
 //! A trace as a strategy would have sent it: the same requests, with other prompts.
 
+mod carry;
 mod head;
 mod history;
 mod rewrite;
@@ -9,7 +10,7 @@ use head::Placer;
 pub(crate) use history::History;
 pub(crate) use rewrite::Summary;
 
-use super::assembly::{Action, Subagents};
+use super::assembly::Subagents;
 use super::{Assembly, Effect};
 use crate::trace::{
     Agent, BlockId, Chains, Kind, Name, Node, Prefix, Request, RequestId, Surprise, ThreadId, Trace,
@@ -28,6 +29,8 @@ pub(crate) struct Effects {
     pub removed: HashMap<RequestId, Tokens>,
     /// The calls that wrote summaries, each with the request that follows it, in time order.
     pub summaries: Vec<(RequestId, Summary)>,
+    /// The requests just before which a history was rewritten, in time order.
+    pub rewrites: Vec<RequestId>,
 }
 
 /// `None` where every prompt stays as it is. `windows` gives the context window of each route.
@@ -57,10 +60,11 @@ pub(crate) fn assemble(
                        Describe the system prompt with --profile to price a layout";
         warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
     }
+    warnings.extend(unmatched_clients(assembly, trace));
     let may_rewrite = |request: &Request| {
-        let window = windows[request.route];
         assembly.rewrite.iter().any(|rule| {
-            request.size > rule.over.at(window) && (request.turn || rule.action == Action::Compact)
+            rewrite::is_due(rule, request.size, request, windows[request.route])
+                && rule.applies_to(trace.thread(request))
         })
     };
     if layered == 0 && !trace.requests.iter().any(may_rewrite) {
@@ -68,7 +72,10 @@ pub(crate) fn assemble(
     }
 
     let mut new = trace.clone();
-    new.chains.index_all();
+    // Rewriting alone only makes chains that the logs do not have, so it need look up none of theirs.
+    if layered > 0 {
+        new.chains.index_all();
+    }
     let mut assembler = Assembler {
         recorded: trace,
         assembly,
@@ -78,7 +85,17 @@ pub(crate) fn assemble(
         effects: Effects::default(),
     };
     for ((id, request), next) in trace.iter().zip(trace.next()) {
-        assembler.request(id, windows[request.route], &mut new);
+        let parent_has_lost = || {
+            let removed = &assembler.effects.removed;
+            request.parent.is_some_and(|it| removed.contains_key(&it))
+        };
+        if layered > 0
+            || assembler.threads.contains_key(&request.thread)
+            || may_rewrite(request)
+            || parent_has_lost()
+        {
+            assembler.request(id, windows[request.route], &mut new);
+        }
         if next.is_none() {
             assembler.threads.remove(&request.thread);
         }
@@ -87,6 +104,17 @@ pub(crate) fn assemble(
         warnings.extend(assembler.placer.unmatched());
     }
     Some((new, assembler.effects))
+}
+
+/// A warning for each rewriting rule whose client is not in the logs.
+fn unmatched_clients(assembly: &Assembly, trace: &Trace) -> impl Iterator<Item = Warning> {
+    let rules = assembly.rewrite.iter().zip(1..);
+    rules.filter_map(|(rule, number)| {
+        let client = rule.client.as_ref()?;
+        let is_absent = trace.threads.iter().all(|it| it.client != *client);
+        let message = format!("rewrite rule {number} is for {client}, which sent no request here");
+        is_absent.then(|| Warning::new(WarningKind::UnmatchedRule, message))
+    })
 }
 
 fn has_layers(request: &Request, chains: &Chains) -> bool {
@@ -135,6 +163,10 @@ impl<'a> Assembler<'a> {
                 ..head::Placed::default()
             },
         };
+        let has_lost = |parent: &RequestId| {
+            !self.assembly.rewrite.is_empty() && self.effects.removed.contains_key(parent)
+        };
+        let shortened_parent = request.parent.filter(has_lost);
         let chains = &mut new.chains;
         match (thread.agent, self.mains.get(&thread.session)) {
             (Agent::Main, _) => drop(self.mains.insert(&thread.session, index)),
@@ -167,12 +199,16 @@ impl<'a> Assembler<'a> {
         }
 
         let head = state.inherited.unwrap_or(placed.head);
-        let followed = state.history.follow(request.prompt.history, chains);
+        let mut followed = state.history.follow(request.prompt.history, chains);
+        if let Some(parent) = shortened_parent {
+            let sent_before = new.requests[parent].prompt.history;
+            followed = carry::over_break(recorded, request, followed, sent_before, chains);
+        }
         let mut history = chains.extend(followed, placed.with_turn);
-        for rule in &self.assembly.rewrite {
+        let rules = self.assembly.rewrite.iter();
+        for rule in rules.filter(|rule| rule.applies_to(thread)) {
             let moment = rewrite::Moment {
-                turn: request.turn,
-                gap: request.gap,
+                request,
                 head: chains.length(head),
                 window,
             };
@@ -181,7 +217,8 @@ impl<'a> Assembler<'a> {
             else {
                 continue;
             };
-            state.compacted |= rule.action == Action::Compact;
+            state.compacted |= rule.action.restarts();
+            self.effects.rewrites.push(index);
             history = done.history;
             self.effects.effect.raise_to(Effect::Removes);
             self.effects
@@ -216,6 +253,10 @@ impl<'a> Assembler<'a> {
         new.drop_correction(index, |reason| {
             placed.is_unshared || (is_rewritten && reason != Surprise::WarmedOutside)
         });
+        if is_rewritten && !placed.is_unshared && !self.assembly.rewrite.is_empty() {
+            let is_fresh = self.effects.rewrites.last() == Some(&index);
+            carry::correction(recorded, index, is_fresh, new);
+        }
     }
 }
 

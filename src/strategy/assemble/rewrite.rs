@@ -4,16 +4,16 @@
 use foldhash::HashSet;
 
 use crate::strategy::assembly::{Action, Rewrite, SummaryCall};
-use crate::trace::{Block, BlockId, Boundary, Chains, Kind, Node};
-use crate::units::{Duration, Tokens};
+use crate::trace::{Block, BlockId, Boundary, Chains, Kind, Node, Request};
+use crate::units::Tokens;
 
 /// A summary is about this share of what it sums up, until it reaches its limit.
 const SUMMARY_SHARE: f64 = 0.2;
 const PLACEHOLDER: Tokens = Tokens(15);
 
-pub(super) struct Moment {
-    pub turn: bool,
-    pub gap: Option<Duration>,
+/// The request that is about to be sent.
+pub(super) struct Moment<'a> {
+    pub request: &'a Request,
     pub head: Tokens,
     pub window: Tokens,
 }
@@ -35,38 +35,62 @@ pub(super) struct Done {
     pub summary: Option<Summary>,
 }
 
+/// Whether a rule wants to act on a prompt of this size. Only a compaction can interrupt a turn.
+pub(super) fn is_due(rule: &Rewrite, size: Tokens, request: &Request, window: Tokens) -> bool {
+    size > rule.over.at(window)
+        && (request.turn || rule.action == Action::Compact)
+        && rule
+            .idle
+            .is_none_or(|idle| request.gap.is_some_and(|gap| gap > idle))
+}
+
+/// The history as a rule leaves it, or `None` if the rule does nothing to it now.
 pub(super) fn apply(
     rule: &Rewrite,
     history: Node,
-    moment: &Moment,
+    moment: &Moment<'_>,
     chains: &mut Chains,
     marks: &mut Marks,
 ) -> Option<Done> {
     let size = moment.head + chains.length(history);
-    let is_due = size > rule.over.at(moment.window)
-        && (moment.turn || rule.action == Action::Compact)
-        && rule
-            .idle
-            .is_none_or(|idle| moment.gap.is_some_and(|gap| gap > idle));
-    if !is_due {
+    if !is_due(rule, size, moment.request, moment.window) {
         return None;
     }
-    let (keep, min_gain) = (rule.keep.at(moment.window), rule.min_gain.at(moment.window));
-    if rule.action == Action::Prune {
-        return prune(history, keep, min_gain, chains, marks).map(|history| Done {
-            history,
+    let reread = rule.reread.at(moment.window);
+    let min_gain = rule.min_gain.at(moment.window) + reread;
+    let mut done = if rule.action == Action::Prune {
+        let keep = rule.keep.at(moment.window);
+        Done {
+            history: prune(history, keep, min_gain, chains, marks)?,
             summary: None,
-        });
+        }
+    } else {
+        fold(rule, history, min_gain, moment, chains, marks)?
+    };
+    // An agent reads things again over its next requests. Adding them at once errs on the dear side.
+    if !reread.is_zero() {
+        done.history = chains.push_new(done.history, Block::opaque(Kind::ToolResult, reread));
     }
+    Some(done)
+}
 
-    let old = before_tail(history, keep, chains);
+/// Replaces the older part of a history by a summary, and by what the client loads again.
+///
+/// For example, a prompt has a head of 20,000 tokens and a history of 190,000, of which the last
+/// exchange is 2,000. With `summary = 10000` and `after = 50000`, the other 188,000 give way to a
+/// summary of 10,000 and to 18,000 that are loaded again: 20,000 + 18,000 + 10,000 + 2,000 = 50,000.
+fn fold(
+    rule: &Rewrite,
+    history: Node,
+    min_gain: Tokens,
+    moment: &Moment<'_>,
+    chains: &mut Chains,
+    marks: &mut Marks,
+) -> Option<Done> {
+    let size = moment.head + chains.length(history);
+    let old = before_tail(history, rule.keep.at(moment.window), chains);
     let blocks = chains.between(Node::ROOT, old);
-    let Split {
-        intact,
-        before,
-        folded,
-        after,
-    } = match rule.action {
+    let split = match rule.action {
         Action::Micro => oldest_agent_turn(blocks, chains, marks)?,
         _ => Split {
             folded: blocks,
@@ -74,33 +98,49 @@ pub(super) fn apply(
         },
     };
     let weigh = |block: &BlockId| chains.block(*block).tokens;
-    let input: Tokens = folded.iter().map(weigh).sum();
-    let earlier: Tokens = folded
+    let input: Tokens = split.folded.iter().map(weigh).sum();
+    let earlier_summaries: Tokens = split
+        .folded
         .iter()
         .filter(|block| marks.contains(block) && chains.block(**block).kind == Kind::Assistant)
         .map(weigh)
         .sum();
-    let output =
-        (earlier + (input - earlier).times(SUMMARY_SHARE)).min(rule.summary.at(moment.window));
+    let fresh = input - earlier_summaries;
+    let writes_summary = rule.action != Action::Clear;
+    let output = if writes_summary {
+        (earlier_summaries + fresh.times(SUMMARY_SHARE)).min(rule.summary.at(moment.window))
+    } else {
+        Tokens::ZERO
+    };
+    let reloaded = rule.after.map_or(Tokens::ZERO, |after| {
+        after.at(moment.window) - (size - input + output)
+    });
+    let gain = input - (output + reloaded);
     // A tail that is over the threshold by itself would be compacted again at every request.
-    let is_futile = rule.action == Action::Compact && input - earlier < earlier;
-    if input <= output || input - output < min_gain || is_futile {
+    let is_futile = rule.action == Action::Compact && fresh < earlier_summaries;
+    if gain.is_zero() || gain < min_gain || is_futile {
         return None;
     }
-    let summary = chains.add_block(Block::opaque(Kind::Assistant, output));
-    marks.insert(summary);
-    let blocks = before
-        .into_iter()
-        .chain([summary])
-        .chain(after)
-        .chain(chains.between(old, history));
-    let forks = rule.call == SummaryCall::Fork;
-    let summary = Some(Summary {
-        input: if forks { size } else { input },
-        output,
-        forks,
-    });
-    let intact = chains.longest(old, |node| chains.depth(node) as usize <= intact);
+
+    let mut blocks = split.before;
+    if !reloaded.is_zero() {
+        blocks.push(chains.add_block(Block::opaque(Kind::Human, reloaded)));
+    }
+    let mut summary = None;
+    if writes_summary {
+        let block = chains.add_block(Block::opaque(Kind::Assistant, output));
+        marks.insert(block);
+        blocks.push(block);
+        let forks = rule.call == SummaryCall::Fork;
+        summary = Some(Summary {
+            input: if forks { size } else { input },
+            output,
+            forks,
+        });
+    }
+    blocks.extend(split.after);
+    blocks.extend(chains.between(old, history));
+    let intact = chains.at_depth(old, split.intact as u32);
     Some(Done {
         history: chains.extend(intact, blocks),
         summary,
@@ -158,6 +198,7 @@ fn oldest_agent_turn(mut blocks: Vec<BlockId>, chains: &Chains, marks: &Marks) -
     })
 }
 
+/// Replaces all but the newest `keep` tokens of tool results by placeholders.
 fn prune(
     history: Node,
     keep: Tokens,

@@ -1,0 +1,91 @@
+//! Replaying rewriting rules, and what they come to for each client.
+
+use serde::Serialize;
+
+use super::rules::file_with;
+use super::{ClientModel, CompactionModel};
+use crate::analysis::Selection;
+use crate::analysis::interval::Estimate;
+use crate::analysis::what_if::{AsRecorded, WhatIf};
+use crate::error::Result;
+use crate::replay::Ledger;
+use crate::strategy::{Effect, StrategyFile};
+use crate::units::{Money, Tokens};
+
+/// What some requests would have come to, had their histories been rewritten.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    /// Their whole cost, with output and the calls that write summaries.
+    pub usd: Money,
+    pub saving: Estimate,
+    pub effect: Effect,
+    /// What the prompts lack, summed over the requests.
+    pub removed_tokens: Tokens,
+    /// That as a share of the recorded prompts.
+    pub removed_share: Option<f64>,
+    /// How often a history is rewritten, beside any compactions that the logs have.
+    pub compactions: usize,
+    /// The strategy file that `compare` prices the same.
+    pub strategy: String,
+}
+
+pub(super) struct ClientTraffic<'a> {
+    pub model: &'a ClientModel,
+    pub selection: Selection<'a>,
+    pub recorded_usd: Money,
+}
+
+/// Each rule names its client, so one replay prices a change for all clients.
+pub(super) struct Pricer<'a> {
+    pub selection: &'a Selection<'a>,
+    pub baseline: &'a AsRecorded,
+    pub model: &'a CompactionModel,
+    pub clients: Vec<ClientTraffic<'a>>,
+}
+
+impl<'a> Pricer<'a> {
+    pub fn new(
+        selection: &'a Selection<'a>,
+        baseline: &'a AsRecorded,
+        model: &'a CompactionModel,
+    ) -> Pricer<'a> {
+        let traffic = |model: &'a ClientModel| {
+            let own = selection.only(|it| selection.trace.thread(it).client == model.name);
+            ClientTraffic {
+                model,
+                recorded_usd: own.totals(&baseline.ledger).usd,
+                selection: own,
+            }
+        };
+        Pricer {
+            selection,
+            baseline,
+            model,
+            clients: model.clients.iter().map(traffic).collect(),
+        }
+    }
+
+    pub fn replay(&self, rules: &str) -> Result<Ledger> {
+        let file: StrategyFile = file_with(rules).parse()?;
+        self.selection.replay().run_file(&file)
+    }
+
+    /// What the `requests` come to in a replay, of whose rules `rules` are those that apply to them.
+    pub fn outcome(&self, ledger: &Ledger, requests: &Selection<'_>, rules: &str) -> Outcome {
+        let what_if = WhatIf::of(ledger);
+        let removed_tokens = requests.removed(ledger);
+        let rewrites = ledger.effects.rewrites.iter();
+        let recorded: Tokens = requests.requests().map(|(_, request)| request.size).sum();
+        Outcome {
+            usd: what_if.total(requests),
+            saving: what_if.saving(requests, self.baseline),
+            effect: what_if.effect,
+            removed_tokens,
+            removed_share: removed_tokens.share_of(recorded),
+            compactions: rewrites
+                .filter(|id| requests.indices.binary_search(id).is_ok())
+                .count(),
+            strategy: file_with(rules),
+        }
+    }
+}
