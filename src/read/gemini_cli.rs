@@ -10,9 +10,11 @@ use serde_json::value::RawValue;
 
 use super::documents::{self, Found};
 use super::json::{self, Keys, ParseError, Text};
+use super::raw::Raw;
+use super::tool_calls;
 use super::usage::{Count, Stated, inclusive};
 use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, drift};
-use crate::trace::{Agent, Evidence, Name, Thread};
+use crate::trace::{Agent, Evidence, Name, Thread, ToolResult};
 use crate::units::{Time, Usage};
 
 pub(super) const FORMAT: Format = Format {
@@ -50,7 +52,7 @@ struct Entry<'a> {
     model: Option<Text<'a>>,
     tokens: Option<Counts>,
     thoughts: Option<Vec<Stamped>>,
-    tool_calls: Option<Vec<Stamped>>,
+    tool_calls: Option<Vec<ToolCall<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -68,6 +70,14 @@ struct Patch {
 #[derive(Deserialize)]
 struct Stamped {
     timestamp: Option<Time>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall<'a> {
+    timestamp: Option<Time>,
+    #[serde(borrow)]
+    name: Option<Raw<'a>>,
+    result: Option<Raw<'a>>,
 }
 
 /// `cached` is inside `input`; `tool` is beside it, as `thoughts` is beside `output`.
@@ -110,6 +120,7 @@ struct Message {
     usage: Option<Usage>,
     first_thought: Option<Time>,
     tools_done: Option<Time>,
+    tool_results: Vec<ToolResult>,
 }
 
 fn add<'a>(entry: Entry<'a>, text: &[u8], found: &mut Found<'a, Event>) -> Result<(), ParseError> {
@@ -174,11 +185,10 @@ fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Pa
         .iter()
         .flatten()
         .filter_map(|thought| thought.timestamp);
-    let tools = entry
-        .tool_calls
-        .iter()
-        .flatten()
-        .filter_map(|call| call.timestamp);
+    let calls = entry.tool_calls.iter().flatten();
+    let results = calls
+        .clone()
+        .map(|it| tool_calls::result(it.name, it.result));
     found.push(Event::Message(Box::new(Message {
         id: entry.id.as_deref().map(Name::from),
         time: entry.timestamp,
@@ -186,7 +196,8 @@ fn add_message(entry: &Entry<'_>, found: &mut Found<'_, Event>) -> Result<(), Pa
         model: entry.model.as_deref().map(Name::from),
         usage: usage.transpose()?,
         first_thought: thoughts.min(),
-        tools_done: tools.max(),
+        tools_done: calls.filter_map(|call| call.timestamp).max(),
+        tool_results: results.flatten().collect(),
     })));
     Ok(())
 }
@@ -388,6 +399,7 @@ impl Chat {
                         .map_or(Parent::None, Parent::Index),
                     turn: std::mem::take(&mut history.turn),
                     compacted: std::mem::take(&mut history.compacted),
+                    tool_results: message.tool_results,
                     ..record
                 });
                 history.request_of.extend(message.id.map(|id| (id, index)));

@@ -28,6 +28,7 @@ mod sqlite;
 mod stated;
 mod stored;
 mod table;
+mod tool_calls;
 mod unlogged;
 mod usage;
 mod usage_report;

@@ -192,6 +192,7 @@ impl Reader {
             parent,
             turn: call.turn,
             compacted: call.compacted,
+            tool_results: call.tool_results,
             ..Record::new(number, thread, self.names.get(&call.model))
         });
         Ok(())

@@ -78,7 +78,7 @@ impl Block {
 pub(crate) struct Content {
     pub digest: Digest,
     pub bytes: usize,
-    /// A tool's name, the name that a layered log gave, or [`Content::COMPACTION`].
+    /// The name of a tool or of the tool that is called, the name that a layered log gave, or [`Content::COMPACTION`].
     pub label: Option<Name>,
     /// Kept for tools, settings and the system prompt, and for the history only when asked.
     pub text: Option<Box<str>>,

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Boundary, Changes, Digest, Kind, Markable, Name, Tariff, Thread};
+use super::{Boundary, Changes, Digest, Kind, Markable, Name, Tariff, Thread, ToolResult};
 use crate::units::{Time, Tokens, Ttl, Usage};
 
 pub(crate) const VERSION: u32 = 1;
@@ -103,6 +103,8 @@ pub(crate) struct Call {
     pub turn: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub compacted: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool_results: Vec<ToolResult>,
     /// Left out for transcripts, whose prefixes are inferred anew from all the bills at hand.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Prompt>,

@@ -62,6 +62,9 @@ pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
             kept.bill = copy.bill.take();
             kept.output = copy.output;
         }
+        if copy.tool_results.len() > kept.tool_results.len() {
+            kept.tool_results = std::mem::take(&mut copy.tool_results);
+        }
         kept.stated_usd = kept.stated_usd.or(copy.stated_usd);
         kept.time = kept.time.into_iter().chain(copy.time).min();
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::read::content_store::{ContentFlags, ParsedBlock, Place};
 use crate::read::json::ParseError;
-use crate::trace::{Boundary, Kind, Markable};
+use crate::trace::{Boundary, Kind, Markable, Name};
 use crate::units::{Tokens, Ttl};
 
 /// About what a full-size image or a page costs.
@@ -182,10 +182,12 @@ pub(super) fn block(
             *content = text.into();
         }
     }
+    let label = (kind == Kind::ToolUse).then(|| tool_name(&block)).flatten();
     let estimate = (media > 0).then_some(Tokens(media * MEDIA_TOKENS));
     Ok(ParsedBlock {
         marker,
         estimate,
+        label,
         holds,
         ..ParsedBlock::new(kind, opens, canonical(block))
     })
@@ -216,11 +218,17 @@ pub(super) fn tool_call(id: &Value, function: &Value, opens: Boundary) -> Parsed
         .as_str()
         .filter(is_object)
         .map_or(arguments.to_string(), String::from);
-    ParsedBlock::new(
-        Kind::ToolUse,
-        opens,
-        format!(r#"{{"id":{id},"name":{name},"arguments":{arguments}}}"#),
-    )
+    let text = format!(r#"{{"id":{id},"name":{name},"arguments":{arguments}}}"#);
+    ParsedBlock {
+        label: tool_name(function),
+        ..ParsedBlock::new(Kind::ToolUse, opens, text)
+    }
+}
+
+/// The tool that a call names, itself or under its one key.
+fn tool_name(call: &Value) -> Option<Name> {
+    let mut holders = std::iter::once(call).chain(TOOL_USE.iter().map(|&key| &call[key]));
+    holders.find_map(|it| it["name"].as_str()).map(Name::from)
 }
 
 pub(super) fn take(object: &mut Value, key: &str) -> Value {

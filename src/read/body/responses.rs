@@ -55,7 +55,7 @@ pub(super) fn add(
     )?;
     blocks.push(ParsedBlock {
         marker: marker.or(block.marker),
-        label,
+        label: label.or(block.label),
         unknown_type,
         ..block
     });

@@ -13,6 +13,7 @@ use crate::read::json::{self, Keys, ParseError, Text};
 use crate::read::lines::Sink;
 use crate::read::raw::Raw;
 use crate::read::record::{Bill, Names};
+use crate::read::tool_calls::{Call, Returned};
 use crate::read::usage::AnthropicUsage;
 use crate::trace::Name;
 use crate::units::{Time, Usage};
@@ -30,6 +31,7 @@ pub(super) struct Event {
 pub(super) enum What {
     Reply(Box<Reply>),
     HumanMessage,
+    ToolResults(Vec<Returned>),
     Compaction {
         calls_model: bool,
     },
@@ -46,6 +48,7 @@ pub(super) struct Reply {
     pub model: Name,
     pub bill: Bill,
     pub extras: Vec<(Name, Bill)>,
+    pub calls: Vec<Call>,
     pub miss_label: Option<Name>,
     pub session: Option<Name>,
     pub agent: Option<Name>,
@@ -110,7 +113,7 @@ struct Message<'a> {
     #[serde(borrow)]
     id: Option<Text<'a>>,
     model: Option<Text<'a>>,
-    content: Option<HasToolResult>,
+    content: Option<ToolBlocks<'a>>,
     stop_reason: Option<de::IgnoredAny>,
     usage: Option<AnthropicUsage<'a>>,
     diagnostics: Option<Diagnostics<'a>>,
@@ -136,31 +139,53 @@ struct Progress<'a> {
     message: Option<Box<Line<'a>>>,
 }
 
-struct HasToolResult(bool);
+/// A content block. Its values stay raw, so that one of an unexpected shape loses no bill.
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(borrow)]
+    r#type: Option<Text<'a>>,
+    id: Option<Raw<'a>>,
+    name: Option<Raw<'a>>,
+    tool_use_id: Option<Raw<'a>>,
+    content: Option<Raw<'a>>,
+}
 
-impl<'de> Deserialize<'de> for HasToolResult {
+/// The calls of tools and their results among a message's content.
+struct ToolBlocks<'a>(Vec<Block<'a>>);
+
+impl<'a> ToolBlocks<'a> {
+    fn of_type(&self, kind: &str) -> impl Iterator<Item = &Block<'a>> {
+        let blocks = self.0.iter();
+        blocks.filter(move |block| block.r#type.as_deref() == Some(kind))
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for ToolBlocks<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct TextOrBlocks;
         impl<'de> de::Visitor<'de> for TextOrBlocks {
-            type Value = bool;
+            type Value = Vec<Block<'de>>;
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("text or content blocks")
             }
-            fn visit_bytes<E>(self, _: &[u8]) -> Result<bool, E> {
-                Ok(false)
+            fn visit_bytes<E>(self, _: &[u8]) -> Result<Self::Value, E> {
+                Ok(Vec::new())
             }
-            fn visit_seq<S: de::SeqAccess<'de>>(self, mut blocks: S) -> Result<bool, S::Error> {
-                let mut found = false;
-                while let Some(block) = blocks.next_element::<Typed<'de>>()? {
-                    found |= block.r#type.as_deref() == Some("tool_result");
+            fn visit_seq<S: de::SeqAccess<'de>>(
+                self,
+                mut blocks: S,
+            ) -> Result<Self::Value, S::Error> {
+                let mut found = Vec::new();
+                while let Some(block) = blocks.next_element::<Block<'de>>()? {
+                    if matches!(block.r#type.as_deref(), Some("tool_use" | "tool_result")) {
+                        found.push(block);
+                    }
                 }
                 Ok(found)
             }
         }
         // As bytes, serde_json takes a string or a list, and lets a lone surrogate through.
-        deserializer
-            .deserialize_bytes(TextOrBlocks)
-            .map(HasToolResult)
+        deserializer.deserialize_bytes(TextOrBlocks).map(ToolBlocks)
     }
 }
 
@@ -266,14 +291,16 @@ fn what(
             (_, _, Some(message @ Message { usage: Some(_), .. })) => {
                 reply(message, outer, agent, names)?
             }
-            (
-                Some("user"),
-                _,
-                Some(Message {
-                    content: Some(HasToolResult(false)),
-                    ..
-                }),
-            ) => What::HumanMessage,
+            (Some("user"), _, Some(message)) if let Some(content) = &message.content => {
+                let results = content.of_type("tool_result");
+                let returned = |block: &Block<'_>| Returned::new(block.tool_use_id, block.content);
+                let results: Vec<Returned> = results.map(returned).collect();
+                if results.is_empty() {
+                    What::HumanMessage
+                } else {
+                    What::ToolResults(results)
+                }
+            }
             (Some("stream_event"), ..) if let Some(Raw(event)) = line.event => {
                 match serde_json::from_slice(event)
                     .map_err(|bad| ParseError::from(bad).unplaced())?
@@ -323,7 +350,10 @@ fn reply(
         .diagnostics
         .as_ref()
         .and_then(|found| found.cache_miss_reason.as_ref());
+    let blocks = message.content.iter().flat_map(|it| it.of_type("tool_use"));
+    let calls = blocks.filter_map(|block| Call::new(block.id, None, block.name, names));
     Ok(What::Reply(Box::new(Reply {
+        calls: calls.collect(),
         id: message.id.as_deref().map(Box::from),
         extras: extras.collect(),
         model,

@@ -13,6 +13,7 @@ use stream::Streams;
 use super::drift::Tested;
 use super::json::Keys;
 use super::record::Output;
+use super::tool_calls::ToolCalls;
 use super::{Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Duration, Time, Tokens};
@@ -69,6 +70,7 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
         line::parse(line, context.strict, sink)
     };
     tree.log.bad_lines = lines::each_event(input, parse, |number, event| tree.add(number, event));
+    tree.tool_calls.finish(&mut tree.log.records);
     tree.streams.finish(&mut tree.log);
     // A session that was resumed spans several versions, and ends with the newest.
     if let Some(version) = tree
@@ -105,6 +107,7 @@ struct Tree {
     /// The path to the latest message of each sequence that has no links.
     sequences: HashMap<Name, Path>,
     streams: Streams,
+    tool_calls: ToolCalls,
     /// The record of each reply, by id and prompt size, since some gateways give every reply one id.
     replies: HashMap<(Box<str>, Tokens), usize>,
     threads: HashMap<(Name, Option<Name>), Arc<Thread>>,
@@ -126,7 +129,8 @@ impl Tree {
         let trigger = path.time;
         path.time = event.time.or(path.time);
         match event.what {
-            What::Reply(reply) => {
+            What::Reply(mut reply) => {
+                let calls = std::mem::take(&mut reply.calls);
                 let request = self.reply(
                     number,
                     *reply,
@@ -136,6 +140,7 @@ impl Tree {
                         ..path
                     },
                 );
+                self.tool_calls.called(request, calls);
                 path = Path {
                     request: Some(request as u32),
                     root: path.root,
@@ -143,6 +148,7 @@ impl Tree {
                 };
             }
             What::HumanMessage => path.turn = true,
+            What::ToolResults(results) => self.tool_calls.returned(results),
             What::Compaction { calls_model } => {
                 path.compacted = true;
                 self.log

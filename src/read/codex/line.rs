@@ -11,6 +11,7 @@ use crate::read::json::{self, ParseError, Text};
 use crate::read::lines::Sink;
 use crate::read::raw::Raw;
 use crate::read::record::Names;
+use crate::read::tool_calls::{Call, Returned};
 use crate::read::usage::{Count, Stated, inclusive};
 use crate::trace::{Agent, Evidence, Name, Tariff, Thread};
 use crate::units::{Time, Tokens, Usage};
@@ -24,7 +25,10 @@ pub(super) enum Event {
     Input {
         human: bool,
     },
-    Output,
+    /// A tool's result, which is such an input too.
+    ToolResult(Returned),
+    /// A part of a reply, which may call a tool.
+    Output(Option<Call>),
     Compaction {
         /// Whether its call has a usage record.
         is_recorded: bool,
@@ -80,6 +84,10 @@ struct Payload<'a> {
     thread_id: Option<Text<'a>>,
     response_id: Option<Text<'a>>,
     compaction_response_id: Option<Text<'a>>,
+    call_id: Option<Raw<'a>>,
+    namespace: Option<Raw<'a>>,
+    name: Option<Raw<'a>>,
+    output: Option<Raw<'a>>,
     /// Parsed only in a usage record, since other kinds may give it another shape.
     usage: Option<Raw<'a>>,
 }
@@ -243,10 +251,16 @@ fn event(
                     human: payload.role.as_deref() == Some("user"),
                 }
             }
-            ("response_item", kind) if kind.ends_with("_output") || kind == "agent_message" => {
-                Event::Input { human: false }
+            ("response_item", "agent_message") => Event::Input { human: false },
+            ("response_item", kind) if kind.ends_with("_output") => {
+                Event::ToolResult(Returned::new(payload.call_id, payload.output))
             }
-            ("response_item", _) => Event::Output,
+            ("response_item", kind) => {
+                // A tool that is built into the API has no name but that of its item's type.
+                let built_in = kind.strip_suffix("_call").map(|tool| Raw(tool.as_bytes()));
+                let name = payload.name.or(built_in);
+                Event::Output(Call::new(payload.call_id, payload.namespace, name, names))
+            }
             _ if may_hold_usage(text) && drift::holds_usage(text) => Event::UnreadUsage,
             _ => return Ok(None),
         },

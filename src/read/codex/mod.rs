@@ -10,6 +10,7 @@ use line::{Event, Meta, UsageRecord};
 
 use super::drift::{Tested, version_numbers};
 use super::json::Keys;
+use super::tool_calls::ToolCalls;
 use super::{Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Evidence, Name, Tariff, Thread};
 use crate::units::{Duration, Time, Tokens, Usage};
@@ -74,6 +75,7 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
     for (line, (time, event)) in events {
         rollout.add(line, time, event);
     }
+    rollout.tool_calls.finish(&mut rollout.log.records);
     rollout.log
 }
 
@@ -110,6 +112,7 @@ struct Rollout {
     /// Whether a usage record has already billed the call that the next `token_count` reports.
     is_recorded: bool,
     last_copy: Option<Time>,
+    tool_calls: ToolCalls,
 }
 
 impl Rollout {
@@ -132,6 +135,7 @@ impl Rollout {
             total: None,
             is_recorded: false,
             last_copy: None,
+            tool_calls: ToolCalls::default(),
         }
     }
 
@@ -152,7 +156,13 @@ impl Rollout {
                 };
             }
             Event::Input { human } => self.add_input(time, human),
-            Event::Output => {
+            Event::ToolResult(result) => {
+                self.tool_calls.returned([result]);
+                self.add_input(time, false);
+            }
+            Event::Output(call) => {
+                // A reply is logged before its usage, so its record will be the next one.
+                self.tool_calls.called(self.log.records.len(), call);
                 self.pending.first_token = self.pending.first_token.or(time);
                 self.pending.end = time;
             }
@@ -258,6 +268,7 @@ impl Rollout {
     fn pass_over_copy(&mut self, time: Option<Time>, id: Option<Box<str>>) {
         self.pending = std::mem::take(&mut self.next);
         self.last_copy = time;
+        self.tool_calls.forget(self.log.records.len());
         self.parent = id.map_or(Parent::Previous, Parent::Id);
     }
 

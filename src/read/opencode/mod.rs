@@ -14,7 +14,7 @@ use super::drift::Tested;
 use super::json::{self, Keys, ParseError, Text};
 use super::usage::{Count, Stated};
 use super::{Bill, Context, Detector, Format, Input, Log, Record};
-use crate::trace::{Agent, Evidence, Name, Thread};
+use crate::trace::{Agent, Evidence, Name, Thread, ToolResult};
 use crate::units::{Money, Time, Usage};
 use crate::warning::{Warning, WarningKind};
 
@@ -125,6 +125,7 @@ struct Step {
     end: Option<Time>,
     counts: Counts,
     usd: Option<Money>,
+    tool_results: Vec<ToolResult>,
 }
 
 enum Event {
@@ -234,6 +235,7 @@ impl Reader {
             end: step.end,
             bill: Some(Bill::of(usage)),
             stated_usd: step.usd,
+            tool_results: step.tool_results,
             turn: std::mem::take(&mut self.turn),
             compacted: std::mem::take(&mut self.compacted),
             ..Record::new(0, self.thread.clone(), self.model.clone())

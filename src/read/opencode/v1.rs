@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::{Counts, Event, Reader, Step, Times, UNCOUNTED_REPLIES};
 use crate::read::json::Text;
 use crate::read::raw::Raw;
-use crate::read::{drift, stated};
+use crate::read::{drift, stated, tool_calls};
 
 #[derive(Deserialize)]
 #[serde(expecting = "a message")]
@@ -40,12 +40,15 @@ pub(super) struct Part<'a> {
     time: Option<Times>,
     tokens: Option<Counts>,
     cost: Option<Raw<'a>>,
-    state: Option<ToolState>,
+    tool: Option<Raw<'a>>,
+    state: Option<ToolState<'a>>,
 }
 
 #[derive(Deserialize)]
-struct ToolState {
+struct ToolState<'a> {
     time: Option<Times>,
+    #[serde(borrow)]
+    output: Option<Raw<'a>>,
 }
 
 impl Reader {
@@ -101,6 +104,9 @@ fn steps(info: &Info<'_>, parts: &[Part<'_>]) -> Vec<Step> {
         let time = part.time.or(tool).unwrap_or_default();
         step.first_token = step.first_token.or(time.start);
         tools_done = tools_done.max(time.end);
+        let output = part.state.as_ref().and_then(|state| state.output);
+        step.tool_results
+            .extend(tool_calls::result(part.tool, output));
         if let ("step-finish", Some(counts)) = (&*part.r#type, part.tokens) {
             steps.push(Step {
                 counts,

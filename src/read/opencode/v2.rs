@@ -5,7 +5,8 @@ use serde::Deserialize;
 use super::{COMPACTIONS, Counts, Event, Reader, Step, Times, UNCOUNTED_REPLIES};
 use crate::read::json::Text;
 use crate::read::raw::Raw;
-use crate::read::stated;
+use crate::read::{stated, tool_calls};
+use crate::trace::ToolResult;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a message")]
@@ -20,6 +21,28 @@ pub(super) struct Message<'a> {
     cost: Option<Raw<'a>>,
     finish: Option<Text<'a>>,
     status: Option<Text<'a>>,
+    /// Parsed only in a reply, since other kinds may give it another shape.
+    content: Option<Raw<'a>>,
+}
+
+/// A part of a reply. Only the call of a tool has these keys.
+#[derive(Deserialize)]
+struct Part<'a> {
+    #[serde(borrow)]
+    name: Option<Raw<'a>>,
+    state: Option<ToolState<'a>>,
+}
+
+#[derive(Deserialize)]
+struct ToolState<'a> {
+    #[serde(borrow)]
+    content: Option<Raw<'a>>,
+}
+
+fn tool_results(content: Option<Raw<'_>>) -> Vec<ToolResult> {
+    let parts = content.and_then(|Raw(json)| serde_json::from_slice::<Vec<Part<'_>>>(json).ok());
+    let result = |part: Part<'_>| tool_calls::result(part.name, part.state?.content);
+    parts.into_iter().flatten().filter_map(result).collect()
 }
 
 #[derive(Deserialize)]
@@ -54,6 +77,7 @@ impl Reader {
             end: time.streamed,
             counts: message.tokens.unwrap_or_default(),
             usd: stated::dollars_in(message.cost),
+            tool_results: tool_results(message.content),
         };
         let is_compaction = kind == "compaction" && message.status.as_deref() == Some("completed");
         match self.call(message.id.as_deref().map(Box::from), step, true) {

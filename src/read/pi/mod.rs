@@ -14,8 +14,9 @@ use super::record::Names;
 use super::usage::{Count, Stated};
 use super::{
     Bill, Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines, stated,
+    tool_calls,
 };
-use crate::trace::{Evidence, Name, Thread};
+use crate::trace::{Evidence, Name, Thread, ToolResult};
 use crate::units::{Money, Time, Usage};
 
 pub(super) const FORMAT: Format = Format {
@@ -87,6 +88,8 @@ struct Message<'a> {
     response_id: Option<Text<'a>>,
     stop_reason: Option<Text<'a>>,
     usage: Option<Counts<'a>>,
+    tool_name: Option<Raw<'a>>,
+    content: Option<Raw<'a>>,
     /// When the request started; the entry's own time is its end.
     timestamp: Option<Time>,
 }
@@ -151,6 +154,7 @@ enum What {
     },
     Reply(Box<Reply>),
     HumanMessage,
+    ToolResult(ToolResult),
     Compaction,
     Reset {
         keeps_some: bool,
@@ -193,7 +197,8 @@ fn parse(entry: Entry<'_>, text: &[u8], names: &mut Names) -> Event {
         _ => {
             // A tool does not say which model it called.
             aside = aside.or(message.usage.map(|counts| (Some(Name::default()), counts)));
-            What::Other
+            tool_calls::result(message.tool_name, message.content)
+                .map_or(What::Other, What::ToolResult)
         }
     };
     Event {
@@ -310,6 +315,11 @@ impl Session {
                 };
             }
             What::HumanMessage => path.turn = true,
+            What::ToolResult(result) => {
+                if let Some(request) = path.request {
+                    log.records[request].tool_results.push(result);
+                }
+            }
             What::Compaction => {
                 path.compacted = true;
                 if aside.is_none() {
