@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Selection;
 use super::compare::Comparison;
+use super::context::ContextReport;
 use super::explain::{Cause, Explanation};
 use super::optimize::Optimum;
 use super::ttl::TtlReport;
@@ -118,6 +119,26 @@ impl Shares {
                     effect: Effect::None,
                     setting: is_advised
                         .then(|| format!("Set {}.", advice.setting.as_deref().unwrap_or_default())),
+                });
+            }
+        }
+    }
+
+    /// Adds each client's compaction limits.
+    pub fn add_limits(&mut self, report: &ContextReport) {
+        for client in &report.clients {
+            for limit in &client.thresholds {
+                let advice = client
+                    .recommendation
+                    .iter()
+                    .find(|it| it.over == limit.over);
+                self.changes.push(ChangeShare {
+                    name: format!("compact at {} tokens, in {}", limit.over, client.title),
+                    saving_share: self.of(limit.outcome.saving.usd),
+                    effect: limit.outcome.effect,
+                    setting: advice.map(|it| {
+                        format!("Set this {}: `{}`. {}", it.place, it.setting, it.catch())
+                    }),
                 });
             }
         }

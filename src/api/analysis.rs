@@ -214,7 +214,12 @@ impl<'a> Analysis<'a> {
 
     /// What fills the prompt, what does carrying it cost, and where should it be compacted?
     pub fn context(&self) -> Result<Answer<figures::Context>> {
-        let report = context::context_with_habits(&self.as_recorded(Depth::Prefixes)?)?;
+        let selection = self.as_recorded(Depth::Prefixes)?;
+        let report = context::context_with_habits(&selection)?;
+        let shares = unpriced::shares(&selection, selection.replay(), |unpriced, _, shares| {
+            shares.add_limits(&context::context(unpriced)?);
+            Ok(())
+        })?;
         let limits = report.clients.iter().filter_map(|own| {
             let advice = own.recommendation.as_ref()?;
             Some(figures::CompactionLimit {
@@ -231,7 +236,8 @@ impl<'a> Analysis<'a> {
             thresholds: thresholds.collect(),
             limits: limits.collect(),
         };
-        Ok(self.answer(figures, report.warnings.clone(), Detail::Context(report)))
+        let answer = self.answer(figures, report.warnings.clone(), Detail::Context(report));
+        Ok(answer.and_shares(shares))
     }
 
     /// What broke the cache, and what is the fix worth?

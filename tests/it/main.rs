@@ -3,6 +3,7 @@
 
 mod architecture;
 mod calls;
+mod context;
 mod cost;
 mod engine;
 mod explain;

@@ -167,23 +167,40 @@ pub fn dearest_results(report: &ContextReport, zone: &TimeZone, page: &mut Page)
     if report.dearest_results.is_empty() {
         return;
     }
-    let when = format!("first sent ({})", zone.iana_name().unwrap_or("local time"));
-    let mut table = Table::new(&["tool", "session", &when, ">tokens", ">times sent", ">cost"]);
+    let zone_name = zone.iana_name().unwrap_or("local time");
+    let mut table = Table::new(&[
+        "tool",
+        "session",
+        "first sent",
+        ">tokens",
+        ">times sent",
+        ">cost",
+    ]);
     for result in report.dearest_results.iter().take(RESULTS_SHOWN) {
         let start = result.start.map_or("-".to_owned(), |start| {
             start.local(zone).strftime("%Y-%m-%d %H:%M").to_string()
         });
         table.row(&[
             &clipped(result.tool.as_deref().unwrap_or("unnamed"), NAME_LENGTH),
-            &clipped(&result.session, NAME_LENGTH),
+            &session_prefix(&result.session),
             &start,
             &result.size,
             &result.requests,
             &result.usd,
         ]);
     }
-    page.text("The single tool results that cost most to carry:");
+    page.text(format!(
+        "The single tool results that cost most to carry (times in {zone_name}):"
+    ));
     page.table(table);
+}
+
+/// A session that is named by a UUID goes by its beginning, which `explain --session` takes too.
+fn session_prefix(name: &str) -> String {
+    match name.split_once('-') {
+        Some((first, _)) if name.len() == 36 && first.len() == 8 => name.chars().take(13).collect(),
+        _ => clipped(name, NAME_LENGTH),
+    }
 }
 
 /// Adds one client's recommended limit, the cost at each limit, and what those figures assume.
@@ -194,7 +211,7 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
         page.figure(figure);
     }
     if !client.habits.is_empty() {
-        let mut table = outcome_table("or, in place of a limit", ">times");
+        let mut table = outcome_table("or else", ">times");
         for habit in &client.habits {
             outcome_row(&habit_name(habit), &habit.outcome, &mut table);
         }
@@ -269,10 +286,10 @@ fn habit_name(habit: &PricedHabit) -> String {
     let action = match habit.key {
         Habit::CompactAfterExpiry => "compact",
         Habit::FreshStartAfterExpiry => "start afresh",
-        Habit::PruneAfterExpiry | Habit::Prune => "prune old results",
+        Habit::PruneAfterExpiry | Habit::Prune => "prune results",
     };
     match habit.idle {
-        Some(idle) => format!("{action} after a pause of over {idle}"),
+        Some(idle) => format!("{action} after {idle} idle"),
         None => format!("{action} at any turn"),
     }
 }

@@ -5,11 +5,11 @@
 //! at their recorded size.
 
 use crate::trace::{
-    Block, Chains, Correction, Evidence, Kind, Node, Request, RequestId, Surprise, Trace,
+    Block, Chains, Correction, Evidence, Kind, Node, Prefix, Request, RequestId, Surprise, Trace,
 };
 use crate::units::Tokens;
 
-/// The history of a request whose parent the strategy had shortened to `sent_before`.
+/// The prompt of a request whose parent the strategy had shortened to `sent_before`.
 ///
 /// After a break, a transcript shows a whole prompt of new tokens, and `followed` then has back all
 /// that the strategy took out. For example, a prompt of 400,000 tokens had been compacted to 60,000,
@@ -17,28 +17,50 @@ use crate::units::Tokens;
 pub(super) fn over_break(
     recorded: &Trace,
     request: &Request,
-    followed: Node,
-    sent_before: Node,
+    followed: Prefix,
+    sent_before: Prefix,
     chains: &mut Chains,
-) -> Node {
+) -> Prefix {
     let Some(parent) = recorded.parent(request) else {
         return followed;
     };
+    if recorded.thread(request).evidence == Evidence::Content {
+        return followed;
+    }
     let logged = &recorded.chains;
     let growth = logged.tokens(request.prompt) - logged.tokens(parent.prompt);
-    let length = chains.length(sent_before) + growth + logged.length(parent.prompt.head)
-        - logged.length(request.prompt.head);
-    if chains.length(followed) <= length || recorded.thread(request).evidence == Evidence::Content {
-        return followed;
+    let (head, length) = if recorded.hides_layers(request) {
+        let size = chains.tokens(sent_before) + growth;
+        // A head that was inferred after a break may hold much of the history.
+        let head = if request.prompt.head == parent.prompt.head {
+            sent_before.head
+        } else {
+            chains.longest(followed.head, |node| chains.length(node) < size)
+        };
+        (head, size - chains.length(head))
+    } else {
+        (followed.head, chains.length(sent_before.history) + growth)
+    };
+    let is_newly_cut = head != followed.head && request.prompt.head != parent.prompt.head;
+    if !is_newly_cut && chains.length(followed.history) <= length {
+        return Prefix { head, ..followed };
     }
     // The break lies as far from the end of the shorter history as from that of the recorded one.
     let shared = logged.common_node(parent.prompt.history, request.prompt.history);
     let broken = logged.length(parent.prompt.history) - logged.length(shared);
-    let intact = (chains.length(sent_before) - broken).min(length);
-    let kept = chains.longest(sent_before, |node| chains.length(node) <= intact);
-    match length - chains.length(kept) {
-        Tokens::ZERO => kept,
-        rest => chains.push_new(kept, Block::opaque(Kind::Human, rest)),
+    let intact = (chains.length(sent_before.history) - broken).min(length);
+    let kept = chains.longest(sent_before.history, |node| chains.length(node) <= intact);
+    Prefix {
+        head,
+        history: filled(kept, length, chains),
+    }
+}
+
+/// A history with as many new tokens as bring it to `length`.
+fn filled(history: Node, length: Tokens, chains: &mut Chains) -> Node {
+    match length - chains.length(history) {
+        Tokens::ZERO => history,
+        rest => chains.push_new(history, Block::opaque(Kind::Human, rest)),
     }
 }
 
@@ -60,17 +82,16 @@ pub(super) fn correction(recorded: &Trace, id: RequestId, is_fresh: bool, new: &
     }
     let old_head = recorded.chains.length(request.prompt.head);
     let new_head = new.chains.length(sent.prompt.head);
-    let removed =
-        recorded.chains.length(request.prompt.history) - new.chains.length(sent.prompt.history);
-    let shift = |at: Tokens| {
-        if at <= old_head {
-            at.min(new_head)
-        } else {
-            new_head + (at - old_head - removed)
-        }
-    };
+    let removed = request.size - sent.size;
+    // What was removed came first in the history, so a place after it moves forward by that much.
+    let shift = |at: Tokens| at.min(new_head).max(at - removed);
+    let mut read = shift(logged.read);
+    if is_fresh {
+        read = read.min(new_head);
+    }
     let reason = match logged.reason {
-        Surprise::WarmedOutside => return,
+        Surprise::WarmedOutside if new_head >= old_head => return,
+        Surprise::WarmedOutside => logged.reason,
         Surprise::Missed { expected } if expected <= old_head => logged.reason,
         Surprise::Missed { .. } => Surprise::Missed {
             expected: sent.size,
@@ -81,8 +102,5 @@ pub(super) fn correction(recorded: &Trace, id: RequestId, is_fresh: bool, new: &
         },
         Surprise::Outlived { .. } => logged.reason,
     };
-    new.calibration.corrections[id] = Some(Correction {
-        read: shift(logged.read),
-        reason,
-    });
+    new.calibration.corrections[id] = Some(Correction { read, reason });
 }

@@ -198,38 +198,44 @@ impl<'a> Assembler<'a> {
             _ => {}
         }
 
-        let head = state.inherited.unwrap_or(placed.head);
-        let mut followed = state.history.follow(request.prompt.history, chains);
+        let mut prompt = Prefix {
+            head: state.inherited.unwrap_or(placed.head),
+            history: state.history.follow(request.prompt.history, chains),
+        };
         if let Some(parent) = shortened_parent {
-            let sent_before = new.requests[parent].prompt.history;
-            followed = carry::over_break(recorded, request, followed, sent_before, chains);
+            let sent_before = new.requests[parent].prompt;
+            prompt = carry::over_break(recorded, request, prompt, sent_before, chains);
         }
-        let mut history = chains.extend(followed, placed.with_turn);
+        prompt.history = chains.extend(prompt.history, placed.with_turn);
+        let moment = rewrite::Moment {
+            request,
+            window,
+            head_is_inferred: recorded.hides_layers(request),
+        };
         let rules = self.assembly.rewrite.iter();
         for rule in rules.filter(|rule| rule.applies_to(thread)) {
-            let moment = rewrite::Moment {
-                request,
-                head: chains.length(head),
-                window,
-            };
             let Some(done) =
-                rewrite::apply(rule, history, &moment, chains, &mut state.history.marks)
+                rewrite::apply(rule, prompt, &moment, chains, &mut state.history.marks)
             else {
                 continue;
             };
             state.compacted |= rule.action.restarts();
             self.effects.rewrites.push(index);
-            history = done.history;
+            prompt = done.prompt;
             self.effects.effect.raise_to(Effect::Removes);
             self.effects
                 .summaries
                 .extend(done.summary.map(|summary| (index, summary)));
         }
+        let history = prompt.history;
         state.history.set(request.prompt.history, history);
 
-        let prompt = Prefix { head, history };
-        let removed = placed.removed
-            + (recorded.chains.length(request.prompt.history) - chains.length(history));
+        let removed = if recorded.hides_layers(request) {
+            recorded.chains.tokens(request.prompt) - chains.tokens(prompt)
+        } else {
+            placed.removed
+                + (recorded.chains.length(request.prompt.history) - chains.length(history))
+        };
         if !removed.is_zero() {
             self.effects.removed.insert(index, removed);
         }

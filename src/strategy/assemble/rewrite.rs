@@ -4,18 +4,22 @@
 use foldhash::HashSet;
 
 use crate::strategy::assembly::{Action, Rewrite, SummaryCall};
-use crate::trace::{Block, BlockId, Boundary, Chains, Kind, Node, Request};
+use crate::trace::{Block, BlockId, Boundary, Chains, Kind, Node, Prefix, Request};
 use crate::units::Tokens;
 
 /// A summary is about this share of what it sums up, until it reaches its limit.
 const SUMMARY_SHARE: f64 = 0.2;
 const PLACEHOLDER: Tokens = Tokens(15);
+/// An inferred head of so many times the whole prompt after a compaction is no system prompt. It is a
+/// long history that a bill happened to read only a part of.
+const IMPLAUSIBLE_HEAD: f64 = 2.0;
 
 /// The request that is about to be sent.
 pub(super) struct Moment<'a> {
     pub request: &'a Request,
-    pub head: Tokens,
     pub window: Tokens,
+    /// Whether only bills say where its system prompt ends.
+    pub head_is_inferred: bool,
 }
 
 /// The summaries and placeholders that rewriting has put into a thread.
@@ -31,7 +35,7 @@ pub(crate) struct Summary {
 }
 
 pub(super) struct Done {
-    pub history: Node,
+    pub prompt: Prefix,
     pub summary: Option<Summary>,
 }
 
@@ -44,32 +48,33 @@ pub(super) fn is_due(rule: &Rewrite, size: Tokens, request: &Request, window: To
             .is_none_or(|idle| request.gap.is_some_and(|gap| gap > idle))
 }
 
-/// The history as a rule leaves it, or `None` if the rule does nothing to it now.
+/// The prompt as a rule leaves it, or `None` if the rule does nothing to it now.
 pub(super) fn apply(
     rule: &Rewrite,
-    history: Node,
+    prompt: Prefix,
     moment: &Moment<'_>,
     chains: &mut Chains,
     marks: &mut Marks,
 ) -> Option<Done> {
-    let size = moment.head + chains.length(history);
-    if !is_due(rule, size, moment.request, moment.window) {
+    if !is_due(rule, chains.tokens(prompt), moment.request, moment.window) {
         return None;
     }
     let reread = rule.reread.at(moment.window);
     let min_gain = rule.min_gain.at(moment.window) + reread;
     let mut done = if rule.action == Action::Prune {
         let keep = rule.keep.at(moment.window);
+        let history = prune(prompt.history, keep, min_gain, chains, marks)?;
         Done {
-            history: prune(history, keep, min_gain, chains, marks)?,
+            prompt: Prefix { history, ..prompt },
             summary: None,
         }
     } else {
-        fold(rule, history, min_gain, moment, chains, marks)?
+        fold(rule, prompt, min_gain, moment, chains, marks)?
     };
     // An agent reads things again over its next requests. Adding them at once errs on the dear side.
     if !reread.is_zero() {
-        done.history = chains.push_new(done.history, Block::opaque(Kind::ToolResult, reread));
+        let results = Block::opaque(Kind::ToolResult, reread);
+        done.prompt.history = chains.push_new(done.prompt.history, results);
     }
     Some(done)
 }
@@ -81,13 +86,14 @@ pub(super) fn apply(
 /// summary of 10,000 and to 18,000 that are loaded again: 20,000 + 18,000 + 10,000 + 2,000 = 50,000.
 fn fold(
     rule: &Rewrite,
-    history: Node,
+    prompt: Prefix,
     min_gain: Tokens,
     moment: &Moment<'_>,
     chains: &mut Chains,
     marks: &mut Marks,
 ) -> Option<Done> {
-    let size = moment.head + chains.length(history);
+    let size = chains.tokens(prompt);
+    let history = prompt.history;
     let old = before_tail(history, rule.keep.at(moment.window), chains);
     let blocks = chains.between(Node::ROOT, old);
     let split = match rule.action {
@@ -98,7 +104,9 @@ fn fold(
         },
     };
     let weigh = |block: &BlockId| chains.block(*block).tokens;
-    let input: Tokens = split.folded.iter().map(weigh).sum();
+    let head = lasting_head(rule, prompt.head, moment, chains);
+    let input = split.folded.iter().map(weigh).sum::<Tokens>()
+        + (chains.length(prompt.head) - chains.length(head));
     let earlier_summaries: Tokens = split
         .folded
         .iter()
@@ -141,10 +149,23 @@ fn fold(
     blocks.extend(split.after);
     blocks.extend(chains.between(old, history));
     let intact = chains.at_depth(old, split.intact as u32);
+    let history = chains.extend(intact, blocks);
     Some(Done {
-        history: chains.extend(intact, blocks),
+        prompt: Prefix { head, history },
         summary,
     })
+}
+
+/// The part of a head that outlasts a compaction, which as a rule is all of it.
+fn lasting_head(rule: &Rewrite, head: Node, moment: &Moment<'_>, chains: &Chains) -> Node {
+    match rule.after.map(|after| after.at(moment.window)) {
+        Some(after)
+            if moment.head_is_inferred && chains.length(head) > after.times(IMPLAUSIBLE_HEAD) =>
+        {
+            chains.longest(head, |node| chains.length(node) < after)
+        }
+        _ => head,
+    }
 }
 
 /// The history without its last `keep` tokens, and at least its last message. The cut never parts a
