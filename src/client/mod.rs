@@ -52,6 +52,7 @@ pub(crate) struct LimitSetting {
     margin: Tokens,
     /// The lowest and highest value that are known to work.
     range: Option<[Tokens; 2]>,
+    pub why_not_lower: Option<String>,
     pub caveat: Option<String>,
 }
 

@@ -60,7 +60,7 @@ impl Recommendation {
             "The model sees a summary in place of older history, and the effect on its work is not \
              measured. The saving is gone if each compaction makes the agent read about {},000 tokens \
              again, or take {} more requests.",
-            self.break_even_reread_tokens.0 / 1_000,
+            (self.break_even_reread_tokens.0 / 1_000).max(1),
             self.break_even_requests
         )
     }
@@ -140,24 +140,29 @@ fn main_window<'a>(traffic: &ClientTraffic<'a>) -> Option<(&'a Name, Tokens)> {
     (!is_exceeded).then_some((model, window))
 }
 
-/// The lowest limit is nearly always the cheapest, and loses the most. So this takes the highest that
-/// still brings half of the greatest saving, or else the best that can be set.
+/// The cheapest limit is nearly always the lowest, and loses the most. So this takes the highest that
+/// still brings half of the greatest saving, or else the best above the cheapest. The cheapest is left
+/// only where no higher one pays.
 ///
 /// For example, limits of 100,000, 200,000 and 300,000 tokens save $100, $60 and $30. It takes 200,000.
 fn moderate(thresholds: &[Threshold], recorded: Money) -> Option<&Threshold> {
     let saving = |threshold: &Threshold| threshold.outcome.saving.usd;
     let advisable = thresholds.iter().filter(|it| it.over >= LOWEST_ADVISED);
-    let greatest = advisable.clone().map(saving).max()?;
-    let worthwhile = advisable.filter(|it| {
+    let cheapest = advisable.clone().max_by_key(|it| saving(it))?;
+    let is_worthwhile = |it: &&Threshold| {
         let interval = it.outcome.saving.interval;
         it.setting.is_some()
             && saving(it) > recorded.times(LEAST_SAVING)
             && interval.is_none_or(|interval| interval.low >= Money::ZERO)
-    });
-    worthwhile
+    };
+    let higher = advisable
+        .filter(|it| it.over > cheapest.over)
+        .filter(is_worthwhile);
+    higher
         .clone()
-        .rfind(|it| saving(it) >= greatest.times(SHARE_OF_BEST))
-        .or_else(|| worthwhile.max_by_key(|it| saving(it)))
+        .rfind(|it| saving(it) >= saving(cheapest).times(SHARE_OF_BEST))
+        .or_else(|| higher.max_by_key(|it| saving(it)))
+        .or(Some(cheapest).filter(is_worthwhile))
 }
 
 fn recommend(

@@ -109,6 +109,12 @@ impl ClientModel {
         }
     }
 
+    /// Why the client's setting is not offered for the lowest limits.
+    pub fn why_not_lower(&self) -> Option<&'static str> {
+        let setting = self.client.compaction.limit.as_ref()?;
+        setting.why_not_lower.as_deref()
+    }
+
     /// The size that a prompt is back at, once the agent has caught up after a compaction.
     pub fn restart(&self) -> Tokens {
         self.after + self.reread

@@ -20,13 +20,13 @@ pub fn page(report: &ContextReport, zone: &TimeZone) -> Page {
     let mut page = Page::default();
     sources(report, &mut page);
     dearest_results(report, zone, &mut page);
-    let (long, short): (Vec<_>, Vec<_>) = report.clients.iter().partition(|it| has_prices(it));
-    for client in long {
+    let (priced, unpriced): (Vec<_>, Vec<_>) = report.clients.iter().partition(|it| has_prices(it));
+    for client in priced {
         page.heading(format!("Carrying less in {}", name(client)));
         limits(client, &mut page);
     }
-    if !short.is_empty() {
-        page.text_lines(short.into_iter().map(nothing_to_price));
+    if !unpriced.is_empty() {
+        page.text_lines(unpriced.into_iter().map(nothing_to_price));
     }
     page.note(format!(
         "Costs under other settings are simulated. {LIST_PRICES}"
@@ -75,7 +75,7 @@ pub fn sources(report: &ContextReport, page: &mut Page) {
     } else {
         let whole = report.prompt_usd + report.output_usd;
         page.lead(format!(
-            "Prompts cost {} of the {whole} spent",
+            "Prompts cost {} of {whole} in all",
             report.prompt_usd
         ));
         page.text(format!(
@@ -223,6 +223,7 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
             "* No setting of {} is known to give this limit safely.",
             client.title
         ));
+        notes.extend(client.compaction.why_not_lower().map(str::to_owned));
     }
     notes.push(assumptions(&client.compaction));
     page.note_lines(notes);

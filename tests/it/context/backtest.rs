@@ -15,8 +15,8 @@ use crate::support::{Scratch, item, json, list, number, real, run};
 const SPAN: usize = 20;
 
 /// The lines of an exported trace.
-#[derive(Clone)]
 struct Trace {
+    /// The header and the threads.
     others: Vec<Value>,
     calls: Vec<Value>,
 }
@@ -83,10 +83,13 @@ impl Trace {
 
     /// The rule that `context` makes of the other sessions, at a limit that `call` is the first to pass.
     fn rule_from_others(&self, call: &Value, over: u64) -> String {
-        let others = self
-            .calls
-            .iter()
-            .filter(|it| self.session(it) != self.session(call));
+        let threads = self.others.iter().map(|line| &line["thread"]);
+        let session = self.session(call);
+        let own: Vec<&Value> = threads
+            .filter(|it| it["session"] == *session)
+            .map(|it| &it["n"])
+            .collect();
+        let others = self.calls.iter().filter(|it| !own.contains(&&it["thread"]));
         let result = json(
             "context",
             self.save(others.cloned().collect(), &Scratch::new()),
@@ -105,8 +108,14 @@ impl Trace {
         let pace = size(last).saturating_sub(size(before[0])) / (before.len() as u64 - 1);
         let pace = pace.max(1);
         let is_long = before.iter().rev().any(|call| call["billed"][3] != 0);
+        let is_earlier = |it: &Value| number(&it["n"]) <= number(&last["n"]);
         let mut calls = self.calls.clone();
-        calls.retain(|it| it["thread"] != last["thread"] || number(&it["n"]) <= number(&last["n"]));
+        calls.retain(|it| it["thread"] != last["thread"] || is_earlier(it));
+        // A larger prompt earlier in the thread would set the rule off too soon.
+        let is_own = |it: &Value| it["thread"] == last["thread"];
+        let larger = calls.iter().rfind(|it| is_own(it) && size(it) > size(last));
+        let larger = larger.and_then(|it| it["n"].as_u64());
+        calls.retain(|it| !is_own(it) || it["n"].as_u64() > larger);
         for (&call, step) in after.iter().zip(0..) {
             let mut call = call.clone();
             let writes = if is_long { [0, pace] } else { [pace, 0] };
@@ -197,8 +206,11 @@ fn the_published_error_is_that_of_the_real_compactions() {
             if size(call) * 10 > size(before[before.len() - 1]) * 7 {
                 continue;
             }
-            let predicted = trace.predicted(before, after);
             let billed: Vec<Value> = after.iter().copied().cloned().collect();
+            if trace.usd(billed.clone()) == 0.0 {
+                continue;
+            }
+            let predicted = trace.predicted(before, after);
             whole.push((trace.usd(predicted.clone()), trace.usd(billed.clone())));
             prompts.push((trace.prompt_usd(predicted), trace.prompt_usd(billed)));
         }

@@ -34,15 +34,17 @@ fn compared(strategy: &str, logs: &Path) -> Value {
 fn a_limit_costs_what_was_worked_out_by_hand() {
     let scratch = Scratch::new();
     let result = json("context", long_session(&scratch));
-    // With no compaction to learn from, one leaves 20,000 + 11,500, and 6,000 are read again.
-    // The prompt of 301,000 is compacted to 37,500, so it and the 119 after it lack 263,500 each.
+    // With no compaction to learn from, one keeps the system prompt of 19,950 and the last exchange of
+    // 1,000, and adds a summary of 11,500 and 6,000 that are read again. So the prompt of 301,000 falls
+    // to 38,450, and it and the 119 after it lack 262,550 each.
     let limit = at(&result["thresholds"], 300_000);
     assert_eq!(limit["compactions"], 1);
-    assert_eq!(limit["removed_tokens"], 120 * 263_500);
+    assert_eq!(limit["removed_tokens"], 120 * 262_550);
     // Those 119 read that much less. The summary call does the reading of the compacted request, takes
-    // its 1,000 new tokens uncached and writes 11,500; the request writes 37,500 in place of 1,000.
-    let saved = 119.0 * 263_500.0 * 0.5;
-    let spent = 1_000.0 * 5.0 + 11_500.0 * 25.0 + 36_500.0 * 6.25;
+    // its 1,000 new tokens uncached and writes 11,500. The request itself reads the system prompt, and
+    // writes 18,500 in place of 1,000.
+    let saved = 119.0 * 262_550.0 * 0.5;
+    let spent = 1_000.0 * 5.0 + 11_500.0 * 25.0 + 19_950.0 * 0.5 + 17_500.0 * 6.25;
     let recorded = number(&result["recorded_usd"]);
     assert_near(
         number(&limit["usd"]),

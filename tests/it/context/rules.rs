@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Transcript;
 use crate::support::{Scratch, assert_near, json, list, number, refusal, warning};
 
-const COMPACT: &str = "do = 'compact'\nover = 100000\nafter = 30000\nsummary = 8000\ncall = 'fork'";
+const COMPACT: &str = "do = 'compact'\nover = 100000\nafter = 40000\nsummary = 8000\ncall = 'fork'";
 
 fn replay_words(rule: &str, scratch: &Scratch) -> String {
     let file = scratch.file("rule.toml", format!("version = 1\n[[rewrite]]\n{rule}\n"));
@@ -26,7 +26,8 @@ fn prompts(replay: &Value) -> Vec<u64> {
     list(&replay["requests"]).iter().map(size).collect()
 }
 
-/// Prompts of 20,000, 55,000, 90,000, 101,000 and 102,000 tokens.
+/// Prompts of 20,000, 55,000, 90,000, 101,000 and 102,000 tokens. All of the first but a message of
+/// 50 tokens is taken to be the system prompt.
 fn session() -> Transcript {
     let mut transcript = Transcript::new("a");
     transcript
@@ -44,25 +45,26 @@ fn a_compaction_leaves_its_size_and_pays_for_its_summary_and_the_rereading() {
         &format!("{COMPACT}\nreread = 5000"),
         &session().save(&scratch),
     );
-    assert_eq!(prompts(&result), [20_000, 55_000, 90_000, 35_000, 36_000]);
+    assert_eq!(prompts(&result), [20_000, 55_000, 90_000, 45_000, 46_000]);
     // The summary call reads the 90,000 that are cached, takes the 11,000 new ones uncached, and writes
-    // 8,000 of output. The request then writes its 35,000, and has its own 100 of output.
+    // 8,000 of output. The request then reads the system prompt, writes the rest of its 45,000, and
+    // has its own 100 of output.
     let summary = 90_000.0 * 0.5 + 11_000.0 * 5.0 + 8_000.0 * 25.0;
-    let own = 35_000.0 * 6.25 + 100.0 * 25.0;
+    let own = 19_950.0 * 0.5 + 25_050.0 * 6.25 + 100.0 * 25.0;
     assert_near(
         number(&result["requests"][3]["usd"]),
         (summary + own) / 1e6,
         1e-9,
     );
-    assert_eq!(result["removed_tokens"], 2 * 66_000);
+    assert_eq!(result["removed_tokens"], 2 * 56_000);
 }
 
 #[test]
 fn a_rule_without_the_new_keys_leaves_only_the_summary_and_the_last_exchange() {
     let scratch = Scratch::new();
     let result = replay("do = 'compact'\nover = 100000", &session().save(&scratch));
-    // The usual summary of 2,000, and the last exchange of 11,000. No bill shows a system prompt.
-    assert_eq!(prompts(&result)[3..], [13_000, 14_000]);
+    // The system prompt, the usual summary of 2,000, and the last exchange of 11,000.
+    assert_eq!(prompts(&result)[3..], [32_950, 33_950]);
 }
 
 #[test]
@@ -74,9 +76,9 @@ fn a_break_in_a_transcript_does_not_bring_back_what_was_compacted() {
         .work(1, 500)
         .save(&scratch);
     let result = replay(COMPACT, &logs);
-    assert_eq!(prompts(&result)[3..], [30_000, 31_000, 33_000, 33_500]);
+    assert_eq!(prompts(&result)[3..], [40_000, 41_000, 43_000, 43_500]);
     // The break still happens, and there is no second compaction.
-    assert_eq!(result["requests"][5]["simulated"]["write_short"], 33_000);
+    assert_eq!(result["requests"][5]["simulated"]["write_short"], 43_000);
     assert!(result["requests"][5]["overhead"].is_null());
 }
 
@@ -90,7 +92,7 @@ fn a_history_that_bills_made_look_like_a_system_prompt_is_compacted_too() {
         .save(&scratch);
     assert_eq!(
         prompts(&replay(COMPACT, &logs)),
-        [95_000, 99_000, 30_000, 34_000]
+        [95_000, 99_000, 40_000, 44_000]
     );
 }
 
@@ -103,14 +105,18 @@ fn a_providers_miss_stays_a_miss_after_a_compaction() {
         (102_000, 100_992),
         (103_000, 0),
     ];
-    let mut table = "timestamp,session,model,input_tokens,cached_tokens,output_tokens\n".to_owned();
-    for (minute, (input, read)) in rows.into_iter().enumerate() {
-        table += &format!("2026-06-01T10:0{minute}:00Z,s,gpt-5.4,{input},{read},100\n");
-    }
+    let reply = |(minute, (size, read)): (usize, (u64, u64))| {
+        json!({"type": "message", "timestamp": format!("2026-06-01T10:0{minute}:00Z"), "message": {
+            "role": "assistant", "provider": "openai", "model": "gpt-5.4",
+            "usage": {"input": size - read, "cacheRead": read, "output": 100},
+        }})
+    };
+    let header = json!({"type": "session", "id": "s", "timestamp": "2026-06-01T10:00:00Z"});
+    let lines = std::iter::once(header).chain(rows.into_iter().enumerate().map(reply));
     let scratch = Scratch::new();
-    let result = replay(COMPACT, &scratch.file("usage.csv", table));
-    assert_eq!(prompts(&result)[2..], [30_000, 31_000, 32_000]);
-    assert!(number(&result["requests"][3]["simulated"]["read"]) > 28_000.0);
+    let result = replay(COMPACT, &scratch.lines("pi.jsonl", lines));
+    assert_eq!(prompts(&result)[2..], [40_000, 41_000, 42_000]);
+    assert!(number(&result["requests"][3]["simulated"]["read"]) > 38_000.0);
     assert_eq!(result["requests"][4]["simulated"]["read"], 0);
 }
 
@@ -132,7 +138,7 @@ fn a_rule_can_be_for_one_client_or_kind_of_agent() {
     let scratch = Scratch::new();
     let logs = session().save(&scratch);
     let last = |only: &str| prompts(&replay(&format!("{COMPACT}\n{only}"), &logs))[4];
-    assert_eq!(last("client = 'claude-code'\nagent = 'main'"), 31_000);
+    assert_eq!(last("client = 'claude-code'\nagent = 'main'"), 41_000);
     assert_eq!(last("agent = 'subagent'"), 102_000);
     assert_eq!(last("client = 'codex'"), 102_000);
     let result = replay(&format!("{COMPACT}\nclient = 'claude'"), &logs);
