@@ -232,6 +232,10 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
 fn verdict(client: &ClientContext, page: &mut Page) {
     let Some(advice) = &client.recommendation else {
         page.lead("No compaction limit is recommended");
+        if client.thresholds.is_empty() {
+            let largest = client.compaction.largest_prompt;
+            return page.text(format!("The largest prompt has only {largest} tokens."));
+        }
         return page.text(
             "None that can be set, from 100,000 tokens up, clearly saves 2% or more. The model would see less, and the effect on its work is not measured.",
         );

@@ -190,6 +190,24 @@ fn codex_names_a_result_by_its_call() {
 }
 
 #[test]
+fn a_call_on_the_side_in_a_hash_trace_is_not_what_the_next_prompt_grew_from() {
+    let request = |second: u64, blocks: Vec<u64>| {
+        json!({"t": second, "type": "n", "model": "claude-opus-4-6", "in": blocks.len() * 64,
+               "out": 64, "hash_ids": blocks, "input_types": ["tool_result"]})
+    };
+    let requests = [
+        request(0, (0..100).collect()),
+        request(5, vec![500]),
+        request(10, (0..111).collect()),
+    ];
+    let session = json!({"id": "s", "block_size": 64, "tool_tokens": 0, "system_tokens": 0, "requests": requests});
+    let scratch = Scratch::new();
+    let result = json("context", scratch.lines("trace.json", [session]));
+    // The third prompt is the first, its reply of one block, and ten blocks of results.
+    assert_eq!(tokens_of(&result, "tool_results"), 640.0);
+}
+
+#[test]
 fn the_sources_of_the_samples_add_up() {
     for name in ["support-bot", "layered-agent", "webhook-worker"] {
         assert_adds_up(&sample(name));

@@ -25,6 +25,8 @@ const RESUMED: f64 = 3.0;
 const MADE_ANEW: f64 = 0.7;
 /// Only where results come together with a person's message is their size guessed from their bytes.
 const TOKENS_PER_BYTE: f64 = 0.3;
+/// So many requests back are searched for the one that a prompt grew from.
+const LOOKBACK: usize = 50;
 
 pub(super) struct Prompts {
     pub chains: Chains,
@@ -50,8 +52,9 @@ impl Prompts {
         }
         for (id, request) in trace.iter() {
             let thread = trace.thread(request);
-            let before = request.parent.map_or(Node::ROOT, |it| prompts.ends[it]);
-            let end = match trace.parent(request) {
+            let parent = continued_request(request, trace);
+            let before = parent.map_or(Node::ROOT, |it| prompts.ends[it]);
+            let end = match parent.map(|it| &trace.requests[it]) {
                 _ if thread.evidence == Evidence::Content => Node::ROOT,
                 Some(parent) if before != Node::ROOT => {
                     // A table of usage does not say whether a person or a tool spoke.
@@ -167,6 +170,23 @@ impl Prompts {
         self.parts.push(part(self.chains.id_at(node)));
         node
     }
+}
+
+/// The request whose prompt this one grew from. A block-hash trace has calls on the side in among those
+/// of a conversation, but shows which recent prompt shares the most.
+fn continued_request(request: &Request, trace: &Trace) -> Option<RequestId> {
+    if trace.thread(request).evidence != Evidence::Structure {
+        return request.parent;
+    }
+    let shared = |&id: &RequestId| {
+        let common = trace
+            .chains
+            .common(request.prompt, trace.requests[id].prompt);
+        (trace.chains.tokens(common), id)
+    };
+    std::iter::successors(request.parent, |&it| trace.requests[it].parent)
+        .take(LOOKBACK)
+        .max_by_key(shared)
 }
 
 /// The weight of some results. Even an empty one has a few tokens around it.
