@@ -351,7 +351,11 @@ fn limit_figure(client: &ClientContext) -> Option<Figure> {
                 Color::Blue,
                 Shape::Line(costs.collect()),
             ),
-            Series::new("", Color::Green, Shape::Marks(Vec::from_iter(marks))),
+            Series::new(
+                "limit to set",
+                Color::Green,
+                Shape::Marks(Vec::from_iter(marks)),
+            ),
         ],
     };
     Some(Figure {
