@@ -106,7 +106,7 @@ struct File {
     exact_names: bool,
     subagents: Option<Subagents>,
     place: Option<Vec<Spanned<Place>>>,
-    rewrite: Option<Vec<Rewrite>>,
+    rewrite: Option<Vec<Spanned<Rewrite>>>,
     mark: Option<Vec<Spanned<Mark>>>,
     warm: Option<Vec<Spanned<Warm>>>,
 }
@@ -242,7 +242,7 @@ impl StrategyFile {
             about: file.about,
             assembly: Assembly {
                 place: place.unwrap_or(base.assembly.place),
-                rewrite: file.rewrite.unwrap_or(base.assembly.rewrite),
+                rewrite: checked(file.rewrite, Rewrite::fault, document)?.unwrap_or(base.assembly.rewrite),
                 subagents: file.subagents.unwrap_or(base.assembly.subagents),
             },
             mark: mark.or(base.mark),

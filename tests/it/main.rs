@@ -4,6 +4,7 @@
 mod application;
 mod architecture;
 mod calls;
+mod context;
 mod cost;
 mod engine;
 mod explain;
