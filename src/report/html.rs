@@ -4,10 +4,13 @@ use std::io::{self, Write};
 
 use super::chart::{self, NARROW, WIDE};
 use super::page::spans;
-use super::{Figure, Item, Page, Stat, Table};
+use super::{Code, Figure, Item, Link, Page, Stat, Step, Table};
 use crate::text::strip_control_chars;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
+
+/// On a phone, a table with more columns than this gives each row a few lines of its own.
+const PHONE_COLUMNS: usize = 3;
 
 pub fn write(out: &mut dyn Write, page: &Page) -> io::Result<()> {
     let title = match page.items.first() {
@@ -52,14 +55,20 @@ fn items(out: &mut dyn Write, page: &Page) -> io::Result<()> {
             Item::Lead(text) => writeln!(out, "<p class=\"lead\">{}</p>", prose(text)),
             Item::Text(text) => writeln!(out, "<p>{}</p>", prose(text)),
             Item::Note(text) => writeln!(out, "<p class=\"note\">{}</p>", prose(text)),
-            Item::List(lines) => {
-                let lines = lines
-                    .iter()
-                    .map(|line| format!("<li>{}</li>\n", prose(line)));
-                writeln!(out, "<ul>\n{}</ul>", lines.collect::<String>())
-            }
+            Item::List(lines) => list(out, lines),
             Item::Stats(stats) => writeln!(out, "<ul class=\"stats\">\n{}</ul>", cards(stats)),
-            Item::Steps(steps) => writeln!(out, "<ol class=\"steps\">\n{}</ol>", cards(steps)),
+            Item::Steps(steps) => {
+                writeln!(out, "<ol class=\"steps\">")?;
+                steps.iter().try_for_each(|each| step(out, each))?;
+                writeln!(out, "</ol>")
+            }
+            Item::Code(lines) => code(out, lines),
+            Item::Links(all) => links(out, all),
+            Item::Closed(title, details) => {
+                writeln!(out, "<details>\n<summary>{}</summary>", escaped(title))?;
+                items(out, details)?;
+                writeln!(out, "</details>")
+            }
             Item::Table(rows) => table(out, rows),
             Item::Figure(shown) => figure(out, shown),
             Item::Folds(rows, pages) => folds(out, rows, pages),
@@ -109,42 +118,88 @@ fn contents(out: &mut dyn Write, items: &[Item]) -> io::Result<()> {
     writeln!(out, "</nav>")
 }
 
+fn links(out: &mut dyn Write, links: &[Link]) -> io::Result<()> {
+    writeln!(out, "<ul class=\"links\">")?;
+    for link in links {
+        writeln!(
+            out,
+            "<li><a href=\"#{}\">{}</a>{}</li>",
+            anchor(&link.target),
+            escaped(&link.text),
+            prose(&link.detail)
+        )?;
+    }
+    writeln!(out, "</ul>")
+}
+
+fn list(out: &mut dyn Write, lines: &[String]) -> io::Result<()> {
+    writeln!(out, "<ul>")?;
+    for line in lines {
+        writeln!(out, "<li>{}</li>", prose(line))?;
+    }
+    writeln!(out, "</ul>")
+}
+
 fn cards(stats: &[Stat]) -> String {
-    let card = |Stat {
-                    label,
-                    value,
-                    detail,
-                }: &Stat| {
-        let label = escaped(label);
-        let value = escaped(value);
-        let detail = prose(detail);
-        format!("<li><span>{label}</span> <strong>{value}</strong> <p>{detail}</p></li>\n")
+    let card = |stat: &Stat| {
+        format!(
+            "<li><span>{}</span> <strong>{}</strong> <p>{}</p></li>\n",
+            escaped(&stat.label),
+            escaped(&stat.value),
+            prose(&stat.detail)
+        )
     };
     stats.iter().map(card).collect()
 }
 
+fn step(out: &mut dyn Write, step: &Step) -> io::Result<()> {
+    writeln!(
+        out,
+        "<li><h3>{}</h3> <strong>{}</strong>\n<div>\n<p>{}</p>",
+        prose(&step.title),
+        escaped(&step.worth),
+        prose(&step.why)
+    )?;
+    if !step.parts.is_empty() {
+        list(out, &step.parts)?;
+    }
+    writeln!(out, "<p><b>The catch:</b> {}</p>", prose(&step.catch))?;
+    if let Some(lines) = &step.code {
+        code(out, lines)?;
+    }
+    writeln!(out, "</div></li>")
+}
+
+fn code(out: &mut dyn Write, code: &Code) -> io::Result<()> {
+    writeln!(
+        out,
+        "<div class=\"code\"><p>{}</p><pre>{}</pre></div>",
+        prose(&code.place),
+        escaped(&code.lines.join("\n"))
+    )
+}
+
 fn table(out: &mut dyn Write, table: &Table) -> io::Result<()> {
+    let is_broad = table.columns.len() > PHONE_COLUMNS;
     let row = |tag: &str, cells: &mut dyn Iterator<Item = &String>| {
         let cells = cells.zip(&table.columns).map(|(cell, column)| {
-            let class = if column.is_figure {
-                ""
-            } else {
-                " class=\"words\""
-            };
-            format!("<{tag}{class}>{}</{tag}>", escaped(cell))
+            let mut attributes = String::new();
+            if !column.is_figure {
+                attributes += " class=\"words\"";
+            } else if is_broad && tag == "td" {
+                attributes += &format!(" data-title=\"{}\"", escaped(&column.title));
+            }
+            format!("<{tag}{attributes}>{}</{tag}>", escaped(cell))
         });
         format!("<tr>{}</tr>", cells.collect::<String>())
     };
     let head = row("th", &mut table.columns.iter().map(|column| &column.title));
-    writeln!(
-        out,
-        "<div class=\"table\" tabindex=\"0\"><table>\n<thead>{head}</thead>\n<tbody>"
-    )?;
-    table
-        .rows
-        .iter()
-        .try_for_each(|cells| writeln!(out, "{}", row("td", &mut cells.iter())))?;
-    writeln!(out, "</tbody>\n</table></div>")
+    let class = if is_broad { " class=\"broad\"" } else { "" };
+    writeln!(out, "<table{class}>\n<thead>{head}</thead>\n<tbody>")?;
+    for cells in &table.rows {
+        writeln!(out, "{}", row("td", &mut cells.iter()))?;
+    }
+    writeln!(out, "</tbody>\n</table>")
 }
 
 fn figure(out: &mut dyn Write, figure: &Figure) -> io::Result<()> {
@@ -182,8 +237,11 @@ fn folds(out: &mut dyn Write, table: &Table, pages: &[Page]) -> io::Result<()> {
             escaped(value),
             facts.collect::<String>(),
         )?;
+        // A browser opens a fold when a link leads to something inside it.
+        let id = anchor(&format!("{} {}", table.columns[0].title, index + 1));
+        writeln!(out, "<div id=\"{id}\">")?;
         items(out, page)?;
-        writeln!(out, "</details>")?;
+        writeln!(out, "</div>\n</details>")?;
     }
     Ok(())
 }

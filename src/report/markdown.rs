@@ -3,15 +3,19 @@
 use std::io::{self, Write};
 
 use super::page::spans;
-use super::{Figure, Item, Page, Stat, Table};
+use super::{Code, Figure, Item, Link, Page, Stat, Step, Table};
 use crate::text::{one_line, strip_control_chars};
 
 /// A longer table is folded away.
 const SHORT_TABLE: usize = 16;
 
 pub fn write(out: &mut dyn Write, page: &Page) -> io::Result<()> {
+    writeln!(out, "{}", blocks(page))
+}
+
+fn blocks(page: &Page) -> String {
     let blocks: Vec<String> = page.items.iter().filter_map(block).collect();
-    writeln!(out, "{}", blocks.join("\n\n"))
+    blocks.join("\n\n")
 }
 
 fn block(item: &Item) -> Option<String> {
@@ -30,36 +34,67 @@ fn block(item: &Item) -> Option<String> {
         Item::Text(text) => prose(text),
         Item::Note(text) => format!("> {}", prose(text)),
         Item::List(items) => lines(&mut items.iter().map(|item| format!("- {}", prose(item)))),
-        Item::Stats(stats) => lines(&mut stats.iter().map(
-            |Stat {
-                 label,
-                 value,
-                 detail,
-             }| {
-                format!(
-                    "- {}: **{}** {}",
-                    escaped(label),
-                    escaped(value),
-                    prose(detail)
-                )
-            },
-        )),
-        Item::Steps(steps) => lines(&mut steps.iter().zip(1..).map(|(step, number)| {
-            let label = escaped(&step.label);
-            let value = escaped(&step.value);
-            format!("{number}. **{label}: {value}.** {}", prose(&step.detail))
+        Item::Stats(stats) => lines(&mut stats.iter().map(stat)),
+        Item::Steps(steps) => lines(&mut steps.iter().zip(1..).map(step)),
+        Item::Code(lines) => code(lines),
+        Item::Links(links) => lines(&mut links.iter().map(|Link { text, detail, .. }| {
+            format!("- {}{}", escaped(text), prose(detail))
         })),
-        Item::Table(table) | Item::Folds(table, _) => grid(table),
-        Item::Figure(Figure { title, table, .. }) if table.rows.len() > SHORT_TABLE => format!(
-            "### {}\n\n<details><summary>{} rows</summary>\n\n{}\n\n</details>",
-            escaped(title),
-            table.rows.len(),
-            grid(table)
-        ),
+        Item::Table(table) => grid(table),
+        Item::Folds(table, pages) => {
+            let folds = table.rows.iter().zip(pages).map(|(row, page)| {
+                let name = row.first().map_or("", String::as_str);
+                format!("\n\n**{}**\n\n{}", escaped(name), closed("Details", &blocks(page)))
+            });
+            grid(table) + &folds.collect::<String>()
+        }
+        Item::Closed(title, details) => closed(title, &blocks(details)),
+        Item::Figure(Figure { title, table, .. }) if table.rows.len() > SHORT_TABLE => {
+            let rows = format!("{} rows", table.rows.len());
+            format!("### {}\n\n{}", escaped(title), closed(&rows, &grid(table)))
+        }
         Item::Figure(Figure { title, table, .. }) => {
             format!("### {}\n\n{}", escaped(title), grid(table))
         }
     })
+}
+
+fn stat(stat: &Stat) -> String {
+    format!(
+        "- {}: **{}** {}",
+        escaped(&stat.label),
+        escaped(&stat.value),
+        prose(&stat.detail)
+    )
+}
+
+fn step((step, number): (&Step, usize)) -> String {
+    let mut blocks = vec![prose(&step.why)];
+    blocks.extend(step.parts.iter().map(|part| format!("- {}", prose(part))));
+    blocks.push(format!("*The catch:* {}", prose(&step.catch)));
+    blocks.extend(step.code.as_ref().map(code));
+    let body = blocks.join("\n\n");
+    let indented = body
+        .lines()
+        .map(|line| format!("   {line}").trim_end().to_owned() + "\n");
+    format!(
+        "{number}. **{}: {}.**\n{}",
+        prose(&step.title),
+        escaped(&step.worth),
+        indented.collect::<String>()
+    )
+}
+
+/// The lines are indented and not fenced, since a name from a log could close a fence.
+fn code(code: &Code) -> String {
+    let lines = code.lines.iter().map(|line| format!("\n    {}", one_line(line)));
+    format!("{}\n{}", prose(&code.place), lines.collect::<String>())
+}
+
+/// The title stands inside HTML, where a backslash escapes nothing.
+fn closed(title: &str, body: &str) -> String {
+    let title = one_line(title).replace('&', "&amp;").replace('<', "&lt;");
+    format!("<details><summary>{title}</summary>\n\n{body}\n\n</details>")
 }
 
 /// One line that is no markup, formula, link or mention.

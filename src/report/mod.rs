@@ -14,4 +14,4 @@ pub mod terminal;
 pub mod view;
 mod words;
 
-pub use page::{Figure, Item, Page, Stat, Table};
+pub use page::{Code, Figure, Item, Link, Page, Stat, Step, Table};

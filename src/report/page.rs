@@ -28,10 +28,47 @@ pub enum Item {
     /// The few figures that a reader should leave with.
     Stats(Vec<Stat>),
     /// Things to do, in order.
-    Steps(Vec<Stat>),
+    Steps(Vec<Step>),
+    Code(Code),
+    /// Ways to other parts of the document.
+    Links(Vec<Link>),
     Figure(Figure),
-    /// A table whose rows open, where a writer can, each to its page.
+    /// A table whose rows open, where a writer can, each to its page. A [`Link`] finds the third
+    /// row under the title `session` as `session 3`.
     Folds(Table, Vec<Page>),
+    /// Details under a title, which stay closed until the reader asks, where a writer can do that.
+    Closed(String, Page),
+}
+
+/// One thing to do.
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    pub title: String,
+    /// What it gains, in a few words.
+    pub worth: String,
+    pub why: String,
+    /// What it consists of, where that is several things.
+    pub parts: Vec<String>,
+    /// What it costs other than money.
+    pub catch: String,
+    pub code: Option<Code>,
+}
+
+/// Lines to copy. No writer wraps them in a way that a copy would keep.
+#[derive(Clone, Debug)]
+pub struct Code {
+    /// Where they go, as the words that lead up to them.
+    pub place: String,
+    pub lines: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub text: String,
+    /// A heading, or a row of [`Item::Folds`].
+    pub target: String,
+    /// What follows the link on its line.
+    pub detail: String,
 }
 
 #[derive(Clone, Debug)]
@@ -120,6 +157,14 @@ fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 impl Page {
     pub fn heading(&mut self, text: impl Into<String>) {
         self.items.push(Item::Heading(text.into()));
+    }
+
+    pub fn subheading(&mut self, text: impl Into<String>) {
+        self.items.push(Item::Subheading(text.into()));
+    }
+
+    pub fn closed(&mut self, title: impl Into<String>, details: Page) {
+        self.items.push(Item::Closed(title.into(), details));
     }
 
     pub fn lead(&mut self, text: impl Into<String>) {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, LineStyle, TableStyle};
 
-use super::{Figure, Item, Page, Stat, Table};
+use super::{Code, Figure, Item, Page, Stat, Step, Table};
 use crate::text::{one_line, strip_control_chars};
 
 const WIDTH: u16 = 80;
@@ -40,7 +40,7 @@ fn block(item: &Item, styled: bool) -> Option<String> {
     };
     let line = |text: &str| wrapped(&one_line(text));
     let lines: Vec<String> = match item {
-        Item::Contents => return None,
+        Item::Contents | Item::Links(_) | Item::Closed(..) => return None,
         Item::Heading(text) | Item::Subheading(text) | Item::Lead(text) => {
             vec![style(BOLD, line(text))]
         }
@@ -60,21 +60,38 @@ fn block(item: &Item, styled: bool) -> Option<String> {
             .collect(),
         Item::Stats(stats) => aligned(stats).map(|stat| line(&stat)).collect(),
         Item::Steps(steps) => {
-            let step = |(
-                Stat {
-                    label,
-                    value,
-                    detail,
-                },
-                number,
-            ): (&Stat, usize)| {
-                let head = style(BOLD, line(&format!("{number}. {label}: {value}")));
-                [head, line(&format!("   {detail}"))]
-            };
-            steps.iter().zip(1..).flat_map(step).collect()
+            let steps = steps.iter().zip(1..).map(|(step, number)| {
+                let head = line(&format!("{number}. {}: {}", step.title, step.worth));
+                format!("{}\n{}", style(BOLD, head), step_body(step))
+            });
+            vec![steps.collect::<Vec<_>>().join("\n\n")]
         }
+        Item::Code(lines) => code(lines, ""),
     };
     Some(lines.join("\n"))
+}
+
+fn step_body(step: &Step) -> String {
+    const INDENT: &str = "   ";
+    let parts = step.parts.iter().map(|part| format!("- {part}"));
+    let sentences = [step.why.clone()]
+        .into_iter()
+        .chain(parts)
+        .chain([format!("The catch: {}", step.catch)]);
+    let mut lines: Vec<String> = sentences
+        .map(|sentence| wrapped(&format!("{INDENT}{}", one_line(&sentence))))
+        .collect();
+    lines.extend(step.code.iter().flat_map(|lines| code(lines, INDENT)));
+    lines.join("\n")
+}
+
+fn code(code: &Code, indent: &str) -> Vec<String> {
+    let place = wrapped(&format!("{indent}{}", one_line(&code.place)));
+    let lines = code
+        .lines
+        .iter()
+        .map(|line| format!("{indent}    {}", one_line(line)));
+    [place].into_iter().chain(lines).collect()
 }
 
 /// Breaks lines between words. A longer word, such as a path, stays whole so that it can be copied.
@@ -86,13 +103,19 @@ pub fn wrapped(text: &str) -> String {
             .split_once(". ")
             .is_some_and(|(number, _)| number.parse::<u8>().is_ok());
         let mut line = indent.to_owned();
-        let indent = if is_step { "   " } else { indent };
+        let indent = if is_step {
+            "   ".to_owned()
+        } else if paragraph.trim_start().starts_with("- ") {
+            format!("{indent}  ")
+        } else {
+            indent.to_owned()
+        };
         for word in paragraph.trim_start().split_inclusive(' ') {
             if line.len() > indent.len()
                 && line.chars().count() + word.trim_end().chars().count() > WIDTH.into()
             {
                 lines.push(
-                    std::mem::replace(&mut line, indent.to_owned())
+                    std::mem::replace(&mut line, indent.clone())
                         .trim_end()
                         .to_owned(),
                 );
@@ -114,13 +137,9 @@ fn aligned(stats: &[Stat]) -> impl Iterator<Item = String> {
     };
     let labels = widest(|stat| &stat.label);
     let values = widest(|stat| &stat.value);
-    stats.iter().map(
-        move |Stat {
-                  label,
-                  value,
-                  detail,
-              }| { format!("{label:labels$}  {value:>values$}  {detail}") },
-    )
+    stats.iter().map(move |stat| {
+        format!("{:labels$}  {:>values$}  {}", stat.label, stat.value, stat.detail)
+    })
 }
 
 fn grid(table: &Table) -> comfy_table::Table {

@@ -100,7 +100,8 @@ pub fn clipped(name: &str, length: usize) -> String {
     if count <= length {
         return name.to_owned();
     }
-    let (head, tail) = (length / 2, length.saturating_sub(1) / 2);
+    let head = length / 2;
+    let tail = length.saturating_sub(1) / 2;
     name.chars()
         .take(head)
         .chain(['…'])

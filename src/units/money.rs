@@ -65,13 +65,24 @@ impl Sum for Money {
     }
 }
 
-/// Cents, or four decimals where cents would hide the amount.
+/// Dollars and cents, as in `$3,600.90`. An amount that would round to nothing is `<$0.01`. The
+/// price of one request can ask for more decimals, as with `{:.4}`.
 impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sign = if self.0 < 0 { "-" } else { "" };
+        let decimals = f.precision().unwrap_or(2);
+        let least = 0.1_f64.powi(decimals as i32);
         let amount = self.usd().abs();
-        let decimals = if amount > 0.0 && amount < 0.1 { 4 } else { 2 };
-        f.pad(&format!("{sign}${amount:.decimals$}"))
+        let (bound, amount) = if amount > 0.0 && amount < least / 2.0 {
+            ("<", least)
+        } else {
+            ("", amount)
+        };
+        let mut digits = format!("{amount:.decimals$}");
+        let point = digits.find('.').unwrap_or(digits.len());
+        for place in (1..point).rev().skip(2).step_by(3) {
+            digits.insert(place, ',');
+        }
+        f.pad_integral(self.0 >= 0, "", &format!("{bound}${digits}"))
     }
 }
 
@@ -120,5 +131,27 @@ impl Mul<Tokens> for Rate {
 impl Serialize for Rate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_f64(self.usd_per_million())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Money;
+
+    #[test]
+    fn money_is_written_in_dollars_and_cents() {
+        for (usd, text) in [
+            (0.0, "$0.00"),
+            (0.0049, "<$0.01"),
+            (0.0553, "$0.06"),
+            (-0.3, "-$0.30"),
+            (999.99, "$999.99"),
+            (999.999, "$1,000.00"),
+            (-123_456.0, "-$123,456.00"),
+            (1_234_567.8, "$1,234,567.80"),
+        ] {
+            assert_eq!(Money::from_usd(usd).to_string(), text);
+        }
+        assert_eq!(format!("{:.4}", Money::from_usd(0.0049)), "$0.0049");
     }
 }

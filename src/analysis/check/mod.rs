@@ -128,7 +128,7 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
         let now = priced(&totals, "the baseline's cost")?.times(1.0 / totals.requests as f64);
         let change = (now - before).share_of(before).unwrap_or(0.0) * 100.0;
         let message = format!(
-            "a request costs {now} against the baseline's {before}: {change:+.1}%, where {:+.1}% is allowed",
+            "a request costs {now:.4} against the baseline's {before:.4}: {change:+.1}%, where {:+.1}% is allowed",
             limits.tolerance * 100.0
         );
         limit(

@@ -58,7 +58,8 @@ pub fn stylesheet() -> String {
             .join(" ")
     });
     let rules = Color::ALL.map(|color| {
-        let (fixed, variable) = (color.shades()[0], color.variable());
+        let fixed = color.shades()[0];
+        let variable = color.variable();
         ["fill", "stroke"]
             .map(|paint| format!("[{paint}=\"#{fixed:06X}\"] {{ {paint}: var({variable}); }}\n"))
             .concat()

@@ -3,11 +3,12 @@
 mod bars;
 mod canvas;
 mod color;
+mod legend;
 mod plot;
 
 use std::io::{self, Write};
 
-pub use bars::Bar;
+pub use bars::{Bar, Bars};
 use canvas::{Align, Canvas, Drawn};
 pub use color::{Color, stylesheet};
 pub use plot::{Plot, Series, Shape, Unit};
@@ -20,7 +21,7 @@ pub const NARROW: i32 = 356;
 
 #[derive(Clone, Debug)]
 pub enum Chart {
-    Bars(Vec<Bar>),
+    Bars(Bars),
     Plot(Plot),
 }
 
@@ -32,14 +33,14 @@ impl Chart {
 
     fn height(&self, width: i32) -> i32 {
         match self {
-            Chart::Bars(bars) => bars::height(bars, width),
+            Chart::Bars(bars) => bars.height(width),
             Chart::Plot(plot) => plot.height(width),
         }
     }
 
     fn draw(&self, canvas: &Canvas<'_>) -> Drawn {
         match self {
-            Chart::Bars(bars) => bars::draw(bars, canvas),
+            Chart::Bars(bars) => bars.draw(canvas),
             Chart::Plot(plot) => plot.draw(canvas),
         }
     }
@@ -52,7 +53,8 @@ pub fn write(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
     let heights = figures
         .iter()
         .map(|figure| TITLE + figure.chart.height(WIDE) + MARGIN);
-    let (width, height) = (WIDE + 2 * MARGIN, MARGIN + heights.clone().sum::<i32>());
+    let width = WIDE + 2 * MARGIN;
+    let height = MARGIN + heights.clone().sum::<i32>();
     let svg = canvas::svg(width, height, |canvas| {
         canvas.rectangle((0, 0), (width, height), Color::Paper)?;
         let mut top = MARGIN;

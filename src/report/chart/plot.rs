@@ -6,10 +6,9 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
 use super::canvas::{Align, Canvas, Drawn, Point, text_width};
-use super::{Color, WIDE};
-use crate::units::Tokens;
+use super::{Color, WIDE, legend};
+use crate::units::{Money, Tokens};
 
-const LINE: i32 = 20;
 const FEW_TICKS: usize = 12;
 const WIDEST_COLUMN: i32 = 96;
 
@@ -79,8 +78,10 @@ impl Unit {
     fn label(self, value: f64, step: f64) -> String {
         let decimals = |step: f64| (-step.log10() - 1e-6).ceil().clamp(0.0, 6.0) as usize;
         match self {
-            Unit::Dollars if step < 0.99 => format!("${value:.*}", decimals(step).max(2)),
-            Unit::Dollars => format!("${value:.0}"),
+            Unit::Dollars if step < 0.99 => {
+                format!("{:.*}", decimals(step).max(2), Money::from_usd(value))
+            }
+            Unit::Dollars => format!("{:.0}", Money::from_usd(value)),
             Unit::Share => format!("{:.*}%", decimals(step * 100.0), value * 100.0),
             Unit::Tokens => Tokens(value.round() as u64).to_string().replace(".0", ""),
             Unit::Count => format!("{value:.0}"),
@@ -127,7 +128,8 @@ impl Plot {
     }
 
     pub(super) fn draw(&self, canvas: &Canvas<'_>) -> Drawn {
-        let ((width, height), legend) = (canvas.size(), self.legend(canvas.size().0));
+        let (width, height) = canvas.size();
+        let legend = self.legend(width);
         let y = RangedCoordf64::from(self.extent());
         let levels = y.key_points(6);
         let step = levels.get(1).map_or(1.0, |second| second - levels[0]);
@@ -196,17 +198,9 @@ impl Plot {
 
     /// Each series that has something to show, and where its key goes.
     fn legend(&self, width: i32) -> Vec<(&Series, Point)> {
-        let (mut x, mut y) = (0, LINE / 2);
         let shown = self.series.iter().filter(|series| !series.is_empty());
-        let places = shown.map(|series| {
-            let length = 30 + text_width(&series.name);
-            if x > 0 && x + length - 12 > width {
-                (x, y) = (0, y + LINE);
-            }
-            x += length;
-            (series, (x - length, y))
-        });
-        places.collect()
+        let places = legend::places(shown.clone().map(|series| &*series.name), width);
+        shown.zip(places).collect()
     }
 
     /// For each stack, the top of each of its columns.
@@ -289,7 +283,7 @@ impl Plot {
                 )?;
             }
         }
-        let Some((_, totals)) = stacks.last().filter(|_| self.unit == Unit::Count) else {
+        let (Some((_, totals)), Unit::Count) = (stacks.last(), self.unit) else {
             return Ok(());
         };
         let totals = columns
@@ -308,13 +302,13 @@ impl Plot {
 impl Series {
     fn draw_key(&self, canvas: &Canvas<'_>, (x, y): Point) -> Drawn {
         match self.shape {
-            Shape::Stack(_) => canvas.rectangle((x, y - 5), (x + 11, y + 6), self.color),
+            Shape::Stack(_) => legend::draw_square(canvas, (x, y), self.color),
             Shape::Line(_) => canvas.dot((x + 6, y), self.color),
             Shape::Level(_) => canvas.rectangle((x, y - 1), (x + 12, y + 1), self.color),
             Shape::Marks(_) => canvas.rectangle((x + 6, y - 6), (x + 7, y + 7), self.color),
             Shape::Pins(_) => canvas.pin((x + 6, y - 3), self.color),
         }?;
-        canvas.label(&self.name, (x + 17, y), Align::Left, Color::Text)
+        legend::draw_name(canvas, (x, y), &self.name)
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: &Frame) -> Drawn {

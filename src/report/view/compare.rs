@@ -14,7 +14,7 @@ pub fn compare(comparison: &Comparison) -> Page {
         Some(other) => {
             let each = |totals: &Totals| totals.usd.times(1.0 / totals.requests as f64);
             let (first, second) = (each(&comparison.recorded), each(&other.recorded));
-            page.lead(format!("As recorded, a request costs {first} in the first recording and {second} in the second"));
+            page.lead(format!("As recorded, a request costs {first:.4} in the first recording and {second:.4} in the second"));
             for (name, part) in [("First", comparison), ("Second", other)] {
                 page.heading(format!(
                     "{name} recording: {}",

@@ -66,7 +66,7 @@ pub fn simulation(simulation: &Simulation, shown: usize, zone: &TimeZone) -> Pag
         let billed = line
             .billed
             .map_or_else(dash, |billed| billed.read.to_string());
-        let usd = line.usd.map_or_else(dash, |usd| usd.to_string());
+        let usd = line.usd.map_or_else(dash, |usd| format!("{usd:.4}"));
         let start = line.start.local(zone).strftime("%F %T");
         lines.row(&[
             &start,

@@ -38,7 +38,7 @@ fn a_stated_cost_is_named_if_ours_differs_by_over_a_hundredth() {
     for (other, shown) in [
         ("1.14", "$1.14"),
         ("\"0,90 $\"", "$0.90"),
-        ("\"$1,200.50\"", "$1200.50"),
+        ("\"$1,200.50\"", "$1,200.50"),
     ] {
         let result = cost(format!("{CURSOR}{}{}", turn(2, other), turn(3, "Included")));
         let message = warning(&result, "stated_cost");
