@@ -65,6 +65,9 @@ pub struct Cell {
     pub removed_tokens: Tokens,
     /// Whether a cache is best effort, so that the hit rate is a ceiling.
     pub ceiling: bool,
+    /// Whether any request goes to another model, whose token counts can only be estimated.
+    #[serde(skip)]
+    pub other_model: bool,
 }
 
 fn or_recorded<T>(list: &[T]) -> Vec<Option<&T>> {
@@ -170,6 +173,9 @@ fn at_destination(
             rearranges: ledger.effects.rearranged,
             removed_tokens: selection.removed(ledger),
             ceiling: used().any(|target| target.rules.best_effort),
+            other_model: routes
+                .iter()
+                .any(|&route| *targets[route].model != *selection.trace.routes[route].model),
             totals,
         }
     };

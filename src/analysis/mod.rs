@@ -15,6 +15,7 @@ pub mod optimize;
 pub mod overview;
 mod selection;
 pub mod simulation;
+pub mod snippet;
 pub mod ttl;
 pub mod unpriced;
 pub mod validate;

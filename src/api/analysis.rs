@@ -7,7 +7,8 @@ use super::answer::{Answer, Detail};
 use super::figures;
 use crate::analysis::explain::{Extras, explain_with};
 use crate::analysis::{
-    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, unpriced, validate,
+    By, Filter, Selection, capacity, cost, layers, optimize, overview, simulation, ttl, unpriced,
+    validate,
 };
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
@@ -328,17 +329,21 @@ impl<'a> Analysis<'a> {
         Ok(self.answer(figures, curve.warnings.clone(), Detail::Curve(curve)))
     }
 
-    /// What was spent, saved and wasted, and which changes are worth most?
+    /// What was spent, how much of it can be saved, and how?
     pub fn report(&self) -> Result<Answer<figures::Report>> {
         let selection = self.as_recorded(Depth::Text)?;
         let mut overview = overview::overview(&selection)?;
-        let shares = unpriced::shares(&selection, selection.replay(), |unpriced, replay, shares| {
-            let assumed = ttl::ttl(unpriced, replay, &[])?;
-            shares.add_ttl(&assumed);
-            shares.add_causes(&explain_with(unpriced, Extras::default())?);
-            overview.ttl.adopt_choices(&assumed);
-            Ok(())
-        })?;
+        let shares = unpriced::shares(
+            &selection,
+            selection.replay(),
+            |unpriced, replay, shares| {
+                let assumed = ttl::ttl(unpriced, replay, &[])?;
+                shares.add_ttl(&assumed);
+                shares.add_causes(&explain_with(unpriced, Extras::default())?);
+                overview.ttl.adopt_choices(&assumed);
+                Ok(())
+            },
+        )?;
         let changes = overview.changes.iter().map(|change| figures::Change {
             setting: change.setting.clone(),
             usd: change.usd,
@@ -347,6 +352,7 @@ impl<'a> Analysis<'a> {
         let figures = figures::Report {
             billed: overview.cost.totals,
             lost_usd: overview.waste.lost_usd,
+            saving_usd: overview.savings.last().map(|it| it.usd).unwrap_or_default(),
             changes: changes.collect(),
         };
         let warnings = std::mem::take(&mut overview.warnings);

@@ -10,12 +10,12 @@ use serde_json::Value;
 
 use super::figures::{Optimum, Report};
 use super::save::{Content, save};
+use crate::analysis::unpriced::Shares;
 use crate::analysis::{
     capacity, check, compare, cost, explain, layers, optimize, overview, simulation, ttl, validate,
 };
-use crate::analysis::unpriced::Shares;
 use crate::error::{Error, Result};
-use crate::report::{Figure, Item, Page, chart, html, markdown, terminal, view};
+use crate::report::{Figure, Page, chart, html, markdown, terminal, view};
 use crate::warning::Warning;
 use crate::zone::TimeZone;
 
@@ -153,18 +153,18 @@ impl<T> Answer<T> {
     }
 
     fn page(&self) -> Page {
-        self.with_shares(self.page_in_dollars())
+        let page = self.page_in_dollars();
+        match &*self.detail {
+            // A report places the shares itself.
+            Detail::Report(_) => page,
+            _ => self.with_shares(page),
+        }
     }
 
     /// Shares come last, unless they are all that the answer has to say of money.
     fn with_shares(&self, mut page: Page) -> Page {
         if let Some(shares) = &self.shares {
-            let is_opening = |item: &&Item| matches!(item, Item::Title(..) | Item::Contents);
-            let at = if shares.whole {
-                page.items.iter().take_while(is_opening).count()
-            } else {
-                page.items.len()
-            };
+            let at = if shares.whole { 0 } else { page.items.len() };
             page.items.splice(at..at, view::shares(shares).items);
         }
         page
@@ -193,14 +193,16 @@ impl<T> Answer<T> {
             Detail::Layers(layout) => view::layers(layout),
             Detail::Simulation(replay) => view::simulation(replay, shown(REQUESTS_SHOWN), zone),
             Detail::Curve(curve) => view::curve(curve),
-            Detail::Report(overview) => view::overview::summary(overview, self.saved.as_deref()),
+            Detail::Report(overview) => {
+                view::overview::summary(overview, self.shares.as_ref(), self.saved.as_deref())
+            }
             Detail::Rendered { page, .. } => page.clone(),
         }
     }
 
     fn document(&self) -> Page {
         match &*self.detail {
-            Detail::Report(overview) => self.with_shares(view::overview::whole(overview)),
+            Detail::Report(overview) => view::overview::whole(overview, self.shares.as_ref()),
             _ => self.page(),
         }
     }

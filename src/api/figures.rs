@@ -139,8 +139,10 @@ pub struct CapacityCurve {
 pub struct Report {
     /// The requests that have a bill.
     pub billed: Totals,
-    /// What all misses cost over hits.
+    /// What all misses cost over hits. No change saves all of it.
     pub lost_usd: Money,
+    /// The most that is known to be saved, by the best change of any effect.
+    pub saving_usd: Money,
     /// The changes that are worth most. Their savings overlap, and so do not add up.
     pub changes: Vec<Change>,
 }
@@ -151,7 +153,7 @@ pub struct Report {
 pub struct Change {
     /// What to set or do.
     pub setting: String,
-    /// What it saves or, where no fix could be priced, all that the misses cost.
+    /// What it saves.
     pub usd: Money,
     /// The strongest thing that it does to what the model sees.
     pub effect: Effect,

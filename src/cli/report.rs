@@ -7,7 +7,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use super::input::Input;
 use super::output::{Output, extension};
 
-/// What was spent, saved and wasted, and which changes are worth most?
+/// What was spent, how much of it can be saved, and how?
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  cachereplay report\n  \
     cachereplay report --demo -o report.html\n  \

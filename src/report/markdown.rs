@@ -37,14 +37,20 @@ fn block(item: &Item) -> Option<String> {
         Item::Stats(stats) => lines(&mut stats.iter().map(stat)),
         Item::Steps(steps) => lines(&mut steps.iter().zip(1..).map(step)),
         Item::Code(lines) => code(lines),
-        Item::Links(links) => lines(&mut links.iter().map(|Link { text, detail, .. }| {
-            format!("- {}{}", escaped(text), prose(detail))
-        })),
+        Item::Links(links) => lines(
+            &mut links
+                .iter()
+                .map(|Link { text, detail, .. }| format!("- {}{}", escaped(text), prose(detail))),
+        ),
         Item::Table(table) => grid(table),
         Item::Folds(table, pages) => {
             let folds = table.rows.iter().zip(pages).map(|(row, page)| {
                 let name = row.first().map_or("", String::as_str);
-                format!("\n\n**{}**\n\n{}", escaped(name), closed("Details", &blocks(page)))
+                format!(
+                    "\n\n**{}**\n\n{}",
+                    escaped(name),
+                    closed("Details", &blocks(page))
+                )
             });
             grid(table) + &folds.collect::<String>()
         }
@@ -87,7 +93,10 @@ fn step((step, number): (&Step, usize)) -> String {
 
 /// The lines are indented and not fenced, since a name from a log could close a fence.
 fn code(code: &Code) -> String {
-    let lines = code.lines.iter().map(|line| format!("\n    {}", one_line(line)));
+    let lines = code
+        .lines
+        .iter()
+        .map(|line| format!("\n    {}", one_line(line)));
     format!("{}\n{}", prose(&code.place), lines.collect::<String>())
 }
 

@@ -138,7 +138,10 @@ fn aligned(stats: &[Stat]) -> impl Iterator<Item = String> {
     let labels = widest(|stat| &stat.label);
     let values = widest(|stat| &stat.value);
     stats.iter().map(move |stat| {
-        format!("{:labels$}  {:>values$}  {}", stat.label, stat.value, stat.detail)
+        format!(
+            "{:labels$}  {:>values$}  {}",
+            stat.label, stat.value, stat.detail
+        )
     })
 }
 

@@ -1,17 +1,19 @@
-//! The changes that are worth most, from the TTL advice, the causes of misses and the best strategy.
+//! The changes that are worth most, and how much they can save.
 
 use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::Waste;
+use super::TtlInUse;
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::optimize::Optimum;
-use crate::analysis::ttl::{ClientAdvice, TtlReport};
+use crate::analysis::snippet::Snippet;
+use crate::analysis::ttl::{ClientAdvice, Policy};
 use crate::strategy::Effect;
 use crate::trace::Name;
 use crate::units::Money;
 
+/// So many are listed, and beyond them only those that a [`Saving`] needs.
 const SHOWN: usize = 3;
 /// A saving under this share of the bill is within a simulation's error.
 const WORTHWHILE: f64 = 0.002;
@@ -24,9 +26,11 @@ pub struct Change {
     pub remedy: Remedy,
     /// What to set or do.
     pub setting: String,
+    /// The same as lines to copy, where it is a setting.
+    pub code: Option<Snippet>,
     pub usd: Money,
     pub effect: Effect,
-    /// True where no fix could be priced, and `usd` is all that the misses cost.
+    /// Always false, since only a change that was priced is listed. Readers of the JSON expect it.
     pub ceiling: bool,
 }
 
@@ -41,6 +45,9 @@ pub enum Remedy {
         option: String,
         about: String,
         sure: bool,
+        /// Whether it takes more than a setting, such as pings or new markers.
+        #[serde(skip)]
+        takes_code: bool,
     },
     Fix {
         cause: Cause,
@@ -48,94 +55,151 @@ pub enum Remedy {
         layer: Option<Name>,
     },
     /// The report's `optimum`.
-    Strategy { rearranges: bool },
+    Strategy {
+        rearranges: bool,
+        steps: Vec<String>,
+    },
 }
 
-pub(super) fn worth_most(
-    ttl: &TtlReport,
-    waste: &Waste,
-    optimum: Option<&Optimum>,
-    bill: Money,
-) -> Vec<Change> {
-    let ttls = ttl.weighed().filter_map(of_ttl);
-    let mut changes: Vec<Change> = ttls
-        .chain(waste.causes.iter().filter_map(of_cause))
-        .collect();
-    changes.retain(|change| change.usd > bill.times(WORTHWHILE));
-    let single = changes
-        .iter()
-        .map(|change| change.usd)
-        .max()
-        .unwrap_or_default();
-    let is_better = |optimum: &&Optimum| optimum.saving.usd - single > bill.times(WORTH_A_STRATEGY);
-    changes.extend(optimum.filter(is_better).map(of_optimum));
-    changes.sort_by_key(|change| Reverse(change.usd));
-    changes.truncate(SHOWN);
-    changes
+/// The most that is known to be saved with no stronger effect than `effect`.
+///
+/// Two changes to the same requests can save the same dollars, so their savings are never added.
+/// Only settings of one kind in different clients are, since each is priced on its own client's
+/// requests. With a limit that saves $100 in one client, another that saves $20 in a second, and
+/// a fix that saves $7, the saving is $120.
+#[derive(Debug, Serialize)]
+pub struct Saving {
+    pub effect: Effect,
+    pub usd: Money,
+    /// The places in the report's `changes` of those that it takes, from 0.
+    pub changes: Vec<usize>,
 }
 
-fn of_ttl(
-    ClientAdvice {
-        advice,
-        client,
-        title,
-        ..
-    }: &ClientAdvice,
-) -> Option<Change> {
-    let best = advice.best()?;
-    let sure = advice
-        .saving
-        .interval
-        .is_some_and(|interval| interval.low >= Money::ZERO);
-    Some(Change {
-        remedy: Remedy::Ttl {
-            client: client.clone(),
-            title,
-            option: best.name.clone(),
-            about: best.about.clone(),
-            sure,
-        },
-        setting: advice.setting.clone()?,
-        usd: advice.saving.usd,
-        effect: advice.effect,
-        ceiling: false,
-    })
-}
+impl Change {
+    fn adds_to(&self, other: &Change) -> bool {
+        matches!(
+            (&self.remedy, &other.remedy),
+            (Remedy::Ttl { .. }, Remedy::Ttl { .. })
+        )
+    }
 
-fn of_optimum(optimum: &Optimum) -> Change {
-    // A step's first sentence says what to do, and any second one what the model would notice.
-    let steps = optimum
-        .changes
-        .iter()
-        .filter_map(|step| step.split_inclusive(". ").next());
-    Change {
-        remedy: Remedy::Strategy {
-            rearranges: optimum.rearranges,
-        },
-        setting: steps.map(str::trim_end).collect::<Vec<_>>().join(" "),
-        usd: optimum.saving.usd,
-        effect: optimum.effect,
-        ceiling: false,
+    pub(super) fn of_ttl(client: &ClientAdvice, in_use: &TtlInUse) -> Option<Change> {
+        // What an earlier TTL cost is past saving.
+        if in_use.follows_advice {
+            return None;
+        }
+        let advice = &client.advice;
+        let best = advice.best()?;
+        let interval = advice.saving.interval;
+        let is_plain = matches!(
+            best.policy,
+            Some(Policy::All(_) | Policy::LongFor(_) | Policy::LongHead)
+        );
+        Some(Change {
+            remedy: Remedy::Ttl {
+                client: client.client.clone(),
+                title: client.title,
+                option: best.name.clone(),
+                about: best.about.clone(),
+                sure: interval.is_some_and(|interval| interval.low >= Money::ZERO),
+                takes_code: advice.adds_markers || !is_plain,
+            },
+            setting: advice.setting.clone()?,
+            code: best.code.clone(),
+            usd: advice.saving.usd,
+            effect: advice.effect,
+            ceiling: false,
+        })
+    }
+
+    pub(super) fn of_cause(group: &Group) -> Option<Change> {
+        // The TTL advice has weighed the expiries.
+        if !group.is_possible || group.cause == Cause::Expired {
+            return None;
+        }
+        Some(Change {
+            remedy: Remedy::Fix {
+                cause: group.cause,
+                misses: group.count,
+                layer: group.layers.first().map(|loss| loss.layer.clone()),
+            },
+            setting: group.fix.clone(),
+            code: None,
+            effect: group.effect,
+            usd: group.saving_usd?,
+            ceiling: false,
+        })
+    }
+
+    pub(super) fn of_optimum(optimum: &Optimum) -> Change {
+        // A step's first sentence says what to do, and any second one what the model would notice.
+        let steps: Vec<String> = optimum
+            .changes
+            .iter()
+            .filter_map(|step| step.split_inclusive(". ").next())
+            .map(|step| step.trim_end().to_owned())
+            .collect();
+        Change {
+            setting: steps.join(" "),
+            remedy: Remedy::Strategy {
+                rearranges: optimum.rearranges,
+                steps,
+            },
+            code: None,
+            usd: optimum.saving.usd,
+            effect: optimum.effect,
+            ceiling: false,
+        }
     }
 }
 
-fn of_cause(group: &Group) -> Option<Change> {
-    // The TTL advice has weighed the expiries, and the other two have no fix.
-    let is_open = group.is_possible
-        && !matches!(
-            group.cause,
-            Cause::Expired | Cause::Cold | Cause::Unexplained
-        );
-    let layer = group.layers.first().map(|loss| loss.layer.clone());
-    is_open.then(|| Change {
-        remedy: Remedy::Fix {
-            cause: group.cause,
-            misses: group.count,
-            layer,
-        },
-        setting: group.fix.clone(),
-        effect: group.effect,
-        usd: group.saving_usd.unwrap_or(group.usd),
-        ceiling: group.saving_usd.is_none(),
-    })
+/// The changes to list, dearest first, and the savings that they allow, mildest first.
+pub(super) fn worth_most(mut changes: Vec<Change>, bill: Money) -> (Vec<Change>, Vec<Saving>) {
+    changes.retain(|change| change.usd > bill.times(WORTHWHILE));
+    // Of two that save the same, the milder comes first.
+    changes.sort_by_key(|change| (Reverse(change.usd), change.effect));
+    let is_needless = |change: &Change| {
+        let does_as_well = |other: &Change| {
+            !matches!(other.remedy, Remedy::Strategy { .. })
+                && other.effect <= change.effect
+                && change.usd - other.usd <= bill.times(WORTH_A_STRATEGY)
+        };
+        matches!(change.remedy, Remedy::Strategy { .. }) && changes.iter().any(does_as_well)
+    };
+    let needless: Vec<bool> = changes.iter().map(is_needless).collect();
+    let useful = changes.into_iter().zip(needless).filter(|(_, is)| !is);
+    let changes: Vec<Change> = useful.map(|(change, _)| change).collect();
+
+    let needed: Vec<usize> = savings(&changes)
+        .into_iter()
+        .flat_map(|saving| saving.changes)
+        .collect();
+    let listed: Vec<Change> = changes
+        .into_iter()
+        .enumerate()
+        .filter(|(place, _)| *place < SHOWN || needed.contains(place))
+        .map(|(_, change)| change)
+        .collect();
+    let savings = savings(&listed);
+    (listed, savings)
+}
+
+/// The best saving at each effect, where it beats those of all milder effects.
+fn savings(changes: &[Change]) -> Vec<Saving> {
+    let mut savings: Vec<Saving> = (0..changes.len())
+        .map(|place| {
+            let together: Vec<usize> = (0..changes.len())
+                .filter(|&other| other == place || changes[place].adds_to(&changes[other]))
+                .filter(|&other| changes[other].effect <= changes[place].effect)
+                .collect();
+            Saving {
+                effect: changes[place].effect,
+                usd: together.iter().map(|&place| changes[place].usd).sum(),
+                changes: together,
+            }
+        })
+        .collect();
+    savings.sort_by_key(|saving| (saving.effect, Reverse(saving.usd)));
+    savings.dedup_by(|later, best| later.usd <= best.usd);
+    savings
 }

@@ -51,7 +51,9 @@ impl DateRange {
             date.is_some_and(|date| (first..=last).contains(&date))
                 && selection.rates(request).is_some()
         });
-        let (totals, mut plain_input, mut output) = (selection.billed(), Money::ZERO, Money::ZERO);
+        let totals = selection.billed();
+        let mut plain_input = Money::ZERO;
+        let mut output = Money::ZERO;
         let bills = selection
             .requests()
             .filter_map(|(_, it)| it.billed.zip(selection.rates(it)));
@@ -59,7 +61,8 @@ impl DateRange {
             plain_input += rates.input * bill.prompt();
             output += rates.output * bill.output;
         }
-        let (each, prompt) = (1.0 / totals.requests as f64, totals.tokens.prompt());
+        let each = 1.0 / totals.requests as f64;
+        let prompt = totals.tokens.prompt();
         (plain_input > Money::ZERO).then(|| DateRange {
             dates,
             totals,

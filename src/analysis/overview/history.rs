@@ -47,7 +47,8 @@ pub(super) fn history(selection: &Selection<'_>) -> History {
         let mut new_versions = Vec::new();
         let mut written: HashMap<Duration, Tokens> = HashMap::default();
         for request in part.indices.iter().map(|&index| &trace.requests[index]) {
-            let (thread, rules) = (trace.thread(request), &rules[request.route]);
+            let thread = trace.thread(request);
+            let rules = &rules[request.route];
             if let Some(version) = &request.version {
                 let seen = versions.entry(&thread.client).or_default();
                 if !seen.contains(&version) {

@@ -5,26 +5,30 @@ mod changes;
 mod cost_change;
 mod history;
 mod sessions;
+mod spent;
+mod ttl_in_use;
 
 pub use basis::Basis;
-pub use changes::{Change, Remedy};
+pub use changes::{Change, Remedy, Saving};
 pub use cost_change::CostChange;
 use foldhash::HashSet;
 pub use history::{History, Period};
 use jiff::civil::Date;
 use serde::Serialize;
-pub use sessions::Session;
+pub use sessions::{DearestDay, Session};
+pub use spent::{Purpose, Spent};
+pub use ttl_in_use::{AgentTtl, Asked, TtlInUse};
 
 use super::compare::{Comparison, Grid, compare};
 use super::cost::{self, Cost, cost};
-use super::explain::{self, Explanation, Extras};
+use super::explain::{self, Extras};
 use super::optimize::{Optimum, optimize};
 use super::ttl::{TtlReport, ttl};
 use super::{By, Selection};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::strategy::{Candidate, PRESETS, StrategyFile};
-use crate::units::Money;
+use crate::units::{Money, Time};
 use crate::warning::Warning;
 
 const ROWS_IN_FLIGHT: usize = 150_000;
@@ -36,6 +40,14 @@ pub struct Overview {
     pub requests: usize,
     pub session_count: usize,
     pub dates: Option<[Date; 2]>,
+    /// That of every date and time of day in the report.
+    pub time_zone: String,
+    /// Whether every request is an application's, whose owner pays by the token and writes its prompts.
+    #[serde(skip)]
+    pub is_application: bool,
+    pub spent: Spent,
+    /// Mildest first. The last is the most that can be saved.
+    pub savings: Vec<Saving>,
     /// Dearest first. They overlap, so their savings do not add up.
     pub changes: Vec<Change>,
     /// By model.
@@ -43,9 +55,12 @@ pub struct Overview {
     pub projects: Vec<cost::Group>,
     pub agents: Vec<cost::Group>,
     pub history: History,
+    pub dearest_day: Option<DearestDay>,
     pub shift: Option<CostChange>,
     pub waste: Waste,
     pub ttl: TtlReport,
+    /// One for each of `ttl.clients`.
+    pub ttl_in_use: Vec<TtlInUse>,
     /// Whether most prompts show their layers. If not, only strategies that just mark are ranked.
     pub layered: bool,
     pub strategies: Comparison,
@@ -98,8 +113,8 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
     };
     let advise = || {
         let ttl = ttl(selection, selection.replay(), &[By::Agent])?;
-        let misses = waste_and_sessions(selection, &ttl)?;
-        Ok((ttl, misses))
+        let explanation = explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
+        Ok((ttl, explanation))
     };
     let (advice, (strategies, providers)): (Result<_>, _) = rayon::join(advise, || {
         rayon::join(
@@ -107,13 +122,11 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
             || compare(selection, &providers),
         )
     });
-    let (ttl, (waste, sessions)) = advice?;
+    let (ttl, explanation) = advice?;
     let strategies = strategies?;
-    let providers = providers?;
-    let is_application = trace
-        .threads
-        .iter()
-        .all(|thread| Client::of(thread).writes_requests);
+    let is_application = selection
+        .requests()
+        .all(|(_, request)| Client::of(trace.thread(request)).writes_requests);
     let optimum = (is_application && strategies.recorded.usd > Money::ZERO)
         .then(|| optimize(selection, selection.replay(), false))
         .transpose()?;
@@ -123,8 +136,6 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         .filter_map(|(_, request)| request.billed_at);
     let ends = times.clone().min().zip(times.max()).map(<[_; 2]>::from);
     let dates = ends.map(|ends| ends.map(|at| at.local(&selection.zone).date()));
-    let bill = strategies.recorded.usd;
-    let changes = changes::worth_most(&ttl, &waste, optimum.as_ref(), bill);
     let names: HashSet<_> = selection
         .requests()
         .map(|(_, request)| &trace.thread(request).session)
@@ -141,43 +152,60 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
             )
         },
     );
+    let in_use = |client| TtlInUse::of(client, selection);
+    let ((sessions, dearest_day), ttl_in_use): (_, Vec<_>) = rayon::join(
+        || sessions::dearest(selection, &explanation.misses),
+        || ttl.clients.iter().map(in_use).collect(),
+    );
+
+    let baseline = selection.as_recorded(selection.replay())?;
+    let spent = Spent::of(selection, &baseline, &explanation.misses);
+    let ttls = ttl.clients.iter().zip(&ttl_in_use);
+    let candidates = ttls
+        .filter_map(|(client, in_use)| Change::of_ttl(client, in_use))
+        .chain(explanation.causes.iter().filter_map(Change::of_cause))
+        .chain(optimum.iter().map(Change::of_optimum));
+    let (changes, savings) = changes::worth_most(candidates.collect(), spent.usd);
     Ok(Overview {
         requests: selection.indices.len(),
         session_count: names.len(),
         dates,
+        time_zone: zone_name(selection, ends.map(|[_, last]| last)),
+        is_application,
+        spent,
+        savings,
         changes,
         cost,
         projects: projects.groups,
         agents: agents.groups,
         history,
+        dearest_day,
         shift,
         grounds: grounds?,
         warnings: ttl.warnings.clone(),
-        waste,
+        waste: Waste {
+            lost_usd: explanation.lost_usd,
+            misses: explanation.misses.len(),
+            causes: explanation.causes,
+        },
         ttl,
+        ttl_in_use,
         layered,
         strategies,
-        providers,
+        providers: providers?,
         optimum,
         sessions,
     })
 }
 
-fn waste_and_sessions(selection: &Selection<'_>, ttl: &TtlReport) -> Result<(Waste, Vec<Session>)> {
-    let Explanation {
-        lost_usd,
-        causes,
-        misses,
-        ..
-    } = explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
-    Ok((
-        Waste {
-            lost_usd,
-            misses: misses.len(),
-            causes,
-        },
-        sessions::dearest(selection, &misses),
-    ))
+/// A zone that has no name, such as one from `TZ=EST5`, is given by its offset at `last`.
+fn zone_name(selection: &Selection<'_>, last: Option<Time>) -> String {
+    let zone = &selection.zone;
+    if let Some(name) = zone.iana_name() {
+        return name.to_owned();
+    }
+    let instant = last.and_then(|at| jiff::Timestamp::from_millisecond(at.unix_millis()).ok());
+    format!("UTC{}", zone.to_offset(instant.unwrap_or_default()))
 }
 
 /// Without layers, a harness's preset is left with little but its compaction, which is an estimate.

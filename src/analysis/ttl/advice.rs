@@ -7,6 +7,7 @@ use super::policy::Policy;
 use super::traffic::ClientTraffic;
 use crate::analysis::Selection;
 use crate::analysis::interval::Estimate;
+use crate::analysis::snippet::Snippet;
 use crate::analysis::what_if::{AsRecorded, WhatIf};
 use crate::replay::Ledger;
 use crate::strategy::{Effect, HINDSIGHT};
@@ -63,6 +64,11 @@ pub struct TtlOption {
     pub settable: bool,
     /// What to set, where that can be done.
     pub setting: Option<String>,
+    #[serde(skip)]
+    pub code: Option<Snippet>,
+    /// Hindsight has none.
+    #[serde(skip)]
+    pub policy: Option<Policy>,
     /// Whether it keeps any entry for longer than the short TTL does.
     #[serde(skip)]
     pub lengthens: bool,
@@ -134,6 +140,8 @@ impl Adviser<'_> {
                 usd_with_breaks: usd + hidden.copied().sum(),
                 settable,
                 setting: settable.then(|| self.traffic.setting(priced.policy, &agents)),
+                code: settable.then(|| self.traffic.code(priced.policy, &agents)),
+                policy: Some(priced.policy),
                 lengthens: priced.policy != Policy::All(Ttl::Short),
             }
         };
@@ -172,6 +180,8 @@ impl Adviser<'_> {
             usd_with_breaks: selection.totals(floor).usd,
             settable: false,
             setting: None,
+            code: None,
+            policy: None,
             lengthens: false,
         }));
         Advice {

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 pub use advice::{Advice, TtlOption};
 use advice::{Adviser, PricedPolicy};
 use foldhash::HashMap;
+pub use policy::Policy;
 use rayon::prelude::*;
 use serde::Serialize;
 use traffic::ClientTraffic;
@@ -52,6 +53,8 @@ pub struct ClientAdvice {
     #[serde(skip)]
     pub own_keep_alive: Option<&'static str>,
     pub requests: usize,
+    #[serde(skip)]
+    pub indices: Vec<RequestId>,
     pub ttls: Option<[Duration; 2]>,
     #[serde(flatten)]
     pub advice: Advice,
@@ -160,6 +163,7 @@ pub(super) fn advise_clients(
             title: &traffic.client.title,
             own_keep_alive: traffic.client.own_keep_alive.as_deref(),
             requests: own.indices.len(),
+            indices: own.indices.clone(),
             ttls: traffic
                 .lifetimes
                 .long

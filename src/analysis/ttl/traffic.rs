@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::policy::{Lifetimes, Policy, PolicyStrategy};
 use crate::analysis::Selection;
+use crate::analysis::snippet::Snippet;
 use crate::client::{Client, TtlSetting};
 use crate::error::Result;
 use crate::replay::{Ledger, Replay, Target};
@@ -143,24 +144,59 @@ impl ClientTraffic<'_> {
         .run()
     }
 
+    /// A client's setting with the lifetimes of `policy` filled in, a line for each kind of agent.
+    fn filled(&self, setting: &TtlSetting, policy: Policy, agents: &[Agent]) -> Vec<String> {
+        let fill = |&agent: &Agent| {
+            let line = match (&setting.subagents, agent) {
+                (Some(own), Agent::Subagent) => own,
+                _ => &setting.set,
+            };
+            let ttl = policy.ttl(agent, false);
+            line.replace("{ttl}", &self.lifetimes.of(ttl).to_string())
+                .replace("{length}", if ttl == Ttl::Long { "long" } else { "short" })
+                .replace("{key}", &self.key)
+        };
+        let mut lines: Vec<String> = agents.iter().map(fill).collect();
+        lines.dedup();
+        lines
+    }
+
+    /// The lines to copy for `policy`. Pings and added markers take code of the user's own.
+    pub fn code(&self, policy: Policy, agents: &[Agent]) -> Snippet {
+        if let (Some(setting), true) = (self.setting, self.client.is_agent()) {
+            let lines = self.filled(setting, policy, agents).join(",\n");
+            return Snippet {
+                place: setting.place.clone(),
+                lines: lines.lines().map(str::to_owned).collect(),
+            };
+        }
+        let line = |agent, in_head, comment| {
+            let lifetime = self.lifetimes.of(policy.ttl(agent, in_head));
+            format!("{} = \"{lifetime}\"{comment}", self.key)
+        };
+        let lines = match policy {
+            Policy::LongFor(_) => vec![
+                line(Agent::Main, false, "  # in main threads"),
+                line(Agent::Subagent, false, "  # in subagents"),
+            ],
+            Policy::LongHead => vec![
+                line(Agent::Main, true, "  # on the tools and system prompt"),
+                line(Agent::Main, false, "  # on messages"),
+            ],
+            _ => vec![line(Agent::Main, false, "")],
+        };
+        Snippet {
+            place: "in each request".to_owned(),
+            lines,
+        }
+    }
+
     /// What to set for `policy`, so that it holds for these kinds of agent.
     pub fn setting(&self, policy: Policy, agents: &[Agent]) -> String {
         let key = &self.key;
         let setting = match (self.setting, policy) {
             (Some(setting), _) => {
-                let fill = |&agent: &Agent| {
-                    let own = setting
-                        .subagents
-                        .as_ref()
-                        .filter(|_| agent == Agent::Subagent);
-                    let ttl = policy.ttl(agent, false);
-                    own.unwrap_or(&setting.set)
-                        .replace("{ttl}", &self.lifetimes.of(ttl).to_string())
-                        .replace("{length}", if ttl == Ttl::Long { "long" } else { "short" })
-                        .replace("{key}", key)
-                };
-                let mut lines: Vec<String> = agents.iter().map(fill).collect();
-                lines.dedup();
+                let lines = self.filled(setting, policy, agents);
                 format!("{} {}", lines.join(", "), setting.place)
             }
             (None, Policy::Warm(KeepAlive { every, until })) => format!(

@@ -91,7 +91,8 @@ impl Bars {
 
     pub(super) fn height(&self, width: i32) -> i32 {
         let room = width - self.span(width).0;
-        let row = |bar: &Bar| row_layout(width).height + MARK_LINE * bar.mark_lines(room).len() as i32;
+        let row =
+            |bar: &Bar| row_layout(width).height + MARK_LINE * bar.mark_lines(room).len() as i32;
         self.top(width) + self.bars.iter().map(row).sum::<i32>()
     }
 

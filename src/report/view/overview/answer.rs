@@ -1,255 +1,207 @@
-//! The top of the report: the verdict, three figures, and what to change.
+//! The top of the report: what was spent, how much can be saved, and how sure that is. Its words
+//! need no knowledge of caching.
 
-use super::has_prices;
-use crate::analysis::explain::Cause;
-use crate::analysis::overview::{Change, Overview, Remedy};
-use crate::report::words::{capitalized, caution, days, dollars, effect, percent};
-use crate::report::{Item, Page, Stat};
+use super::{has_prices, with_share};
+use crate::analysis::overview::{Overview, Purpose, Saving};
+use crate::report::words::{days, listed};
+use crate::report::{Item, Page};
+use crate::strategy::Effect;
 use crate::text::plural;
-use crate::units::Money;
 use crate::warning::WarningKind;
 
-/// Less than this share of the bill is no headline.
-const HEADLINE: f64 = 0.02;
+/// Where the simulation predicts a smaller share of the bills closely, its savings are rough.
+const MOSTLY_RIGHT: f64 = 0.8;
 
 pub fn headline(overview: &Overview, page: &mut Page) {
-    let is_demo = overview
-        .warnings
-        .iter()
-        .any(|warning| warning.kind == WarningKind::Demo);
-    let counts = format!(
-        "{} in {}",
-        plural(
-            overview.requests,
-            if is_demo {
-                "synthetic request"
-            } else {
-                "request"
-            }
-        ),
-        plural(overview.session_count, "session")
-    );
-    let about = overview
-        .dates
-        .map_or(counts.clone(), |dates| format!("{counts}, {}", days(dates)));
-    page.items
-        .push(Item::Title("Prompt cache report".to_owned(), about));
-    caution(overview.strategies.agreement, page);
-    page.lead(verdict(overview));
-    page.items.push(Item::Stats(stats(overview)));
-}
-
-fn verdict(overview: &Overview) -> String {
-    let (recorded, cost) = (&overview.strategies.recorded, &overview.cost);
-    if !has_prices(recorded) {
-        return "No model in these logs has a price, so only tokens are counted.".to_owned();
-    }
-    let share = |usd: Money, of: Money| usd.share_of(of).unwrap_or(0.0);
-    let whole = |share: f64| format!("{:.0}%", share * 100.0);
-    let saved = share(cost.spend.saved_usd, cost.totals.usd + cost.spend.saved_usd);
-    let so_far = match cost.totals.hit_rate().filter(|_| has_prices(&cost.totals)) {
-        None => "These logs do not say what was cached.".to_owned(),
-        Some(_) if saved <= -0.005 => format!("Caching added {} to this bill.", whole(-saved)),
-        Some(_) if saved < 0.005 => "Caching made no difference to this bill.".to_owned(),
-        Some(_) => format!("Caching cut this bill by {}.", whole(saved)),
-    };
-    let bill = recorded.usd;
-    let lost = share(overview.waste.lost_usd, bill);
-    let first_uses = overview
-        .waste
-        .causes
-        .iter()
-        .find(|group| group.cause == Cause::Cold);
-    let cold = first_uses.map_or(0.0, |group| share(group.usd, bill));
-    let best = overview.changes.iter().find(|change| !change.ceiling);
-    let what = match best.map(|change| &change.remedy) {
-        Some(Remedy::Strategy { .. }) => "A better strategy",
-        _ => "One change",
-    };
-    let ahead = match best.map(|change| share(change.usd, bill)) {
-        Some(gain) if gain >= HEADLINE && saved >= 0.005 => {
-            format!("{what} would take {} off the rest.", whole(gain))
-        }
-        Some(gain) if gain >= HEADLINE => format!("{what} would save {}.", whole(gain)),
-        _ if lost - cold < HEADLINE => "No change that was tried would save much.".to_owned(),
-        _ if saved >= 0.005 => format!("Misses make up {} of the rest.", whole(lost)),
-        _ => format!("Misses make up {} of the cost.", whole(lost)),
-    };
-    format!("{so_far} {ahead}")
-}
-
-fn stats(overview: &Overview) -> Vec<Stat> {
-    let (cost, waste, recorded) = (
-        &overview.cost,
-        &overview.waste,
-        &overview.strategies.recorded,
-    );
-    let rate = |rate| format!("{} of prompt tokens read from the cache", percent(rate));
-    let (totals, saved) = (&cost.totals, cost.spend.saved_usd);
-    let priced = |usd: Money| {
-        if has_prices(recorded) {
-            usd.to_string()
-        } else {
-            "-".to_owned()
-        }
-    };
-    let tokens = match totals.unpriced {
-        some if some > 0 && has_prices(totals) => {
-            format!("and more for {} without a price", plural(some, "request"))
-        }
-        _ if totals.requests < recorded.requests && has_prices(totals) => {
-            let unbilled = plural(recorded.requests - totals.requests, "request");
-            format!("and more for {unbilled} without a bill")
-        }
-        _ => format!(
-            "for {} tokens in and {} out",
-            totals.tokens.prompt(),
-            totals.tokens.output
-        ),
-    };
-    let misses = format!(
-        "over the price of hits, in {}",
-        plural(waste.misses, "request")
-    );
-    let [spent, saved] = match totals.hit_rate() {
-        None => [
-            match totals.requests {
-                0 => Stat::new("Spent", "-", "the logs hold no bills"),
-                _ => Stat::new("With no cache", dollars(totals), tokens),
-            },
-            Stat::new(
-                "With a simulated cache",
-                dollars(recorded),
-                rate(recorded.hit_rate()),
-            ),
-        ],
-        hit_rate => [
-            Stat::new("Spent", dollars(totals), tokens),
-            match saved < Money::ZERO {
-                true => Stat::new("Added by caching", saved.abs(), rate(hit_rate)),
-                false => Stat::new("Saved by caching", priced(saved), rate(hit_rate)),
-            },
-        ],
-    };
-    vec![
-        spent,
-        saved,
-        Stat::new("Wasted on misses", priced(waste.lost_usd), misses),
-    ]
-}
-
-pub fn changes(overview: &Overview, page: &mut Page) {
+    page.items.push(Item::Title(
+        "Prompt cache report".to_owned(),
+        scope(overview),
+    ));
     if !has_prices(&overview.strategies.recorded) {
-        page.text("Add a price with `--prices` to see what each change is worth.");
-    } else if overview.changes.is_empty() {
-        page.text("No other TTL, and no fix for a miss, would save enough to be worth the change.");
-    } else {
-        let steps = overview
-            .changes
-            .iter()
-            .map(|change| step(change, overview.layered));
-        page.items.push(Item::Steps(steps.collect()));
+        page.lead("No model in these logs has a price, so their cost is unknown.");
+        return page.text("Add a price with `--prices` to see dollars.");
     }
-    ttl_kept(overview)
+    page.lead(format!("{} {}", spent(overview), savable(overview)));
+    let sentences: Vec<String> = [roughness(overview), largest_part(overview), terms(overview)]
         .into_iter()
-        .for_each(|text| page.text(text));
-}
-
-fn ttl_kept(overview: &Overview) -> Option<String> {
-    let [only] = overview.ttl.weighed().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let advice = &only.advice;
-    let is_kept = advice.recorded_usd > Money::ZERO && advice.saving.usd <= Money::ZERO;
-    // A whole strategy names its TTLs itself.
-    let is_fix = matches!(overview.changes.first()?.remedy, Remedy::Fix { .. });
-    let best = advice.best()?;
-    (is_kept && is_fix)
-        .then(|| format!("No TTL setting saves anything. The best is {}.", best.about))
-}
-
-fn step(change: &Change, layered: bool) -> Stat {
-    let worth = format!(
-        "saves {}{}",
-        if change.ceiling { "up to " } else { "" },
-        change.usd
-    );
-    match &change.remedy {
-        Remedy::Strategy { rearranges } => {
-            let label = if *rearranges {
-                "Lay the prompt out for the cache"
-            } else {
-                "Cache other parts of the prompt"
-            };
-            Stat::new(
-                label,
-                worth,
-                format!("{} {}", change.setting, effect(change.effect)),
-            )
-        }
-        Remedy::Ttl {
-            about, sure, title, ..
-        } => {
-            let doubt = if *sure {
-                ""
-            } else {
-                " The saving rests on few sessions."
-            };
-            Stat::new(
-                format!("In {title}, use {about}"),
-                worth,
-                format!("Set {}.{doubt}", change.setting),
-            )
-        }
-        Remedy::Fix {
-            cause,
-            misses,
-            layer,
-        } => {
-            let place = layer
-                .as_ref()
-                .filter(|_| layered)
-                .map_or(String::new(), |layer| format!(", chiefly `{layer}`"));
-            let seen = format!(
-                "{}: {}{place}.",
-                capitalized(cause.about()),
-                plural(*misses, "request")
-            );
-            // A fix stands first here, so it must say which value or layer it means.
-            let mut fix = change.setting.trim_end_matches('.').to_owned();
-            for (name, noun) in layer
-                .iter()
-                .flat_map(|name| [(name, "value"), (name, "layer")])
-            {
-                fix = fix.replace(&format!("the {noun} "), &format!("the {name} {noun} "));
-            }
-            Stat::new(fix, worth, seen)
-        }
-    }
-}
-
-pub fn caveats(overview: &Overview, page: &mut Page) {
-    let changes = &overview.changes;
-    let notes = [
-        (
-            !changes.is_empty(),
-            "Dollars are list prices, for the whole period.",
-        ),
-        (
-            changes.iter().any(|change| change.ceiling),
-            "“Up to” is all that those misses cost.",
-        ),
-        (
-            changes.len() > 1,
-            "Each saving is for that change alone, so they do not add up.",
-        ),
-    ];
-    let notes: Vec<&str> = notes
-        .iter()
-        .filter(|note| note.0)
-        .map(|note| note.1)
+        .flatten()
         .collect();
-    if !notes.is_empty() {
-        page.note(notes.join(" "));
+    if !sentences.is_empty() {
+        page.text(sentences.join(" "));
     }
+    page.note(meaning_of_dollars(overview).join(" "));
+}
+
+fn warns(overview: &Overview, kind: WarningKind) -> bool {
+    overview.warnings.iter().any(|warning| warning.kind == kind)
+}
+
+/// `120 requests in 4 sessions, 1 to 5 Jun 2026 (UTC)`.
+fn scope(overview: &Overview) -> String {
+    let noun = if warns(overview, WarningKind::Demo) {
+        "synthetic request"
+    } else {
+        "request"
+    };
+    let period = overview.dates.map_or(String::new(), |dates| {
+        format!(", {} ({})", days(dates), overview.time_zone)
+    });
+    format!(
+        "{} in {}{period}",
+        plural(overview.requests, noun),
+        plural(overview.session_count, "session")
+    )
+}
+
+fn spent(overview: &Overview) -> String {
+    let usd = overview.spent.usd;
+    if overview.spent.simulated == overview.requests {
+        format!("These requests would cost about {usd}.")
+    } else if overview.spent.simulated > 0 || warns(overview, WarningKind::PossibleCopies) {
+        format!("You spent about {usd}.")
+    } else if !omissions(overview).is_empty() {
+        format!("You spent at least {usd}.")
+    } else {
+        format!("You spent {usd}.")
+    }
+}
+
+fn savable(overview: &Overview) -> String {
+    match overview.savings.last() {
+        Some(most) => format!(
+            "About {} of it can be saved.",
+            with_share(most.usd, overview)
+        ),
+        None => "Nothing that was tried would save much of it.".to_owned(),
+    }
+}
+
+fn largest_part(overview: &Overview) -> Option<String> {
+    let [(purpose, usd), ..] = overview.spent.purposes?.ranked();
+    // Bills that are a small part of the total say little of where it went.
+    if overview.spent.simulated * 2 > overview.requests {
+        return None;
+    }
+    let what = match purpose {
+        Purpose::Reread => {
+            "reading old text again, since each request resends all that came before"
+        }
+        Purpose::Resent => {
+            "repeated text that the provider could have reused at a discount, and did not"
+        }
+        Purpose::NewText => "text that was sent for the first time",
+        Purpose::Output => "the model's replies",
+    };
+    Some(format!(
+        "The largest part, {}, paid for {what}.",
+        with_share(usd, overview)
+    ))
+}
+
+/// What the headline's saving takes, and what is left of it for a reader who will not pay that price.
+fn terms(overview: &Overview) -> Option<String> {
+    let most = overview.savings.last()?;
+    let takes = format!("The saving comes from {}", numbers(most));
+    let price = match most.effect {
+        Effect::None => return Some(format!("{takes}, and the model sees the same prompts.")),
+        Effect::Moves => {
+            return Some(format!(
+                "{takes}, and the model still sees all that it does now."
+            ));
+        }
+        Effect::Freezes => "some changes reach the model later",
+        Effect::Removes => "the model sees less than it does now",
+    };
+    let harmless = overview
+        .savings
+        .iter()
+        .rfind(|it| it.effect <= Effect::Moves);
+    let otherwise = match harmless {
+        Some(saving) => format!(
+            "Without that, {} can be saved, by {}.",
+            with_share(saving.usd, overview),
+            numbers(saving)
+        ),
+        None => "Without that, little can be saved.".to_owned(),
+    };
+    Some(format!("{takes}, with which {price}. {otherwise}"))
+}
+
+/// `change 1`, or `changes 1 and 3`.
+fn numbers(saving: &Saving) -> String {
+    let numbers = saving.changes.iter().map(|place| (place + 1).to_string());
+    let noun = if saving.changes.len() == 1 {
+        "change"
+    } else {
+        "changes"
+    };
+    format!("{noun} {}", listed(numbers.collect()))
+}
+
+/// Why the savings are rough, if they are.
+fn roughness(overview: &Overview) -> Option<String> {
+    let score = overview.grounds.validation;
+    let reason = match overview.strategies.agreement {
+        None => "no bill in these logs can check the simulation".to_owned(),
+        Some(far) if far.is_far() => format!(
+            "the simulation puts a bill of {} at {}",
+            far.billed_usd, far.replayed_usd
+        ),
+        Some(_) if (score.close as f64) < MOSTLY_RIGHT * score.compared as f64 => format!(
+            "the simulation came close to only {} of {}",
+            score.close,
+            plural(score.compared, "bill")
+        ),
+        Some(_) if !overview.ttl.timed => "the logs do not say when requests were sent".to_owned(),
+        Some(_) => return None,
+    };
+    Some(format!("Take the savings as rough: {reason}."))
+}
+
+/// What the total leaves out.
+fn omissions(overview: &Overview) -> Vec<String> {
+    let mut omissions = Vec::new();
+    if let unpriced @ 1.. = overview.strategies.recorded.unpriced {
+        omissions.push(format!("{} without a price", plural(unpriced, "request")));
+    }
+    // A logged request without a bill raises this warning too, and is simulated.
+    if warns(overview, WarningKind::LowerBound) && overview.spent.simulated == 0 {
+        omissions.push("calls whose cost was not logged".to_owned());
+    }
+    if warns(overview, WarningKind::BadLines) || warns(overview, WarningKind::Unreadable) {
+        omissions.push("parts of the logs that could not be read".to_owned());
+    }
+    omissions
+}
+
+fn meaning_of_dollars(overview: &Overview) -> Vec<String> {
+    let billed = &overview.cost.totals;
+    let mut sentences = vec!["Dollars are list prices.".to_owned()];
+    if !overview.is_application {
+        sentences.push("On a subscription they are equivalents, not charges.".to_owned());
+    }
+    match overview.spent.simulated {
+        0 => {}
+        _ if billed.requests == 0 => sentences.push("The logs hold no bills.".to_owned()),
+        all if all == overview.requests => sentences.push(format!(
+            "The logs do not say what was cached, so that is simulated; with no cache the cost is {}.",
+            billed.usd
+        )),
+        some => sentences.push(format!(
+            "The bills come to {}, and the rest is simulated for {} without one.",
+            billed.usd,
+            plural(some, "request")
+        )),
+    }
+    let omissions = omissions(overview);
+    if warns(overview, WarningKind::PossibleCopies) {
+        sentences.push("Some calls may be counted twice.".to_owned());
+    }
+    if !omissions.is_empty() {
+        sentences.push(format!(
+            "The total is a lower bound: it leaves out {}.",
+            listed(omissions)
+        ));
+    }
+    sentences
 }

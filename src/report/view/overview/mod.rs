@@ -1,66 +1,91 @@
 //! The report: a screen of answers, and the whole story behind them.
 
 mod answer;
+mod changes;
 mod groups;
-mod options;
+mod rankings;
+mod sessions;
+mod shift;
 mod spend;
 mod trust;
+mod ttl;
 mod waste;
 
 use std::path::Path;
 
-pub use options::{compare_figures, ttl_figures};
+pub use rankings::compare_figures;
+pub use ttl::ttl_figures;
 
 use crate::analysis::overview::Overview;
+use crate::analysis::snippet::Snippet;
+use crate::analysis::unpriced::Shares;
 use crate::replay::Totals;
 use crate::report::chart::{Bar, Color};
-use crate::report::{Item, Page};
+use crate::report::words::capitalized;
+use crate::report::{Code, Item, Page, view};
 use crate::units::Money;
 
 const NO_BILLS: &str =
     "These logs hold no bills. Log `response.usage` with each request to see this.";
 const NO_PRICES: &str = "No model in these logs has a price. Add one with `--prices` to see this.";
+const AS_RECORDED: &str = "as recorded";
+const TTL_HEADING: &str = "How long to keep the cache";
 
 type Section = fn(&Overview, &mut Page);
 
-/// `saved` is where the whole report went.
-pub fn summary(overview: &Overview, saved: Option<&Path>) -> Page {
+/// The first screen alone. `saved` is where the whole report went.
+pub fn summary(overview: &Overview, shares: Option<&Shares>, saved: Option<&Path>) -> Page {
     let mut page = Page::default();
     answer::headline(overview, &mut page);
-    answer::changes(overview, &mut page);
-    let next = match saved {
+    changes::changes(overview, &mut page);
+    // Beside figures in dollars, the models without a price are left to the whole report.
+    if let Some(shares) = shares.filter(|shares| shares.whole) {
+        page.items.extend(view::shares(shares).items);
+    }
+    page.note(match saved {
         Some(path) => format!("Wrote {}", path.display()),
         None => "For the whole story, with charts, add -o report.html".to_owned(),
-    };
-    page.note_lines([
-        format!("Dollars are list prices. {}", trust::score(overview)),
-        next,
-    ]);
+    });
     page
 }
 
-pub fn whole(overview: &Overview) -> Page {
+/// `shares` is what was found for the models without a price.
+pub fn whole(overview: &Overview, shares: Option<&Shares>) -> Page {
     let mut page = Page::default();
     answer::headline(overview, &mut page);
-    page.heading("What to change");
-    answer::changes(overview, &mut page);
-    answer::caveats(overview, &mut page);
-    page.items.push(Item::Contents);
-    let sections: [(&str, Section); 9] = [
+    if has_prices(&overview.strategies.recorded) {
+        page.heading("What to do");
+        changes::changes(overview, &mut page);
+        page.items.push(Item::Contents);
+    }
+    page.items.extend(
+        shares
+            .into_iter()
+            .filter(|it| it.whole)
+            .flat_map(|it| view::shares(it).items),
+    );
+    let sections: [(&str, Section); 8] = [
         ("Where the money went", spend::spend),
-        ("Why spend changed", spend::shift),
-        ("What broke the cache", waste::waste),
-        ("Pauses and the TTL", options::ttl),
-        ("Other strategies", options::strategies),
-        ("Other providers", options::providers),
-        ("The dearest sessions", groups::sessions),
+        ("The dearest sessions", sessions::sessions),
+        ("Why spend changed", shift::shift),
+        ("Why the cache missed", waste::waste),
+        (TTL_HEADING, ttl::ttl),
+        ("Other strategies", rankings::strategies),
+        ("Other providers", rankings::providers),
         ("By model, project and agent", groups::tables),
-        ("How far to trust this", trust::trust),
     ];
     for (heading, section) in sections {
         page.heading(heading);
         section(overview, &mut page);
     }
+    page.items.extend(
+        shares
+            .into_iter()
+            .filter(|it| !it.whole)
+            .flat_map(|it| view::shares(it).items),
+    );
+    page.heading("How far to trust this");
+    trust::trust(overview, &mut page);
     page
 }
 
@@ -78,11 +103,27 @@ fn without_dollars(overview: &Overview) -> Option<&'static str> {
     })
 }
 
+/// `$410.04 (58%)`. Every share of money in a report is written here, so all are of one total.
+fn with_share(usd: Money, overview: &Overview) -> String {
+    match usd.share_of(overview.spent.usd) {
+        Some(share) if share >= 0.005 => format!("{usd} ({:.0}%)", share * 100.0),
+        _ => usd.to_string(),
+    }
+}
+
 fn bar(label: impl ToString, usd: Money, color: Color) -> Bar {
     Bar {
         label: label.to_string(),
         length: usd.usd(),
         value: usd.to_string(),
         color,
+        marks: Vec::new(),
+    }
+}
+
+fn code(snippet: &Snippet) -> Code {
+    Code {
+        place: format!("{}:", capitalized(&snippet.place)),
+        lines: snippet.lines.clone(),
     }
 }

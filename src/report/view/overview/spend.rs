@@ -1,16 +1,17 @@
-//! The bill by kind of token and over time, and why it changed.
+//! The bill by kind of token and over time, and its dearest day.
 
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 
-use super::{NO_BILLS, bar, without_dollars};
+use super::{NO_BILLS, bar, sessions, with_share, without_dollars};
 use crate::analysis::By;
 use crate::analysis::cost::ByKind;
-use crate::analysis::overview::{CostChange, History, Overview, Period};
-use crate::report::chart::{Bar, Chart, Color, Plot, Series, Shape, Unit};
-use crate::report::words::{days, dollars, percent, signed};
-use crate::report::{Figure, Page, Table};
+use crate::analysis::overview::{DearestDay, History, Overview, Period};
+use crate::report::chart::{Bar, Bars, Chart, Color, Plot, Series, Shape, Unit};
+use crate::report::words::{days, dollars, percent};
+use crate::report::{Figure, Item, Page, Table};
+use crate::text::plural;
 use crate::units::{Duration, Money};
 
 /// From the bottom of a stack up.
@@ -35,10 +36,14 @@ fn amounts(usd: &ByKind) -> [Money; 5] {
 }
 
 pub fn spend(overview: &Overview, page: &mut Page) {
-    let (history, missing) = (&overview.history, without_dollars(overview));
+    let history = &overview.history;
+    let missing = without_dollars(overview);
     match missing {
         Some(why) => page.note(why),
-        None => page.figure(by_kind(overview)),
+        None => {
+            page.lead(worth_of_caching(overview));
+            page.figure(by_kind(overview));
+        }
     }
     if history.periods.len() < 2 {
         if missing != Some(NO_BILLS) {
@@ -49,18 +54,62 @@ pub fn spend(overview: &Overview, page: &mut Page) {
     let axis = Axis::of(history);
     if missing.is_none() {
         page.figure(over_time(history, &axis));
+        if let Some(day) = &overview.dearest_day {
+            dearest_day(day, overview, page);
+        }
     }
     if overview.cost.totals.hit_rate().is_some() {
         page.figure(hit_rates(history, &axis));
     }
 }
 
+fn worth_of_caching(overview: &Overview) -> String {
+    const CACHE: &str = "A provider writes a prompt to its cache, often at a premium, and reads it back for a fraction of the price when the next request begins the same way.";
+    let saved = overview.cost.spend.saved_usd;
+    let verdict = match overview.cost.totals.hit_rate() {
+        None => {
+            "These logs do not say what was cached, so it all stands as uncached here.".to_owned()
+        }
+        Some(_) if saved == Money::ZERO => "Here that made no difference.".to_owned(),
+        Some(_) if saved < Money::ZERO => {
+            format!(
+                "Here so little was read back that caching added {} to the bill.",
+                saved.abs()
+            )
+        }
+        rate => format!(
+            "Here {} of prompt tokens were read back (the hit rate), and without caching the bill would have been {saved} higher.",
+            percent(rate)
+        ),
+    };
+    format!("{CACHE} {verdict}")
+}
+
+fn dearest_day(day: &DearestDay, overview: &Overview, page: &mut Page) {
+    let which = if day.session_count > day.sessions.len() {
+        ". The dearest of them"
+    } else {
+        ""
+    };
+    page.text(format!(
+        "The dearest day was {}, with {} in {}{which}:",
+        days([day.date; 2]),
+        with_share(day.totals.usd, overview),
+        plural(day.session_count, "session"),
+    ));
+    let links = day.sessions.iter().map(|share| {
+        sessions::link(
+            share.session,
+            format!(": {} on that day", share.usd),
+            overview,
+        )
+    });
+    page.items.push(Item::Links(links.collect()));
+}
+
 fn by_kind(overview: &Overview) -> Figure {
-    let (totals, usd) = (
-        &overview.cost.totals,
-        amounts(&overview.cost.spend.usd_by_kind),
-    );
-    let all = totals.tokens;
+    let usd = amounts(&overview.cost.spend.usd_by_kind);
+    let all = overview.cost.totals.tokens;
     let tokens = [
         all.read,
         all.write_short,
@@ -68,19 +117,24 @@ fn by_kind(overview: &Overview) -> Figure {
         all.uncached,
         all.output,
     ];
-    let (mut table, mut bars) = (Table::new(&["kind", ">tokens", ">cost"]), Vec::new());
+    let mut table = Table::new(&["kind", ">tokens", ">cost"]);
+    let mut bars = Vec::new();
     for (((name, color), usd), tokens) in KINDS.into_iter().zip(usd).zip(tokens) {
         if !tokens.is_zero() {
             table.row(&[&name, &tokens, &usd]);
             bars.push(Bar {
-                value: format!("{usd} for {tokens}"),
+                value: format!("{usd} for {tokens} tokens"),
                 ..bar(name, usd, color)
             });
         }
     }
     Figure {
         title: "Spend by kind of token".to_owned(),
-        chart: Chart::Bars(bars),
+        // Each bar has a colour of its own, so its label is its legend.
+        chart: Chart::Bars(Bars {
+            bars,
+            legend: Vec::new(),
+        }),
         table,
     }
 }
@@ -184,21 +238,21 @@ fn hit_rates(history: &History, axis: &Axis) -> Figure {
         ">new TTL",
         "new client version",
     ]);
-    let (mut rates, mut ttls, mut versions) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let mut rates = Vec::new();
+    let mut ttls = BTreeMap::new();
+    let mut versions = Vec::new();
     for (period, &column) in history.periods.iter().zip(&axis.columns) {
         let Period {
             group,
             new_versions,
             new_ttl,
         } = period;
-        let (middle, rate) = (column as f64 + 0.5, group.totals.hit_rate());
-        let (requests, changed) = (
-            group.totals.requests,
-            new_ttl.map_or(String::new(), |ttl| ttl.to_string()),
-        );
+        let middle = column as f64 + 0.5;
+        let rate = group.totals.hit_rate();
+        let changed = new_ttl.map_or(String::new(), |ttl| ttl.to_string());
         table.row(&[
             &group.key,
-            &requests,
+            &group.totals.requests,
             &percent(rate),
             &changed,
             &new_versions.join(", "),
@@ -238,96 +292,4 @@ fn hit_rates(history: &History, axis: &Axis) -> Figure {
         chart: axis.chart(Unit::Share, series),
         table,
     }
-}
-
-pub fn shift(overview: &Overview, page: &mut Page) {
-    let Some(
-        shift @ CostChange {
-            before,
-            after,
-            change_usd,
-            ..
-        },
-    ) = &overview.shift
-    else {
-        let why = "This needs priced requests with a `timestamp` on two days or more.";
-        return page.note(without_dollars(overview).unwrap_or(why));
-    };
-    let factors = [
-        (
-            "volume",
-            "requests",
-            shift.volume_usd,
-            [before, after].map(|it| it.totals.requests.to_string()),
-        ),
-        (
-            "prompt size",
-            "tokens",
-            shift.prompt_size_usd,
-            [before, after].map(|it| it.mean_prompt.to_string()),
-        ),
-        (
-            "reply size",
-            "tokens",
-            shift.reply_size_usd,
-            [before, after].map(|it| it.mean_reply.to_string()),
-        ),
-        (
-            "model mix",
-            "per million in",
-            shift.model_mix_usd,
-            [before, after].map(|it| it.usd_per_million.to_string()),
-        ),
-        (
-            "hit rate and TTL",
-            "read",
-            shift.hit_rate_usd,
-            [before, after].map(|it| percent(it.totals.hit_rate())),
-        ),
-    ];
-    let mut table = Table::new(&["factor", ">before", ">after", "", ">effect"]);
-    let mut bars = Vec::new();
-    for (name, unit, usd, [old, new]) in &factors {
-        table.row(&[name, old, new, unit, &signed(*usd)]);
-        let color = if *usd > Money::ZERO {
-            Color::Red
-        } else {
-            Color::Blue
-        };
-        bars.push(Bar {
-            value: signed(*usd),
-            ..bar(format!("{name}: {old} → {new}"), *usd, color)
-        });
-    }
-    let rose = *change_usd > Money::ZERO;
-    let chief = factors.iter().max_by_key(|factor| {
-        if rose {
-            factor.2
-        } else {
-            Money::ZERO - factor.2
-        }
-    });
-    let chief = chief.filter(|_| *change_usd != Money::ZERO);
-    page.lead(format!(
-        "Spend went from {} ({}) to {} ({}){}.",
-        before.totals.usd,
-        days(before.dates),
-        after.totals.usd,
-        days(after.dates),
-        chief.map_or(String::new(), |factor| format!(
-            ", chiefly because of {}",
-            factor.0
-        )),
-    ));
-    let title = format!(
-        "What made up the {} of {}",
-        if rose { "rise" } else { "fall" },
-        change_usd.abs()
-    );
-    page.figure(Figure {
-        title,
-        chart: Chart::Bars(bars),
-        table,
-    });
-    page.note("Volume is the number of requests, sizes are mean tokens a request, and model mix is the mean list price of a million input tokens.");
 }

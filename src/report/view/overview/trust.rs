@@ -9,28 +9,18 @@ use crate::text::plural;
 /// So that a folder of bad files cannot swell the page.
 const NOTES: usize = 40;
 
-pub fn score(overview: &Overview) -> String {
-    match overview.grounds.validation {
-        score if score.compared == 0 => "No bill here can check the simulation.".to_owned(),
-        score => format!(
-            "Of {} here, the simulation predicted {} to the token and {} closely.",
-            plural(score.compared, "cache read"),
-            share(score.exact, score.compared),
-            share(score.close, score.compared)
-        ),
-    }
+pub fn trust(overview: &Overview, page: &mut Page) {
+    accuracy(overview, page);
+    assumptions(overview, page);
 }
 
-pub fn trust(overview: &Overview, page: &mut Page) {
-    let (grounds, replays) = (&overview.grounds, &overview.strategies);
-    let (all, reading) = (grounds.validation, grounds.reading);
+fn accuracy(overview: &Overview, page: &mut Page) {
+    let all = overview.grounds.validation;
+    let reading = overview.grounds.reading;
     if all.compared == 0 {
-        page.lead(format!(
-            "{} Log `response.usage` with each request of a conversation.",
-            score(overview)
-        ));
+        page.lead("No bill here can check the simulation. Log `response.usage` with each request of a conversation.");
     } else {
-        page.lead("The what-ifs above are simulated. As a check, the simulation predicted each request's cache read in these logs before seeing its bill.");
+        page.lead("The savings above are simulated. As a check, the simulation predicted each request's cache read in these logs before seeing its bill.");
         let of = |count| format!("of {}", plural(count, "request"));
         page.items.push(Item::Stats(vec![
             Stat::new(
@@ -53,16 +43,21 @@ pub fn trust(overview: &Overview, page: &mut Page) {
     if let Some(dollars) = blind_dollars(&all) {
         page.text(dollars);
     }
-    if let Some(checked) = replays.agreement {
+    if let Some(checked) = overview.strategies.agreement {
         let fitted =
             " Prefixes are inferred from these bills, so that proves less than the scores.";
         let caveat = if overview.layered { "" } else { fitted };
         page.text(agreement(checked) + caveat);
     }
+}
+
+/// These name files and quote parsers, so they stay closed until a reader asks.
+fn assumptions(overview: &Overview, page: &mut Page) {
+    let grounds = &overview.grounds;
     let mut list = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
-            page.items
-                .extend([Item::Subheading(title.to_owned()), Item::List(lines)]);
+            let items = vec![Item::List(lines)];
+            page.closed(title, Page { items });
         }
     };
     let warnings = &overview.warnings;
@@ -77,7 +72,10 @@ pub fn trust(overview: &Overview, page: &mut Page) {
         )
     });
     list(
-        "Skipped or assumed in these logs",
+        &format!(
+            "What was skipped or assumed in these logs: {}",
+            plural(warnings.len(), "note")
+        ),
         notes.chain(more).collect(),
     );
 
@@ -92,14 +90,17 @@ pub fn trust(overview: &Overview, page: &mut Page) {
     });
     let mut prices: Vec<String> = [LIST_PRICES.to_owned()].into_iter().chain(prices).collect();
     prices.dedup();
-    list("Prices", prices);
+    list("Where the prices come from", prices);
     for rules in &grounds.providers {
         let checked = rules
             .checked
             .as_ref()
             .map_or(String::new(), |date| format!(", checked on {date}"));
         list(
-            &format!("Assumed of the cache at {}{checked}", rules.provider),
+            &format!(
+                "What is assumed of the cache at {}{checked}",
+                rules.provider
+            ),
             rules.assumptions.clone(),
         );
     }

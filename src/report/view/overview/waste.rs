@@ -1,94 +1,117 @@
 //! Misses by cause and by layer.
 
-use super::{bar, has_prices};
+use super::{TTL_HEADING, bar, has_prices, with_share};
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::overview::Overview;
-use crate::report::chart::{Bar, Chart, Color};
-use crate::report::words::{COSTS_MORE, capitalized};
+use crate::report::chart::{Bar, Bars, Chart, Color};
+use crate::report::words::capitalized;
 use crate::report::{Figure, Item, Page, Table};
 use crate::text::plural;
 use crate::units::Money;
 
+pub fn cause_name(cause: Cause) -> String {
+    cause.to_string().replace('_', " ")
+}
+
 pub fn waste(overview: &Overview, page: &mut Page) {
     let waste = &overview.waste;
     if waste.causes.is_empty() {
-        return page.lead("Nothing did: no request paid again for what an earlier one had sent.");
+        return page.lead("It never did: no request paid again for what an earlier one had sent.");
     }
     let priced = has_prices(&overview.strategies.recorded);
-    let cost = format!(", which cost {} more than hits would have", waste.lost_usd);
-    let fault = match waste.causes.iter().find(|group| group.cause != Cause::Cold) {
-        Some(chief) => format!("The chief fault was {}.", chief.cause.about()),
-        None => "Nothing broke it: every prompt has to be paid for once.".to_owned(),
-    };
-    let (misses, cost) = (
-        plural(waste.misses, "request"),
-        if priced { &cost } else { "" },
+    let mut lead = format!(
+        "A miss is a request that pays in full for text that a cache could have held. These logs have {}.",
+        waste.misses
     );
-    page.lead(format!("{misses} missed the cache{cost}. {fault}"));
-    let name = |group: &Group| group.cause.to_string().replace('_', " ");
-    let or_dash = |usd: Option<Money>| {
-        usd.filter(|_| priced)
-            .map_or("-".to_owned(), |usd| usd.to_string())
-    };
-    let mut table = Table::new(&["cause", ">requests", ">wasted", ">its fix saves"]);
-    let mut layers = Table::new(&["layer", "cause", ">requests", ">wasted"]);
-    let (mut bars, mut fixes) = (Vec::new(), Vec::new());
+    if priced {
+        let cost = with_share(waste.lost_usd, overview);
+        lead += &format!(
+            " They cost {cost} more than hits would have, but not all of that can be saved."
+        );
+    }
+    page.lead(lead);
+    page.figure(by_cause(&waste.causes, priced));
+    let fixes = waste.causes.iter().map(|group| {
+        let about = capitalized(group.cause.about());
+        (
+            cause_name(group.cause),
+            format!("{about}. {}", advice(group, priced)),
+        )
+    });
+    page.items.push(Item::Terms(fixes.collect()));
+    if !overview.layered {
+        return page.note("These logs do not show what is in a prompt. Log request bodies to see which part of it changed.");
+    }
+    let mut layers = Table::new(&["part of the prompt", "cause", ">misses", ">extra cost"]);
     for group in &waste.causes {
+        for loss in &group.layers {
+            let usd = amount(Some(loss.usd), priced);
+            layers.row(&[&loss.layer, &cause_name(group.cause), &loss.count, &usd]);
+        }
+    }
+    if !layers.rows.is_empty() {
+        page.table(layers);
+    }
+    page.note("`cachereplay explain` lists each miss, with the first byte that differed.");
+}
+
+fn amount(usd: Option<Money>, priced: bool) -> String {
+    match usd {
+        Some(usd) if priced => usd.to_string(),
+        _ => "-".to_owned(),
+    }
+}
+
+/// A fix that would cost more than it saves is no advice, and TTLs are advised in one place only.
+fn advice(group: &Group, priced: bool) -> String {
+    match (group.cause, group.saving_usd) {
+        (Cause::Cold, _) => "It needs no fix.".to_owned(),
+        (Cause::Expired, Some(_)) => {
+            format!("Whether a longer TTL would pay is weighed under “{TTL_HEADING}”.")
+        }
+        (_, Some(loss)) if loss < Money::ZERO => {
+            "Leave it: on these logs its fix would cost more than it saves.".to_owned()
+        }
+        (_, Some(saving)) if priced && saving > Money::ZERO => {
+            format!("{} That saves {saving}.", group.fix)
+        }
+        _ => group.fix.clone(),
+    }
+}
+
+fn by_cause(causes: &[Group], priced: bool) -> Figure {
+    let mut table = Table::new(&["cause", ">misses", ">extra cost", ">its fix saves"]);
+    let mut bars = Vec::new();
+    for group in causes {
+        let name = cause_name(group.cause);
+        let saving = amount(group.saving_usd, priced);
         table.row(&[
-            &name(group),
+            &name,
             &group.count,
-            &or_dash(Some(group.usd)),
-            &or_dash(group.saving_usd),
+            &amount(Some(group.usd), priced),
+            &saving,
         ]);
         let color = if group.cause == Cause::Cold {
             Color::Grey
         } else {
             Color::Red
         };
-        let (bar, count) = (
-            bar(name(group), group.usd, color),
-            plural(group.count, "request"),
-        );
-        bars.push(match priced {
-            true => Bar {
-                value: format!("{} in {count}", group.usd),
-                ..bar
-            },
-            false => Bar {
-                value: count,
-                length: group.count as f64,
-                ..bar
-            },
-        });
-        let about = capitalized(group.cause.about());
-        let fix = if group.cause == Cause::Cold {
-            "It needs no fix."
+        let count = plural(group.count, "request");
+        let (length, value) = if priced {
+            (group.usd.usd(), format!("{} in {count}", group.usd))
         } else {
-            &group.fix
+            (group.count as f64, count)
         };
-        let is_loss = group.saving_usd.is_some_and(|saving| saving < Money::ZERO);
-        let caveat = if is_loss { COSTS_MORE } else { "" };
-        fixes.push((name(group), format!("{about}. {fix}{caveat}")));
-        for loss in &group.layers {
-            layers.row(&[
-                &loss.layer,
-                &name(group),
-                &loss.count,
-                &or_dash(Some(loss.usd)),
-            ]);
-        }
+        bars.push(Bar {
+            length,
+            value,
+            ..bar(name, group.usd, color)
+        });
     }
-    page.figure(Figure {
-        title: "Waste by cause".to_owned(),
-        chart: Chart::Bars(bars),
+    let legend = vec![(Color::Red, "paid again"), (Color::Grey, "first use")];
+    Figure {
+        title: "Misses by cause".to_owned(),
+        chart: Chart::Bars(Bars { bars, legend }),
         table,
-    });
-    page.items.push(Item::Terms(fixes));
-    if !layers.rows.is_empty() {
-        page.table(layers);
     }
-    page.note(match overview.layered {
-        true => "`cachereplay explain` lists each miss, with the first byte that differed.",
-        false => "These logs do not show what is in a prompt. Log request bodies to see which layer broke it.",
-    });
 }

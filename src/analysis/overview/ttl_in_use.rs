@@ -1,0 +1,103 @@
+//! Which TTL each client asks for now, and how long its requests lie apart.
+
+use serde::Serialize;
+
+use crate::analysis::Selection;
+use crate::analysis::gaps::{Gaps, gaps};
+use crate::analysis::ttl::{ClientAdvice, Policy};
+use crate::trace::{Agent, Name, Request};
+use crate::units::{Duration, Ttl};
+
+/// "Now" is so long before the last request, since a client's TTL can change from day to day.
+const RECENT: Duration = Duration::from_mins(7 * 24 * 60);
+/// A TTL counts as set where this share of the recent requests ask for it alone.
+const NEARLY_ALL: f64 = 0.9;
+
+#[derive(Debug, Serialize)]
+pub struct TtlInUse {
+    pub client: Option<Name>,
+    /// Whether the client's recent requests follow the recommended option already.
+    pub follows_advice: bool,
+    pub agents: Vec<AgentTtl>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AgentTtl {
+    pub agent: Agent,
+    pub requests: usize,
+    pub now: Asked,
+    pub gaps: Gaps,
+}
+
+/// The TTL that some requests ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Asked {
+    Nothing,
+    Short,
+    Long,
+    Both,
+}
+
+impl Asked {
+    fn only(ttl: Ttl) -> Asked {
+        match ttl {
+            Ttl::Long => Asked::Long,
+            _ => Asked::Short,
+        }
+    }
+
+    fn by(request: &Request) -> Asked {
+        let placed = request.markers.placed.iter();
+        placed
+            .map(|marker| Asked::only(marker.ttl))
+            .reduce(|all, next| if all == next { all } else { Asked::Both })
+            .or(request.markers.implicit.map(Asked::only))
+            .unwrap_or(Asked::Nothing)
+    }
+
+    fn recently(selection: &Selection<'_>) -> Asked {
+        let requests = selection.requests().map(|(_, request)| request);
+        let caching = requests.filter(|request| Asked::by(request) != Asked::Nothing);
+        let Some(last) = caching.clone().map(|request| request.start).max() else {
+            return Asked::Nothing;
+        };
+        let recent = caching.filter(|request| last - request.start <= RECENT);
+        let recent: Vec<Asked> = recent.map(Asked::by).collect();
+        let is_set = |ttl: &Asked| {
+            let count = recent.iter().filter(|&asked| asked == ttl).count();
+            count as f64 >= NEARLY_ALL * recent.len() as f64
+        };
+        [Asked::Short, Asked::Long]
+            .into_iter()
+            .find(is_set)
+            .unwrap_or(Asked::Both)
+    }
+}
+
+impl TtlInUse {
+    pub(super) fn of(client: &ClientAdvice, selection: &Selection<'_>) -> TtlInUse {
+        let own = selection.of(client.indices.clone());
+        let of_agent = |agent| {
+            let requests = own.only(|request| own.trace.thread(request).agent == agent);
+            AgentTtl {
+                agent,
+                requests: requests.indices.len(),
+                now: Asked::recently(&requests),
+                gaps: gaps(&requests),
+            }
+        };
+        let agents: Vec<AgentTtl> = own.agents().into_iter().map(of_agent).collect();
+        let follows_advice = match client.advice.best().and_then(|best| best.policy) {
+            Some(policy @ (Policy::All(_) | Policy::LongFor(_))) => agents
+                .iter()
+                .all(|it| it.now == Asked::only(policy.ttl(it.agent, false))),
+            _ => false,
+        };
+        TtlInUse {
+            client: client.client.clone(),
+            follows_advice,
+            agents,
+        }
+    }
+}
