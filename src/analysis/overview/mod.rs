@@ -128,7 +128,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         .requests()
         .all(|(_, request)| Client::of(trace.thread(request)).writes_requests);
     let optimum = (is_application && strategies.recorded.usd > Money::ZERO)
-        .then(|| optimize(selection, selection.replay(), false))
+        .then(|| optimize(selection, selection.replay(), Default::default()))
         .transpose()?;
 
     let times = selection
