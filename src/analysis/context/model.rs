@@ -38,7 +38,7 @@ pub struct ClientModel {
     #[serde(skip)]
     pub name: Name,
     #[serde(skip)]
-    pub(super) client: &'static Client,
+    pub client: &'static Client,
     /// Whether the trace has no other client, so that a rule need not name this one.
     #[serde(skip)]
     pub(super) is_alone: bool,

@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::TtlInUse;
+use crate::analysis::context::ClientContext;
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::optimize::Optimum;
 use crate::analysis::snippet::Snippet;
 use crate::analysis::ttl::{ClientAdvice, Policy};
 use crate::strategy::Effect;
 use crate::trace::Name;
-use crate::units::Money;
+use crate::units::{Money, Tokens};
 
 /// So many are listed, and beyond them only those that a [`Saving`] needs.
 const SHOWN: usize = 3;
@@ -54,8 +55,22 @@ pub enum Remedy {
         misses: usize,
         layer: Option<Name>,
     },
-    /// The report's `optimum`.
+    /// A limit past which the client replaces older history by a summary.
+    Compaction {
+        client: Name,
+        #[serde(skip)]
+        title: &'static str,
+        over: Tokens,
+        compactions: usize,
+        catch: String,
+        /// What else to know about the setting.
+        caveat: Option<String>,
+    },
+    /// The report's `optimum`, or a milder strategy of its frontier.
     Strategy {
+        /// Whether it is the one that `optimize` writes to a file.
+        #[serde(skip)]
+        is_winner: bool,
         rearranges: bool,
         steps: Vec<String>,
     },
@@ -80,6 +95,7 @@ impl Change {
         matches!(
             (&self.remedy, &other.remedy),
             (Remedy::Ttl { .. }, Remedy::Ttl { .. })
+                | (Remedy::Compaction { .. }, Remedy::Compaction { .. })
         )
     }
 
@@ -131,25 +147,56 @@ impl Change {
         })
     }
 
-    pub(super) fn of_optimum(optimum: &Optimum) -> Change {
-        // A step's first sentence says what to do, and any second one what the model would notice.
-        let steps: Vec<String> = optimum
-            .changes
-            .iter()
-            .filter_map(|step| step.split_inclusive(". ").next())
-            .map(|step| step.trim_end().to_owned())
-            .collect();
-        Change {
-            setting: steps.join(" "),
-            remedy: Remedy::Strategy {
-                rearranges: optimum.rearranges,
-                steps,
+    pub(super) fn of_limit(client: &ClientContext) -> Option<Change> {
+        let advice = client.recommendation.as_ref()?;
+        // An application has no settings file, and its "setting" is a sentence.
+        let code = client.compaction.client.is_agent().then(|| Snippet {
+            place: advice.place.to_owned(),
+            lines: vec![advice.setting.clone()],
+        });
+        Some(Change {
+            remedy: Remedy::Compaction {
+                client: client.client.clone(),
+                title: client.title,
+                over: advice.over,
+                compactions: advice.compactions,
+                catch: advice.catch(),
+                caveat: advice.caveat.clone(),
             },
-            code: None,
-            usd: optimum.saving.usd,
-            effect: optimum.effect,
+            setting: format!("{} {}", advice.setting, advice.place),
+            code,
+            usd: advice.saving.usd,
+            effect: advice.effect,
             ceiling: false,
-        }
+        })
+    }
+
+    /// The winner, and the best with the prompts left as they are, where its saving is no luck.
+    pub(super) fn of_optimum(optimum: &Optimum) -> Vec<Change> {
+        let strategy = |steps: &[String], usd, effect| Change {
+            remedy: Remedy::Strategy {
+                is_winner: effect == optimum.effect,
+                rearranges: optimum.rearranges && effect > Effect::None,
+                steps: steps.to_vec(),
+            },
+            setting: steps.join(" "),
+            code: None,
+            usd,
+            effect,
+            ceiling: false,
+        };
+        let milder = optimum
+            .frontier
+            .iter()
+            .filter(|it| it.effect < optimum.effect)
+            .filter(|it| {
+                it.saving
+                    .interval
+                    .is_some_and(|range| range.low > Money::ZERO)
+            })
+            .map(|it| strategy(&it.changes, it.saving.usd, it.effect));
+        let winner = strategy(&optimum.changes, optimum.saving.usd, optimum.effect);
+        milder.chain([winner]).collect()
     }
 }
 

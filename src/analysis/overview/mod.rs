@@ -14,12 +14,14 @@ pub use cost_change::CostChange;
 use foldhash::HashSet;
 pub use history::{History, Period};
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 pub use sessions::{DearestDay, Session};
 pub use spent::{Purpose, Spent};
 pub use ttl_in_use::{AgentTtl, Asked, TtlInUse};
 
 use super::compare::{Comparison, Grid, compare};
+use super::context::{ContextReport, Source, context};
 use super::cost::{self, Cost, cost};
 use super::explain::{self, Extras};
 use super::optimize::{Optimum, optimize};
@@ -42,6 +44,8 @@ pub struct Overview {
     pub dates: Option<[Date; 2]>,
     /// That of every date and time of day in the report.
     pub time_zone: String,
+    #[serde(skip)]
+    pub zone: TimeZone,
     /// Whether every request is an application's, whose owner pays by the token and writes its prompts.
     #[serde(skip)]
     pub is_application: bool,
@@ -57,6 +61,7 @@ pub struct Overview {
     pub history: History,
     pub dearest_day: Option<DearestDay>,
     pub shift: Option<CostChange>,
+    pub context: ContextReport,
     pub waste: Waste,
     pub ttl: TtlReport,
     /// One for each of `ttl.clients`.
@@ -116,12 +121,15 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         let explanation = explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
         Ok((ttl, explanation))
     };
-    let (advice, (strategies, providers)): (Result<_>, _) = rayon::join(advise, || {
+    let rank = || {
         rayon::join(
             || compare(selection, &strategies),
             || compare(selection, &providers),
         )
-    });
+    };
+    let (advice, (context, (strategies, providers))): (Result<_>, _) =
+        rayon::join(advise, || rayon::join(|| context(selection), rank));
+    let context = context?;
     let (ttl, explanation) = advice?;
     let strategies = strategies?;
     let is_application = selection
@@ -164,13 +172,15 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
     let candidates = ttls
         .filter_map(|(client, in_use)| Change::of_ttl(client, in_use))
         .chain(explanation.causes.iter().filter_map(Change::of_cause))
-        .chain(optimum.iter().map(Change::of_optimum));
+        .chain(context.clients.iter().filter_map(Change::of_limit))
+        .chain(optimum.iter().flat_map(Change::of_optimum));
     let (changes, savings) = changes::worth_most(candidates.collect(), spent.usd);
     Ok(Overview {
         requests: selection.indices.len(),
         session_count: names.len(),
         dates,
         time_zone: zone_name(selection, ends.map(|[_, last]| last)),
+        zone: selection.zone.clone(),
         is_application,
         spent,
         savings,
@@ -181,6 +191,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         history,
         dearest_day,
         shift,
+        context,
         grounds: grounds?,
         warnings: ttl.warnings.clone(),
         waste: Waste {
@@ -224,7 +235,7 @@ fn presets(layered: bool) -> Result<Vec<Candidate>> {
 }
 
 impl Overview {
-    /// Numbers projects and sessions, dearest first, and drops whatever may hold a path.
+    /// Numbers projects, sessions and MCP servers, dearest first, and drops whatever may hold a path.
     pub fn anonymize(&mut self) {
         for (session, number) in self.sessions.iter_mut().zip(1..) {
             session.group.key = format!("session {number}");
@@ -237,6 +248,20 @@ impl Overview {
         }
         for (project, number) in self.projects.iter_mut().zip(1..) {
             project.key = format!("project {number}");
+        }
+        self.context.dearest_results.clear();
+        let servers = self.context.sources.iter_mut();
+        let servers = servers.filter(|source| matches!(source.key, Source::McpServer(_)));
+        for (source, number) in servers.zip(1..) {
+            source.key = Source::McpServer(number.to_string().into());
+        }
+        if let Some(optimum) = &mut self.optimum {
+            for path in std::mem::take(&mut optimum.needs) {
+                let files = optimum.frontier.iter_mut().map(|it| &mut it.strategy);
+                for file in files.chain([&mut optimum.strategy]) {
+                    *file = file.replace(&path, "a layer file");
+                }
+            }
         }
         self.grounds
             .prices

@@ -11,7 +11,7 @@ use crate::analysis::cost::Group;
 use crate::analysis::explain::{Cause, Miss};
 use crate::analysis::{By, Selection};
 use crate::replay::{Row, Totals};
-use crate::trace::{Agent, RequestId};
+use crate::trace::{Agent, Name, RequestId};
 use crate::units::{Money, Tokens, Usage};
 
 /// These bound the size of a report, however many logs there are.
@@ -25,6 +25,8 @@ pub struct Session {
     #[serde(flatten)]
     pub group: Group,
     pub project: Option<String>,
+    /// As in the exported ledger.
+    pub client: Option<Name>,
     pub purposes: Option<Purposes>,
     pub largest_prompt: Tokens,
     pub misses: usize,
@@ -168,11 +170,13 @@ fn session(key: String, selection: &Selection<'_>, misses: &HashMap<RequestId, &
         .collect();
     let group = Group::of(key, selection);
     let stride = selection.indices.len().div_ceil(STEPS);
-    let project = selection
+    let threads = selection
         .requests()
-        .find_map(|(_, request)| selection.trace.thread(request).project.as_deref());
+        .map(|(_, it)| selection.trace.thread(it));
+    let project = threads.clone().find_map(|thread| thread.project.as_deref());
     Session {
         project: project.map(str::to_owned),
+        client: threads.clone().next().map(|thread| thread.client.clone()),
         purposes: Purposes::of(&group, selection, own_misses.map(|(miss, _)| miss)),
         largest_prompt: largest_prompt(selection),
         misses: missed.len(),

@@ -6,7 +6,7 @@ mod traffic;
 
 use std::cmp::Reverse;
 
-pub use advice::{Advice, TtlOption};
+pub use advice::{Advice, KeepAliveLimit, TtlOption};
 use advice::{Adviser, PricedPolicy};
 use foldhash::HashMap;
 pub use policy::Policy;

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use crate::analysis::context::{
     ClientContext, ClientModel, ContextReport, Habit, Outcome, PricedHabit, Source, SourceCost,
 };
-use crate::report::chart::{Bar, Chart, Color, Plot, Series, Shape, Unit};
+use crate::report::chart::{Bar, Bars, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::words::{LIST_PRICES, capitalized, caution, clipped, estimate, percent, signed};
 use crate::report::{Figure, Page, Table};
 use crate::text::plural;
@@ -36,7 +36,10 @@ pub fn page(report: &ContextReport, zone: &TimeZone) -> Page {
 
 /// The charts of the `context` command.
 pub fn figures(report: &ContextReport) -> Vec<Figure> {
-    let limits = report.clients.iter().filter_map(limit_figure);
+    let limits = report
+        .clients
+        .iter()
+        .filter_map(|it| limit_figure(it, "as recorded"));
     limits.chain(source_figure(report)).collect()
 }
 
@@ -60,7 +63,7 @@ fn nothing_to_price(client: &ClientContext) -> String {
 }
 
 /// `Claude Code`, or `the application (request-log)`.
-fn name(client: &ClientContext) -> String {
+pub fn name(client: &ClientContext) -> String {
     if client.title.starts_with("the ") {
         return format!("{} ({})", client.title, client.client);
     }
@@ -148,16 +151,20 @@ fn source_table(report: &ContextReport) -> Table {
     table
 }
 
-fn source_figure(report: &ContextReport) -> Option<Figure> {
+pub fn source_figure(report: &ContextReport) -> Option<Figure> {
     let bars = source_rows(report).into_iter().map(|(label, _, usd)| Bar {
         label,
         length: usd.usd(),
         value: usd.to_string(),
         color: Color::Blue,
+        marks: Vec::new(),
     });
     (report.prompt_usd > Money::ZERO).then(|| Figure {
         title: "What the prompts cost, by source".to_owned(),
-        chart: Chart::Bars(bars.collect()),
+        chart: Chart::Bars(Bars {
+            bars: bars.collect(),
+            legend: Vec::new(),
+        }),
         table: source_table(report),
     })
 }
@@ -190,7 +197,7 @@ pub fn dearest_results(report: &ContextReport, zone: &TimeZone, page: &mut Page)
 pub fn limits(client: &ClientContext, page: &mut Page) {
     caution(client.agreement, page);
     verdict(client, page);
-    if let Some(figure) = limit_figure(client) {
+    if let Some(figure) = limit_figure(client, "as recorded") {
         page.figure(figure);
     }
     if !client.habits.is_empty() {
@@ -236,11 +243,11 @@ fn verdict(client: &ClientContext, page: &mut Page) {
 }
 
 /// A round limit, as `200,000`.
-fn thousands(tokens: Tokens) -> String {
+pub fn thousands(tokens: Tokens) -> String {
     format!("{},000", tokens.0 / 1_000)
 }
 
-fn assumptions(model: &ClientModel) -> String {
+pub fn assumptions(model: &ClientModel) -> String {
     let (sizes, reread) = match (model.own_compactions, model.reread_is_measured) {
         (0, _) => (
             "These logs have no compaction, so the figures come from 11 real ones in Claude Code"
@@ -291,7 +298,8 @@ fn outcome_row(name: &str, outcome: &Outcome, table: &mut Table) {
     ]);
 }
 
-fn limit_figure(client: &ClientContext) -> Option<Figure> {
+/// `recorded` is the label of the client's cost with nothing changed.
+pub fn limit_figure(client: &ClientContext, recorded: &str) -> Option<Figure> {
     let highest = client.thresholds.last()?.over;
     if client.recorded_usd == Money::ZERO {
         return None;
@@ -307,7 +315,7 @@ fn limit_figure(client: &ClientContext) -> Option<Figure> {
         let name = format!("{}{mark}", thousands(threshold.over));
         outcome_row(&name, &threshold.outcome, &mut table);
     }
-    table.row(&[&"as recorded", &client.recorded_usd, &"", &"", &""]);
+    table.row(&[&recorded, &client.recorded_usd, &"", &"", &""]);
 
     let place = |over: Tokens| over.0 as f64;
     let limits = client.thresholds.iter();
@@ -316,14 +324,14 @@ fn limit_figure(client: &ClientContext) -> Option<Figure> {
         .map(|it| (place(it.over), it.outcome.usd.usd()));
     let ticks = limits.map(|it| (place(it.over), format!("{}k", it.over.0 / 1_000)));
     let marks = recommended.map(|over| (place(over), "recommended".to_owned()));
-    let recorded = Shape::Level(client.recorded_usd.usd());
+    let level = Shape::Level(client.recorded_usd.usd());
     let plot = Plot {
         unit: Unit::Dollars,
         edges: vec![0.0, place(highest) * 1.1],
         ticks: ticks.collect(),
         axis: "compact at so many tokens",
         series: vec![
-            Series::new("as recorded", Color::Orange, recorded),
+            Series::new(recorded, Color::Orange, level),
             Series::new(
                 "with the limit (estimate)",
                 Color::Blue,

@@ -2,6 +2,7 @@
 
 use super::{code, has_prices, with_share};
 use crate::analysis::overview::{Change, Overview, Remedy};
+use crate::report::view::context::thousands;
 use crate::report::words::effect;
 use crate::report::{Code, Item, Page, Step};
 use crate::strategy::Effect;
@@ -29,7 +30,17 @@ fn step(change: &Change, overview: &Overview) -> Step {
         ..Step::default()
     };
     match &change.remedy {
-        Remedy::Strategy { rearranges, steps } => Step {
+        Remedy::Compaction { title, over, catch, caveat, .. } => Step {
+            title: format!("In {title}, compact conversations at {} tokens", thousands(*over)),
+            why: "Past that size, older history is replaced by a summary, so later requests resend far less. The saving is an estimate.".to_owned(),
+            catch: catch.clone(),
+            code: step.code.clone().map(|code| Code {
+                place: caveat.iter().fold(code.place, |place, caveat| format!("{caveat} {place}")),
+                ..code
+            }),
+            ..step
+        },
+        Remedy::Strategy { is_winner, rearranges, steps } => Step {
             title: if *rearranges {
                 "Give the prompt a new layout".to_owned()
             } else {
@@ -37,7 +48,7 @@ fn step(change: &Change, overview: &Overview) -> Step {
             },
             why: "A provider charges far less for the start of a prompt that it has just seen, up to the first difference, if a cache marker asks for that.".to_owned(),
             parts: steps.clone(),
-            code: Some(Code {
+            code: is_winner.then(|| Code {
                 place: "To get this as a file, with the prompt before and after:".to_owned(),
                 lines: vec!["cachereplay optimize YOUR_LOGS -o best.toml".to_owned()],
             }),

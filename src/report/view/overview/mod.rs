@@ -2,6 +2,7 @@
 
 mod answer;
 mod changes;
+mod context;
 mod groups;
 mod rankings;
 mod sessions;
@@ -64,9 +65,10 @@ pub fn whole(overview: &Overview, shares: Option<&Shares>) -> Page {
             .filter(|it| it.whole)
             .flat_map(|it| view::shares(it).items),
     );
-    let sections: [(&str, Section); 8] = [
+    let sections: [(&str, Section); 9] = [
         ("Where the money went", spend::spend),
         ("The dearest sessions", sessions::sessions),
+        ("What fills the prompts", context::context),
         ("Why spend changed", shift::shift),
         ("Why the cache missed", waste::waste),
         (TTL_HEADING, ttl::ttl),
@@ -108,6 +110,15 @@ fn with_share(usd: Money, overview: &Overview) -> String {
     match usd.share_of(overview.spent.usd) {
         Some(share) if share >= 0.005 => format!("{usd} ({:.0}%)", share * 100.0),
         _ => usd.to_string(),
+    }
+}
+
+/// Plain "as recorded" is always the cost of all requests, so one client of several gets other words.
+fn recorded_label(clients: usize) -> &'static str {
+    if clients > 1 {
+        "this client as recorded"
+    } else {
+        AS_RECORDED
     }
 }
 

@@ -2,12 +2,13 @@
 
 use super::{AS_RECORDED, NO_PRICES, bar, has_prices};
 use crate::analysis::compare::{Cell, Comparison};
+use crate::analysis::optimize::{Part, PromptOutline};
 use crate::analysis::overview::Overview;
 use crate::replay::Totals;
 use crate::report::chart::{Bar, Bars, Chart, Color};
 use crate::report::view::compare::label;
 use crate::report::words::{dollars, effect, estimate, percent};
-use crate::report::{Figure, Item, Page, Table};
+use crate::report::{Code, Figure, Item, Page, Table};
 use crate::strategy::{Effect, StrategyFile};
 
 const ESTIMATE: &str = "estimate";
@@ -155,12 +156,46 @@ pub fn strategies(overview: &Overview, page: &mut Page) {
             effect(optimum.effect)
         ));
         page.items.push(Item::List(optimum.changes.clone()));
+        outlines(&optimum.outlines, page);
+        let file = Code {
+            place: "For `--strategy`, or `cachereplay plan`:".to_owned(),
+            lines: optimum.strategy.lines().map(str::to_owned).collect(),
+        };
+        page.closed(
+            "Its strategy file",
+            Page {
+                items: vec![Item::Code(file)],
+            },
+        );
     }
     page.note(if overview.layered {
         "Hindsight is the floor for the prompts as they were sent; a better order can go below it."
     } else {
         "These logs do not show a prompt's layers, so only markers were varied, and some caches need none. To rank whole layouts, log request bodies or pass `--profile`."
     });
+}
+
+/// A typical request of each prompt, part by part, with a column for each layout.
+fn outlines(outlines: &[PromptOutline], page: &mut Page) {
+    let cell = |part: Option<&Part>| {
+        part.map_or(String::new(), |part| {
+            let marker = part
+                .marker
+                .map_or(String::new(), |ttl| format!(" ◂ cached to here for {ttl}"));
+            format!("{}, {} tokens{marker}", part.name, part.tokens)
+        })
+    };
+    for outline in outlines {
+        page.subheading(format!("A typical request ({})", outline.prompt));
+        let mut table = Table::new(&["now", "with the best strategy"]);
+        for row in 0..outline.before.len().max(outline.after.len()) {
+            table.row(&[
+                &cell(outline.before.get(row)),
+                &cell(outline.after.get(row)),
+            ]);
+        }
+        page.table(table);
+    }
 }
 
 pub fn providers(overview: &Overview, page: &mut Page) {

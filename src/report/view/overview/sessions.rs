@@ -6,8 +6,9 @@ use super::groups::{LONGEST_NAME, project_name};
 use super::waste::cause_name;
 use super::{NO_BILLS, has_prices};
 use crate::analysis::explain::Cause;
-use crate::analysis::overview::{Overview, Purpose, Session};
+use crate::analysis::overview::{Overview, Purpose, Remedy, Session};
 use crate::report::chart::{Chart, Color, Plot, Series, Shape, Unit};
+use crate::report::view::context::thousands;
 use crate::report::words::{clipped, dollars, listed, percent};
 use crate::report::{Figure, Item, Link, Page, Table};
 use crate::text::plural;
@@ -62,7 +63,7 @@ pub fn sessions(overview: &Overview, page: &mut Page) {
 
 fn story(session: &Session, overview: &Overview) -> Page {
     let mut page = Page::default();
-    page.text(why_dear(session));
+    page.text(why_dear(session) + &limit_for(session, overview).unwrap_or_default());
     page.figure(requests(session));
     if session.stride > 1 {
         let run = plural(session.stride, "request");
@@ -115,6 +116,22 @@ fn why_dear(session: &Session) -> String {
         return reason;
     }
     format!("{reason} The rest was {}.", listed(others))
+}
+
+/// Points to the change that would have kept the session shorter, if there is one.
+fn limit_for(session: &Session, overview: &Overview) -> Option<String> {
+    let mut changes = overview.changes.iter().zip(1..);
+    changes.find_map(|(change, number)| match &change.remedy {
+        Remedy::Compaction { client, over, .. }
+            if session.client.as_ref() == Some(client) && session.largest_prompt > *over =>
+        {
+            Some(format!(
+                " Change {number} would have compacted it at {} tokens.",
+                thousands(*over)
+            ))
+        }
+        _ => None,
+    })
 }
 
 fn misses(session: &Session, zone: &str, page: &mut Page) {

@@ -1,9 +1,9 @@
 //! Which TTL each client has and should have. `ttl --plot` draws the same figures.
 
-use super::{AS_RECORDED, NO_PRICES, bar, code};
+use super::{NO_PRICES, bar, code, recorded_label};
 use crate::analysis::gaps::{Bucket, Gaps, over};
 use crate::analysis::overview::{AgentTtl, Asked, Overview, TtlInUse};
-use crate::analysis::ttl::{ClientAdvice, TtlOption, TtlReport};
+use crate::analysis::ttl::{ClientAdvice, KeepAliveLimit, TtlOption, TtlReport};
 use crate::report::chart::{Bars, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::view::ttl::client_heading;
 use crate::report::words::{estimate, listed, percent};
@@ -22,12 +22,12 @@ fn has_verdict(client: &ClientAdvice) -> bool {
 
 pub fn ttl_figures(report: &TtlReport) -> Vec<Figure> {
     let verdicts = report.clients.iter().filter(|client| has_verdict(client));
-    let costs = verdicts.flat_map(|client| [Some(ttl_options(client, report)), keep_alive(client)]);
+    let costs = verdicts
+        .flat_map(|client| [vec![ttl_options(client, report)], keep_alive(client)].concat());
     let title = "Gaps between a conversation's requests";
-    [gaps(title, &report.gaps, report.main.ttls)]
+    gaps(title, &report.gaps, report.main.ttls)
         .into_iter()
         .chain(costs)
-        .flatten()
         .collect()
 }
 
@@ -62,7 +62,9 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
         if has_verdict(client) && !has_choice {
             details.figure(ttl_options(client, report));
         }
-        details.items.extend(keep_alive(client).map(Item::Figure));
+        details
+            .items
+            .extend(keep_alive(client).into_iter().map(Item::Figure));
         if !details.items.is_empty() {
             let title = if has_choice {
                 "What pings would cost"
@@ -216,12 +218,7 @@ fn gaps(title: &str, gaps: &Gaps, ttls: Option<[Duration; 2]>) -> Option<Figure>
 
 fn ttl_options(client: &ClientAdvice, report: &TtlReport) -> Figure {
     let advice = &client.advice;
-    // Plain "as recorded" is always the cost of all requests.
-    let recorded = if report.clients.len() > 1 {
-        format!("these requests {AS_RECORDED}")
-    } else {
-        AS_RECORDED.to_owned()
-    };
+    let recorded = recorded_label(report.clients.len());
     let mut table = Table::new(&["option", "meaning", ">cost"]);
     table.row(&[&recorded, &"", &advice.recorded_usd]);
     let mut bars = vec![bar(recorded, advice.recorded_usd, Color::Orange)];
@@ -255,46 +252,42 @@ fn ttl_options(client: &ClientAdvice, report: &TtlReport) -> Figure {
     }
 }
 
-fn keep_alive(ClientAdvice { advice, ttls, .. }: &ClientAdvice) -> Option<Figure> {
-    if advice.keep_alive.is_empty() || advice.recorded_usd == Money::ZERO {
-        return None;
-    }
+/// A figure for pings under the short TTL, and one for those under the long.
+fn keep_alive(client: &ClientAdvice) -> Vec<Figure> {
+    let advice = &client.advice;
+    let tried = [&advice.keep_alive, &advice.long_keep_alive];
+    // The first two options are the short and the long TTL throughout.
+    let figures = tried.into_iter().zip(&advice.options);
+    figures
+        .filter(|(limits, _)| !limits.is_empty() && has_verdict(client))
+        .map(|(limits, plain)| pings(limits, plain))
+        .collect()
+}
+
+fn pings(limits: &[KeepAliveLimit], plain: &TtlOption) -> Figure {
     let mut table = Table::new(&["keep pinging for up to", ">cost"]);
-    advice
-        .keep_alive
-        .iter()
-        .for_each(|limit| table.row(&[&limit.until, &limit.usd]));
-    let labels = advice
-        .keep_alive
-        .iter()
-        .map(|limit| limit.until.to_string())
-        .collect();
-    let points = advice
-        .keep_alive
+    for limit in limits {
+        table.row(&[&limit.until, &limit.usd]);
+    }
+    let labels = limits.iter().map(|limit| limit.until.to_string());
+    let points = limits
         .iter()
         .zip(0..)
         .map(|(limit, column)| (f64::from(column) + 0.5, limit.usd.usd()));
-    let plain = advice
-        .options
-        .iter()
-        .take(if ttls.is_some() { 2 } else { 1 })
-        .zip([Color::Orange, Color::Red]);
-    let plain = plain.map(|(option, color)| {
+    let series = vec![
         Series::new(
-            format!("{}, no pings", option.name),
-            color,
-            Shape::Level(option.usd.usd()),
-        )
-    });
-    let pings = Series::new("with pings", Color::Blue, Shape::Line(points.collect()));
-    let series = plain.chain([pings]).collect();
-    let chart = Chart::Plot(Plot {
-        series,
-        ..Plot::over(labels, "keep pinging for up to")
-    });
-    Some(Figure {
-        title: "Cost against keep-alive limit".to_owned(),
-        chart,
+            "without pings",
+            Color::Orange,
+            Shape::Level(plain.usd.usd()),
+        ),
+        Series::new("with pings", Color::Blue, Shape::Line(points.collect())),
+    ];
+    Figure {
+        title: format!("Cost against keep-alive limit, under {}", plain.name),
+        chart: Chart::Plot(Plot {
+            series,
+            ..Plot::over(labels.collect(), "keep pinging for up to")
+        }),
         table,
-    })
+    }
 }
