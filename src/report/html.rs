@@ -171,11 +171,16 @@ fn step(out: &mut dyn Write, step: &Step) -> io::Result<()> {
 }
 
 fn code(out: &mut dyn Write, code: &Code) -> io::Result<()> {
+    let note = code
+        .note
+        .as_ref()
+        .map(|note| format!("<p>{}</p>", prose(note)));
     writeln!(
         out,
-        "<div class=\"code\"><p>{}</p><pre>{}</pre></div>",
+        "<div class=\"code\"><p>{}</p><pre>{}</pre>{}</div>",
         prose(&code.place),
-        escaped(&code.lines.join("\n"))
+        escaped(&code.lines.join("\n")),
+        note.unwrap_or_default()
     )
 }
 

@@ -97,7 +97,16 @@ fn code(code: &Code) -> String {
         .lines
         .iter()
         .map(|line| format!("\n    {}", one_line(line)));
-    format!("{}\n{}", prose(&code.place), lines.collect::<String>())
+    let note = code
+        .note
+        .as_ref()
+        .map(|note| format!("\n\n{}", prose(note)));
+    format!(
+        "{}\n{}{}",
+        prose(&code.place),
+        lines.collect::<String>(),
+        note.unwrap_or_default()
+    )
 }
 
 /// The title stands inside HTML, where a backslash escapes nothing.

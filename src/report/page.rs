@@ -60,6 +60,8 @@ pub struct Code {
     /// Where they go, as the words that lead up to them.
     pub place: String,
     pub lines: Vec<String>,
+    /// What else to know about them.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug)]

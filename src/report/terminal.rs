@@ -86,12 +86,17 @@ fn step_body(step: &Step) -> String {
 }
 
 fn code(code: &Code, indent: &str) -> Vec<String> {
-    let place = wrapped(&format!("{indent}{}", one_line(&code.place)));
+    let sentence = |text: &String| wrapped(&format!("{indent}{}", one_line(text)));
     let lines = code
         .lines
         .iter()
         .map(|line| format!("{indent}    {}", one_line(line)));
-    [place].into_iter().chain(lines).collect()
+    let note = code.note.as_ref().map(sentence);
+    [sentence(&code.place)]
+        .into_iter()
+        .chain(lines)
+        .chain(note)
+        .collect()
 }
 
 /// Breaks lines between words. A longer word, such as a path, stays whole so that it can be copied.

@@ -213,7 +213,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
 fn zone_name(selection: &Selection<'_>, last: Option<Time>) -> String {
     let zone = &selection.zone;
     if let Some(name) = zone.iana_name() {
-        return name.to_owned();
+        return name.replace("Etc/UTC", "UTC");
     }
     let instant = last.and_then(|at| jiff::Timestamp::from_millisecond(at.unix_millis()).ok());
     format!("UTC{}", zone.to_offset(instant.unwrap_or_default()))

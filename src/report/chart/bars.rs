@@ -52,15 +52,15 @@ fn row_layout(width: i32) -> RowLayout {
     if width < WIDE { ABOVE } else { BESIDE }
 }
 
-impl Bar {
-    /// Its marks, on one line if they fit and otherwise on a line each.
-    fn mark_lines(&self, room: i32) -> Vec<String> {
-        let joined = self.marks.join("; ");
-        if self.marks.len() > 1 && text_width(&joined) <= room {
-            return vec![joined];
-        }
-        self.marks.iter().map(|&mark| mark.to_owned()).collect()
-    }
+/// Where a bar begins and ends, and where its marks go.
+struct Placed<'a> {
+    bar: &'a Bar,
+    from: i32,
+    to: i32,
+    /// The marks, where they fit after the value.
+    beside: String,
+    /// Otherwise, their lines under the bar.
+    below: Vec<String>,
 }
 
 impl Bars {
@@ -89,11 +89,42 @@ impl Bars {
         (labels, width - self.widest(|bar| &bar.value))
     }
 
+    fn placed(&self, width: i32) -> Vec<Placed<'_>> {
+        let (left, right) = self.span(width);
+        let lengths = self.bars.iter().map(|bar| bar.length);
+        let least = lengths.clone().fold(0.0, f64::min);
+        let most = lengths.fold(0.0, f64::max);
+        let scale = f64::from(right - left - 1) / (most - least).max(f64::MIN_POSITIVE);
+        let x = |length: f64| left + ((length - least) * scale).round() as i32;
+        let placed = self.bars.iter().map(|bar| {
+            let to = x(bar.length.max(0.0));
+            let marks = bar.marks.join("; ");
+            let end_beside = to + text_width(&bar.value) + 2 * SPACE + text_width(&marks);
+            let (beside, below) = if marks.is_empty() || (width >= WIDE && end_beside <= width) {
+                (marks, Vec::new())
+            } else if left + text_width(&marks) <= width {
+                (String::new(), vec![marks])
+            } else {
+                (
+                    String::new(),
+                    bar.marks.iter().map(|&it| it.to_owned()).collect(),
+                )
+            };
+            Placed {
+                bar,
+                from: x(bar.length.min(0.0)),
+                to,
+                beside,
+                below,
+            }
+        });
+        placed.collect()
+    }
+
     pub(super) fn height(&self, width: i32) -> i32 {
-        let room = width - self.span(width).0;
         let row =
-            |bar: &Bar| row_layout(width).height + MARK_LINE * bar.mark_lines(room).len() as i32;
-        self.top(width) + self.bars.iter().map(row).sum::<i32>()
+            |placed: &Placed<'_>| row_layout(width).height + MARK_LINE * placed.below.len() as i32;
+        self.top(width) + self.placed(width).iter().map(row).sum::<i32>()
     }
 
     pub(super) fn draw(&self, canvas: &Canvas<'_>) -> Drawn {
@@ -105,17 +136,17 @@ impl Bars {
             legend::draw_name(canvas, at, name)?;
         }
 
-        let (left, right) = self.span(width);
-        let lengths = self.bars.iter().map(|bar| bar.length);
-        let least = lengths.clone().fold(0.0, f64::min);
-        let most = lengths.fold(0.0, f64::max);
-        let scale = f64::from(right - left - 1) / (most - least).max(f64::MIN_POSITIVE);
-        let x = |length: f64| left + ((length - least) * scale).round() as i32;
+        let (left, _) = self.span(width);
         let row = row_layout(width);
         let mut top = self.top(width);
-        for bar in &self.bars {
-            let from = x(bar.length.min(0.0));
-            let to = x(bar.length.max(0.0));
+        for Placed {
+            bar,
+            from,
+            to,
+            beside,
+            below,
+        } in self.placed(width)
+        {
             canvas.rectangle(
                 (from, top + row.bar_top),
                 (to.max(from + 1), top + row.bar_bottom),
@@ -127,11 +158,13 @@ impl Bars {
                 width - text_width(&bar.value)
             } else {
                 canvas.label(&bar.value, (to + 7, y), Align::Left, Color::Text)?;
+                let after_value = to + text_width(&bar.value) + 2 * SPACE;
+                canvas.label(&beside, (after_value, y), Align::Left, Color::Muted)?;
                 left
             };
             let label = fitted(&bar.label, room - SPACE);
             canvas.label(&label, (0, y), Align::Left, Color::Text)?;
-            for line in bar.mark_lines(width - left) {
+            for line in below {
                 let at = (left, top + row.bar_bottom + 10);
                 canvas.label(&line, at, Align::Left, Color::Muted)?;
                 top += MARK_LINE;

@@ -159,6 +159,8 @@ impl Plot {
         self.draw_stacks(canvas, &frame)?;
         for (series, at) in legend {
             series.draw_key(canvas, at)?;
+        }
+        for series in self.series.iter().filter(|series| !series.is_empty()) {
             series.draw(canvas, &frame)?;
         }
         canvas.rectangle(
@@ -196,9 +198,12 @@ impl Plot {
             .unwrap_or(least)
     }
 
-    /// Each series that has something to show, and where its key goes.
+    /// Each series that has a name and something to show, and where its key goes.
     fn legend(&self, width: i32) -> Vec<(&Series, Point)> {
-        let shown = self.series.iter().filter(|series| !series.is_empty());
+        let shown = self
+            .series
+            .iter()
+            .filter(|series| !series.is_empty() && !series.name.is_empty());
         let places = legend::places(shown.clone().map(|series| &*series.name), width);
         shown.zip(places).collect()
     }

@@ -12,6 +12,8 @@ use crate::support::*;
 const LAUNCH: &str = "exec chromium --headless --no-sandbox --disable-gpu --remote-debugging-pipe \
     --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=\"$0\" \
     3<&0 4>&1 </dev/null >/dev/null 2>&1";
+/// A4 less its margins, in pixels.
+const PAPER_WIDTH: u32 = 718;
 const SCREENS: [(u32, &str); 4] = [
     (1280, "light"),
     (700, "dark"),
@@ -87,6 +89,11 @@ impl Browser {
         self.call("Runtime.evaluate", params)["result"]["value"].take()
     }
 
+    fn set_width(&mut self, width: u32) {
+        let size = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
+    }
+
     /// Every console message, every request but the page's own, and every fault of layout.
     fn faults(&mut self, page: &str) -> Vec<String> {
         let url = format!(
@@ -102,12 +109,17 @@ impl Browser {
         {
             self.receive();
         }
-        let mut faults = Vec::new();
+        // Printing comes first, since the check of the layout opens every fold.
+        self.set_width(PAPER_WIDTH);
+        self.call("Emulation.setEmulatedMedia", json!({"media": "print"}));
+        let unprinted = self.evaluate(include_str!("print.js"));
+        let mut faults: Vec<String> = list(&unprinted)
+            .iter()
+            .map(|fault| format!("in print, {fault}"))
+            .collect();
         for (width, theme) in SCREENS {
-            let size =
-                json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
-            self.call("Emulation.setDeviceMetricsOverride", size);
-            let scheme = json!({"features": [{"name": "prefers-color-scheme", "value": theme}]});
+            self.set_width(width);
+            let scheme = json!({"media": "screen", "features": [{"name": "prefers-color-scheme", "value": theme}]});
             self.call("Emulation.setEmulatedMedia", scheme);
             let found = self.evaluate(include_str!("layout.js"));
             faults.extend(
@@ -153,6 +165,7 @@ fn reports_load_nothing_log_nothing_and_fit_every_screen() {
         "logs",
         "captures/anthropic/letta--memgpt1.jsonl",
         "captures/openai",
+        "layouts/calls.jsonl",
     ];
     let odd = lacking(&scratch).into_iter().map(|(logs, _)| logs);
     let odd = odd.chain([named(&MARKUP.repeat(9), &scratch), long_history(&scratch)]);
@@ -178,7 +191,9 @@ fn reports_load_nothing_log_nothing_and_fit_every_screen() {
 #[ignore = "needs Chromium"]
 fn a_faulty_page_is_caught() {
     let page = "<img src=missing.png><script>console.error('oops')</script>\
-        <svg width=900 height=40><text y=20>one</text><text y=20>two</text><text x=890 y=20>three</text></svg>";
+        <svg width=900 height=40><text y=20>one</text><text y=20>two</text><text x=890 y=20>three</text></svg>\
+        <details><table><tr><td>folded</table></details>\
+        <div style='overflow: auto; width: 40px'><table><tr><td>name<td>$1,234.56</table></div>";
     let faults = Browser::open().faults(page).join("\n");
     for fault in [
         "requested file:",
@@ -186,7 +201,9 @@ fn a_faulty_page_is_caught() {
         "overlaps",
         "cut off",
         "sideways",
-        "paper",
+        "paper is",
+        "is left out",
+        "is hidden in part",
     ] {
         assert!(faults.contains(fault), "no {fault} in {faults}");
     }

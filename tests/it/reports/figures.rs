@@ -6,7 +6,8 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{SAMPLES, html};
+use super::agreement::check_agreement;
+use super::{SAMPLES, html, without_commas};
 use crate::support::*;
 
 #[test]
@@ -30,6 +31,7 @@ fn every_figure_of_the_real_logs_is_that_of_its_command() {
     for logs in [
         "logs/claude-code",
         "logs/codex",
+        "layouts/calls.jsonl",
         "captures/anthropic/letta--memgpt1.jsonl",
     ] {
         check(&real(logs));
@@ -37,10 +39,12 @@ fn every_figure_of_the_real_logs_is_that_of_its_command() {
 }
 
 fn check(logs: &Path) {
-    let (report, page) = (check_json(logs, ""), html(logs));
+    let report = check_json(logs, "");
+    let page = without_commas(&html(logs));
     assert!(page.len() < 2_000_000);
     check_places(&report, &page);
     check_nothing_else(&report, &page);
+    check_agreement(&report, &page);
 }
 
 /// Asserts that `whole` has every key of `part` but `others`, with the same value.
@@ -94,27 +98,32 @@ fn check_json(logs: &Path, options: &str) -> Value {
             assert_within(row, &["over_hindsight_usd"], same);
         }
     }
+    let context = of("context");
+    assert_within(&report["context"], &["clients"], &context);
+    for (own, same) in list(&report["context"]["clients"])
+        .iter()
+        .zip(list(&context["clients"]))
+    {
+        assert_within(own, &["habits"], same);
+    }
     for change in list(&report["changes"]) {
-        let expected = match change["cause"].as_str() {
-            None if change["kind"] == "strategy" => &report["optimum"]["saving"]["usd"],
-            None => &report["ttl"]["saving"]["usd"],
-            Some(cause) => {
-                let key = if change["ceiling"] == true {
-                    "usd"
-                } else {
-                    "saving_usd"
-                };
-                &item(&explained["causes"], "cause", cause)[key]
+        let same = |key: &str, rows| item(rows, key, change[key].as_str().unwrap());
+        let expected = match change["kind"].as_str().unwrap() {
+            "strategy" if change["effect"] == report["optimum"]["effect"] => {
+                &report["optimum"]["saving"]["usd"]
             }
+            "strategy" => &same("effect", &report["optimum"]["frontier"])["saving"]["usd"],
+            "ttl" => &same("client", &report["ttl"]["clients"])["saving"]["usd"],
+            "compaction" => &same("client", &context["clients"])["recommendation"]["saving"]["usd"],
+            _ => &same("cause", &explained["causes"])["saving_usd"],
         };
         assert_eq!(change["usd"], *expected);
     }
 
-    let (sessions, replayed) = (of("cost --by session"), of("replay"));
-    for (session, group) in list(&report["sessions"])
-        .iter()
-        .zip(list(&sessions["groups"]))
-    {
+    let sessions = of("cost --by session");
+    let replayed = of("replay");
+    for session in list(&report["sessions"]) {
+        let group = item(&sessions["groups"], "key", session["key"].as_str().unwrap());
         assert_within(group, &[], session);
         let own = list(&replayed["requests"]).iter();
         let own = own.filter(|it| it["session"] == session["key"] && !it["billed"].is_null());
@@ -145,12 +154,12 @@ fn check_json(logs: &Path, options: &str) -> Value {
     report
 }
 
+/// An amount as the page has it, without its sign. Commas are taken out of the page.
 fn dollars(usd: f64) -> String {
-    format!(
-        "${:.*}",
-        if usd != 0.0 && usd.abs() < 0.1 { 4 } else { 2 },
-        usd.abs()
-    )
+    if usd != 0.0 && usd.abs() < 0.005 {
+        return "$0.01".to_owned();
+    }
+    format!("${:.2}", usd.abs())
 }
 
 fn percent(share: f64) -> String {
@@ -168,16 +177,11 @@ fn check_places(report: &Value, page: &str) {
         );
     };
     let usd = |value: &Value| dollars(number(value));
-    let (cost, score) = (&report["cost"], &report["grounds"]["validation"]);
-    shows(">Spent<", &[usd(&cost["totals"]["usd"])]);
-    shows(
-        " by caching<",
-        &[
-            usd(&cost["saved_usd"]),
-            percent(number(&cost["totals"]["hit_rate"])),
-        ],
-    );
-    shows(">Wasted on misses<", &[usd(&report["waste"]["lost_usd"])]);
+    let cost = &report["cost"];
+    let score = &report["grounds"]["validation"];
+    shows("You spent", &[usd(&cost["totals"]["usd"])]);
+    shows("A provider writes a prompt", &[usd(&cost["saved_usd"])]);
+    shows("more than hits", &[usd(&report["waste"]["lost_usd"])]);
     if score["compared"] != 0 {
         let exact = number(&score["exact"]) / number(&score["compared"]);
         shows(
@@ -241,8 +245,24 @@ fn check_nothing_else(report: &Value, page: &str) {
             _ => {}
         }
     }
-    let (mut known, quoted) = (HashSet::new(), report["warnings"].to_string());
+    let quoted = without_commas(&report["warnings"].to_string());
+    let mut known = HashSet::new();
     gather(report, &mut known);
+    // What another TTL would cost is given as the difference between two options.
+    for client in list(&report["ttl"]["clients"]) {
+        let costs = list(&client["options"]).iter().map(|it| number(&it["usd"]));
+        for one in costs.clone() {
+            known.extend(costs.clone().map(|other| dollars(one - other)));
+        }
+    }
+    // The smaller sources of the prompts are summed.
+    let rest = list(&report["context"]["sources"]).iter().skip(11);
+    for key in ["usd", "tokens"] {
+        gather(
+            &rest.clone().map(|it| number(&it[key])).sum::<f64>().into(),
+            &mut known,
+        );
+    }
     // The scales of charts are in the muted ink.
     let scales = Regex::new(r##"(?s)<style>.*</style>|<text[^>]*#5B6470[^>]*>[^<]*"##).unwrap();
     let figure = Regex::new(r"\$\d+\.\d+|\b\d+\.\d(%|[kM]\b)").unwrap();

@@ -4,6 +4,19 @@
   const faults = [];
   const root = document.documentElement;
   if (root.scrollWidth > root.clientWidth) faults.push("the page scrolls sideways");
+  for (const cell of document.querySelectorAll("td, th, pre, dd")) {
+    const contents = document.createRange();
+    contents.selectNodeContents(cell);
+    const text = contents.getBoundingClientRect();
+    if (text.width === 0) continue;
+    // The text must fit its own cell, the screen, and every box around it that hides what sticks out.
+    let edge = Math.min(cell.getBoundingClientRect().right, root.clientWidth);
+    for (let outer = cell.parentElement; outer; outer = outer.parentElement) {
+      if (getComputedStyle(outer).overflowX !== "visible") edge = Math.min(edge, outer.getBoundingClientRect().right);
+    }
+    // A space at which a line of code wraps may hang over its edge.
+    if (text.right > edge + (cell.tagName === "PRE" ? 10 : 1)) faults.push(`the cell "${cell.textContent}" is hidden in part`);
+  }
   for (const chart of document.querySelectorAll("svg")) {
     const frame = chart.getBoundingClientRect();
     if (frame.width === 0) continue;

@@ -1,5 +1,7 @@
 //! `report` and `--plot`: what they write, for good logs and for odd ones.
 
+mod advice;
+mod agreement;
 mod browser;
 mod figures;
 mod terminal;
@@ -37,6 +39,12 @@ fn written(words: &str, name: &str, logs: &Path) -> String {
 
 fn html(logs: &Path) -> String {
     written("report -o", "report.html", logs)
+}
+
+/// The text with `$3,600.90` written as `$3600.90`.
+fn without_commas(text: &str) -> String {
+    let comma = regex::Regex::new(r",(\d\d\d)").unwrap();
+    comma.replace_all(text, "$1").into_owned()
 }
 
 /// Two days of logs in which every name is `name`, and a line that cannot be read.
@@ -236,7 +244,7 @@ fn long_history(scratch: &Scratch) -> PathBuf {
 fn a_long_history_makes_a_small_page_that_keeps_its_spikes() {
     let page = html(&long_history(&Scratch::new()));
     assert!(page.len() < 2_000_000, "{} bytes", page.len());
-    assert!(page.contains("Spend per month") && page.contains("<td>190.0k</td>"));
+    assert!(page.contains("Spend per month") && page.contains(">190.0k</td>"));
 }
 
 #[test]

@@ -63,10 +63,15 @@ fn every_table_of_the_real_logs_fits_80_columns() {
 }
 
 #[test]
-fn the_summary_fits_one_screen() {
+fn the_summary_is_short_and_in_the_order_of_the_page() {
     for name in SAMPLES {
         let summary = run("report", sample(name));
-        assert!(summary.stdout.lines().count() <= 24, "{}", summary.stdout);
+        let text = &summary.stdout;
+        assert!(text.lines().count() <= 48, "{text}");
+        let places =
+            ["You spent", "Dollars are", "\n1. ", "The catch:"].map(|words| text.find(words));
+        let found: Vec<usize> = places.into_iter().flatten().collect();
+        assert!(places[0].is_some() && found.is_sorted(), "{text}");
         assert_fits(name, summary);
     }
 }

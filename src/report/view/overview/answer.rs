@@ -21,7 +21,7 @@ pub fn headline(overview: &Overview, page: &mut Page) {
         page.lead("No model in these logs has a price, so their cost is unknown.");
         return page.text("Add a price with `--prices` to see dollars.");
     }
-    page.lead(format!("{} {}", spent(overview), savable(overview)));
+    page.lead(format!("{}\n{}", spent(overview), savable(overview)));
     let sentences: Vec<String> = [roughness(overview), largest_part(overview), terms(overview)]
         .into_iter()
         .flatten()
@@ -109,8 +109,8 @@ fn terms(overview: &Overview) -> Option<String> {
                 "{takes}, and the model still sees all that it does now."
             ));
         }
-        Effect::Freezes => "some changes reach the model later",
-        Effect::Removes => "the model sees less than it does now",
+        Effect::Freezes => "keeps some news from the model",
+        Effect::Removes => "shows the model less of its history",
     };
     let harmless = overview
         .savings
@@ -124,7 +124,7 @@ fn terms(overview: &Overview) -> Option<String> {
         ),
         None => "Without that, little can be saved.".to_owned(),
     };
-    Some(format!("{takes}, with which {price}. {otherwise}"))
+    Some(format!("{takes}, and {price}. {otherwise}"))
 }
 
 /// `change 1`, or `changes 1 and 3`.

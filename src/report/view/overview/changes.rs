@@ -1,6 +1,7 @@
 //! What to do: each change with its saving, its catch and its setting.
 
 use super::{code, has_prices, with_share};
+use crate::analysis::explain::Cause;
 use crate::analysis::overview::{Change, Overview, Remedy};
 use crate::report::view::context::thousands;
 use crate::report::words::effect;
@@ -12,13 +13,26 @@ pub fn changes(overview: &Overview, page: &mut Page) {
     if !has_prices(&overview.strategies.recorded) {
         return;
     }
-    if overview.changes.is_empty() {
-        return page.text("No setting or fix would save enough to be worth the change.");
+    let steps: Vec<Step> = overview
+        .changes
+        .iter()
+        .map(|it| step(it, overview))
+        .collect();
+    let mut notes = Vec::new();
+    if steps.len() > 1 {
+        notes.push(
+            "Each saving is for that change alone: those on the same requests do not add up."
+                .to_owned(),
+        );
     }
-    let steps = overview.changes.iter().map(|change| step(change, overview));
-    page.items.push(Item::Steps(steps.collect()));
-    if overview.changes.len() > 1 {
-        page.note("Each saving is for that change alone. Changes to the same requests overlap, so their savings do not add up.");
+    if steps.is_empty() {
+        page.text("No setting or fix would save enough to be worth the change.");
+    } else {
+        page.items.push(Item::Steps(steps));
+    }
+    notes.extend(ttl_to_keep(overview));
+    if !notes.is_empty() {
+        page.note(notes.join(" "));
     }
 }
 
@@ -31,13 +45,10 @@ fn step(change: &Change, overview: &Overview) -> Step {
     };
     match &change.remedy {
         Remedy::Compaction { title, over, catch, caveat, .. } => Step {
-            title: format!("In {title}, compact conversations at {} tokens", thousands(*over)),
-            why: "Past that size, older history is replaced by a summary, so later requests resend far less. The saving is an estimate.".to_owned(),
+            title: format!("Have {title} compact at {} tokens", thousands(*over)),
+            why: "Once a conversation grows past that size, its older part is replaced by a summary, so later requests resend far less. The saving is an estimate.".to_owned(),
             catch: catch.clone(),
-            code: step.code.clone().map(|code| Code {
-                place: caveat.iter().fold(code.place, |place, caveat| format!("{caveat} {place}")),
-                ..code
-            }),
+            code: step.code.clone().map(|code| Code { note: caveat.clone(), ..code }),
             ..step
         },
         Remedy::Strategy { is_winner, rearranges, steps } => Step {
@@ -51,6 +62,7 @@ fn step(change: &Change, overview: &Overview) -> Step {
             code: is_winner.then(|| Code {
                 place: "To get this as a file, with the prompt before and after:".to_owned(),
                 lines: vec!["cachereplay optimize YOUR_LOGS -o best.toml".to_owned()],
+ note: None,
             }),
             ..step
         },
@@ -90,13 +102,40 @@ fn step(change: &Change, overview: &Overview) -> Step {
                 }
             }
             let why = format!(
-                "{} lost the discount on repeated text to {}{place}.",
+                "{} paid in full for text that had been sent before. The cause was {}{place}.",
                 plural(*misses, "request"),
                 cause.about()
             );
-            Step { title, why, ..step }
+            let catch = given_up(*cause).map_or(step.catch.clone(), str::to_owned);
+            Step { title, why, catch, ..step }
         }
     }
+}
+
+/// What a user gives up with a fix, where that can be said better than by its effect.
+fn given_up(cause: Cause) -> Option<&'static str> {
+    match cause {
+        Cause::ToolsChanged => Some("The model gets no new tools in the middle of a session."),
+        Cause::HistoryRewritten => {
+            Some("Earlier messages can no longer be edited, dropped or taken back.")
+        }
+        Cause::ModelChanged => Some("A conversation stays with its first model."),
+        Cause::SettingsChanged => Some("A conversation stays with its first settings."),
+        _ => None,
+    }
+}
+
+/// Says so where a client's TTL needs no change, since a reader may have come to ask just that.
+fn ttl_to_keep(overview: &Overview) -> Option<String> {
+    let clients = overview.ttl.clients.iter().zip(&overview.ttl_in_use);
+    let (client, _) = clients
+        .filter(|(client, _)| client.advice.setting.is_some())
+        .find(|(_, in_use)| in_use.follows_advice)?;
+    Some(format!(
+        "Leave the cache's lifetime (TTL) in {} as it is: {}.",
+        client.title,
+        client.advice.best()?.about
+    ))
 }
 
 fn catch(seen: Effect) -> String {

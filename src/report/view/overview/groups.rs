@@ -9,19 +9,18 @@ use crate::report::{Page, Table};
 const ROWS: usize = 12;
 pub const LONGEST_NAME: usize = 60;
 
-/// A project's folder without the path to it, unless another project's folder has the same name.
+/// The end of a project's path, from as few folders as tell it from every other project.
 pub fn project_name(project: &str, overview: &Overview) -> String {
-    fn folder(path: &str) -> &str {
-        path.rsplit(['/', '\\'])
-            .find(|part| !part.is_empty())
-            .unwrap_or(path)
-    }
-    let mut others = overview.projects.iter().filter(|it| it.key != project);
-    let is_shared = others.any(|other| folder(&other.key) == folder(project));
-    clipped(
-        if is_shared { project } else { folder(project) },
-        LONGEST_NAME,
-    )
+    let separators = project
+        .trim_end_matches(['/', '\\'])
+        .rmatch_indices(['/', '\\']);
+    let mut ends = separators.map(|(at, _)| &project[at..]);
+    let is_unique = |end: &&str| {
+        let mut others = overview.projects.iter().filter(|it| it.key != project);
+        !others.any(|other| other.key.ends_with(end))
+    };
+    let name = ends.find(is_unique).map_or(project, |end| &end[1..]);
+    clipped(name, LONGEST_NAME)
 }
 
 pub fn tables(overview: &Overview, page: &mut Page) {

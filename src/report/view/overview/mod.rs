@@ -31,6 +31,7 @@ const NO_BILLS: &str =
 const NO_PRICES: &str = "No model in these logs has a price. Add one with `--prices` to see this.";
 const AS_RECORDED: &str = "as recorded";
 const TTL_HEADING: &str = "How long to keep the cache";
+const CONTEXT_HEADING: &str = "What fills the prompts";
 
 type Section = fn(&Overview, &mut Page);
 
@@ -68,7 +69,7 @@ pub fn whole(overview: &Overview, shares: Option<&Shares>) -> Page {
     let sections: [(&str, Section); 9] = [
         ("Where the money went", spend::spend),
         ("The dearest sessions", sessions::sessions),
-        ("What fills the prompts", context::context),
+        (CONTEXT_HEADING, context::context),
         ("Why spend changed", shift::shift),
         ("Why the cache missed", waste::waste),
         (TTL_HEADING, ttl::ttl),
@@ -136,5 +137,6 @@ fn code(snippet: &Snippet) -> Code {
     Code {
         place: format!("{}:", capitalized(&snippet.place)),
         lines: snippet.lines.clone(),
+        note: None,
     }
 }

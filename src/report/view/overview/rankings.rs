@@ -160,6 +160,7 @@ pub fn strategies(overview: &Overview, page: &mut Page) {
         let file = Code {
             place: "For `--strategy`, or `cachereplay plan`:".to_owned(),
             lines: optimum.strategy.lines().map(str::to_owned).collect(),
+            note: None,
         };
         page.closed(
             "Its strategy file",

@@ -1,6 +1,6 @@
 //! Misses by cause and by layer.
 
-use super::{TTL_HEADING, bar, has_prices, with_share};
+use super::{CONTEXT_HEADING, TTL_HEADING, bar, has_prices};
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::overview::Overview;
 use crate::report::chart::{Bar, Bars, Chart, Color};
@@ -24,9 +24,9 @@ pub fn waste(overview: &Overview, page: &mut Page) {
         waste.misses
     );
     if priced {
-        let cost = with_share(waste.lost_usd, overview);
         lead += &format!(
-            " They cost {cost} more than hits would have, but not all of that can be saved."
+            " They cost {} more than hits would have. What a fix can save of that is given with each cause.",
+            waste.lost_usd
         );
     }
     page.lead(lead);
@@ -62,10 +62,14 @@ fn amount(usd: Option<Money>, priced: bool) -> String {
     }
 }
 
-/// A fix that would cost more than it saves is no advice, and TTLs are advised in one place only.
+/// A fix that would cost more than it saves is no advice, and TTLs and compaction are each
+/// advised in one place only.
 fn advice(group: &Group, priced: bool) -> String {
     match (group.cause, group.saving_usd) {
         (Cause::Cold, _) => "It needs no fix.".to_owned(),
+        (Cause::Compaction, _) => format!(
+            "That is the price of a shorter history, which is weighed under “{CONTEXT_HEADING}”."
+        ),
         (Cause::Expired, Some(_)) => {
             format!("Whether a longer TTL would pay is weighed under “{TTL_HEADING}”.")
         }
