@@ -79,6 +79,7 @@ fn step_body(step: &Step) -> String {
         .chain(parts)
         .chain([format!("The catch: {}", step.catch)]);
     let mut lines: Vec<String> = sentences
+        .filter(|sentence| !sentence.is_empty())
         .map(|sentence| wrapped(&format!("{INDENT}{}", one_line(&sentence))))
         .collect();
     lines.extend(step.code.iter().flat_map(|lines| code(lines, INDENT)));

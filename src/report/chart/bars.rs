@@ -6,6 +6,8 @@ use super::{Color, WIDE};
 use crate::report::words::clipped;
 
 const SPACE: i32 = 10;
+/// A letter such as T reaches this far to the left of where its label begins.
+const OVERHANG: i32 = 2;
 const MARK_LINE: i32 = 16;
 
 #[derive(Clone, Debug, Default)]
@@ -163,7 +165,7 @@ impl Bars {
                 left
             };
             let label = fitted(&bar.label, room - SPACE);
-            canvas.label(&label, (0, y), Align::Left, Color::Text)?;
+            canvas.label(&label, (OVERHANG, y), Align::Left, Color::Text)?;
             for line in below {
                 let at = (left, top + row.bar_bottom + 10);
                 canvas.label(&line, at, Align::Left, Color::Muted)?;

@@ -67,7 +67,7 @@ fn the_summary_is_short_and_in_the_order_of_the_page() {
     for name in SAMPLES {
         let summary = run("report", sample(name));
         let text = &summary.stdout;
-        assert!(text.lines().count() <= 48, "{text}");
+        assert!(text.lines().count() <= 44, "{text}");
         let places =
             ["You spent", "Dollars are", "\n1. ", "The catch:"].map(|words| text.find(words));
         let found: Vec<usize> = places.into_iter().flatten().collect();

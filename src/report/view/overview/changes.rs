@@ -9,15 +9,31 @@ use crate::report::{Code, Item, Page, Step};
 use crate::strategy::Effect;
 use crate::text::plural;
 
-pub fn changes(overview: &Overview, page: &mut Page) {
+/// Which changes come with their reasons and parts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Explained {
+    All,
+    /// Those that the headline's saving takes, so that a terminal need not scroll far.
+    Headline,
+}
+
+pub fn changes(overview: &Overview, explained: Explained, page: &mut Page) {
     if !has_prices(&overview.strategies.recorded) {
         return;
     }
-    let steps: Vec<Step> = overview
+    let mut steps: Vec<Step> = overview
         .changes
         .iter()
         .map(|it| step(it, overview))
         .collect();
+    if let (Explained::Headline, Some(most)) = (explained, overview.savings.last()) {
+        for (place, step) in steps.iter_mut().enumerate() {
+            if !most.changes.contains(&place) {
+                step.why.clear();
+                step.parts.clear();
+            }
+        }
+    }
     let mut notes = Vec::new();
     if steps.len() > 1 {
         notes.push(
@@ -57,7 +73,11 @@ fn step(change: &Change, overview: &Overview) -> Step {
             } else {
                 "Cache other parts of the prompt".to_owned()
             },
-            why: "A provider charges far less for the start of a prompt that it has just seen, up to the first difference, if a cache marker asks for that.".to_owned(),
+            why: if *rearranges {
+                "A provider charges far less for the start of a prompt that it has just seen, up to the first difference. So what never changes should come first."
+            } else {
+                "A marker in a request asks the provider to keep the prompt up to there. That costs extra, and pays only where the same text comes again."
+            }.to_owned(),
             parts: steps.clone(),
             code: is_winner.then(|| Code {
                 place: "To get this as a file, with the prompt before and after:".to_owned(),
@@ -127,6 +147,11 @@ fn given_up(cause: Cause) -> Option<&'static str> {
 
 /// Says so where a client's TTL needs no change, since a reader may have come to ask just that.
 fn ttl_to_keep(overview: &Overview) -> Option<String> {
+    // A whole strategy names its TTLs itself.
+    let is_strategy = |change: &Change| matches!(change.remedy, Remedy::Strategy { .. });
+    if overview.changes.iter().any(is_strategy) {
+        return None;
+    }
     let clients = overview.ttl.clients.iter().zip(&overview.ttl_in_use);
     let (client, _) = clients
         .filter(|(client, _)| client.advice.setting.is_some())

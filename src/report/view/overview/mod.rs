@@ -14,6 +14,7 @@ mod waste;
 
 use std::path::Path;
 
+use changes::Explained;
 pub use rankings::compare_figures;
 pub use ttl::ttl_figures;
 
@@ -39,7 +40,7 @@ type Section = fn(&Overview, &mut Page);
 pub fn summary(overview: &Overview, shares: Option<&Shares>, saved: Option<&Path>) -> Page {
     let mut page = Page::default();
     answer::headline(overview, &mut page);
-    changes::changes(overview, &mut page);
+    changes::changes(overview, Explained::Headline, &mut page);
     // Beside figures in dollars, the models without a price are left to the whole report.
     if let Some(shares) = shares.filter(|shares| shares.whole) {
         page.items.extend(view::shares(shares).items);
@@ -57,7 +58,7 @@ pub fn whole(overview: &Overview, shares: Option<&Shares>) -> Page {
     answer::headline(overview, &mut page);
     if has_prices(&overview.strategies.recorded) {
         page.heading("What to do");
-        changes::changes(overview, &mut page);
+        changes::changes(overview, Explained::All, &mut page);
         page.items.push(Item::Contents);
     }
     page.items.extend(

@@ -156,6 +156,12 @@ pub fn strategies(overview: &Overview, page: &mut Page) {
             effect(optimum.effect)
         ));
         page.items.push(Item::List(optimum.changes.clone()));
+        if let Some(freeze) = optimum.freezing.iter().max_by_key(|it| it.saving_usd) {
+            page.text(format!(
+                "Freezing {} for the length of a session would save {} more, but the model would miss its later changes. `cachereplay optimize --allow-freeze` searches that.",
+                freeze.layer, freeze.saving_usd
+            ));
+        }
         outlines(&optimum.outlines, page);
         let file = Code {
             place: "For `--strategy`, or `cachereplay plan`:".to_owned(),
@@ -183,19 +189,24 @@ fn outlines(outlines: &[PromptOutline], page: &mut Page) {
             let marker = part
                 .marker
                 .map_or(String::new(), |ttl| format!(" ◂ cached to here for {ttl}"));
-            format!("{}, {} tokens{marker}", part.name, part.tokens)
+            format!("{} ({}){marker}", part.name, part.tokens)
         })
     };
     for outline in outlines {
-        page.subheading(format!("A typical request ({})", outline.prompt));
-        let mut table = Table::new(&["now", "with the best strategy"]);
+        let mut table = Table::new(&["now (tokens)", "with the best strategy"]);
         for row in 0..outline.before.len().max(outline.after.len()) {
             table.row(&[
                 &cell(outline.before.get(row)),
                 &cell(outline.after.get(row)),
             ]);
         }
-        page.table(table);
+        let title = format!("A typical request before and after ({})", outline.prompt);
+        page.closed(
+            title,
+            Page {
+                items: vec![Item::Table(table)],
+            },
+        );
     }
 }
 

@@ -53,10 +53,10 @@ pub fn spend(overview: &Overview, page: &mut Page) {
     }
     let axis = Axis::of(history);
     if missing.is_none() {
-        page.figure(over_time(history, &axis));
         if let Some(day) = &overview.dearest_day {
             dearest_day(day, overview, page);
         }
+        page.figure(over_time(history, &axis));
     }
     if overview.cost.totals.hit_rate().is_some() {
         page.figure(hit_rates(history, &axis));

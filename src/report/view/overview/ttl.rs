@@ -37,6 +37,13 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
         return page.note("These logs hold no times. Log each request's `timestamp` to see this.");
     }
     page.lead("A provider drops a cached prompt that goes unused for its time to live (TTL). A longer TTL outlasts more pauses, but makes each write dearer.");
+    if overview
+        .optimum
+        .as_ref()
+        .is_some_and(|it| !it.changes.is_empty())
+    {
+        page.note("This is for the prompts and markers as they are. The best strategy, below, names TTLs of its own.");
+    }
     if report.gaps.count == 0 {
         page.note("No conversation has two requests, so there are no gaps to show. Log each request's `session` and `timestamp`.");
     }
@@ -101,7 +108,7 @@ fn advise(client: &ClientAdvice, in_use: &TtlInUse, page: &mut Page) {
             };
             format!("{ttl} for {}", threads(it.agent))
         });
-        let now = format!("{}, going by the last week of each.", listed(now.collect()));
+        let now = format!("{}, in their last week of requests.", listed(now.collect()));
         terms.push(("Set now".to_owned(), now));
     }
 
