@@ -20,13 +20,13 @@ pub fn page(report: &ContextReport, zone: &TimeZone) -> Page {
     let mut page = Page::default();
     sources(report, &mut page);
     dearest_results(report, zone, &mut page);
-    let (long, short): (Vec<_>, Vec<_>) = report.clients.iter().partition(|it| has_prices(it));
-    for client in long {
+    let (priced, unpriced): (Vec<_>, Vec<_>) = report.clients.iter().partition(|it| has_prices(it));
+    for client in priced {
         page.heading(format!("Carrying less in {}", name(client)));
         limits(client, &mut page);
     }
-    if !short.is_empty() {
-        page.text_lines(short.into_iter().map(nothing_to_price));
+    if !unpriced.is_empty() {
+        page.text_lines(unpriced.into_iter().map(nothing_to_price));
     }
     page.note(format!(
         "Costs under other settings are simulated. {LIST_PRICES}"
@@ -78,7 +78,7 @@ pub fn sources(report: &ContextReport, page: &mut Page) {
     } else {
         let whole = report.prompt_usd + report.output_usd;
         page.lead(format!(
-            "Prompts cost {} of the {whole} spent",
+            "Prompts cost {} of {whole} in all",
             report.prompt_usd
         ));
         page.text(format!(
@@ -174,23 +174,40 @@ pub fn dearest_results(report: &ContextReport, zone: &TimeZone, page: &mut Page)
     if report.dearest_results.is_empty() {
         return;
     }
-    let when = format!("first sent ({})", zone.iana_name().unwrap_or("local time"));
-    let mut table = Table::new(&["tool", "session", &when, ">tokens", ">times sent", ">cost"]);
+    let zone_name = zone.iana_name().unwrap_or("local time");
+    let mut table = Table::new(&[
+        "tool",
+        "session",
+        "first sent",
+        ">tokens",
+        ">times sent",
+        ">cost",
+    ]);
     for result in report.dearest_results.iter().take(RESULTS_SHOWN) {
         let start = result.start.map_or("-".to_owned(), |start| {
             start.local(zone).strftime("%Y-%m-%d %H:%M").to_string()
         });
         table.row(&[
             &clipped(result.tool.as_deref().unwrap_or("unnamed"), NAME_LENGTH),
-            &clipped(&result.session, NAME_LENGTH),
+            &session_prefix(&result.session),
             &start,
             &result.size,
             &result.requests,
             &result.usd,
         ]);
     }
-    page.text("The single tool results that cost most to carry:");
+    page.text(format!(
+        "The single tool results that cost most to carry (times in {zone_name}):"
+    ));
     page.table(table);
+}
+
+/// A session that is named by a UUID goes by its beginning, which `explain --session` takes too.
+fn session_prefix(name: &str) -> String {
+    match name.split_once('-') {
+        Some((first, _)) if name.len() == 36 && first.len() == 8 => name.chars().take(13).collect(),
+        _ => clipped(name, NAME_LENGTH),
+    }
 }
 
 /// Adds one client's recommended limit, the cost at each limit, and what those figures assume.
@@ -201,7 +218,7 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
         page.figure(figure);
     }
     if !client.habits.is_empty() {
-        let mut table = outcome_table("or, in place of a limit", ">times");
+        let mut table = outcome_table("or else", ">times");
         for habit in &client.habits {
             outcome_row(&habit_name(habit), &habit.outcome, &mut table);
         }
@@ -213,6 +230,7 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
             "* No setting of {} is known to give this limit safely.",
             client.title
         ));
+        notes.extend(client.compaction.why_not_lower().map(str::to_owned));
     }
     notes.push(assumptions(&client.compaction));
     page.note_lines(notes);
@@ -221,6 +239,10 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
 fn verdict(client: &ClientContext, page: &mut Page) {
     let Some(advice) = &client.recommendation else {
         page.lead("No compaction limit is recommended");
+        if client.thresholds.is_empty() {
+            let largest = client.compaction.largest_prompt;
+            return page.text(format!("The largest prompt has only {largest} tokens."));
+        }
         return page.text(
             "None that can be set, from 100,000 tokens up, clearly saves 2% or more. The model would see less, and the effect on its work is not measured.",
         );
@@ -276,10 +298,10 @@ fn habit_name(habit: &PricedHabit) -> String {
     let action = match habit.key {
         Habit::CompactAfterExpiry => "compact",
         Habit::FreshStartAfterExpiry => "start afresh",
-        Habit::PruneAfterExpiry | Habit::Prune => "prune old results",
+        Habit::PruneAfterExpiry | Habit::Prune => "prune results",
     };
     match habit.idle {
-        Some(idle) => format!("{action} after a pause of over {idle}"),
+        Some(idle) => format!("{action} after {idle} idle"),
         None => format!("{action} at any turn"),
     }
 }
