@@ -9,7 +9,7 @@ use crate::report::{Code, Item, Page, Step};
 use crate::strategy::Effect;
 use crate::text::plural;
 
-/// Which changes come with their reasons and parts.
+/// Which changes come with their reasons.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Explained {
     All,
@@ -30,7 +30,6 @@ pub fn changes(overview: &Overview, explained: Explained, page: &mut Page) {
         for (place, step) in steps.iter_mut().enumerate() {
             if !most.changes.contains(&place) {
                 step.why.clear();
-                step.parts.clear();
             }
         }
     }
