@@ -361,7 +361,7 @@ impl<'a> Analysis<'a> {
         Ok(self.answer(figures, curve.warnings.clone(), Detail::Curve(curve)))
     }
 
-    /// What was spent, saved and wasted, and which changes are worth most?
+    /// What was spent, how much of it can be saved, and how?
     pub fn report(&self) -> Result<Answer<figures::Report>> {
         let selection = self.as_recorded(Depth::Text)?;
         let mut overview = overview::overview(&selection)?;
@@ -384,6 +384,7 @@ impl<'a> Analysis<'a> {
         let figures = figures::Report {
             billed: overview.cost.totals,
             lost_usd: overview.waste.lost_usd,
+            saving_usd: overview.savings.last().map(|it| it.usd).unwrap_or_default(),
             changes: changes.collect(),
         };
         let warnings = std::mem::take(&mut overview.warnings);

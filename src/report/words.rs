@@ -107,7 +107,8 @@ pub fn clipped(name: &str, length: usize) -> String {
     if count <= length {
         return name.to_owned();
     }
-    let (head, tail) = (length / 2, length.saturating_sub(1) / 2);
+    let head = length / 2;
+    let tail = length.saturating_sub(1) / 2;
     name.chars()
         .take(head)
         .chain(['…'])
@@ -134,4 +135,13 @@ pub fn capitalized(text: &str) -> String {
         .flat_map(char::to_uppercase)
         .chain(letters)
         .collect()
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(mut items: Vec<String>) -> String {
+    match items.pop() {
+        Some(last) if items.is_empty() => last,
+        Some(last) => format!("{} and {last}", items.join(", ")),
+        None => String::new(),
+    }
 }

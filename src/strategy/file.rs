@@ -242,7 +242,8 @@ impl StrategyFile {
             about: file.about,
             assembly: Assembly {
                 place: place.unwrap_or(base.assembly.place),
-                rewrite: checked(file.rewrite, Rewrite::fault, document)?.unwrap_or(base.assembly.rewrite),
+                rewrite: checked(file.rewrite, Rewrite::fault, document)?
+                    .unwrap_or(base.assembly.rewrite),
                 subagents: file.subagents.unwrap_or(base.assembly.subagents),
             },
             mark: mark.or(base.mark),
