@@ -29,7 +29,8 @@ fn main() -> anyhow::Result<()> {
         ("as recorded", recorded),
         ("at 5m", recorded.ttl(Ttl::Short)),
     ] {
-        let (began, mut times) = (Instant::now(), Vec::new());
+        let began = Instant::now();
+        let mut times = Vec::new();
         while began.elapsed() < BUDGET {
             let start = Instant::now();
             black_box(one_core.install(|| replay.run())?);

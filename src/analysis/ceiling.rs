@@ -28,7 +28,8 @@ struct Sums {
 
 /// A row for each bucket that holds a billed request to a best-effort cache.
 pub fn ceilings(selection: &Selection<'_>, gaps: &Gaps) -> Vec<Ceiling> {
-    let (trace, previous) = (selection.trace, selection.trace.previous());
+    let trace = selection.trace;
+    let previous = selection.trace.previous();
     let rules: Vec<_> = trace
         .routes
         .iter()

@@ -93,7 +93,8 @@ pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
     let parts = destinations
         .into_par_iter()
         .map(|replay| at_destination(selection, replay, grid, &recorded));
-    let (mut rows, mut warnings) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut warnings = Vec::new();
     for (cell, own) in parts.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
         rows.extend(cell);
         warnings.extend(own);
@@ -127,10 +128,8 @@ fn at_destination(
         .map(|(_, request)| request.route)
         .collect();
     let used = || routes.iter().map(|&route| &targets[route]);
-    let (provider, model) = (
-        only(used().map(|target| target.provider.name())),
-        only(used().map(|target| &*target.model)),
-    );
+    let provider = only(used().map(|target| target.provider.name()));
+    let model = only(used().map(|target| &*target.model));
     let mut routes_kept = selection.trace.routes.iter().zip(&targets);
     let stays = routes_kept.all(|(route, target)| {
         let is_same = *target.provider.name() == *route.provider && *target.model == *route.model;

@@ -67,7 +67,8 @@ impl Bucket {
 }
 
 pub fn gaps(selection: &Selection<'_>) -> Gaps {
-    let (trace, previous) = (selection.trace, selection.trace.previous());
+    let trace = selection.trace;
+    let previous = selection.trace.previous();
     let edges = EDGES.map(Duration::from_secs);
     let ends = edges.into_iter().map(Some).chain([None]);
     let mut buckets: Vec<Bucket> = ends

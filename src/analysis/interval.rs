@@ -50,8 +50,11 @@ impl Estimate {
             .any(|(thread, _)| thread.user.is_some() && thread.user.as_ref() != first_user);
         let mut by_unit: HashMap<&str, Money> = HashMap::default();
         for (thread, sum) in threads {
-            let user = thread.user.as_deref().filter(|_| by_user);
-            *by_unit.entry(user.unwrap_or(&thread.session)).or_default() += sum;
+            let unit = match &thread.user {
+                Some(user) if by_user => user,
+                _ => &thread.session,
+            };
+            *by_unit.entry(unit).or_default() += sum;
         }
         let mut sums: Vec<Money> = by_unit.into_values().collect();
         sums.sort_unstable();

@@ -37,7 +37,11 @@ pub fn simulation(selection: &Selection<'_>, ledger: &Ledger) -> Simulation {
             id: request.id.clone(),
             start: request.start,
             session: selection.trace.thread(request).session.clone(),
-            billed: request.billed.filter(|_| request.cache_counts),
+            billed: if request.cache_counts {
+                request.billed
+            } else {
+                None
+            },
             simulated: row.usage,
             overhead: row.overhead.as_deref().copied(),
             usd: row.priced.then_some(row.cost),

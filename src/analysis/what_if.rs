@@ -74,7 +74,10 @@ impl AsRecorded {
     }
 
     pub fn agreement(&self, selection: &Selection<'_>) -> Option<Agreement> {
-        let billed = selection.with_bills().filter(|_| self.is_billed)?;
+        if !self.is_billed {
+            return None;
+        }
+        let billed = selection.with_bills()?;
         let billed_usd = billed.billed().usd;
         let unsure = billed.only(|request| self.is_best_effort[request.route]);
         let agreement = Agreement {

@@ -45,7 +45,8 @@ impl Timeline {
     fn of(segment: &Segment, trace: &Trace, bills: &[Observed]) -> Timeline {
         let mut timeline = Timeline::default();
         for &id in &segment.requests {
-            let (request, own) = (&trace.requests[id], &bills[id]);
+            let request = &trace.requests[id];
+            let own = &bills[id];
             if !own.cached.is_zero() {
                 timeline.add_warm(request.first_token, request.start + own.lifetime);
                 timeline
@@ -222,7 +223,8 @@ impl<'a> Heads<'a> {
 
     /// Returns the longest prefix that the segment revealed.
     fn note_system_reads(&mut self, segment: usize) -> Option<PrefixKey> {
-        let (first, system_reads) = (self.first(segment), &self.segments[segment].system_reads);
+        let first = self.first(segment);
+        let system_reads = &self.segments[segment].system_reads;
         let thread = self.trace.thread(first);
         let sizes: BTreeSet<Tokens> = system_reads.iter().map(|&(_, size)| size).collect();
         let mut inner = None;
@@ -268,10 +270,8 @@ impl<'a> Heads<'a> {
     }
 
     fn guess(&mut self, segment: usize, inherited: Option<PrefixKey>) -> Option<PrefixKey> {
-        let (first, timeline) = (
-            self.first(segment),
-            Timeline::of(&self.segments[segment], self.trace, self.bills),
-        );
+        let first = self.first(segment);
+        let timeline = Timeline::of(&self.segments[segment], self.trace, self.bills);
         let room = opening(&self.segments[segment], self.bills);
         let fits = |&key: &PrefixKey| {
             key.1 <= room
@@ -283,7 +283,8 @@ impl<'a> Heads<'a> {
             .nearby(segment)
             .into_iter()
             .filter_map(|(at, size, other)| {
-                let (key, other) = ((first.route, size), self.first(other));
+                let key = (first.route, size);
+                let other = self.first(other);
                 let shared = &self.shared[&key];
                 let explains = timeline.is_warm(at) && !shared.timeline.is_warm(at);
                 let same_project =
@@ -318,7 +319,8 @@ impl<'a> Heads<'a> {
         let mut doubts = Vec::new();
         let across_projects = self.shared.values().any(|shared| shared.spans_projects);
         let describe = |segment: usize| {
-            let (first, thread) = (self.first(segment), self.trace.thread(self.first(segment)));
+            let first = self.first(segment);
+            let thread = self.trace.thread(self.first(segment));
             let kind = (
                 first.route,
                 thread.agent,

@@ -59,21 +59,28 @@ pub(super) fn trace_links(
 
 impl Tracer {
     fn link(&mut self, id: RequestId, was_alive: bool, trace: &Trace, bills: &[Observed]) -> Link {
-        let (request, own) = (&trace.requests[id], &bills[id]);
+        let request = &trace.requests[id];
+        let own = &bills[id];
         let read = own.bill.read;
         let parent = request
             .parent
             .and_then(|parent| Some((parent, self.segment_of[parent]?)));
         let same_route =
             parent.filter(|&(parent, _)| trace.requests[parent].route == request.route);
-        let fork = self
-            .fork(request, own, trace, bills)
-            .filter(|_| same_route.is_none_or(|(parent, _)| read > bills[parent].cached));
+        let parent_explains_read =
+            same_route.is_some_and(|(parent, _)| read <= bills[parent].cached);
+        let fork = if parent_explains_read {
+            None
+        } else {
+            self.fork(request, own, trace, bills)
+        };
 
         let mut base = fork.map(|(fork, segment)| (fork, segment, read));
         // Only where both bills show their markers does a miss on a live entry prove a change.
         let mut was_live = false;
-        if let Some((parent, segment)) = same_route.filter(|_| fork.is_none()) {
+        if fork.is_none()
+            && let Some((parent, segment)) = same_route
+        {
             let before = &bills[parent];
             was_live =
                 was_alive && before.marked && !before.cached.is_zero() && !own.cached.is_zero();
@@ -137,14 +144,14 @@ impl Tracer {
         bills: &[Observed],
     ) -> Option<(RequestId, usize)> {
         let key = (request.route, own.bill.read);
-        let &id = self
-            .by_end
-            .get(&key)
-            .filter(|_| !self.known_system_sizes.contains(&key))?;
+        if self.known_system_sizes.contains(&key) {
+            return None;
+        }
+        let &id = self.by_end.get(&key)?;
         let other = &trace.requests[id];
         let is_near = request.start - other.start <= bills[id].lifetime
             && (request.parent.is_none()
                 || trace.thread(other).session == trace.thread(request).session);
-        Some((id, self.segment_of[id].filter(|_| is_near)?))
+        is_near.then_some((id, self.segment_of[id]?))
     }
 }

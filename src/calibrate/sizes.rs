@@ -108,7 +108,8 @@ fn solve(trace: &Trace, estimates: &[Tokens], lengths_known: &[(Prefix, Tokens)]
     let mut lengths: Vec<Option<Tokens>> = vec![None; chains.nodes()];
     lengths[Node::ROOT.index()] = Some(Tokens::ZERO);
     for &(prefix, tokens) in lengths_known {
-        let (mut open, mut room) = (Vec::new(), tokens);
+        let mut open = Vec::new();
+        let mut room = tokens;
         for span in [prefix.history, prefix.head] {
             let first = open.len();
             open.extend(

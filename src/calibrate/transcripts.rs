@@ -26,7 +26,8 @@ pub(super) fn build_prompts(
     let mut builder = ChainBuilder::with_capacity(ids.len());
     let mut branch_of = vec![0; trace.len()];
     for (&id, &Link { segment, base }) in ids.iter().zip(&links) {
-        let (request, own) = (&trace.requests[id], &bills[id]);
+        let request = &trace.requests[id];
+        let own = &bills[id];
         let from = base.map_or(trace.chains.length(heads[segment]), |(_, shared)| shared);
         let reply = base.filter(|&(base, shared)| shared == bills[base].length);
         let reply = reply.map_or(Tokens::ZERO, |(base, _)| {
@@ -58,7 +59,9 @@ pub(super) fn build_prompts(
     builder.build(&mut trace.chains);
 
     for (&id, link) in ids.iter().zip(&links) {
-        let (own, head, chains) = (&bills[id], heads[link.segment], &trace.chains);
+        let own = &bills[id];
+        let head = heads[link.segment];
+        let chains = &trace.chains;
         let at = |offset: Tokens| {
             let prefix = Prefix {
                 head,
@@ -74,7 +77,7 @@ pub(super) fn build_prompts(
         let mut placed: Vec<Marker> = Vec::new();
         if own.marked && !own.cached.is_zero() {
             let is_mixed = own.ttl == Ttl::Short && !own.bill.write_long.is_zero();
-            let long_until = Some(own.bill.read + own.bill.write_long).filter(|_| is_mixed);
+            let long_until = is_mixed.then_some(own.bill.read + own.bill.write_long);
             let shared = chains
                 .ancestors(head)
                 .map(Prefix::in_head)

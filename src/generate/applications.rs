@@ -87,10 +87,8 @@ pub fn support_bot(random: &mut Rng, with_clock: bool) -> Vec<Call> {
                 String::new()
             };
             thread.system = System::Text(clock + &policy);
-            let (question, answer) = (
-                Message::Human(prose(random, 20)),
-                Message::Reply(prose(random, 30)),
-            );
+            let question = Message::Human(prose(random, 20));
+            let answer = Message::Reply(prose(random, 30));
             exchange(
                 &mut thread,
                 question,
@@ -106,7 +104,8 @@ pub fn support_bot(random: &mut Rng, with_clock: bool) -> Vec<Call> {
 /// An agent that puts what changes before what does not, shows each memory write at once, and gives
 /// its subagents a prompt of their own.
 pub fn layered_agent(random: &mut Rng) -> Vec<Call> {
-    let (mut calls, mut writes) = (Vec::new(), 0);
+    let mut calls = Vec::new();
+    let mut writes = 0;
     for session in 0..6 {
         let mut main = opening(
             format!("task-{}", session + 1),
@@ -126,7 +125,8 @@ pub fn layered_agent(random: &mut Rng) -> Vec<Call> {
             main.system = layers("identity", writes);
             work(&mut main, random, &mut calls);
             if turn == 1 {
-                let (agent, system) = ("subagent".to_owned(), layers("helper", writes));
+                let agent = "subagent".to_owned();
+                let system = layers("helper", writes);
                 let mut helper = Call {
                     agent,
                     system,
@@ -143,7 +143,8 @@ pub fn layered_agent(random: &mut Rng) -> Vec<Call> {
 
 /// A worker whose one message is a long, fixed instruction followed by a short event.
 pub fn webhook_worker(random: &mut Rng) -> Vec<Call> {
-    let (scaffold, mut start) = (prose(random, 1_800), 0);
+    let scaffold = prose(random, 1_800);
+    let mut start = 0;
     let event = |number| {
         start += random.u64(10..150);
         Call {

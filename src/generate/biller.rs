@@ -102,7 +102,8 @@ impl Biller {
                 None => self.0.push(new),
             }
         }
-        let (a, b) = (tokens(read), tokens(long_until.max(read)));
+        let a = tokens(read);
+        let b = tokens(long_until.max(read));
         let c = tokens(markers.last().map_or(0, |&(end, _)| end));
         Usage {
             read: a,

@@ -51,7 +51,8 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
     }
 
     // Numbered again, in time order and without those that only copies had.
-    let (mut thread_of, mut route_of) = (HashMap::default(), HashMap::default());
+    let mut thread_of = HashMap::default();
+    let mut route_of = HashMap::default();
     let mut plain_routes = Numbering::default();
     let mut prompts = Vec::new();
     let mut stated = Vec::new();
@@ -100,7 +101,8 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
 /// A router, an alias or a deployment's name hides the model that was billed, and the response names
 /// it. One without a price is only another name for the model that was asked for.
 fn take_answering_models(records: &mut [&mut Record], catalog: &Catalog) {
-    let (prices, mut known) = (&catalog.prices, HashMap::default());
+    let prices = &catalog.prices;
+    let mut known = HashMap::default();
     for record in records {
         let Some(answered) = record.answered.take() else {
             continue;
@@ -165,12 +167,11 @@ fn by_start(records: &[&mut Record]) -> impl Iterator<Item = usize> + use<> {
 /// All records, each with an id and a start, and with indices that count across logs.
 fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut Record> {
     let mut records = Vec::with_capacity(logs.iter().map(|log| log.records.len()).sum());
-    let (mut untimed, mut clock) = (0, Time::default());
+    let mut untimed = 0;
+    let mut clock = Time::default();
     for log in logs {
-        let (offset, file) = (
-            records.len(),
-            log.path.rsplit(['/', '\\']).next().unwrap_or_default(),
-        );
+        let offset = records.len();
+        let file = log.path.rsplit(['/', '\\']).next().unwrap_or_default();
         let mut latest = log
             .records
             .iter()

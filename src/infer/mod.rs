@@ -51,7 +51,9 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
         .map(|route| context.catalog.rules_of(route))
         .collect();
 
-    let (mut bodies, mut hashed, mut stored) = (Vec::new(), Vec::new(), Vec::new());
+    let mut bodies = Vec::new();
+    let mut hashed = Vec::new();
+    let mut stored = Vec::new();
     for (index, prompt) in prompts {
         match prompt {
             Prompt::Body(body) => bodies.push((index, body)),

@@ -30,7 +30,8 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         ..
     } = trace;
     for (index, stored) in &prompts {
-        let (nodes, prompt) = (&importer.files[&stored.blocks.as_ptr()], &stored.prompt);
+        let nodes = &importer.files[&stored.blocks.as_ptr()];
+        let prompt = &stored.prompt;
         let at = |[head, history]: Place| Prefix {
             head: nodes[head as usize],
             history: nodes[history as usize],

@@ -128,10 +128,8 @@ fn rates(entry: &Value, suffix: &str, base: Option<Rates>) -> Option<Rates> {
     };
     // A write cost of 0 means no surcharge, not free tokens.
     let write = |ttl: &str| rate(&format!("{WRITE}{ttl}")).filter(|&rate| rate > Rate::ZERO);
-    let (input, output) = (
-        rate(INPUT)?,
-        rate("output_cost_per_token").or(base.map(|base| base.output))?,
-    );
+    let input = rate(INPUT)?;
+    let output = rate("output_cost_per_token").or(base.map(|base| base.output))?;
     let scaled = base.map(|base| base.tier(input, output));
     let write_short = write("")
         .or(scaled.map(|rates| rates.write_short))

@@ -240,9 +240,10 @@ impl Cache for Breakpoints {
         for index in 0..self.points.len() {
             let marker = self.points[index].marker;
             // What was only read cannot come to last longer than the entry that it was read from.
-            let limit = hit
-                .filter(|_| order(Some(marker.at)) <= order(read))
-                .map_or(Ttl::Long, |(_, ttl)| ttl);
+            let limit = match hit {
+                Some((_, ttl)) if order(Some(marker.at)) <= order(read) => ttl,
+                _ => Ttl::Long,
+            };
             self.write(
                 Marker {
                     ttl: marker.ttl.min(limit),

@@ -215,10 +215,8 @@ impl Provider for ProviderFile {
     }
 
     fn open(&self, rules: &Rules) -> Box<dyn Cache> {
-        let (marked, automatic) = (
-            || Breakpoints::new(rules.clone()),
-            || Automatic::new(rules.clone()),
-        );
+        let marked = || Breakpoints::new(rules.clone());
+        let automatic = || Automatic::new(rules.clone());
         match rules.mechanism {
             Mechanism::Breakpoints if rules.automatic_unmarked => Box::new(TwoModes {
                 marked: marked(),
@@ -231,10 +229,10 @@ impl Provider for ProviderFile {
     }
 
     fn model_for<'a>(&'a self, model: &'a str) -> &'a str {
-        self.default_model
-            .as_deref()
-            .filter(|_| !self.lists(model))
-            .unwrap_or(model)
+        match &self.default_model {
+            Some(default) if !self.lists(model) => default,
+            _ => model,
+        }
     }
 }
 

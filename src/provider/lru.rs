@@ -58,10 +58,8 @@ impl Lru {
             && let Some((turn, rank)) = self.by_age.pop_first()
             && let Some(oldest) = self.prompts.remove(&rank)
         {
-            let (own, excess) = (
-                oldest.kept - self.cached(oldest.prompt, call),
-                self.used - capacity,
-            );
+            let own = oldest.kept - self.cached(oldest.prompt, call);
+            let excess = self.used - capacity;
             self.used = self.used - own.min(excess);
             if own > excess {
                 self.prompts.insert(
@@ -79,8 +77,11 @@ impl Lru {
 
 impl Cache for Lru {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
-        let (prompt, rank, turn) = (call.prompt, call.chains.rank(call.prompt), self.turns);
-        let (found, size) = (self.cached(prompt, call), call.tokens(prompt));
+        let prompt = call.prompt;
+        let rank = call.chains.rank(call.prompt);
+        let turn = self.turns;
+        let found = self.cached(prompt, call);
+        let size = call.tokens(prompt);
         let kept = self.rules.whole_steps(size);
         if let Some(same) = self.prompts.insert(rank, Stored { prompt, kept, turn }) {
             self.by_age.remove(&same.turn);

@@ -160,20 +160,17 @@ impl Rules {
             marker,
             looks_back: !self.implicit,
         });
-        let implicit = call
-            .implicit
-            .filter(|_| self.implicit)
-            .into_iter()
-            .flat_map(|ttl| {
-                [
-                    (Prefix::in_head(call.prompt.head), false),
-                    (call.prompt, true),
-                ]
-                .map(|(at, looks_back)| Breakpoint {
-                    marker: Marker { at, ttl },
-                    looks_back,
-                })
-            });
+        let implicit_ttl = if self.implicit { call.implicit } else { None };
+        let implicit = implicit_ttl.into_iter().flat_map(|ttl| {
+            [
+                (Prefix::in_head(call.prompt.head), false),
+                (call.prompt, true),
+            ]
+            .map(|(at, looks_back)| Breakpoint {
+                marker: Marker { at, ttl },
+                looks_back,
+            })
+        });
         explicit.chain(implicit)
     }
 
@@ -228,16 +225,20 @@ impl Rules {
     }
 
     pub(crate) fn lifetime(&self, ttl: Ttl) -> Duration {
-        self.long
-            .filter(|_| ttl == Ttl::Long)
-            .or(self.short)
-            .unwrap_or(Duration::FOREVER)
+        match (ttl, self.long) {
+            (Ttl::Long, Some(long)) => long,
+            _ => self.short.unwrap_or(Duration::FOREVER),
+        }
     }
 
     /// Says which TTL is taken, where `provider` offers a choice without the length that was asked for.
     pub(crate) fn stand_in(&self, asked: AskedTtl, provider: &str) -> Option<String> {
-        let (length, taken) = (asked.length?, self.lifetime(asked.ttl));
-        let (short, long) = self.short.zip(self.long).filter(|_| length != taken)?;
+        let length = asked.length?;
+        let taken = self.lifetime(asked.ttl);
+        if length == taken {
+            return None;
+        }
+        let (short, long) = self.short.zip(self.long)?;
         Some(format!(
             "{provider} offers {short} and {long}, so {taken} stands in for {length}"
         ))

@@ -24,9 +24,8 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Option<T> {
         rest: line,
         depth: 0,
     };
-    T::deserialize(&mut skim)
-        .ok()
-        .filter(|_| skim.rest.is_empty())
+    let value = T::deserialize(&mut skim).ok()?;
+    skim.rest.is_empty().then_some(value)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -184,7 +183,8 @@ impl<'a> Skim<'a> {
     /// The next value, if it is a count that JSON allows and that cannot overflow.
     #[inline]
     fn whole_number(&mut self) -> Option<u64> {
-        let (mut number, mut rest) = (0u64, self.rest);
+        let mut number = 0u64;
+        let mut rest = self.rest;
         while let [digit @ b'0'..=b'9', after @ ..] = rest {
             (number, rest) = (
                 number.wrapping_mul(10).wrapping_add((digit - b'0').into()),
@@ -320,8 +320,9 @@ impl<'a> Deserializer<'a> for &mut Skim<'a> {
             _ if let Some(number) = self.whole_number() => visitor.visit_u64(number),
             _ => {
                 let mut json = self.handed_over()?;
-                let value = json.deserialize_any(visitor);
-                value.ok().filter(|_| json.end().is_ok()).ok_or(Unusual)
+                let value = json.deserialize_any(visitor).map_err(|_| Unusual)?;
+                json.end().map_err(|_| Unusual)?;
+                Ok(value)
             }
         }
     }

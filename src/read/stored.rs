@@ -110,7 +110,8 @@ impl Reader {
             Line::CachereplayTrace(header) => self.open(header),
             Line::Thread { n, thread } => drop(self.numbers.threads.insert(n, Arc::new(thread))),
             Line::Block(block) => {
-                let (n, after) = (block.n, self.numbers.block(block.after)?);
+                let n = block.n;
+                let after = self.numbers.block(block.after)?;
                 self.blocks.push(stored::Block { after, ..block });
                 self.numbers.blocks.insert(n, self.blocks.len() as u32);
             }
@@ -140,7 +141,8 @@ impl Reader {
         let thread = self.numbers.threads.get(&call.thread).cloned();
         let thread = thread.ok_or_else(|| format!("no earlier line has thread {}", call.thread))?;
         let extra_usage = call.carried.map(usage).transpose()?.map(Box::new);
-        let (cache_counts, tariff) = (!call.no_cache_counts, call.tariff);
+        let cache_counts = !call.no_cache_counts;
+        let tariff = call.tariff;
         let bill = call.billed.map(usage).transpose()?;
         let index = self.log.records.len();
         match (call.prompt.take(), thread.evidence) {
@@ -202,10 +204,10 @@ impl Reader {
 }
 
 fn usage(counts: Counts) -> Result<Usage, String> {
-    match counts.0.iter().all(|count| count.0 <= MAX_TOTAL_TOKENS) {
-        true => Ok(counts.into()),
-        false => Err(format!(
+    if counts.0.iter().any(|count| count.0 > MAX_TOTAL_TOKENS) {
+        return Err(format!(
             "a token count is over the limit of {MAX_TOTAL_TOKENS}"
-        )),
+        ));
     }
+    Ok(counts.into())
 }

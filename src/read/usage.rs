@@ -185,7 +185,8 @@ impl AnthropicUsage<'_> {
 /// Counts of a provider whose `input` includes reads and writes.
 pub(crate) fn inclusive(input: Tokens, cached: Usage) -> Result<Usage, String> {
     if cached.cached() > input {
-        let (part, whole) = (cached.cached().0, input.0);
+        let part = cached.cached().0;
+        let whole = input.0;
         return Err(format!(
             "{part} cached tokens exceed the {whole} input tokens that should include them"
         ));

@@ -134,11 +134,10 @@ impl<'a> Marking<'a> {
             implicit = Some(ttl);
         }
         let mut wanted = mark(&outline);
-        let asked = self
-            .replay
-            .ttl
-            .filter(|_| self.applies_to(request))
-            .map(|asked| asked.ttl);
+        let asked = match self.replay.ttl {
+            Some(asked) if self.applies_to(request) => Some(asked.ttl),
+            _ => None,
+        };
         if let Some(ttl) = asked {
             wanted.iter_mut().for_each(|marker| marker.ttl = ttl);
         }

@@ -120,7 +120,9 @@ impl<'a> ScopeRun<'a> {
         let target = self.target(request);
         let mut outcome = Outcome::default();
         if self.marking.strategy(request).caches() {
-            if let Some(parent) = request.parent.filter(|_| self.marking.replay.explains) {
+            if self.marking.replay.explains
+                && let Some(parent) = request.parent
+            {
                 let miss = self.why_missed(id, parent, self.trace.requests[parent].prompt);
                 self.rows[place].miss = miss;
             }
@@ -149,7 +151,8 @@ impl<'a> ScopeRun<'a> {
         let target = self.target(request);
         let input = scaled(summary.input, target.scale);
         let mut read = Tokens::ZERO;
-        if let Some(parent) = request.parent.filter(|_| summary.forks)
+        if summary.forks
+            && let Some(parent) = request.parent
             && let Some(entry) = self.entry_of(parent, self.trace.requests[parent].prompt)
         {
             let markers = self.marking.markers(parent);

@@ -65,7 +65,8 @@ impl<'a> Target<'a> {
         let scale = tokenizer(&model)
             .zip(tokenizer(&route.model))
             .map(|(to, from)| to / from);
-        let (mut rules, recorded_rules) = (provider.rules(&model), recorded.rules(&route.model));
+        let mut rules = provider.rules(&model);
+        let recorded_rules = recorded.rules(&route.model);
         rules.capacity = capacity.or(rules.capacity);
         let other_mechanism = !rules.works_like(&recorded_rules);
         let is_alike = same || model == *route.model || rules.needs_markers();
@@ -104,11 +105,10 @@ impl<'a> Target<'a> {
             .rates(request.billed_at, self.size(request), tariff | self.named);
         let is_marked = self.rules.bills_writes()
             && (self.other_mechanism || !request.markers.placed.is_empty());
-        let factor = self
-            .price?
-            .period(request.billed_at)
-            .marked_read
-            .filter(|_| is_marked);
+        if !is_marked {
+            return Some(rates);
+        }
+        let factor = self.price?.period(request.billed_at).marked_read;
         Some(factor.map_or(rates, |factor| Rates {
             read: rates.read.times(factor),
             ..rates
@@ -208,7 +208,9 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
     let mut warnings = Vec::new();
     let mut clamped: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
     for (route, target) in replay.trace.routes.iter().zip(targets) {
-        let (provider, model, rules) = (target.provider.name(), &target.model, &target.rules);
+        let provider = target.provider.name();
+        let model = &target.model;
+        let rules = &target.rules;
         let mut warn = |code, message: String| {
             let warning = Warning::new(code, message);
             if !warnings.contains(&warning) {

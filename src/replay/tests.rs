@@ -20,8 +20,9 @@ fn steps(most: usize) -> impl Strategy<Value = Steps> {
 }
 
 fn trace(steps: &Steps, catalog: &Catalog) -> Trace {
-    let (mut time, mut histories, mut log) =
-        (1_780_000_000, [Vec::new(), Vec::new()], String::new());
+    let mut time = 1_780_000_000;
+    let mut histories = [Vec::new(), Vec::new()];
+    let mut log = String::new();
     for (number, &(session, gap, version, kept)) in steps.iter().enumerate() {
         time += gap;
         let history: &mut Vec<Value> = &mut histories[usize::from(session)];
@@ -132,7 +133,8 @@ proptest! {
     fn hindsight_is_no_higher_than_brute_force(steps in steps(3)) {
         let catalog = Catalog::default();
         let trace = trace(&steps, &catalog);
-        let (short, long) = (Some(Ttl::Short), Some(Ttl::Long));
+        let short = Some(Ttl::Short);
+        let long = Some(Ttl::Long);
         let markers = [[None, None], [None, short], [None, long], [short, None], [long, None], [short, short], [long, short], [long, long]];
         let choices: Vec<_> = markers.into_iter().map(|ttls| (ttls, 0)).chain([1, 2].map(|pings| ([short, short], pings))).collect();
         let cost = |mut number: usize| {

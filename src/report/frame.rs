@@ -135,7 +135,9 @@ fn counts(
     knows_cache: fn(&Entry<'_>) -> bool,
 ) -> [Column; 5] {
     let column = |name: &str, is_known: fn(&Entry<'_>) -> bool, part: fn(Usage) -> Tokens| {
-        let usages = entries.iter().map(|row| of(row).filter(|_| is_known(row)));
+        let usages = entries
+            .iter()
+            .map(|row| if is_known(row) { of(row) } else { None });
         let cells = usages.map(|usage| i64::try_from(part(usage?).0).ok());
         Column::new(format!("{prefix}{name}").into(), cells.collect::<Vec<_>>())
     };

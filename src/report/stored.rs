@@ -74,12 +74,16 @@ impl Writer<'_> {
     }
 
     fn call(&mut self, index: RequestId, request: &Request) -> io::Result<()> {
-        let (trace, route) = (self.trace, self.trace.route(request));
+        let trace = self.trace;
+        let route = self.trace.route(request);
         let is_exact = trace.thread(request).evidence != Evidence::Usage;
         let prompt = is_exact.then(|| self.prompt(request)).transpose()?;
-        let parent = request.parent.map(|parent| match self.has_call[parent] {
-            true => Parent::Number(parent.0),
-            false => Parent::Id(trace.requests[parent].id.clone()),
+        let parent = request.parent.map(|parent| {
+            if self.has_call[parent] {
+                Parent::Number(parent.0)
+            } else {
+                Parent::Id(trace.requests[parent].id.clone())
+            }
         });
         self.has_call[index] = true;
         let offset = |time: Time| time.unix_millis() - request.start.unix_millis();
@@ -158,7 +162,9 @@ impl Writer<'_> {
             let layer = block.layer.map(|id| layers.get(id));
             let content = block.content.as_deref();
             let stand_in = || {
-                let (id, start, length) = (&request.id, request.start, chains.length(node).0);
+                let id = &request.id;
+                let start = request.start;
+                let length = chains.length(node).0;
                 Digest::of(format!("{id} {start} {:?} {length}", block.kind).as_bytes())
             };
             let sha256 = match content {

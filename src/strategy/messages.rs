@@ -41,7 +41,8 @@ impl<'a> Messages<'a> {
         let chains = self.outline.chains;
         let mut found: Option<Message> = None;
         while !self.rest.is_in_head() {
-            let (at, block) = (self.rest, chains.block_at(self.rest.history));
+            let at = self.rest;
+            let block = chains.block_at(self.rest.history);
             self.rest.history = chains.parent(at.history);
             let message = found.get_or_insert(Message {
                 kind: block.kind,

@@ -100,7 +100,10 @@ impl Content {
 
     /// Its text, if that is known and is no such hash.
     pub fn prose(&self) -> Option<&str> {
-        self.text.as_deref().filter(|_| self.given_hash().is_none())
+        if self.given_hash().is_some() {
+            return None;
+        }
+        self.text.as_deref()
     }
 }
 

@@ -96,7 +96,10 @@ pub(crate) struct Chains {
 
 impl Default for Chains {
     fn default() -> Chains {
-        let (parent, jump, first, block) = (Node::ROOT, Node::ROOT, Node::ROOT, BlockId(u32::MAX));
+        let parent = Node::ROOT;
+        let jump = Node::ROOT;
+        let first = Node::ROOT;
+        let block = BlockId(u32::MAX);
         Chains {
             blocks: Vec::new(),
             links: vec![Link {

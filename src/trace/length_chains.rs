@@ -28,7 +28,8 @@ pub(crate) struct ChainBuilder {
 
 impl ChainBuilder {
     pub fn with_capacity(prompts: usize) -> ChainBuilder {
-        let (branches, cuts) = (Vec::with_capacity(prompts), Vec::with_capacity(prompts * 4));
+        let branches = Vec::with_capacity(prompts);
+        let cuts = Vec::with_capacity(prompts * 4);
         ChainBuilder {
             branches,
             cuts,

@@ -184,7 +184,10 @@ pub(crate) struct Request {
 impl Request {
     /// The bill of the prompt itself, if it says what was cached.
     pub fn prompt_bill(&self) -> Option<Usage> {
-        let billed = self.billed.filter(|_| self.cache_counts)?;
+        if !self.cache_counts {
+            return None;
+        }
+        let billed = self.billed?;
         Some(
             self.extra_usage
                 .as_deref()

@@ -81,7 +81,8 @@ fn without_a_path_it_looks_where_the_agents_keep_logs() {
 fn real_logs_give_their_known_totals_on_every_path() {
     let expected = read_json(&shared("data/expected.json"));
     for logs in ["logs/claude-code", "logs/codex"] {
-        let (quick, full) = (json("cost", real(logs)), json("replay", real(logs)));
+        let quick = json("cost", real(logs));
+        let full = json("replay", real(logs));
         assert_eq!(quick["totals"], full["billed"]);
         for key in ["requests", "tokens"] {
             assert_eq!(quick["totals"][key], expected[logs][key]);

@@ -137,7 +137,8 @@ fn a_request_in_two_traces_counts_once() {
 
 #[test]
 fn labels_name_users_and_intervals_are_drawn_over_them() {
-    let (team, logs) = (Scratch::new(), Scratch::new());
+    let team = Scratch::new();
+    let logs = Scratch::new();
     for (label, input) in [("laptop", 100_000), ("desktop", 50_000)] {
         let log = logs.lines("log.jsonl", [reply(label, "2026-06-01T10:00:00Z", input)]);
         exported(

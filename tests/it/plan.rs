@@ -26,10 +26,8 @@ fn markers(body: &Value) -> Value {
         .map(|(index, _)| marker("tool", index, None))
         .collect();
     for (index, message) in list(&body["messages"]).iter().enumerate() {
-        let (parts, mut chars) = (
-            message["content"].as_array().cloned().unwrap_or_default(),
-            0,
-        );
+        let parts = message["content"].as_array().cloned().unwrap_or_default();
+        let mut chars = 0;
         for (number, part) in parts.iter().enumerate() {
             chars += part["text"].as_str().map_or(0, |text| text.chars().count());
             found.extend(is_marked(part).then(|| {

@@ -161,10 +161,8 @@ fn micro_compaction_costs_more_in_writes_than_it_removes() {
         "compare --strategy hermes-direct,hermes-micro",
         sample("layered-agent"),
     );
-    let (plain, micro) = (
-        row(&comparison, "hermes-direct"),
-        row(&comparison, "hermes-micro"),
-    );
+    let plain = row(&comparison, "hermes-direct");
+    let micro = row(&comparison, "hermes-micro");
     assert!(number(&micro["removed_tokens"]) > 0.0 && plain["removed_tokens"] == 0);
     // Each pass writes the kept tail again, which is over 15,000 tokens, and every session has one.
     assert!(
@@ -311,7 +309,8 @@ fn sorting_mends_tools_that_come_in_any_order() {
 
 #[test]
 fn a_profile_gives_transcripts_the_layers_that_they_lack() {
-    let (scratch, logs) = (Scratch::new(), sample("coding-agent"));
+    let scratch = Scratch::new();
+    let logs = sample("coding-agent");
     assert!(
         warning(&json("replay --strategy live", &logs), "placement_skipped").contains("--profile")
     );
@@ -329,7 +328,8 @@ fn a_profile_gives_transcripts_the_layers_that_they_lack() {
 
 #[test]
 fn a_wrong_file_gets_its_line_key_and_choices() {
-    let (scratch, logs) = (Scratch::new(), sample("webhook-worker"));
+    let scratch = Scratch::new();
+    let logs = sample("webhook-worker");
     let error = |flag: &str, text: &str| {
         refusal(
             &format!(
@@ -385,7 +385,8 @@ fn a_wrong_file_gets_its_line_key_and_choices() {
 
 #[test]
 fn a_printed_preset_replays_as_the_preset() {
-    let (scratch, logs) = (Scratch::new(), sample("layered-agent"));
+    let scratch = Scratch::new();
+    let logs = sample("layered-agent");
     let listing: Value = serde_json::from_str(&run("strategies", "--json").stdout).unwrap();
     for name in list(&listing["strategies"])
         .iter()
@@ -401,7 +402,8 @@ fn a_printed_preset_replays_as_the_preset() {
 
 #[test]
 fn optimize_gets_rid_of_the_clock_and_its_file_replays_to_its_figure() {
-    let (scratch, logs) = (Scratch::new(), sample("support-bot"));
+    let scratch = Scratch::new();
+    let logs = sample("support-bot");
     let file = scratch.path().join("best.toml");
     let result = json(&format!("optimize -o {}", file.display()), &logs);
     assert_near(

@@ -36,7 +36,7 @@ pub struct Baseline {
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Record {
-    /// How often its most restless part changes.
+    /// How often the layer changes. Where its parts differ in that, the most frequent counts.
     changes: Changes,
     /// Of its stable part. There are several where agents have prompts of their own.
     fingerprints: BTreeSet<String>,

@@ -15,7 +15,7 @@ const LONGEST_HEADING: usize = 60;
 /// A layer of one system prompt.
 pub(super) struct OldLayer {
     pub name: Name,
-    /// How often its most restless line changes.
+    /// How often the layer changes. Where its lines differ in that, the most frequent counts.
     pub changes: Changes,
     /// Of its stable lines, if it has any.
     pub fingerprint: Option<String>,
@@ -82,13 +82,13 @@ impl OldLayers {
                 *peers = most.max(*peers);
             }
         }
-        let restless = old.restless_shapes(trace);
+        let changing = old.changing_shapes(trace);
         let users = HashSet::from_iter(trace.threads.iter().map(|thread| &thread.user));
         let releases = HashSet::from_iter(trace.requests.iter().map(|it| &it.version));
         for line in &mut old.lines {
             let is_only =
                 |senders: &HashSet<Option<Name>>| senders.len() == 1 && !senders.contains(&None);
-            line.changes = if restless.contains(&line.shape()) {
+            line.changes = if changing.contains(&line.shape()) {
                 Changes::Turn
             } else if line.sessions.len() == line.peers {
                 Changes::Never
@@ -178,8 +178,8 @@ impl OldLayers {
     }
 
     /// The shapes of the lines that come or go within a conversation.
-    fn restless_shapes(&self, trace: &Trace) -> HashSet<String> {
-        let mut restless = HashSet::default();
+    fn changing_shapes(&self, trace: &Trace) -> HashSet<String> {
+        let mut changing = HashSet::default();
         for request in trace.requests.iter().filter(|request| !request.compacted) {
             let Some(parent) = trace.parent(request) else {
                 continue;
@@ -191,10 +191,10 @@ impl OldLayers {
                 let lines = |head| HashSet::from_iter(self.heads[&head].iter().map(|it| it.line));
                 let [before, now] = heads.map(lines);
                 let changed = before.symmetric_difference(&now);
-                restless.extend(changed.map(|&line| self.lines[line].shape()));
+                changing.extend(changed.map(|&line| self.lines[line].shape()));
             }
         }
-        restless
+        changing
     }
 }
 

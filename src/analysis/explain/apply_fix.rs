@@ -53,9 +53,10 @@ pub(super) fn with_fix(
             // A transcript shows only that a request repeated its parent's prompt.
             let in_transcripts = misses.iter().filter_map(|miss| {
                 let request = context.request(miss.request);
-                let parent = request
-                    .parent
-                    .filter(|_| context.is_transcript(miss.request))?;
+                if !context.is_transcript(miss.request) {
+                    return None;
+                }
+                let parent = request.parent?;
                 let shared = context
                     .trace
                     .chains

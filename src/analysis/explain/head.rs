@@ -406,7 +406,7 @@ fn cause_of(
     let [one, other] = [old, new].map(|request| trace.thread(request));
     let is_one_session = pair.continues || one.session == other.session;
     let is_lone = context.is_lone(pair.old) && context.is_lone(pair.new) && one.user == other.user;
-    let is_restless = rate == Some(Changes::Request) && !PROSE.contains(&name);
+    let changes_every_request = rate == Some(Changes::Request) && !PROSE.contains(&name);
     match edit {
         // An appointment that has moved.
         Edit::Time if name == "memory" && rate < Some(Changes::Request) && pair.continues => {
@@ -416,8 +416,8 @@ fn cause_of(
         Edit::Rewrite if CLOCKS.contains(&name) && !is_one_session && !is_lone => Cause::PerUser,
         _ if CLOCKS.contains(&name) => Cause::Timestamp,
         Edit::Id if is_one_session || (is_lone && name != "user") => Cause::Timestamp,
-        Edit::Id | Edit::Value if is_restless => Cause::Timestamp,
-        Edit::Unknown if is_restless && could_be_value => Cause::Timestamp,
+        Edit::Id | Edit::Value if changes_every_request => Cause::Timestamp,
+        Edit::Unknown if changes_every_request && could_be_value => Cause::Timestamp,
         _ if is_one_session || old.version != new.version => Cause::LayerChanged,
         Edit::Unknown if name == "identity" => Cause::LayerChanged,
         _ => Cause::PerUser,

@@ -269,11 +269,9 @@ fn is_one_word(a: &str, b: &str) -> bool {
 
 /// The pattern of a day, a month and a year, in any usual order.
 fn date() -> String {
-    let (day, year, months) = (
-        r"[0-9]{1,2}(?:st|nd|rd|th|er|\.)?",
-        "[0-9]{4}",
-        MONTHS.join("|"),
-    );
+    let day = r"[0-9]{1,2}(?:st|nd|rd|th|er|\.)?";
+    let year = "[0-9]{4}";
+    let months = MONTHS.join("|");
     let forms = [
         format!(
             "{year}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}|[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.]{year}"
@@ -397,14 +395,16 @@ fn flatten(value: &Value) -> Cow<'_, str> {
 /// The items of each list that have no equal in the other, each equal being used once.
 pub(super) fn unmatched<T: Copy + Eq + Hash>(a: &[T], b: &[T]) -> [Vec<T>; 2] {
     let start = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    let (a, b) = (&a[start..], &b[start..]);
+    let a = &a[start..];
+    let b = &b[start..];
     let end = a
         .iter()
         .rev()
         .zip(b.iter().rev())
         .take_while(|(a, b)| a == b)
         .count();
-    let (a, b) = (&a[..a.len() - end], &b[..b.len() - end]);
+    let a = &a[..a.len() - end];
+    let b = &b[..b.len() - end];
     [(a, b), (b, a)].map(|(own, others)| {
         let mut left: HashMap<T, isize> = HashMap::default();
         others
@@ -464,7 +464,8 @@ mod tests {
 
     #[test]
     fn edits_are_told_apart() {
-        let (one, other) = ("Be brief. ".repeat(9), "Answer fully. ".repeat(9));
+        let one = "Be brief. ".repeat(9);
+        let other = "Answer fully. ".repeat(9);
         for (old, new, edit) in [
             ("a b", "a b\n", Edit::Whitespace),
             ("a\nb", "a\r\nb", Edit::Whitespace),
@@ -570,7 +571,8 @@ mod tests {
     proptest! {
         #[test]
         fn a_diff_shows_a_difference(shared in "\\PC{0,60}", a in "\\PC{0,9}", b in "\\PC{0,9}") {
-            let (old, new) = (format!("{shared}{a}"), format!("{shared}{b}"));
+            let old = format!("{shared}{a}");
+            let new = format!("{shared}{b}");
             let Diff { before, after } = diff(&old, &new);
             prop_assert_eq!(before == after, a == b);
             prop_assert!(first_difference(&old, &new) >= shared.len());

@@ -13,7 +13,10 @@ pub struct Lifetimes {
 
 impl Lifetimes {
     pub fn of(self, ttl: Ttl) -> Duration {
-        self.long.filter(|_| ttl == Ttl::Long).unwrap_or(self.short)
+        match (ttl, self.long) {
+            (Ttl::Long, Some(long)) => long,
+            _ => self.short,
+        }
     }
 }
 

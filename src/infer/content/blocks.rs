@@ -51,7 +51,8 @@ pub(super) struct Blocks {
 
 impl Blocks {
     pub fn new(histories: impl Iterator<Item = List>, store: &ContentStore) -> Blocks {
-        let (mut openings, mut seen) = (HashMap::default(), HashSet::default());
+        let mut openings = HashMap::default();
+        let mut seen = HashSet::default();
         let mut lists = HashSet::default();
         let items = histories.flat_map(|history| {
             let (_, items) = store.items_after(history, |list| lists.contains(&list));
@@ -134,7 +135,9 @@ impl Blocks {
     /// The opening of a message that a marker would save most on: its size times its repeats.
     fn scaffold(&mut self, block: &[MarkedFragment]) -> usize {
         *self.scaffolds.entry(key_of(block)).or_insert_with(|| {
-            let (mut key, mut bytes, mut best) = (0, 0, (0, 0));
+            let mut key = 0;
+            let mut bytes = 0;
+            let mut best = (0, 0);
             for (part, lines) in block[..block.len() - 1].iter().zip(1..) {
                 key = extend_key(key, &part.fragment);
                 bytes += part.fragment.content.bytes;

@@ -58,10 +58,12 @@ pub(super) fn build(
     let layouts = layers::discover(trace, bodies, &continues, store, context.layers);
 
     let mut heads: HashMap<_, Vec<Marked>> = HashMap::default();
-    let (mut histories, mut replies) = (Histories::default(), HashMap::default());
+    let mut histories = Histories::default();
+    let mut replies = HashMap::default();
     let mut refusals = Vec::new();
     for (index, body) in bodies {
-        let (request, chains) = (&trace.requests[*index], &mut trace.chains);
+        let request = &trace.requests[*index];
+        let chains = &mut trace.chains;
         let rules = &rules[request.route];
         let list_tools = || {
             let tools = layers::tools(body.tools, store, &mut trace.layers);
@@ -145,7 +147,8 @@ pub(super) fn build(
         }));
         let prompt = Prefix { history, ..head };
 
-        let (request, chains) = (&trace.requests[*index], &trace.chains);
+        let request = &trace.requests[*index];
+        let chains = &trace.chains;
         let top = body
             .top_marker
             .or(body.messages.is_none().then_some(Ttl::Short));
@@ -242,7 +245,7 @@ fn unknown_items(store: &ContentStore) -> Option<Warning> {
 /// Whether a history that the log leaves out has lost half its size, and so cannot be the parent's
 /// with more added.
 fn shrank(trace: &Trace, request: &Request, head: Prefix) -> bool {
-    let Some(parent) = trace.parent(request).filter(|_| request.billed.is_some()) else {
+    let (Some(parent), Some(_)) = (trace.parent(request), request.billed) else {
         return false;
     };
     let before = parent.size - trace.chains.length(parent.prompt.head);

@@ -43,7 +43,8 @@ pub(super) fn link(records: &[&mut Record], original: &mut [usize]) -> Vec<Pair>
     {
         return Vec::new();
     }
-    let (sources, mut unproved) = (by_source(records), Vec::new());
+    let sources = by_source(records);
+    let mut unproved = Vec::new();
     for (place, (worse_origin, worse)) in sources.iter().enumerate() {
         for (better_origin, better) in &sources[..place] {
             // Two agents never log each other's calls.
@@ -86,7 +87,8 @@ fn source(record: &Record) -> (Origin, &str) {
 
 /// The dated calls of each kind of log in time order, the kinds with the best evidence first.
 fn by_source<'a>(records: &'a [&mut Record]) -> Vec<(Origin, Vec<Call<'a>>)> {
-    let (mut models, mut spellings) = (Numbering::default(), HashMap::default());
+    let mut models = Numbering::default();
+    let mut spellings = HashMap::default();
     let mut sources: BTreeMap<_, Vec<Call<'_>>> = BTreeMap::new();
     for (index, record) in records.iter().enumerate() {
         let Some(time) = record.time else { continue };
@@ -127,7 +129,8 @@ impl<'a> TwoLogs<'a> {
                 .map(|call| root(original, call.index))
                 .collect()
         };
-        let (in_better, in_worse) = (roots(&self.better), roots(&self.worse));
+        let in_better = roots(&self.better);
+        let in_worse = roots(&self.worse);
         let is_open = |call: &Call<'_>, in_other: &HashSet<usize>| {
             original[call.index] == call.index && !in_other.contains(&call.index)
         };
@@ -162,7 +165,8 @@ impl<'a> TwoLogs<'a> {
         sums.sort_by_key(|shares| (shares.len(), shares[0].index));
         let mut taken = HashSet::default();
         for shares in sums {
-            let (first, last) = (shares[0], shares[shares.len() - 1]);
+            let first = shares[0];
+            let last = shares[shares.len() - 1];
             let is_open = |call: &&Call<'_>| {
                 call.model == first.model && call.usage.is_some() && !taken.contains(&call.index)
             };
@@ -205,7 +209,8 @@ impl<'a> TwoLogs<'a> {
             keyed.sort_by(|a, b| a.0.cmp(&b.0));
             keyed.into_iter().peekable()
         };
-        let (mut better, mut worse) = (sorted(&self.better), sorted(&self.worse));
+        let mut better = sorted(&self.better);
+        let mut worse = sorted(&self.worse);
         let mut pairs = Vec::new();
         while let Some(((kept_key, kept), (copy_key, copy))) = better.peek().zip(worse.peek()) {
             let is_near = kept.time - copy.time <= lag && copy.time - kept.time <= lag;
@@ -235,7 +240,8 @@ impl<'a> TwoLogs<'a> {
             let during = between(calls, first.time, last.time, lag);
             during.iter().filter(|call| call.usage.is_some()).count()
         };
-        let (better, worse) = (&self.better, &self.worse);
+        let better = &self.better;
+        let worse = &self.worse;
         2 * pairs.len() >= billed_during(better, worse).min(billed_during(worse, better))
     }
 }
@@ -252,7 +258,8 @@ fn between<'c, 'a>(
 }
 
 fn run_with_sum<'c, 'a>(calls: &'c [Call<'a>], total: Usage) -> Option<&'c [Call<'a>]> {
-    let (mut first, mut sum) = (0, Usage::default());
+    let mut first = 0;
+    let mut sum = Usage::default();
     for (last, call) in calls.iter().enumerate() {
         sum += call.usage?;
         while sum.prompt() > total.prompt() {

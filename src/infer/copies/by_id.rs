@@ -94,7 +94,8 @@ pub(super) fn originals(records: &[&mut Record]) -> Vec<usize> {
             continue;
         };
         let size = prompt_size(record);
-        let (at_any_time, at_its_time) = ((id, size, None), (id, size, Some(record.time)));
+        let at_any_time = (id, size, None);
+        let at_its_time = (id, size, Some(record.time));
         original[index] = match record.identity {
             Identity::Logged if size.is_some() && is_unique(id) => {
                 *firsts.entry(at_any_time).or_insert(index)

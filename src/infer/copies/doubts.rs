@@ -34,7 +34,8 @@ pub(super) fn alike_across_files(
     original: &[usize],
     files: &Files,
 ) -> Vec<Pair> {
-    let (mut firsts, mut pairs) = (HashMap::default(), Vec::new());
+    let mut firsts = HashMap::default();
+    let mut pairs = Vec::new();
     for (copy, record) in records.iter().enumerate() {
         if record.identity == Identity::Logged || original[copy] != copy {
             continue;

@@ -93,16 +93,15 @@ fn serve(rules: &Rules, asks: &[Ask]) -> Vec<Usage> {
         let mut prefixes = vec![Prefix::default()];
         for &part @ (kind, _, tokens) in &ask.parts {
             let new = || chains.add_block(Block::opaque(kind, Tokens(tokens)));
-            let (block, last) = (
-                *known.entry(part).or_insert_with(new),
-                prefixes[prefixes.len() - 1],
-            );
-            prefixes.push(match kind == Kind::System && last.history == Node::ROOT {
-                true => Prefix::in_head(chains.push(last.head, block)),
-                false => Prefix {
+            let block = *known.entry(part).or_insert_with(new);
+            let last = prefixes[prefixes.len() - 1];
+            prefixes.push(if kind == Kind::System && last.history == Node::ROOT {
+                Prefix::in_head(chains.push(last.head, block))
+            } else {
+                Prefix {
                     history: chains.push(last.history, block),
                     ..last
-                },
+                }
             });
         }
         prefixes

@@ -136,7 +136,9 @@ fn vllm_evicts_the_tail_of_the_least_recently_used_prompt() {
         ..rules("self-hosted", "")
     };
     let prompt = |text, blocks: u64| ask(0, [(Kind::Human, text, blocks * 64 + 1)]);
-    let (a, b, c) = (prompt(1, 4), prompt(2, 4), prompt(3, 3));
+    let a = prompt(1, 4);
+    let b = prompt(2, 4);
+    let c = prompt(3, 3);
     // With c there are 11 blocks. Since a has been used again, b loses its last one.
     let asks = [a.clone(), b.clone(), a, c, b];
     assert_eq!(reads(&small, &asks), [0, 0, 4 * 64, 0, 3 * 64]);

@@ -51,7 +51,8 @@ struct Response<'a> {
 }
 
 fn add(pair: Pair<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
-    let (request, response) = (pair.request, pair.response.unwrap_or_default());
+    let request = pair.request;
+    let response = pair.response.unwrap_or_default();
     let reply = || Reply::of(response.body.or(response.body_raw));
     if !endpoint::generates(&request.url) && !reply().is_ok_and(|reply| reply.has_output()) {
         return Ok(());

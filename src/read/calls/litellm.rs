@@ -124,7 +124,8 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     }
 
     let mut call = Call::new(FORMAT.name, request, reply);
-    let (thread, names) = (&mut call.thread, &mut *calls.names);
+    let thread = &mut call.thread;
+    let names = &mut *calls.names;
     // Messages show the conversation better than a trace id does.
     let trace_id = if has_prompt { None } else { payload.trace_id };
     thread.session = names

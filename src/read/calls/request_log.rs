@@ -66,7 +66,9 @@ pub(super) fn add_line_of_unknown_sizes(
 fn add(line: Line<'_>, declares_sizes: bool, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let reply = Reply::of(line.response)?.or_usage(line.usage);
     let mut call = Call::new(FORMAT.name, line.request.unwrap_or_default(), reply);
-    let (thread, names, store) = (&mut call.thread, &mut *calls.names, calls.store);
+    let thread = &mut call.thread;
+    let names = &mut *calls.names;
+    let store = calls.store;
     thread.session = names.optional(line.session).unwrap_or_default();
     thread.branch = names.optional(line.agent.filter(|agent| **agent != *"main"));
     thread.project = names.optional(line.project);
@@ -160,7 +162,8 @@ fn in_place_of(system: List, layers: List, store: &ContentStore) -> List {
         });
         running.collect()
     }
-    let (system, mut parts) = (store.parts(system), store.parts(layers));
+    let system = store.parts(system);
+    let mut parts = store.parts(layers);
     if system.iter().all(|part| part.marker.is_none()) {
         return layers;
     }

@@ -103,7 +103,8 @@ struct Records {
 }
 
 fn records(session: Session<'_>) -> Result<Records, ParseError> {
-    let (id, block) = (&*session.id, session.block_size.0);
+    let id = &*session.id;
+    let block = session.block_size.0;
     if block.is_zero() {
         return Err("`block_size` is 0".into());
     }
@@ -117,8 +118,9 @@ fn records(session: Session<'_>) -> Result<Records, ParseError> {
     );
     calls.sort_by(|a, b| a.entry.t.total_cmp(&b.entry.t));
 
-    let (mut prefixes, mut names, mut records) =
-        (Prefixes::default(), Names::default(), Vec::new());
+    let mut prefixes = Prefixes::default();
+    let mut names = Names::default();
+    let mut records = Vec::new();
     for (
         index,
         Call {

@@ -34,7 +34,8 @@ struct Line {
 impl Line {
     /// The format names no block size, so a trace with another one shows only in its counts.
     fn checked(self) -> Result<Line, ParseError> {
-        let (tokens, ids) = (self.input_length.0.0, self.hash_ids.len() as u64);
+        let tokens = self.input_length.0.0;
+        let ids = self.hash_ids.len() as u64;
         if !(tokens / BLOCK.0..=tokens.div_ceil(BLOCK.0)).contains(&ids) {
             return Err(
                 format!("{ids} hash ids do not fit {tokens} tokens in blocks of 512").into(),
@@ -75,12 +76,9 @@ fn read(input: Input<'_>, _: &Context<'_>) -> Log {
                 format!("{stem}:{line}").into(),
             ))
         });
-        open.extend(
-            whole
-                .last()
-                .filter(|_| is_own)
-                .map(|&(_, prefix)| (prefix, thread.clone())),
-        );
+        if is_own {
+            open.extend(whole.last().map(|&(_, prefix)| (prefix, thread.clone())));
+        }
         log.records.push(Record {
             start: Some(after_start(request.timestamp / 1e3)),
             bill: Some(bill(size, request.output_length.0)),

@@ -249,7 +249,11 @@ impl Session {
         // Branches and continuations after a compaction have a parent too.
         let is_subagent = bytes(row, "source") == b"subagent"
             || name(row, "model_config").is_some_and(|json| json.contains("\"_delegate_from\""));
-        let parent = name(row, "parent_session_id").filter(|_| is_subagent);
+        let parent = if is_subagent {
+            name(row, "parent_session_id")
+        } else {
+            None
+        };
         let thread = Thread {
             agent: if is_subagent {
                 Agent::Subagent

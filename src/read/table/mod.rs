@@ -101,7 +101,8 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
     if input.head.trim_ascii_start().starts_with(b"{") {
         return None;
     }
-    let (mut found, mut body) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut body = 0;
     let newline = newline(&input.head);
     let lines = input
         .head
@@ -146,7 +147,8 @@ fn read_csv(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
     else {
         return Ok(Log::refused(Refusal::Unrelated));
     };
-    let (path, named) = (input.name.clone(), input.named);
+    let path = input.name.clone();
+    let named = input.named;
     let newline = newline(&input.head);
     let mut text = input.whole().map_err(|cause| cause.to_string())?;
     text.iter_mut()
@@ -180,7 +182,9 @@ fn read_csv(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
 }
 
 fn read_parquet(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
-    let (path, named, columns) = (input.name.clone(), input.named, &context.tables.columns);
+    let path = input.name.clone();
+    let named = input.named;
+    let columns = &context.tables.columns;
     let file = input.whole().map_err(|cause| cause.to_string())?;
     let (names, nested): (_, Vec<bool>) = frame::parquet_names(&file)?.into_iter().unzip();
     let header = Header::new(names, columns);

@@ -206,7 +206,8 @@ fn are_sums(table: &Table<'_>, rows: &[Parsed<'_>]) -> bool {
 
 fn thread(table: &Table<'_>, path: &str, line: u64, row: &Row, names: &mut Names) -> Thread {
     let mut name = |field| names.optional(table.cell(row, field));
-    let (session, agent) = (name(Field::Session), name(Field::Agent));
+    let session = name(Field::Session);
+    let agent = name(Field::Agent);
     let is_subagent = agent
         .as_deref()
         .is_some_and(|agent| plain(agent) == "subagent");
@@ -234,7 +235,9 @@ fn thread(table: &Table<'_>, path: &str, line: u64, row: &Row, names: &mut Names
 
 fn rivals(header: &Header) -> impl Iterator<Item = String> {
     header.rivals.iter().map(|&(field, rival)| {
-        let (taken, rival, key) = (header.name(field), &header.names[rival], field.key());
+        let taken = header.name(field);
+        let rival = &header.names[rival];
+        let key = field.key();
         format!(
             "`{taken}` is read, and not the later `{rival}`. Choose with --columns {key}=HEADER"
         )
@@ -243,7 +246,8 @@ fn rivals(header: &Header) -> impl Iterator<Item = String> {
 
 /// Names the counts that are missing, and so stand as zero.
 fn missing_counts(table: &Table<'_>, rows: &[Parsed<'_>]) -> Vec<String> {
-    let (header, mut messages) = (table.header, Vec::new());
+    let header = table.header;
+    let mut messages = Vec::new();
     let (Some(input), false) = (table.input, header.is_of_ledger()) else {
         return messages;
     };
@@ -259,7 +263,8 @@ fn missing_counts(table: &Table<'_>, rows: &[Parsed<'_>]) -> Vec<String> {
             .iter()
             .filter(|row| row.usage.is_some() && table.cell(row.row, field).is_none());
         if let Some(first) = empty.next() {
-            let (name, rows) = (header.name(field), plural(empty.count() + 1, "row"));
+            let name = header.name(field);
+            let rows = plural(empty.count() + 1, "row");
             messages.push(format!(
                 "`{name}` is empty in {rows}, from line {}: taken as 0",
                 first.line

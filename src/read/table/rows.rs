@@ -106,7 +106,8 @@ impl<'a> Table<'a> {
         rows: &'r [(u64, Row)],
         faults: &mut BadLines,
     ) -> Result<Vec<Parsed<'r>>, String> {
-        let (mut parsed, mut sum) = (Vec::with_capacity(rows.len()), Usage::default());
+        let mut parsed = Vec::with_capacity(rows.len());
+        let mut sum = Usage::default();
         for (line, row) in rows.iter().filter(|(_, row)| self.is_data(row)) {
             let cell = self.time_cell(row);
             let when = (!cell.is_empty())

@@ -13,7 +13,8 @@ pub fn compare(comparison: &Comparison) -> Page {
     match &comparison.against {
         Some(other) => {
             let each = |totals: &Totals| totals.usd.times(1.0 / totals.requests as f64);
-            let (first, second) = (each(&comparison.recorded), each(&other.recorded));
+            let first = each(&comparison.recorded);
+            let second = each(&other.recorded);
             page.lead(format!("As recorded, a request costs {first:.4} in the first recording and {second:.4} in the second"));
             for (name, part) in [("First", comparison), ("Second", other)] {
                 page.heading(format!(
@@ -41,7 +42,8 @@ fn winner(comparison: &Comparison, page: &mut Page) {
     let Some(best) = comparison.rows.iter().find(keeps_context) else {
         return;
     };
-    let (name, recorded) = (label(best, comparison), dollars(&comparison.recorded));
+    let name = label(best, comparison);
+    let recorded = dollars(&comparison.recorded);
     match best.vs_recorded {
         _ if best.totals.unpriced == best.totals.requests => {
             page.lead("Without prices, only tokens can be compared");

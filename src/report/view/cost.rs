@@ -7,7 +7,9 @@ use crate::text::plural;
 use crate::units::Money;
 
 pub fn cost(cost: &Cost, zone: &TimeZone) -> Page {
-    let (mut page, totals, saved) = (Page::default(), &cost.totals, cost.spend.saved_usd);
+    let mut page = Page::default();
+    let totals = &cost.totals;
+    let saved = cost.spend.saved_usd;
     let dates = cost
         .first
         .zip(cost.last)
@@ -20,7 +22,8 @@ pub fn cost(cost: &Cost, zone: &TimeZone) -> Page {
         dollars(totals),
         plural(totals.requests, "request")
     ));
-    let (rate, plain) = (percent(totals.hit_rate()), totals.usd + saved);
+    let rate = percent(totals.hit_rate());
+    let plain = totals.usd + saved;
     page.text(match totals.hit_rate() {
         None => "These logs do not say what was cached, so every prompt is priced as plain input.".to_owned(),
         Some(_) if totals.unpriced == totals.requests => format!("The cache served {rate} of prompt tokens."),
@@ -30,7 +33,8 @@ pub fn cost(cost: &Cost, zone: &TimeZone) -> Page {
         Some(_) => format!("The cache served {rate} of prompt tokens and saved {saved} of {plain}."),
     });
 
-    let (tokens, usd) = (totals.tokens, cost.spend.usd_by_kind);
+    let tokens = totals.tokens;
+    let usd = cost.spend.usd_by_kind;
     let mut kinds = Table::new(&["kind", ">tokens", ">cost", ">share"]);
     for (name, tokens, usd) in [
         ("uncached input", tokens.uncached, usd.uncached),

@@ -7,7 +7,8 @@ use crate::text::plural;
 
 /// The totals, and the first `shown` requests.
 pub fn simulation(simulation: &Simulation, shown: usize, zone: &TimeZone) -> Page {
-    let (mut page, totals) = (Page::default(), &simulation.totals);
+    let mut page = Page::default();
+    let totals = &simulation.totals;
     page.lead(format!(
         "{} for {}, simulated",
         dollars(totals),
@@ -61,7 +62,8 @@ pub fn simulation(simulation: &Simulation, shown: usize, zone: &TimeZone) -> Pag
         ">cost",
     ]);
     for line in simulation.requests.iter().take(shown) {
-        let (usage, dash) = (line.simulated, || "-".to_owned());
+        let usage = line.simulated;
+        let dash = || "-".to_owned();
         let session: String = line.session.chars().take(8).collect();
         let billed = line
             .billed

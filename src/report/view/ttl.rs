@@ -154,9 +154,10 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         page.lead("No TTL would make caching pay for these prompts as they are");
         return page.text("`cachereplay optimize` looks for a layout that would.");
     }
-    page.lead(match advice.too_close {
-        true => format!("Too close to call between {} and {runner_up}", best.name),
-        false => format!("Use {}", best.about),
+    page.lead(if advice.too_close {
+        format!("Too close to call between {} and {runner_up}", best.name)
+    } else {
+        format!("Use {}", best.about)
     });
     let against_recorded = match advice.saving.usd {
         Money::ZERO => "costs the same as the recorded settings".to_owned(),

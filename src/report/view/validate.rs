@@ -21,7 +21,8 @@ pub fn blind_dollars(score: &Score) -> Option<String> {
 }
 
 pub fn validate(validation: &Validation) -> Page {
-    let (mut page, all) = (Page::default(), validation.score);
+    let mut page = Page::default();
+    let all = validation.score;
     if all.compared == 0 {
         page.lead("Nothing to validate against");
         page.text("It takes a thread of two or more requests whose usage has cache counts. Log `response.usage` with each request.");

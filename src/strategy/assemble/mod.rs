@@ -152,23 +152,22 @@ struct Assembler<'a> {
 
 impl<'a> Assembler<'a> {
     fn request(&mut self, index: RequestId, window: Tokens, new: &mut Trace) {
-        let (recorded, request) = (self.recorded, &self.recorded.requests[index]);
-        let (thread, is_layered) = (
-            recorded.thread(request),
-            has_layers(request, &recorded.chains),
-        );
+        let recorded = self.recorded;
+        let request = &self.recorded.requests[index];
+        let thread = recorded.thread(request);
+        let is_layered = has_layers(request, &recorded.chains);
         let state = self.threads.entry(request.thread).or_default();
         if request.compacted || std::mem::take(&mut state.compacted) {
             state.snapshots.clear();
         }
-        let placed = match is_layered {
-            true => self
-                .placer
-                .place(request, thread.agent, window, &mut state.snapshots, new),
-            false => head::Placed {
+        let placed = if is_layered {
+            self.placer
+                .place(request, thread.agent, window, &mut state.snapshots, new)
+        } else {
+            head::Placed {
                 head: request.prompt.head,
                 ..head::Placed::default()
-            },
+            }
         };
         let has_lost = |parent: &RequestId| {
             !self.assembly.rewrite.is_empty() && self.effects.removed.contains_key(parent)

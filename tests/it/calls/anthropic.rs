@@ -329,7 +329,8 @@ fn a_fallback_is_billed_once_and_to_the_model_that_answered() {
             .take()
     };
     let tokens = |groups: &Value, model| counts(&support::item(groups, "key", model)["tokens"]);
-    let (at_once, midway) = (groups(0), groups(7));
+    let at_once = groups(0);
+    let midway = groups(7);
     assert_eq!(
         (list(&at_once).len(), tokens(&at_once, "claude-opus-4-8")),
         (1, [1_000, 0, 0, 0, 50])

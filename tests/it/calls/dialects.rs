@@ -19,11 +19,9 @@ fn every_usage_object_becomes_five_disjoint_counts() {
             more,
         )
     };
-    let (unwritten, written, split) = (
-        [400, 600, 0, 0, 50],
-        [100, 600, 300, 0, 50],
-        [100, 600, 100, 200, 50],
-    );
+    let unwritten = [400, 600, 0, 0, 50];
+    let written = [100, 600, 300, 0, 50];
+    let split = [100, 600, 100, 200, 50];
     for (usage, expected) in [
         (
             chat(json!({"prompt_tokens_details": {"cached_tokens": 600}})),
@@ -189,11 +187,9 @@ fn writes_without_a_split_have_the_ttl_of_the_markers() {
 
 #[test]
 fn one_prompt_is_the_same_prefix_in_three_dialects() {
-    let (system, question, point) = (
-        text("s", 2_000),
-        text("q", 500),
-        json!({"cachePoint": {"type": "default"}}),
-    );
+    let system = text("s", 2_000);
+    let question = text("q", 500);
+    let point = json!({"cachePoint": {"type": "default"}});
     let bodies = [
         json!({"system": system, "messages": [says("user", [marked(question.clone())])]}),
         json!({"messages": [says("system", &*system), {"role": "user", "content": question, "cache_control": {"type": "ephemeral"}}]}),
@@ -234,7 +230,8 @@ fn openai_breakpoints_take_their_ttl_and_partition_from_the_request() {
         })
     };
     let result = replay(["a", "a", "b"].map(body));
-    let (write, read) = ([100, 0, 0, 2_000, 0], [100, 2_000, 0, 0, 0]);
+    let write = [100, 0, 0, 2_000, 0];
+    let read = [100, 2_000, 0, 0, 0];
     assert_eq!(
         [0, 1, 2].map(|at| simulated(&result, at)),
         [write, read, write]
@@ -343,7 +340,8 @@ fn an_explicit_gemini_cache_outlasts_any_pause() {
 
 #[test]
 fn the_arguments_of_geminis_sdks_read_as_the_body_that_they_send() {
-    let (system, question) = (text("s", 3_000), text("q", 500));
+    let system = text("s", 3_000);
+    let question = text("q", 500);
     let bodies = [
         json!({"systemInstruction": {"parts": [{"text": system}]}, "contents": [{"role": "user", "parts": [{"text": question}]}]}),
         json!({"config": {"system_instruction": system, "temperature": 0}, "contents": question}),

@@ -164,7 +164,8 @@ fn white_space_and_formats_are_told_from_rewrites() {
 fn a_name_in_a_shared_prompt_is_per_user() {
     for is_on_top in [true, false] {
         let opener = |(name, step): (&str, u64)| {
-            let (mut line, user) = (bare(name, 0), format!("User: {name}\n"));
+            let mut line = bare(name, 0);
+            let user = format!("User: {name}\n");
             let join = |text: &str| {
                 if is_on_top {
                     format!("{user}{text}")

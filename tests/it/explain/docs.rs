@@ -4,7 +4,8 @@ use crate::support::{Scratch, command};
 
 #[test]
 fn the_walk_through_is_real_output() {
-    let (page, scratch) = (include_str!("../../../docs/explain.md"), Scratch::new());
+    let page = include_str!("../../../docs/explain.md");
+    let scratch = Scratch::new();
     let blocks = page
         .split("```console\n")
         .skip(1)

@@ -12,7 +12,8 @@ fn sessions() -> impl Strategy<Value = Vec<(usize, u64)>> {
 
 /// Overlapping chats with one system prompt. `edit` sees each request's session and turn.
 fn traffic(sessions: &[(usize, u64)], edit: impl Fn(usize, usize, &mut Value)) -> Vec<Value> {
-    let (mut lines, mut start) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut start = 0;
     for (session, &(turns, wait)) in sessions.iter().enumerate() {
         start += wait;
         for turn in 0..turns {

@@ -55,10 +55,8 @@ fn the_causes_add_up_and_no_labelled_change_passes_for_an_expiry() {
 #[ignore = "needs the real data"]
 fn letta_loses_its_history_to_dropped_thinking() {
     let log = real("captures/anthropic/letta--memgpt1.jsonl");
-    let (result, replay) = (
-        support::json("explain", &log),
-        support::json("replay", &log),
-    );
+    let result = support::json("explain", &log);
+    let replay = support::json("replay", &log);
     // The calls, from 0, whose bills show a read that ends with the system prompt.
     for call in [3, 5, 7, 13, 18] {
         let miss = item(

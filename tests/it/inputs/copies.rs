@@ -153,7 +153,8 @@ fn calls_that_share_a_constant_id_stay_apart() {
 
 #[test]
 fn a_providers_id_finds_a_call_in_two_request_logs_and_in_a_repeated_line() {
-    let (scratch, id) = (Scratch::new(), "msg_0123456789abcdef");
+    let scratch = Scratch::new();
+    let id = "msg_0123456789abcdef";
     scratch.lines(
         "application.jsonl",
         [call(id, 0, FIRST), call(id, 0, FIRST)],

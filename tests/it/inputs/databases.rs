@@ -23,7 +23,8 @@ pub const HERMES_TOTALS: (u64, [u64; 5]) = (
 
 /// A database that Hermes Agent wrote.
 pub fn hermes() -> Vec<u8> {
-    let (packed, mut bytes) = (&include_bytes!("../../data/hermes.db.gz")[..], Vec::new());
+    let packed = &include_bytes!("../../data/hermes.db.gz")[..];
+    let mut bytes = Vec::new();
     flate2::read::GzDecoder::new(packed)
         .read_to_end(&mut bytes)
         .unwrap();

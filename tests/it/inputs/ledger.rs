@@ -105,7 +105,8 @@ fn a_ledger_of_real_logs_reads_back() {
 #[test]
 #[ignore = "needs python3 with pyarrow"]
 fn pyarrow_gets_the_same_totals() {
-    let (scratch, logs) = (Scratch::new(), sample("coding-agent"));
+    let scratch = Scratch::new();
+    let logs = sample("coding-agent");
     let replay = json("replay", &logs);
     for extension in ["csv", "parquet"] {
         let mut python = assert_cmd::Command::new("python3");

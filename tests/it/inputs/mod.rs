@@ -77,7 +77,8 @@ fn reads(replay: &Value) -> Vec<u64> {
 fn real_logs_give_their_known_totals_on_every_path() {
     let expected = read_json(&shared("data/expected.json"));
     for logs in ["logs/pi", "logs/opencode", "logs/gemini-cli"] {
-        let (replay, expected) = (json("replay", real(logs)), counts(&expected[logs]));
+        let replay = json("replay", real(logs));
+        let expected = counts(&expected[logs]);
         assert_eq!(billed(real(logs)), expected, "{logs}");
         assert_eq!(
             counts(&json("cost --strict", real(logs))["totals"]),

@@ -94,7 +94,8 @@ fn a_branch_continues_the_entry_that_it_names() {
 
 #[test]
 fn a_second_root_and_a_reset_hold_none_of_the_old_messages() {
-    let (mut root, mut reset) = (session(), session());
+    let mut root = session();
+    let mut reset = session();
     root[5]["parentId"] = Value::Null;
     reset[5] = entry("reset", "q3", Some("r2"), 660, json!({}));
     let scratch = Scratch::new();

@@ -147,7 +147,8 @@ fn a_time_in_doubt_is_never_guessed() {
 
 #[test]
 fn whether_input_includes_the_cache_is_proved_stated_or_asked() {
-    let (inside, beside) = ((1, [200, 800, 0, 0, 50]), (1, [1_000, 800, 0, 0, 50]));
+    let inside = (1, [200, 800, 0, 0, 50]);
+    let beside = (1, [1_000, 800, 0, 0, 50]);
     let text = |names, cells| {
         format!("time,model,{names},output_tokens\n2026-06-13 10:01,gpt-5,{cells},50\n")
     };
@@ -386,7 +387,8 @@ fn a_nested_parquet_column_is_named_if_it_is_needed() {
 
 #[test]
 fn a_damaged_parquet_file_is_named() {
-    let (scratch, whole) = (Scratch::new(), include_bytes!("../../data/usage.parquet"));
+    let scratch = Scratch::new();
+    let whole = include_bytes!("../../data/usage.parquet");
     let message = refusal(
         "cost",
         scratch.file("usage.parquet", &whole[..whole.len() / 2]),

@@ -46,7 +46,8 @@ fn litellms_older_prompt_count_leaves_out_the_writes() {
     };
     let tokens = |calls: &[Value]| counts(&cost(calls.to_vec())["totals"]).1;
     // 2,000 writes cannot be inside 40 tokens, but 30 can be inside the 40 that were not read.
-    let (proved, open) = (call(0, 40, 0, 2_000), call(30, 2_040, 2_000, 30));
+    let proved = call(0, 40, 0, 2_000);
+    let open = call(30, 2_040, 2_000, 30);
     assert_eq!(
         tokens(std::slice::from_ref(&proved)),
         [40, 0, 2_000, 0, 100]

@@ -2,7 +2,8 @@ use crate::support::{Scratch, command, item, json, list, refusal, run, sample};
 
 #[test]
 fn every_provider_is_dated_and_its_toml_replays_as_it_does() {
-    let (scratch, log) = (Scratch::new(), sample("support-bot"));
+    let scratch = Scratch::new();
+    let log = sample("support-bot");
     let listed: serde_json::Value =
         serde_json::from_str(&run("providers", "--json").stdout).unwrap();
     assert!(list(&listed["providers"]).len() > 10);

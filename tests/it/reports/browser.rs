@@ -158,7 +158,8 @@ impl Drop for Browser {
 #[test]
 #[ignore = "needs Chromium and the real logs"]
 fn reports_load_nothing_log_nothing_and_fit_every_screen() {
-    let (mut browser, scratch) = (Browser::open(), Scratch::new());
+    let mut browser = Browser::open();
+    let scratch = Scratch::new();
     let recorded = [
         "logs/claude-code",
         "logs/codex",

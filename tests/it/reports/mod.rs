@@ -92,10 +92,8 @@ fn lacking(scratch: &Scratch) -> Vec<(PathBuf, &'static str)> {
 
 #[test]
 fn the_reports_of_the_samples_are_fresh() {
-    let (scratch, kept) = (
-        Scratch::new(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("reports"),
-    );
+    let scratch = Scratch::new();
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("reports");
     let mut rebuild = assert_cmd::Command::new(kept.join("rebuild"));
     rebuild
         .arg(scratch.path())
@@ -129,7 +127,8 @@ fn a_section_that_the_logs_cannot_support_says_what_to_record() {
 fn names_from_logs_stay_text() {
     let scratch = Scratch::new();
     let logs = named(MARKUP, &scratch);
-    let (page, markdown) = (html(&logs), written("report -o", "report.md", &logs));
+    let page = html(&logs);
+    let markdown = written("report -o", "report.md", &logs);
     assert!(page.contains("&lt;img src=x&gt;") && !page.contains("<img"));
     assert!(markdown.contains(r"\<img src=x\>\|\*b\*\[l\](u)") && !markdown.contains(" <img"));
     assert!(!(page + &markdown).contains('\u{1b}'));
@@ -172,7 +171,8 @@ fn anonymize_hides_projects_sessions_and_paths_and_changes_no_figure() {
         format!("{line}\nnot json\n")
     });
     let logs = scratch.file("acme-merger.jsonl", lines.concat());
-    let (open, hidden) = (json("report", &logs), json("report --anonymize", &logs));
+    let open = json("report", &logs);
+    let hidden = json("report --anonymize", &logs);
     assert!(html(&logs).contains("acme-merger") && open.to_string().contains("acme-session"));
     assert_eq!(hidden["cost"], open["cost"]);
     assert_eq!(hidden["sessions"][0]["key"], "session 1");
@@ -185,7 +185,8 @@ fn anonymize_hides_projects_sessions_and_paths_and_changes_no_figure() {
 #[test]
 fn a_change_of_spend_is_shared_among_its_causes() {
     let scratch = Scratch::new();
-    let (first, second) = ("2026-06-01T10:00:00Z", "2026-06-02T10:00:00Z");
+    let first = "2026-06-01T10:00:00Z";
+    let second = "2026-06-02T10:00:00Z";
     let lines = [
         reply("a", first, 100_000),
         reply("b", second, 300_000),
@@ -264,7 +265,8 @@ fn plots_are_svg_files_with_the_results_in_them() {
 
 #[test]
 fn an_output_has_a_known_kind_and_is_never_an_input() {
-    let (scratch, logs) = (Scratch::new(), sample("support-bot"));
+    let scratch = Scratch::new();
+    let logs = sample("support-bot");
     assert!(refusal("report -o report.pdf", &logs).contains(".html or .md"));
     assert!(refusal("ttl --plot ttl.png", &logs).contains(".svg"));
     let bytes = fs::read(logs).unwrap();

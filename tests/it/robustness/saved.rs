@@ -84,7 +84,8 @@ fn strategy_and_price_files_give_the_clean_result() {
 
 #[test]
 fn a_file_of_many_chunks_reads_as_its_parts_do_at_any_thread_count() {
-    let (parts, whole) = (Scratch::new(), Scratch::new());
+    let parts = Scratch::new();
+    let whole = Scratch::new();
     let text = fs::read_to_string(sample("coding-agent")).unwrap();
     let copies: Vec<String> = (0..4)
         .map(|n| text.replace("demo-", &format!("copy{n}-")))
