@@ -224,7 +224,7 @@ pub(crate) fn is_log(path: &Path) -> io::Result<bool> {
 }
 
 enum Outcome {
-    Read(Log),
+    Read(Box<Log>),
     /// The file is a result of an earlier run.
     OwnOutput,
     UnknownFormat,
@@ -237,7 +237,7 @@ fn read_one(source: Source, context: &Context<'_>) -> Outcome {
         Err(cause) => return Outcome::Failed(cause),
     };
     if input.is_small() && input.head.trim_ascii().is_empty() {
-        return Outcome::Read(Log::default());
+        return Outcome::Read(Box::default());
     }
     if own_output::is_result(&input.head) {
         return Outcome::OwnOutput;
@@ -252,11 +252,11 @@ fn read_one(source: Source, context: &Context<'_>) -> Outcome {
             // The records are moved to a list of their size, so that the room they grew in serves
             // the next file.
             let records = log.records.drain(..).collect();
-            Outcome::Read(Log {
+            Outcome::Read(Box::new(Log {
                 path,
                 records,
                 ..log
-            })
+            }))
         }
         Some(Refusal::Unrelated) => Outcome::UnknownFormat,
         Some(Refusal::Unreadable(reason)) => Outcome::Failed(io::Error::other(reason)),
@@ -297,7 +297,7 @@ pub(crate) fn read_all(
                         log.path
                     )
                 }));
-                logs.push(log);
+                logs.push(*log);
                 inputs.extend(file);
             }
             Outcome::OwnOutput if !named => {}

@@ -99,11 +99,7 @@ fn holds_usage(database: &Connection, table: &str) -> rusqlite::Result<bool> {
     let quoted = table.replace('"', "\"\"");
     let mut query =
         database.prepare(&format!("SELECT * FROM \"{quoted}\" LIMIT {ROWS_SEARCHED}"))?;
-    let columns: Vec<String> = query
-        .column_names()
-        .into_iter()
-        .map(str::to_owned)
-        .collect();
+    let columns: Vec<String> = query.column_names().map(str::to_owned).collect();
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let is_usage = |column: &String| match get::<i64>(row, column) {
