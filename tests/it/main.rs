@@ -6,6 +6,7 @@ mod architecture;
 mod calls;
 mod context;
 mod cost;
+mod docs;
 mod engine;
 mod explain;
 mod export;

@@ -261,8 +261,8 @@ impl Layout {
         let at_tail = titles(self.placed(sections, Placement::AtTail));
         if !at_tail.is_empty() {
             steps.push(format!(
-                "Take {at_tail} out of the system prompt. Send it at the very end of each request, \
-                 after the last marker, and keep it out of the history."
+                "Take {at_tail} out of the system prompt. Send that text at the very end of each \
+                 request, after the last marker, and keep it out of the history."
             ));
         }
         for section in self.placed(sections, Placement::WithTurn) {

@@ -42,7 +42,20 @@ pub fn outlines(
         trace: assembled.as_ref().map_or(replay.trace, |(trace, _)| trace),
         ..replay.strategy(file)
     };
-    let mut groups = selection.groups(&[By::Agent]);
+    // A transcript shows no prompts, but a subagent's is sure to be another than the main one.
+    let trace = selection.trace;
+    let has_prompt = |&id: &RequestId| {
+        trace
+            .layers
+            .prompt(trace.requests[id].prompt.head)
+            .is_some()
+    };
+    let by = if selection.indices.iter().all(has_prompt) {
+        By::Prompt
+    } else {
+        By::Agent
+    };
+    let mut groups = selection.groups(&[by]);
     groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.indices.len()));
     groups.truncate(MOST_OUTLINES);
     let mut outlines = Vec::new();

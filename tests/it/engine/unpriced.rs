@@ -62,5 +62,7 @@ fn it_leaves_the_dollars_of_priced_models_alone() {
     let both = json("ttl", scratch.path());
     assert_eq!(both["saving"]["usd"], json("ttl", &priced)["saving"]["usd"]);
     assert_eq!(both["unpriced_shares"]["requests"], 4);
-    assert_eq!(json("ttl", priced).get("unpriced_shares"), None);
+    assert_eq!(json("ttl", &priced).get("unpriced_shares"), None);
+    let is_lower_bound = |logs| run("explain", logs).stdout.contains("cost at least $");
+    assert!(is_lower_bound(scratch.path()) && !is_lower_bound(&priced));
 }

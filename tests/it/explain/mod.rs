@@ -4,7 +4,6 @@ mod advice;
 mod bills;
 mod causes;
 mod check;
-mod docs;
 mod false_alarms;
 mod fingerprints;
 mod fixes;

@@ -152,6 +152,16 @@ fn calls_that_share_a_constant_id_stay_apart() {
 }
 
 #[test]
+fn a_long_constant_id_joins_no_calls_that_differ_in_time_and_text() {
+    let scratch = Scratch::new();
+    for hour in 0..3 {
+        let line = call("chatcmpl-0123456789abcdefghij", 3_600 * hour, FIRST);
+        scratch.lines(&format!("{hour}.jsonl"), [line]);
+    }
+    assert_eq!(requests_and_doubt(&scratch).0, 3);
+}
+
+#[test]
 fn a_providers_id_finds_a_call_in_two_request_logs_and_in_a_repeated_line() {
     let scratch = Scratch::new();
     let id = "msg_0123456789abcdef";

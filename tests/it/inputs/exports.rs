@@ -76,16 +76,18 @@ fn overlapping_exports_count_a_row_as_often_as_any_one_of_them_has_it() {
 }
 
 #[test]
-fn rows_of_different_sessions_are_no_copies() {
-    let scratch = Scratch::new();
-    for session in ["a", "b"] {
-        let row = format!("2026-06-01 10:01,{session},{SONNET},900,10");
-        scratch.file(
-            &format!("{session}.csv"),
-            format!("time,session,model,input_tokens,output_tokens\n{row}\n"),
-        );
+fn rows_of_different_sessions_or_keys_are_no_copies() {
+    for column in ["session", "api_key_name"] {
+        let scratch = Scratch::new();
+        for name in ["a", "b"] {
+            let row = format!("2026-06-01 10:01,{name},{SONNET},900,10");
+            scratch.file(
+                &format!("{name}.csv"),
+                format!("time,{column},model,input_tokens,output_tokens\n{row}\n"),
+            );
+        }
+        assert_eq!(billed(scratch.path()).0, 2, "{column}");
     }
-    assert_eq!(billed(scratch.path()).0, 2);
 }
 
 #[test]

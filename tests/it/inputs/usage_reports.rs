@@ -46,6 +46,39 @@ fn anthropics_report_is_priced_by_kind_tier_and_region() {
 }
 
 #[test]
+fn a_sum_takes_the_long_context_price_only_if_it_says_so() {
+    // In February 2026 a million tokens of Sonnet 4.6 cost $3, or $6 in prompts over 200,000.
+    for (window, usd) in [("0-200k", 3.0), ("200k-1M", 6.0)] {
+        let mut sum = uncached(MILLION);
+        sum["context_window"] = json!(window);
+        let bucket = json!({"starting_at": "2026-02-20T00:00:00Z",
+            "ending_at": "2026-02-21T00:00:00Z", "results": [sum]});
+        let result = json(
+            "cost",
+            Scratch::new().lines("usage.json", [page(&[bucket])]),
+        );
+        assert_eq!(result["totals"]["usd"], usd);
+    }
+}
+
+#[test]
+fn equal_sums_of_different_keys_are_no_copies() {
+    let scratch = Scratch::new();
+    for key in ["apikey_a", "apikey_b"] {
+        let mut sum = uncached(100);
+        sum["api_key_id"] = json!(key);
+        scratch.lines(
+            &format!("{key}.json"),
+            [page(&[anthropic_bucket(1, json!([sum]))])],
+        );
+    }
+    assert_eq!(
+        json("cost", scratch.path())["totals"]["tokens"]["uncached"],
+        200
+    );
+}
+
+#[test]
 fn openais_report_reads_however_its_pages_were_saved() {
     let bucket = |day: u64| {
         let sum = json!({"object": "organization.usage.completions.result", "model": "gpt-5.6-terra",

@@ -1,10 +1,18 @@
-//! The walk-through in the docs shows what the commands print.
+//! The console blocks in the docs show what the commands print.
 
 use crate::support::{Scratch, command};
 
 #[test]
+fn the_readme_shows_real_output() {
+    assert_real_output(include_str!("../../README.md"));
+}
+
+#[test]
 fn the_walk_through_is_real_output() {
-    let page = include_str!("../../../docs/explain.md");
+    assert_real_output(include_str!("../../docs/explain.md"));
+}
+
+fn assert_real_output(page: &str) {
     let scratch = Scratch::new();
     let blocks = page
         .split("```console\n")
@@ -13,7 +21,7 @@ fn the_walk_through_is_real_output() {
     let steps: Vec<&str> = blocks
         .flat_map(|block| block.split("$ cachereplay ").skip(1))
         .collect();
-    assert!(steps.len() >= 5);
+    assert!(steps.len() >= 3);
     for step in steps {
         let (words, shown) = step.split_once('\n').unwrap();
         let output = command()
