@@ -45,6 +45,8 @@ pub struct Trace {
     pub(crate) calibration: Calibration,
     /// Calls that the logs show to have happened, without their usage.
     pub(crate) unlogged_calls: usize,
+    /// Whether a call takes part of its head from its input items, or from an earlier call.
+    pub(crate) has_pieced_heads: bool,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) depth: Depth,
     /// The files that it was read from, which no output may replace.

@@ -115,6 +115,11 @@ impl Baseline {
         } else if drifts.is_empty() {
             let message = format!("no drift in {}", stable.join(", "));
             verdict.add(true, Outcome::new("drift", message));
+        } else if self.version == FIRST_VERSION && selection.trace.has_pieced_heads {
+            let message = "the baseline's layers were not compared: the version that saved it misread the tools or the continued calls of such a log. Save a new one with --save-baseline";
+            verdict
+                .warnings
+                .push(Warning::new(WarningKind::BaselineWithoutLayers, message));
         } else {
             for (name, how) in drifts {
                 let mut outcome = Outcome::new("drift", format!("the stable layer `{name}` {how}"));

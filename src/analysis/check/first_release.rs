@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::trace::cuts::pieces;
+use crate::trace::cuts::{passages, pieces};
 use crate::trace::{Block, Boundary, Changes, Digest, Kind, Name, Node, Numbering, Trace, role};
 
 const LONGEST_HEADING: usize = 60;
@@ -29,15 +29,20 @@ struct Line {
     sessions: HashSet<Name>,
     users: HashSet<Option<Name>>,
     releases: HashSet<Option<Name>>,
+    /// How often it was sent.
+    uses: usize,
     /// The most sessions that any line beside it has.
     peers: usize,
     changes: Changes,
 }
 
-/// A line in a system prompt, with the name that a layer file gave it.
+/// A line in a system prompt.
 struct Placed {
     line: usize,
-    given: Option<Name>,
+    /// The name of its layer. Until the lines are named, only a layer file gives one.
+    name: Option<Name>,
+    /// Whether it is the last line of a passage, the unit in which prompts were compared.
+    ends_passage: bool,
 }
 
 pub(super) struct OldLayers {
@@ -60,10 +65,12 @@ impl OldLayers {
         };
         let mut numbers = Numbering::default();
         let mut senders = HashSet::default();
+        let mut uses: HashMap<Node, usize> = HashMap::default();
         for request in &trace.requests {
             let head = request.whole_prompt().head;
             old.read(request.prompt.head, &mut numbers, trace);
             old.read(head, &mut numbers, trace);
+            *uses.entry(head).or_default() += 1;
             if senders.insert((head, request.thread, &request.version)) {
                 let thread = trace.thread(request);
                 for placed in &old.heads[&head] {
@@ -74,12 +81,13 @@ impl OldLayers {
                 }
             }
         }
-        for head in old.heads.values() {
+        for (node, head) in &old.heads {
             let sessions = head.iter().map(|it| old.lines[it.line].sessions.len());
             let most = sessions.max().unwrap_or(0);
             for placed in head {
-                let peers = &mut old.lines[placed.line].peers;
-                *peers = most.max(*peers);
+                let line = &mut old.lines[placed.line];
+                line.peers = most.max(line.peers);
+                line.uses += uses.get(node).unwrap_or(&0);
             }
         }
         let changing = old.changing_shapes(trace);
@@ -102,24 +110,46 @@ impl OldLayers {
                 Changes::Project
             };
         }
+        old.name_lines(trace);
         old
+    }
+
+    /// Neighbouring lines that are alike formed a block, and a block kept the name that it had
+    /// where it was first sent, wherever else it stood.
+    fn name_lines(&mut self, trace: &Trace) {
+        let mut first_names: HashMap<Vec<usize>, Option<Name>> = HashMap::default();
+        let mut named = HashSet::default();
+        for request in &trace.requests {
+            let head = request.prompt.head;
+            if !named.insert(head) {
+                continue;
+            }
+            let lines = self.heads.entry(head).or_default();
+            let mut section = None;
+            for placed in &mut *lines {
+                let role = self.lines[placed.line].role(&mut section);
+                placed.name.get_or_insert_with(|| role.into());
+            }
+            let joins = |before: &Placed, next: &Placed| {
+                let [one, other] = [before, next].map(|it| &self.lines[it.line]);
+                other.opens == Boundary::Cut
+                    && before.name == next.name
+                    && (one.changes, one.uses) == (other.changes, other.uses)
+            };
+            for block in lines.chunk_by_mut(joins) {
+                let key = Vec::from_iter(block.iter().map(|it| it.line));
+                let name = first_names.entry(key).or_insert(block[0].name.clone());
+                block.iter_mut().for_each(|it| it.name.clone_from(name));
+            }
+        }
     }
 
     /// The layers of the text of a recorded head.
     pub fn in_head(&self, head: Node) -> Vec<OldLayer> {
         let mut layers: BTreeMap<Name, (Changes, Option<String>)> = BTreeMap::new();
-        let mut section = None;
         for placed in &self.heads[&head] {
             let line = &self.lines[placed.line];
-            let by_title = line.role_by_title(&mut section);
-            let is_clock = line.tells_time
-                && matches!(line.changes, Changes::Session | Changes::Turn)
-                && by_title != Some(role::MEMORY);
-            let name = match &placed.given {
-                Some(given) => given.clone(),
-                None if is_clock => role::CLOCK.into(),
-                None => by_title.unwrap_or(role::of_rate(line.changes)).into(),
-            };
+            let name = placed.name.clone().unwrap_or_default();
             let (changes, stable) = layers.entry(name).or_insert((line.changes, None));
             *changes = line.changes.max(*changes);
             match stable {
@@ -150,11 +180,22 @@ impl OldLayers {
         let mut placed = Vec::new();
         for content_block in blocks.chunk_by(|_, next| next.opens == Boundary::Cut) {
             let whole: String = content_block.iter().map(|block| text_of(block)).collect();
+            // Version 0.1.0 dropped the whole block, even if a proxy had joined the prompt to the line.
+            if whole.starts_with("x-anthropic-billing-header:") {
+                continue;
+            }
             let mut owners = content_block.iter();
             let mut given = None;
             let mut bytes_left: usize = 0;
             let mut opens = content_block[0].opens;
-            for text in pieces(&whole) {
+            let pieces = pieces(&whole);
+            let lines = passages(&pieces).flat_map(|passage| {
+                passage
+                    .iter()
+                    .zip(1..)
+                    .map(|(&text, count)| (text, count == passage.len()))
+            });
+            for (text, ends_passage) in lines {
                 if bytes_left == 0
                     && let Some(block) = owners.next()
                 {
@@ -169,7 +210,8 @@ impl OldLayers {
                 }
                 placed.push(Placed {
                     line,
-                    given: given.cloned(),
+                    name: given.cloned(),
+                    ends_passage,
                 });
                 opens = Boundary::Cut;
             }
@@ -188,13 +230,34 @@ impl OldLayers {
             let heads = [parent, request].map(|it| it.whole_prompt().head);
             let shared = trace.chains.common_node(histories[0], histories[1]);
             if heads[0] != heads[1] && shared != Node::ROOT {
-                let lines = |head| HashSet::from_iter(self.heads[&head].iter().map(|it| it.line));
-                let [before, now] = heads.map(lines);
+                let [before, now] = self.lines_between_equal_ends(heads);
                 let changed = before.symmetric_difference(&now);
                 changing.extend(changed.map(|&line| self.lines[line].shape()));
             }
         }
         changing
+    }
+
+    /// The lines of each of two heads, without the passages that both begin or end with.
+    fn lines_between_equal_ends(&self, heads: [Node; 2]) -> [HashSet<usize>; 2] {
+        let lines = |passage: &[Placed]| Vec::from_iter(passage.iter().map(|it| it.line));
+        let [old, new] = heads.map(|head| {
+            Vec::from_iter(
+                self.heads[&head]
+                    .split_inclusive(|it| it.ends_passage)
+                    .map(lines),
+            )
+        });
+        let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+        let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
+        let end = ends.take_while(|(a, b)| a == b).count();
+        [old, new].map(|all| {
+            all[start..all.len() - end]
+                .iter()
+                .flatten()
+                .copied()
+                .collect()
+        })
     }
 }
 
@@ -207,6 +270,7 @@ impl Line {
             sessions: HashSet::default(),
             users: HashSet::default(),
             releases: HashSet::default(),
+            uses: 0,
             peers: 0,
             changes: Changes::Never,
         }
@@ -217,7 +281,19 @@ impl Line {
         self.text.trim().replace(|c: char| c.is_ascii_digit(), "")
     }
 
-    /// The role that a title gives it. `section` is the role of the title before it, and is updated.
+    /// `section` is the role of the title before it, and is updated.
+    fn role(&self, section: &mut Option<&'static str>) -> &'static str {
+        let by_title = self.role_by_title(section);
+        let is_clock = self.tells_time
+            && matches!(self.changes, Changes::Session | Changes::Turn)
+            && by_title != Some(role::MEMORY);
+        if is_clock {
+            role::CLOCK
+        } else {
+            by_title.unwrap_or(role::of_rate(self.changes))
+        }
+    }
+
     fn role_by_title(&self, section: &mut Option<&'static str>) -> Option<&'static str> {
         if self.opens != Boundary::Cut {
             *section = None;

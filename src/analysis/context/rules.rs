@@ -57,7 +57,7 @@ impl ClientModel {
     }
 
     /// The rule, if the agent were to read `reread` tokens again each time.
-    pub(super) fn rule_with(&self, reduction: Reduction, reread: Tokens) -> String {
+    pub fn rule_with(&self, reduction: Reduction, reread: Tokens) -> String {
         let number = |tokens: Tokens| tokens.0.to_string();
         let quoted = |text: &str| toml::Value::from(text).to_string();
         let (action, over, idle) = match reduction {

@@ -36,6 +36,7 @@ pub(super) fn fit_to_misses(
         group.fix = fix.to_owned();
     }
     if let Some(agent) = agent {
+        group.sends_updates = false;
         match special_fix.or(group.cause.habit()) {
             Some(habit) if special.is_none_or(Special::suits_agents) => {
                 group.fix = habit.to_owned()
@@ -93,6 +94,7 @@ pub(super) fn on_layers(group: &mut Group, rewritten: &Rewritten<'_>) {
             "Keep {names} as the conversation began, and add each update to the history."
         ));
         group.effect = Effect::Freezes;
+        group.sends_updates = true;
     }
     if !steps.is_empty() {
         group.fix = steps.join(" ");

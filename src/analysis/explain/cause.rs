@@ -171,6 +171,8 @@ pub(super) enum Special {
     Shrunk,
     /// Tools that differ between two conversations, and not within one.
     OtherTools,
+    /// A `prompt_cache_key` that differs between requests with the same prefix.
+    OtherCacheKey,
     /// An agent marks its prompts, but not where a later one stops repeating them.
     MarkerElsewhere,
 }
@@ -198,6 +200,9 @@ impl Special {
             Special::OtherTools => {
                 "Give these conversations the same tools, so that they share a cache."
             }
+            Special::OtherCacheKey => {
+                "Send one `prompt_cache_key` with all requests that share a prefix."
+            }
             Special::MarkerElsewhere => return None,
         })
     }
@@ -212,7 +217,7 @@ impl Special {
     pub fn suits_agents(self) -> bool {
         !matches!(
             self,
-            Special::ServerDropsThinking | Special::MarkerElsewhere
+            Special::ServerDropsThinking | Special::OtherCacheKey | Special::MarkerElsewhere
         )
     }
 }

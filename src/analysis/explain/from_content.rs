@@ -15,7 +15,7 @@ use crate::analysis::Selection;
 use crate::error::Result;
 use crate::provider::Miss;
 use crate::replay::{Scope, ScopeRun};
-use crate::trace::{Node, Prefix, RequestId};
+use crate::trace::{Node, Prefix, Request, RequestId, Trace};
 use crate::units::{Tokens, Ttl};
 
 /// Sessions with so many blocks of history in common are a fork, and no coincidence.
@@ -102,6 +102,7 @@ fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Opt
     let trace = context.trace;
     let chains = &trace.chains;
     let mut by_opening: HashMap<Node, RequestId> = HashMap::default();
+    let parents = parents_by_prompt(trace);
     let relative = |index: RequestId| {
         let request = context.request(index);
         let thread = trace.thread(request);
@@ -130,10 +131,34 @@ fn relatives(selection: &Selection<'_>, context: &ExplainContext<'_>) -> Vec<Opt
         let alike = by_opening.insert(chains.first(history), index);
         alike
             .filter(has_moved)
-            .or(request.parent)
+            .or(parents[index])
             .or_else(|| alike.filter(is_fork))
     };
     trace.iter().map(|(index, _)| index).map(relative).collect()
+}
+
+/// Each request's parent. Where prompts take turns in a thread, as a router's and an agent's do,
+/// neither is an edit of the other, and a request continues the last one with its own prompt.
+fn parents_by_prompt(trace: &Trace) -> Vec<Option<RequestId>> {
+    let key = |request: &Request| {
+        let prompt = trace.layers.prompt(request.prompt.head);
+        (request.thread, prompt.map(|prompt| &prompt.name))
+    };
+    let last_uses: HashMap<_, RequestId> = trace.iter().map(|(id, it)| (key(it), id)).collect();
+    let mut latest = HashMap::default();
+    let parent = |(id, request): (RequestId, &Request)| {
+        let same_prompt = latest.insert(key(request), id);
+        let parents_key = key(trace.parent(request)?);
+        let takes_turns = parents_key.0 == request.thread
+            && parents_key != key(request)
+            && (same_prompt.is_some() || last_uses[&parents_key] > id);
+        if takes_turns {
+            same_prompt
+        } else {
+            request.parent
+        }
+    };
+    trace.iter().map(parent).collect()
 }
 
 struct Comparison {

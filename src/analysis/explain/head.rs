@@ -7,9 +7,9 @@ use super::blocks::{self, alike, layer_of, text_of};
 use super::cause::Special;
 use super::context::ExplainContext;
 use super::finding::{Finding, SETTINGS, SYSTEM};
-use super::text::{Edit, unmatched};
+use super::text::{Edit, date_shift, unmatched};
 use crate::trace::{BlockId, Changes, Kind, Layer, Name, Node, RequestId, Trace};
-use crate::units::Tokens;
+use crate::units::{Duration, Tokens};
 
 /// Layers that are rewritten, however often that is, and never hold a mere value.
 const PROSE: [&str; 6] = [
@@ -20,11 +20,14 @@ const PROSE: [&str; 6] = [
     "skills",
     Layer::PREFIX,
 ];
+/// Layers that are edited, and never written anew.
+const MOSTLY_KEPT: [&str; 5] = ["identity", "memory", "skills", Layer::TOOLS, Layer::PREFIX];
 const CLOCKS: [&str; 6] = ["clock", "time", "date", "datetime", "timestamp", "now"];
 /// The most that a line with a clock or an id in it comes to.
 pub(super) const VALUE: Tokens = Tokens(100);
 /// The settings that say what the messages hold, and that no client sets.
 const OF_MESSAGES: [&str; 2] = ["images", "citations"];
+const CACHE_KEY: &str = "prompt_cache_key";
 const TOOLS_NAMED: usize = 3;
 
 pub(super) struct HeadChange {
@@ -44,7 +47,7 @@ pub(super) struct LayerChange {
     pub name: Name,
     /// The cause whose fix would undo it. `None` where it is no fault, or nothing can undo it.
     pub cause: Option<Cause>,
-    /// How much of it was never sent before. `None` where the log holds no text.
+    /// How much of it was never sent before. `None` where the log cannot tell.
     pub novel: Option<Tokens>,
     /// The size of its blocks that differ.
     pub size: Tokens,
@@ -116,14 +119,19 @@ pub(super) fn compare(
         let is_cached = cached.as_ref().is_none_or(|names| names.contains(&&*name));
         let is_of_messages = finding.special == Some(Special::FirstImage);
         let [removed, added] = only(&differing, |&id| layer_of(id, trace) == &*name);
+        // Without text, a layer with a new fingerprint counts as new throughout, so that no loss is
+        // invented. A layer that is the whole system prompt is sure to have kept something.
+        let is_mostly_kept = MOSTLY_KEPT.contains(&&*name)
+            || system[1].iter().all(|&id| layer_of(id, trace) == &*name);
+        let size = blocks::size(&added, trace);
         layers.push(LayerChange {
             cause: if is_of_messages {
                 in_history
             } else {
                 is_cached.then_some(finding.cause)
             },
-            novel: blocks::novel(&removed, &added, trace),
-            size: blocks::size(&added, trace),
+            novel: blocks::novel(&removed, &added, trace).or((!is_mostly_kept).then_some(size)),
+            size,
             name,
         });
         is_cached && !(is_of_messages && in_history.is_some())
@@ -193,6 +201,8 @@ fn of_settings(settings: &[Vec<BlockId>; 2], trace: &Trace) -> Finding {
     } else if names.iter().all(|name| OF_MESSAGES.contains(name)) {
         let detail = format!("only one of the two prompts has {}", names.join(" or "));
         changed(detail).special(Special::FirstImage)
+    } else if names == [CACHE_KEY] {
+        changed(format!("{} changed", quoted(&names))).special(Special::OtherCacheKey)
     } else {
         changed(format!("{} changed", quoted(&names)))
     }
@@ -331,13 +341,17 @@ fn of_system(
         {
             continue;
         }
-        let cause = cause_of(
-            edit,
-            id,
-            could_be_value(&before, &after, trace),
-            pair,
-            context,
-        );
+        let cause = if edit == Edit::Time && outruns_the_clock(&before, &after, pair, context) {
+            Cause::LayerChanged
+        } else {
+            cause_of(
+                edit,
+                id,
+                could_be_value(&before, &after, trace),
+                pair,
+                context,
+            )
+        };
         let detail = match edit.cause() {
             None if cause == Cause::PerUser => "it differs from another session's".to_owned(),
             None if before.is_empty() => "text was added".to_owned(),
@@ -363,6 +377,22 @@ fn of_system(
         *first = blocks::locate(first.clone(), "system", [old, new], context);
     }
     found
+}
+
+/// Whether a date moved by more days than lie between the requests, as an edited deadline does.
+fn outruns_the_clock(
+    old: &[BlockId],
+    new: &[BlockId],
+    pair: Pair,
+    context: &ExplainContext<'_>,
+) -> bool {
+    let texts = text_of(old, context.trace).zip(text_of(new, context.trace));
+    let pause = context.request(pair.new).start - context.request(pair.old).start;
+    // Midnight, and a user in another time zone, can each add a day.
+    let allowed = pause + Duration::from_mins(2 * 24 * 60);
+    texts
+        .and_then(|(old, new)| date_shift(&old, &new))
+        .is_some_and(|shift| shift > allowed)
 }
 
 fn differs_only_at_ends(old: &[BlockId], new: &[BlockId], trace: &Trace) -> bool {

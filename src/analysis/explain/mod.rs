@@ -96,6 +96,9 @@ pub struct Group {
     /// Whether the client's user can make the fix.
     #[serde(skip)]
     pub is_possible: bool,
+    /// Whether the fix keeps a layer's first version and sends each update as a message.
+    #[serde(skip)]
+    pub sends_updates: bool,
     /// A replay as recorded, less a replay with the fix: negative if the fix costs more than it
     /// saves, and `None` where there is no fix to replay.
     pub saving_usd: Option<Money>,
@@ -223,6 +226,7 @@ fn groups(misses: &[Miss]) -> Vec<Group> {
             fix: cause.fix().to_owned(),
             effect: cause.effect(),
             is_possible: true,
+            sends_updates: false,
             saving_usd: None,
         }
     });

@@ -14,6 +14,7 @@ use super::Cause;
 use super::finding::Diff;
 use crate::text::pattern;
 use crate::trace::Digest;
+use crate::units::{Duration, Time};
 
 /// How many characters a diff shows before and after the first difference.
 const SHOWN: (usize, usize) = (24, 36);
@@ -50,7 +51,7 @@ pub(super) enum Edit {
     BillingLine,
     /// A UUID or a long hex number.
     Id,
-    /// Numbers, or one word.
+    /// Numbers, or one word with digits in it.
     Value,
     Rewrite,
     /// The log holds only hashes.
@@ -77,7 +78,7 @@ impl Edit {
             Edit::Time => "a date or time changed".into(),
             Edit::BillingLine => "Claude Code's billing line, joined to the prompt, changed".into(),
             Edit::Id => "an id changed".into(),
-            Edit::Value => "a number or a word changed".into(),
+            Edit::Value => "a number or a code changed".into(),
             Edit::Rewrite => "the text changed".into(),
             Edit::Unknown => "the fingerprint changed".into(),
         }
@@ -154,7 +155,7 @@ fn classify_lines(old: &str, new: &str) -> Edit {
         } else {
             Edit::Time
         }
-    } else if is_one_word(&old, &new) {
+    } else if is_one_code(&old, &new) {
         Edit::Value
     } else {
         Edit::Rewrite
@@ -259,12 +260,24 @@ pub(super) fn has_time(text: &str) -> bool {
     TIME.is_match(text)
 }
 
-/// Whether what lies between their equal ends has no space in it.
-fn is_one_word(a: &str, b: &str) -> bool {
-    let start = first_difference(a, b);
-    let shared = shared_bytes(a, b);
-    let middles = [a, b].map(|text| &text.as_bytes()[start..start + text.len() - shared]);
-    !middles.into_iter().flatten().any(u8::is_ascii_whitespace)
+/// Whether they differ in one word, which has digits as an id or a counter does.
+fn is_one_code(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|text| Vec::from_iter(text.split_whitespace()));
+    let words = unmatched(&a, &b);
+    words.iter().all(|side| side.len() <= 1)
+        && words.iter().flatten().any(|word| NUMBER.is_match(word))
+}
+
+/// How far the first date that differs has moved, if it is a date alone, as in `2026-07-01`.
+pub(super) fn date_shift(old: &str, new: &str) -> Option<Duration> {
+    let times = |text| TIME.find_iter(text).map(|found| found.as_str());
+    let mut changed = times(old).zip(times(new)).filter(|(old, new)| old != new);
+    let (old, new) = changed.next()?;
+    if changed.next().is_some() {
+        return None;
+    }
+    let [old, new] = [old, new].map(|date| format!("{date}T00:00:00Z").parse::<Time>().ok());
+    Some(old?.max(new?) - old?.min(new?))
 }
 
 /// The pattern of a day, a month and a year, in any usual order.
@@ -525,7 +538,7 @@ mod tests {
             ),
             ("Limit: 1.5", "Limit: 15", Edit::Value),
             ("Version 2.1.17", "Version 2.1.18", Edit::Value),
-            ("Stop.", "Stop!", Edit::Value),
+            ("Stop.", "Stop!", Edit::Rewrite),
             (
                 "Files: a.rs, b.rs.",
                 "Files: b.rs, a.rs.",
@@ -556,7 +569,8 @@ mod tests {
                 Edit::Rewrite,
             ),
             ("Ann pays Bob", "Bob pays Ann", Edit::Rewrite),
-            ("one\ntwo\nthree", "three\none", Edit::Value),
+            ("one\ntwo\nthree", "three\none", Edit::Rewrite),
+            ("Request ab3x", "Request kq7z", Edit::Value),
             (
                 "x-anthropic-billing-header: cch=1a;\nHi",
                 "x-anthropic-billing-header: cch=b2;\nHi",

@@ -91,10 +91,17 @@ pub(super) fn diagnose(
     let (finding, at) = if (asked < minimum && (is_notable || (is_refused && entry.is_some())))
         || (is_refused && is_notable && asked < minimum.times(NEAR_MINIMUM))
     {
-        let detail = format!(
-            "about {} tokens could be cached, and this model's minimum is {}",
-            asked.0, minimum.0
-        );
+        let detail = if asked < minimum {
+            format!(
+                "about {} tokens could be cached, and this model's minimum is {}",
+                asked.0, minimum.0
+            )
+        } else {
+            format!(
+                "nothing was cached, so the prefix, estimated at {} tokens, seems to fall short of this model's minimum of {}",
+                asked.0, minimum.0
+            )
+        };
         let at = chains.within(shared, asked);
         (Finding::new(Cause::BelowMinimum, detail), at)
     } else if !is_notable || !context.rules(index).bills_writes() {

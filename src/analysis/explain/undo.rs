@@ -10,7 +10,7 @@ use super::apply_fix::{changed_layers, set_head};
 use super::blocks::{self, layer_of};
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
-use super::head::LayerChange;
+use super::head::{LayerChange, VALUE};
 use crate::strategy::assemble::History;
 use crate::trace::{Block, BlockId, Boundary, Kind, Node, Prefix, RequestId, Trace};
 use crate::units::Tokens;
@@ -21,7 +21,7 @@ const MOVED_VALUE: Tokens = Tokens(25);
 /// The layers that are rewritten within conversations, by what is to be done with each.
 #[derive(Default)]
 pub(super) struct Rewritten<'a> {
-    /// Mostly new each time, or never to be stale: they go after the last marker.
+    /// Short, mostly new each time, or never to be stale: they go after the last marker.
     pub moved: BTreeSet<&'a str>,
     /// Mostly kept: they stay as the conversation began, and their new text joins the history.
     pub amended: BTreeSet<&'a str>,
@@ -31,6 +31,7 @@ impl<'a> Rewritten<'a> {
     pub fn of(diagnoses: &'a [(RequestId, Diagnosis)], trace: &Trace) -> Rewritten<'a> {
         let mut novel_and_size: BTreeMap<&str, (Tokens, Tokens)> = BTreeMap::new();
         let mut heads: HashMap<&str, Node> = HashMap::default();
+        let mut long: BTreeSet<&str> = BTreeSet::new();
         for (index, diagnosis) in diagnoses {
             for layer in diagnosis.rewritten_layers() {
                 let (novel, size) = novel_and_size.entry(&layer.name).or_default();
@@ -38,7 +39,11 @@ impl<'a> Rewritten<'a> {
                 let head = trace.requests[*index].prompt.head;
                 let mut own = trace.chains.between(Node::ROOT, head);
                 own.retain(|&id| varying_layer(id, trace) == Some(&layer.name));
-                *size += blocks::size(&own, trace).max(layer.size);
+                let own_size = blocks::size(&own, trace).max(layer.size);
+                *size += own_size;
+                if own_size > VALUE {
+                    long.insert(&layer.name);
+                }
                 heads.insert(&layer.name, head);
             }
         }
@@ -53,7 +58,7 @@ impl<'a> Rewritten<'a> {
             let is_fresh = own.iter().any(|layer| layer.fresh);
             let can_move = own.iter().all(|layer| !layer.pinned)
                 && own.iter().any(|layer| !layer.changes.is_stable());
-            if can_move && (is_fresh || novel.times(2.0) > size) {
+            if can_move && (is_fresh || !long.contains(name) || novel.times(2.0) > size) {
                 rewritten.moved.insert(name);
             } else if !is_fresh {
                 rewritten.amended.insert(name);

@@ -53,6 +53,8 @@ pub enum Remedy {
     Fix {
         cause: Cause,
         misses: usize,
+        #[serde(skip)]
+        sends_updates: bool,
         layer: Option<Name>,
     },
     /// A limit past which the client replaces older history by a summary.
@@ -137,6 +139,7 @@ impl Change {
             remedy: Remedy::Fix {
                 cause: group.cause,
                 misses: group.count,
+                sends_updates: group.sends_updates,
                 layer: group.layers.first().map(|loss| loss.layer.clone()),
             },
             setting: group.fix.clone(),

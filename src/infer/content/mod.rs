@@ -17,7 +17,7 @@ pub(super) use threads::correct_clocks;
 
 use super::Context;
 use crate::provider::Rules;
-use crate::read::{Body, ContentStore};
+use crate::read::{Body, ContentStore, List};
 use crate::text::plural;
 use crate::trace::{
     Block, BlockId, Chains, Kind, Markable, Marker, Markers, Node, Prefix, Request, Trace,
@@ -45,6 +45,8 @@ pub(super) fn build(
         return;
     }
     let store = context.store;
+    let is_pieced = |body: &Body| body.extends_parent || body.kept.tools != List::default();
+    trace.has_pieced_heads = bodies.iter().any(|(_, body)| is_pieced(body));
     continued::complete(trace, bodies, store);
     let continues = threads::find(trace, bodies, store);
     if context.bills_only {

@@ -131,3 +131,68 @@ fn a_first_request_and_a_summary_lose_nothing() {
     assert_eq!(named(&result), ["s-4 compaction history"]);
     assert_eq!(result["lost_tokens"], 0);
 }
+
+#[test]
+fn a_changed_word_or_deadline_is_no_clock() {
+    let with_line = |line: &dyn Fn(usize) -> &'static str| {
+        explain(chat(|turn, call| {
+            rewrite(system(&mut call["request"]), |text| {
+                format!("{}\n{text}", line(turn))
+            })
+        }))
+    };
+    let language = with_line(&|turn| ["Reply in French.", "Reply in English."][turn % 2]);
+    let deadline =
+        with_line(&|turn| ["It ends on 2026-07-01.", "It ends on 2026-07-15."][turn / 3]);
+    for result in [&language, &deadline] {
+        assert!(
+            involves(result, "layer_changed") && !involves(result, "timestamp"),
+            "{result}"
+        );
+    }
+    // So short a layer costs next to nothing after the last marker, and is never stale there.
+    assert_eq!(group(&language, "layer_changed")["effect"], "moves");
+    let midnight = with_line(&|turn| ["Today is 2026-07-01.", "Today is 2026-07-02."][turn / 3]);
+    assert!(involves(&midnight, "timestamp"));
+}
+
+#[test]
+fn prompts_that_take_turns_in_a_session_are_no_edits_of_each_other() {
+    let turn = |turn: usize| {
+        let mut router = bare("s", turn);
+        router["request"]["tools"] = json!([]);
+        *system(&mut router["request"]) = prose("router", 1_500).into();
+        router["response"]["id"] = format!("router-{turn}").into();
+        [marked(router), delayed(marked(bare("s", turn)), 5)]
+    };
+    assert_eq!(named(&explain((0..5).flat_map(turn))), [""; 0]);
+}
+
+#[test]
+fn a_new_document_is_no_loss_in_a_log_without_text() {
+    // The policy is read. The documents are new, and only the 100 tokens of history are written again.
+    let line = |turn: usize| {
+        let layers = json!([{"name": "policy", "sha": "p", "tokens": 2_000},
+            {"name": "documents", "sha": format!("d{turn}"), "tokens": 4_000}]);
+        let mut line = json!({"timestamp": 1_790_000_000 + 30 * turn, "session": "s", "turn": true,
+            "model": MODEL, "layers": layers});
+        bill(&mut line, 2_000 * turn, 6_100 - 1_900 * turn);
+        line
+    };
+    assert_eq!(explain([0, 1].map(line))["lost_tokens"], 100);
+}
+
+#[test]
+fn a_cache_key_for_each_session_gets_a_fix_of_its_own() {
+    let line = |number: u64| {
+        let input = json!([{"role": "developer", "content": prose("policy", 3_000)},
+            {"role": "user", "content": format!("Question {number}")}]);
+        let request = json!({"model": "gpt-6.2-sol", "prompt_cache_key": format!("key-{number}"), "input": input});
+        json!({"timestamp": 1_790_000_000 + 30 * number, "session": format!("s{number}"), "request": request})
+    };
+    let result = explain((0..3).map(line));
+    assert_says(
+        &group(&result, "settings_changed")["fix"],
+        "one `prompt_cache_key`",
+    );
+}

@@ -20,12 +20,7 @@ fn shop(at: At, policy: &str) -> String {
 #[test]
 fn a_baseline_passes_the_same_prompt_and_fails_an_edited_one() {
     let policy = prose("rule", 150);
-    // A fingerprint is the first 12 hex digits of the SHA-256 of a layer's stable lines.
-    let stable = |text: String| {
-        let digest = Sha256::digest(text);
-        let digits: String = digest[..6].iter().map(|it| format!("{it:02x}")).collect();
-        json!({"changes": "never", "fingerprints": [digits]})
-    };
+    let stable = |text: String| json!({"changes": "never", "fingerprints": [fingerprint(&text)]});
     let baseline = json!({
         "version": 1, "requests": 24, "usd_per_request": 1.0,
         "layers": {
@@ -76,4 +71,58 @@ fn a_strategy_selects_the_same_text_by_the_old_names() {
         &log,
     );
     assert_eq!(exact["totals"]["tokens"]["read"], 0);
+}
+
+/// The first 12 hex digits of the SHA-256 of a layer's stable lines.
+fn fingerprint(text: &str) -> String {
+    let digest = Sha256::digest(text);
+    digest[..6].iter().map(|it| format!("{it:02x}")).collect()
+}
+
+/// A baseline of version 1 whose layers never change and have these texts.
+fn check_against(
+    texts: &[(&str, &str)],
+    calls: impl IntoIterator<Item = Value>,
+) -> crate::support::Run {
+    let record = |&(name, text): &(&str, &str)| {
+        (
+            name.to_owned(),
+            json!({"changes": "never", "fingerprints": [fingerprint(text)]}),
+        )
+    };
+    let layers: Value = texts.iter().map(record).collect();
+    let baseline = json!({"version": 1, "requests": 2, "usd_per_request": 1.0, "layers": layers});
+    let scratch = Scratch::new();
+    let baseline = scratch.file("baseline.json", baseline.to_string());
+    run(
+        &format!("check --baseline {}", baseline.display()),
+        scratch.lines("calls.jsonl", calls),
+    )
+}
+
+#[test]
+fn a_line_in_two_sections_belongs_to_the_first_as_it_did() {
+    let system = "Be kind.\n---\n# Customer\nName: Ann\n---";
+    let request = json!({"model": "claude-sonnet-4-6", "system": system,
+        "messages": [{"role": "user", "content": "Hello"}]});
+    let texts = [
+        ("identity", "Be kind.\n---\n---"),
+        ("user", "# Customer\nName: Ann"),
+    ];
+    let checked = check_against(&texts, [json!({"request": request})]);
+    assert_eq!(checked.code, 0, "{}", checked.stdout);
+}
+
+#[test]
+fn tools_that_it_did_not_see_fail_no_baseline() {
+    let input = json!([{"type": "additional_tools", "role": "developer", "tools": [{"name": "read"}]},
+        {"role": "user", "content": "Hello"}]);
+    let request = json!({"model": "gpt-6.2-sol", "instructions": OPENING, "input": input});
+    let checked = check_against(&[("identity", OPENING)], [json!({"request": request})]);
+    assert_eq!(checked.code, 0, "{}", checked.stdout);
+    assert!(
+        checked.stderr.contains("Save a new one"),
+        "{}",
+        checked.stderr
+    );
 }

@@ -109,7 +109,7 @@ fn terms(overview: &Overview) -> Option<String> {
                 "{takes}, and the model still sees all that it does now."
             ));
         }
-        Effect::Freezes => "keeps some news from the model",
+        Effect::Freezes => "leaves part of the prompt as it was when a session began",
         Effect::Removes => "shows the model less of its history",
     };
     let harmless = overview

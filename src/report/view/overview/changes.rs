@@ -105,10 +105,7 @@ fn step(change: &Change, overview: &Overview) -> Step {
             ..step
         },
         Remedy::Fix {
-            cause,
-            misses,
-            layer,
-        } => {
+            cause, misses, layer, sends_updates } => {
             // A fix stands first here, so it must say which value or layer it means.
             let mut title = change.setting.trim_end_matches('.').to_owned();
             let mut place = String::new();
@@ -125,15 +122,16 @@ fn step(change: &Change, overview: &Overview) -> Step {
                 plural(*misses, "request"),
                 cause.about()
             );
-            let catch = given_up(*cause).map_or(step.catch.clone(), str::to_owned);
+            let catch = given_up(*cause, *sends_updates).map_or(step.catch.clone(), str::to_owned);
             Step { title, why, catch, ..step }
         }
     }
 }
 
 /// What a user gives up with a fix, where that can be said better than by its effect.
-fn given_up(cause: Cause) -> Option<&'static str> {
+fn given_up(cause: Cause, sends_updates: bool) -> Option<&'static str> {
     match cause {
+        _ if sends_updates => Some("The model sees the outdated text as well as each update."),
         Cause::ToolsChanged => Some("The model gets no new tools in the middle of a session."),
         Cause::HistoryRewritten => {
             Some("Earlier messages can no longer be edited, dropped or taken back.")
