@@ -1,7 +1,7 @@
 //! A strategy in Rust, beside a preset: `cargo run --example own_strategy [LOGS]`.
 
 use cachereplay::{
-    Catalog, Error, Marker, Outline, Replay, Strategy, StrategyFile, Tokens, Trace, Ttl,
+    Analysis, Candidate, Catalog, Error, Grid, Marker, Outline, Strategy, Tokens, Trace, Ttl,
 };
 
 /// Pays for the long TTL only once a prompt is dear to lose.
@@ -32,15 +32,7 @@ fn main() -> Result<(), Error> {
         .unwrap_or("datasets/coding-agent.jsonl".to_owned());
     let catalog = Catalog::default();
     let trace = Trace::read(&[logs], &catalog)?;
-    for strategy in [
-        &StrategyFile::preset("recorded")? as &dyn Strategy,
-        &LongWhenLarge,
-    ] {
-        let totals = Replay::new(&trace, &catalog)
-            .strategy(strategy)
-            .run()?
-            .totals();
-        println!("{:16} {}", strategy.name(), totals.usd);
-    }
+    let grid = Grid::default().strategies(["recorded".parse()?, Candidate::custom(LongWhenLarge)]);
+    print!("{}", Analysis::new(&trace, &catalog).compare(&grid, None)?);
     Ok(())
 }

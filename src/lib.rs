@@ -27,6 +27,9 @@
 //! Underneath, a [`Replay`] sends a trace through a [`Strategy`], which is what the client does,
 //! and a [`Provider`], which is what the server does. A program can implement either. A [`Planner`]
 //! puts a strategy's markers into a live request.
+//!
+//! Work runs on rayon's global pool, or on the pool from which it is called. One thread is enough,
+//! and the figures are the same at any number.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -65,19 +68,20 @@ pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, 
 pub use catalog::Catalog;
 #[doc(hidden)]
 pub use cli::run as run_command_line;
+#[doc(hidden)]
 pub use config::read_text;
 pub use error::Error;
 pub use generate::Sample;
 pub use load::Loader;
 #[cfg(feature = "polars")]
 pub use polars;
-pub use provider::{Cache, Call, Miss, Outcome, Provider, Rules, parse_capacity};
+pub use provider::{Cache, Call, Miss, Outcome, Provider, Rules};
 pub use read::{Columns, LoggedCall};
 pub use replay::{Ledger, Replay, Scope, Totals};
 pub use strategy::{
     Assembly, Candidate, Effect, KeepAlive, Outline, Strategy, StrategyFile, ThreadStrategy,
 };
-pub use trace::{Agent, Depth, Marker, Prefix, Trace};
+pub use trace::{Agent, Changes, Depth, Marker, Prefix, Trace};
 pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;
 pub use zone::TimeZone;

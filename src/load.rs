@@ -130,6 +130,13 @@ impl<'a> Loader<'a> {
     pub fn read_calls(&self, calls: impl IntoIterator<Item = LoggedCall>) -> Result<Trace> {
         let store = ContentStore::new(self.depth);
         let log = read::log_of_calls(calls, &store)?;
+        for record in &log.records {
+            if let Some(name) = &record.provider
+                && let Err(unknown) = self.catalog.provider(name)
+            {
+                return Err(Error::Invalid(format!("call {}: {unknown}", record.line)));
+            }
+        }
         self.build(vec![log], &store, Vec::new(), Vec::new())
     }
 

@@ -13,7 +13,7 @@ use crate::analysis::{
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::replay::{Ledger, Replay, Scope};
-use crate::strategy::{Candidate, Strategy};
+use crate::strategy::Candidate;
 use crate::text::one_line;
 use crate::trace::{Depth, Trace};
 use crate::units::{AskedTtl, Time, Tokens};
@@ -35,16 +35,10 @@ pub struct Analysis<'a> {
     scope: Scope,
     provider: Option<&'a str>,
     model: Option<&'a str>,
-    strategy: Option<Chosen<'a>>,
+    strategy: Option<&'a Candidate>,
     marker_ttl: Option<AskedTtl>,
     show_text: bool,
     allowed: optimize::Allowed,
-}
-
-#[derive(Clone, Copy)]
-enum Chosen<'a> {
-    Candidate(&'a Candidate),
-    Custom(&'a dyn Strategy),
 }
 
 /// Which requests count. Filters pick rows after a replay, so they chill no cache.
@@ -127,15 +121,7 @@ impl<'a> Analysis<'a> {
     /// Assembles and marks requests by this strategy, in `replay`, `capacity` and the ledger.
     pub fn strategy(self, strategy: impl Into<Option<&'a Candidate>>) -> Self {
         Analysis {
-            strategy: strategy.into().map(Chosen::Candidate),
-            ..self
-        }
-    }
-
-    /// Like [`strategy`](Analysis::strategy), for one that is written in Rust. `capacity` takes none.
-    pub fn custom_strategy(self, strategy: &'a dyn Strategy) -> Self {
-        Analysis {
-            strategy: Some(Chosen::Custom(strategy)),
+            strategy: strategy.into(),
             ..self
         }
     }
@@ -148,7 +134,8 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// Lets `explain` show prompt text: a short diff of each change.
+    /// Lets answers show prompt text: in `explain` a short diff of each change, and in `layers` the
+    /// first and last line of each layer.
     pub fn show_text(self, show_text: bool) -> Self {
         Analysis { show_text, ..self }
     }
@@ -229,8 +216,18 @@ impl<'a> Analysis<'a> {
                 saving_usd: advice.saving.usd,
             })
         });
-        let sources = report.sources.iter().map(|it| (it.key.to_string(), it.usd));
-        let thresholds = report.thresholds.iter().map(|it| (it.over, it.outcome.usd));
+        let sources = report.sources.iter().map(|source| figures::Source {
+            key: source.key.to_string(),
+            tokens: source.tokens,
+            usd: source.usd,
+        });
+        let thresholds = report.thresholds.iter().map(|limit| figures::Threshold {
+            over: limit.over,
+            usd: limit.outcome.usd,
+            saving_usd: limit.outcome.saving.usd,
+            removed_tokens: limit.outcome.removed_tokens,
+            compactions: limit.outcome.compactions,
+        });
         let figures = figures::Context {
             sources: sources.collect(),
             thresholds: thresholds.collect(),
@@ -252,13 +249,15 @@ impl<'a> Analysis<'a> {
             shares.add_causes(&explain_with(unpriced, Extras::default())?);
             Ok(())
         })?;
+        let causes = found.causes.iter().map(|group| figures::Loss {
+            cause: group.cause,
+            usd: group.usd,
+            saving_usd: group.saving_usd,
+            effect: group.effect,
+        });
         let figures = figures::Explanation {
             lost_usd: found.lost_usd,
-            causes: found
-                .causes
-                .iter()
-                .map(|group| (group.cause, group.usd))
-                .collect(),
+            causes: causes.collect(),
         };
         let answer = self.answer(figures, found.warnings.clone(), Detail::Explanation(found));
         Ok(answer.and_shares(shares))
@@ -277,11 +276,19 @@ impl<'a> Analysis<'a> {
             }
             Ok(())
         })?;
+        let frontier = optimum.frontier.iter().map(|best| figures::BestAtEffect {
+            effect: best.effect,
+            strategy: best.strategy.clone(),
+            usd: best.usd,
+            saving_usd: best.saving.usd,
+            removed_tokens: best.removed_tokens,
+        });
         let figures = figures::Optimum {
             strategy: optimum.strategy.clone(),
             best: optimum.best,
             effect: optimum.effect,
             saving_usd: optimum.saving.usd,
+            frontier: frontier.collect(),
         };
         let answer = self.answer(figures, optimum.warnings.clone(), Detail::Optimum(optimum));
         Ok(answer.and_shares(shares))
@@ -291,33 +298,33 @@ impl<'a> Analysis<'a> {
     /// [`Catalog::set_recorded_provider`] before reading them.
     pub fn validate(&self) -> Result<Answer<figures::Validation>> {
         let validation = validate::validate(&self.as_recorded(Depth::Prefixes)?)?;
-        let validate::Score {
-            compared,
-            exact,
-            close,
-            ..
-        } = validation.score;
+        let score = validation.score;
         let figures = figures::Validation {
-            compared,
-            exact,
-            close,
+            compared: score.compared,
+            exact: score.exact,
+            close: score.close,
+            billed_usd: score.billed_usd,
+            predicted_usd: score.predicted_usd,
+            absolute_error_usd: score.absolute_error_usd,
         };
         Ok(self.answer(figures, Vec::new(), Detail::Validation(validation)))
     }
 
     /// Which parts does the system prompt have, and how often does each change?
-    pub fn layers(&self) -> Result<Answer<figures::Listing>> {
+    pub fn layers(&self) -> Result<Answer<figures::Layout>> {
         let layout = layers::layers(&self.as_recorded(Depth::Prefixes)?, self.show_text);
-        let names = layout
-            .layers
-            .iter()
-            .map(|layer| layer.name.to_string())
-            .collect();
-        Ok(self.answer(
-            figures::Listing { names },
-            Vec::new(),
-            Detail::Layers(layout),
-        ))
+        let layers = layout.layers.iter().map(|layer| figures::Layer {
+            prompt: layer.prompt.to_string(),
+            name: layer.name.to_string(),
+            changes: layer.changes,
+            tokens: layer.tokens,
+            versions: layer.versions,
+        });
+        let figures = figures::Layout {
+            layers: layers.collect(),
+            file: layout.file.clone(),
+        };
+        Ok(self.answer(figures, Vec::new(), Detail::Layers(layout)))
     }
 
     /// What happens, as recorded or with something changed? [`rows`](Analysis::rows) gives the
@@ -336,12 +343,7 @@ impl<'a> Analysis<'a> {
     pub fn capacity(&self, capacities: &[Tokens]) -> Result<Answer<figures::CapacityCurve>> {
         let selection = self.selection(Depth::Prefixes)?;
         let candidate = match self.strategy {
-            Some(Chosen::Candidate(candidate)) => candidate,
-            Some(Chosen::Custom(_)) => {
-                return Err(Error::Invalid(
-                    "`capacity` takes no custom strategy".to_owned(),
-                ));
-            }
+            Some(candidate) => candidate,
             None => &Candidate::listed("recorded")?,
         };
         let curve = capacity::curve(
@@ -448,8 +450,7 @@ impl<'a> Analysis<'a> {
         let selection = self.selection(Depth::Prefixes)?;
         let replay = self.destination(&selection);
         let ledger = match self.strategy {
-            Some(Chosen::Candidate(candidate)) => replay.run_candidate(candidate),
-            Some(Chosen::Custom(strategy)) => replay.strategy(strategy).run(),
+            Some(candidate) => replay.run_candidate(candidate),
             None => replay.run(),
         };
         Ok((selection, ledger?))

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::figures::{Listing, Optimum, Report};
+use super::figures::{Layout, Optimum, Report};
 use super::save::{Content, save};
 use crate::analysis::unpriced::Shares;
 use crate::analysis::{
@@ -252,16 +252,12 @@ impl Answer<Optimum> {
     }
 }
 
-impl Answer<Listing> {
-    /// Writes the answer of [`layers`](super::Analysis::layers) as a layer file, with the same care
-    /// as [`save`](Answer::save). The file is for logs that were read without one.
+impl Answer<Layout> {
+    /// Writes the layer file, with the same care as [`save`](Answer::save).
     pub fn save_layers(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let Detail::Layers(layout) = &*self.detail else {
-            return Err(Error::Invalid("only `layers` has a layer file".to_owned()));
-        };
         let path = path.as_ref();
         save(path, Content::Result, &self.inputs, |out| {
-            out.write_all(layout.file.as_bytes())
+            out.write_all(self.file.as_bytes())
         })?;
         self.saved = Some(path.to_owned());
         Ok(())

@@ -6,7 +6,7 @@ use crate::analysis::{compare, unpriced};
 use crate::error::Result;
 use crate::strategy::{Candidate, PRESETS};
 use crate::trace::Depth;
-use crate::units::AskedTtl;
+use crate::units::{AskedTtl, Money};
 use crate::warning::Warning;
 
 /// What [`Analysis::compare`] combines. An empty list keeps what was recorded, except that a grid
@@ -119,6 +119,7 @@ impl Analysis<'_> {
             ttl: cell.ttl.clone(),
             totals: cell.totals,
             effect: cell.effect,
+            saving_usd: cell.vs_recorded.map(|extra| Money::ZERO - extra.usd),
         });
         let figures = figures::Comparison {
             recorded: comparison.recorded,

@@ -13,7 +13,7 @@ use crate::analysis::entries::entries;
 use crate::error::{Error, Result};
 use crate::report::{Page, stored};
 use crate::text::plural;
-use crate::trace::Depth;
+use crate::trace::{Agent, Depth};
 use crate::units::{Duration, Money, Time, Usage};
 use crate::warning::Warning;
 
@@ -29,6 +29,16 @@ pub struct LedgerRow {
     pub gap: Option<Duration>,
     /// The session's id.
     pub session: String,
+    /// Whether the main agent or a subagent sent it.
+    pub agent: Agent,
+    /// The project, if the log names one.
+    pub project: Option<String>,
+    /// The person, or the label of an exported trace.
+    pub user: Option<String>,
+    /// The client or the kind of log, such as `claude-code` or `request-log`.
+    pub client: String,
+    /// The recorded provider.
+    pub provider: String,
     /// The recorded model.
     pub model: String,
     /// The billed tokens, if the log has them.
@@ -54,6 +64,11 @@ impl Analysis<'_> {
                 time: entry.request.billed_at,
                 gap: entry.request.gap,
                 session: entry.thread.session.to_string(),
+                agent: entry.thread.agent,
+                project: entry.thread.project.as_deref().map(str::to_owned),
+                user: entry.thread.user.as_deref().map(str::to_owned),
+                client: entry.thread.client.to_string(),
+                provider: entry.route.provider.to_string(),
                 model: entry.route.model.to_string(),
                 billed: entry.request.billed,
                 billed_usd: entry.billed_usd,

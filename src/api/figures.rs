@@ -1,8 +1,12 @@
 //! The headline figures of each [`Answer`](crate::Answer). Its JSON has all the rest.
+//!
+//! Dollars are at list prices. They leave out the requests whose model has no price, which
+//! [`Totals::unpriced`] counts.
 
 use crate::analysis::explain::Cause;
 use crate::replay::Totals;
 use crate::strategy::Effect;
+use crate::trace::Changes;
 use crate::units::{Money, Tokens};
 
 /// What was billed.
@@ -43,12 +47,40 @@ pub struct ClientAdvice {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Context {
-    /// What each source cost, by its key and dearest first. They add up to the bill less its output.
-    pub sources: Vec<(String, Money)>,
+    /// What each source cost, dearest first. They add up to the bill less its output.
+    pub sources: Vec<Source>,
     /// What the traffic would cost at each compaction limit, lowest limit first.
-    pub thresholds: Vec<(Tokens, Money)>,
+    pub thresholds: Vec<Threshold>,
     /// The limit to set, for each client where one pays.
     pub limits: Vec<CompactionLimit>,
+}
+
+/// One kind of content in the prompts, such as the results of a tool.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Source {
+    /// Its name, as in the JSON.
+    pub key: String,
+    /// Its tokens, counted at every request that sent them.
+    pub tokens: Tokens,
+    /// What sending them cost.
+    pub usd: Money,
+}
+
+/// An estimate of the traffic with every client at one compaction limit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Threshold {
+    /// The size of prompt at which to compact.
+    pub over: Tokens,
+    /// The whole cost, with output and the calls that write summaries.
+    pub usd: Money,
+    /// What it saves against the recorded settings. It is negative where it costs more.
+    pub saving_usd: Money,
+    /// What the prompts then lack, summed over the requests.
+    pub removed_tokens: Tokens,
+    /// How many compactions it adds to those that the logs have.
+    pub compactions: usize,
 }
 
 /// Where one client should compact. The model then sees less, and the effect on its work is not measured.
@@ -72,7 +104,21 @@ pub struct Explanation {
     /// What all misses cost over hits.
     pub lost_usd: Money,
     /// The part of that which each cause accounts for, dearest first.
-    pub causes: Vec<(Cause, Money)>,
+    pub causes: Vec<Loss>,
+}
+
+/// The misses that have one cause.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loss {
+    /// Why they missed.
+    pub cause: Cause,
+    /// What they cost over hits.
+    pub usd: Money,
+    /// What the fix saves, if there is one to replay. It is negative where the fix costs more.
+    pub saving_usd: Option<Money>,
+    /// The strongest thing that the fix does to what the model sees.
+    pub effect: Effect,
 }
 
 /// Whether the traffic passed its checks.
@@ -111,6 +157,9 @@ pub struct ComparisonRow {
     pub effect: Effect,
     /// The simulated tokens and cost.
     pub totals: Totals,
+    /// What it saves against the replay with nothing changed: negative where it costs more, and
+    /// `None` where the two differ in how many requests have a price.
+    pub saving_usd: Option<Money>,
 }
 
 /// The best strategy that was found.
@@ -125,6 +174,25 @@ pub struct Optimum {
     pub effect: Effect,
     /// What it saves against the recorded strategy.
     pub saving_usd: Money,
+    /// The best that was found at each effect that was allowed, mildest first. Unlike `strategy`,
+    /// one of these is kept even where its saving may be luck. It is empty if no model has a price.
+    pub frontier: Vec<BestAtEffect>,
+}
+
+/// The best strategy that does no more than one effect allows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BestAtEffect {
+    /// The most that it was allowed to do to what the model sees.
+    pub effect: Effect,
+    /// The text of its strategy file.
+    pub strategy: String,
+    /// The cost of a replay with it.
+    pub usd: Money,
+    /// What it saves against the recorded strategy.
+    pub saving_usd: Money,
+    /// What the prompts then lack, summed over the requests.
+    pub removed_tokens: Tokens,
 }
 
 /// How often the simulation predicted what a request was billed for reading.
@@ -137,6 +205,38 @@ pub struct Validation {
     pub exact: usize,
     /// How many were right to within 1% of their prompt.
     pub close: usize,
+    /// What the prompts of the scored requests were billed. Output is left out.
+    pub billed_usd: Money,
+    /// What was predicted for the same prompts, each before its bill was looked at.
+    pub predicted_usd: Money,
+    /// The sum of each request's error, so that errors in the two directions do not cancel.
+    pub absolute_error_usd: Money,
+}
+
+/// The parts of the system prompts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Layout {
+    /// The layers, by prompt and then in prompt order.
+    pub layers: Vec<Layer>,
+    /// The text of a layer file that names them, for logs that were read without one.
+    pub file: String,
+}
+
+/// One part of a system prompt, or its tools.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Layer {
+    /// The name of the prompt that it is part of.
+    pub prompt: String,
+    /// The name by which a strategy selects it.
+    pub name: String,
+    /// How often its content changes.
+    pub changes: Changes,
+    /// Its mean size, over the requests that have it.
+    pub tokens: Tokens,
+    /// How many different contents it had.
+    pub versions: usize,
 }
 
 /// One replay, beside the bill.
@@ -193,7 +293,7 @@ pub struct Export {
     pub requests: usize,
 }
 
-/// Layers, providers, models or preset strategies.
+/// Providers, models or preset strategies.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Listing {

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::plan::{self, Scaffolds};
 use crate::provider::Provider;
 use crate::read::json;
-use crate::strategy::{Candidate, HINDSIGHT, StrategyFile};
+use crate::strategy::{Candidate, Strategy, StrategyFile};
 use crate::trace::Agent;
 use crate::units::AskedTtl;
 use crate::warning::{Warning, WarningKind};
@@ -17,7 +17,7 @@ use crate::warning::{Warning, WarningKind};
 pub struct Planner<'a> {
     catalog: &'a Catalog,
     provider: &'a dyn Provider,
-    strategy: StrategyFile,
+    strategy: Candidate,
     agent: Agent,
     marker_ttl: Option<AskedTtl>,
     stable_prefix: String,
@@ -36,12 +36,10 @@ pub struct Plan {
 
 impl<'a> Planner<'a> {
     /// A planner within the limits of the catalog's provider of this name. It fails for
-    /// [`Candidate::Hindsight`], which no client can follow.
+    /// [`Candidate::Hindsight`], which no client can follow, and for a strategy that keeps
+    /// [state for a thread](Strategy::for_thread), since one body shows no thread.
     pub fn new(catalog: &'a Catalog, provider: &str, strategy: Candidate) -> Result<Self> {
-        let strategy = match strategy {
-            Candidate::File(file) => file,
-            Candidate::Hindsight => StrategyFile::preset(HINDSIGHT)?,
-        };
+        plannable(&strategy)?;
         Ok(Planner {
             catalog,
             provider: catalog.provider(provider)?,
@@ -98,8 +96,10 @@ impl<'a> Planner<'a> {
             let message = format!("{name} takes no markers for {model}");
             warnings.push(Warning::new(WarningKind::NoMarkers, message));
         }
+        let (strategy, file) = plannable(&self.strategy)?;
         let planner = plan::Planner {
-            strategy: &self.strategy,
+            strategy,
+            file,
             rules: &rules,
             spelling: rules.spelling,
             agent: self.agent,
@@ -116,5 +116,18 @@ impl<'a> Planner<'a> {
     /// Like [`plan`](Planner::plan), for a body that is still JSON text.
     pub fn plan_json(&self, body: &str) -> Result<Plan> {
         self.plan(json::lenient(body).map_err(|bad| Error::Invalid(bad.reason))?)
+    }
+}
+
+/// A candidate as a strategy that can mark one body, and its file if it has one.
+fn plannable(candidate: &Candidate) -> Result<(&dyn Strategy, Option<&StrategyFile>)> {
+    match candidate {
+        Candidate::File(file) => Ok((file, Some(file))),
+        Candidate::Custom(strategy) if strategy.for_thread().is_none() => Ok((&**strategy, None)),
+        Candidate::Custom(strategy) => Err(Error::Invalid(format!(
+            "`{}` keeps state for each thread, and a planner sees only single requests",
+            strategy.name()
+        ))),
+        Candidate::Hindsight => Err(Candidate::floor_is_no_strategy()),
     }
 }

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use cachereplay::{AskedTtl, Candidate, Tokens, parse_capacity};
+use cachereplay::{AskedTtl, Candidate, Tokens};
 
 use super::input::{Destination, Input};
 use super::output::Output;
@@ -19,7 +19,12 @@ pub struct Args {
     #[arg(long)]
     ttl: Option<AskedTtl>,
     /// Show the hit rate of a self-hosted cache at each of these sizes in tokens, such as 1M,4M,16M
-    #[arg(long, value_name = "TOKENS", value_delimiter = ',', value_parser = parse_capacity, conflicts_with = "all")]
+    #[arg(
+        long,
+        value_name = "TOKENS",
+        value_delimiter = ',',
+        conflicts_with = "all"
+    )]
     capacity: Vec<Tokens>,
     /// List every request, not the first few
     #[arg(long)]

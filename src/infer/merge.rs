@@ -94,7 +94,11 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
     trace
         .warnings
         .extend(stated_cost::compare(&trace, &stated, catalog));
-    rayon::spawn(|| drop(logs));
+    // Freeing the logs is slow, so an idle thread does it. A caller's own pool may have none to
+    // spare, and the logs of one read after another would pile up there.
+    if rayon::current_thread_index().is_none() {
+        rayon::spawn(|| drop(logs));
+    }
     (trace, prompts)
 }
 

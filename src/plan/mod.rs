@@ -17,7 +17,9 @@ use crate::trace::{Agent, Marker};
 use crate::units::Ttl;
 
 pub struct Planner<'a> {
-    pub strategy: &'a StrategyFile,
+    pub strategy: &'a dyn Strategy,
+    /// The same strategy if it is a file, whose rules can be read without running them.
+    pub file: Option<&'a StrategyFile>,
     pub rules: &'a Rules,
     pub spelling: Spelling,
     pub agent: Agent,
@@ -37,7 +39,7 @@ impl Planner<'_> {
             return Err("expected a request body whose `messages` each have a `role`".to_owned());
         }
         let is_chat = is_chat(&body);
-        if !self.strategy.keeps_recorded_markers() {
+        if self.file.is_some_and(|file| !file.keeps_recorded_markers()) {
             edit::undo_plan(&mut body, |first| is_chat || first == self.stable_prefix);
         }
         let prompt = Prompt::of(&body, is_chat, self).map_err(|error| error.unplaced().reason)?;
@@ -92,7 +94,7 @@ impl Planner<'_> {
     fn marks_parts_only(&self) -> bool {
         self.rules.envelope
             || self.spelling == Spelling::Breakpoint
-            || self.strategy.marks_parts_only()
+            || self.file.is_some_and(StrategyFile::marks_parts_only)
     }
 }
 

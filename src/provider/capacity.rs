@@ -3,23 +3,11 @@
 use crate::units::Tokens;
 
 /// Parses the size of a cache: `64000`, `500k`, `1.5M` or `2B` tokens.
-pub fn parse_capacity(text: &str) -> Result<Tokens, String> {
-    let lower = text.trim().to_lowercase();
-    let units = [('k', 1e3), ('m', 1e6), ('b', 1e9)];
-    let scaled = units
-        .iter()
-        .find_map(|&(unit, size)| Some((lower.strip_suffix(unit)?, size)));
-    let (number, unit) = scaled.unwrap_or((&lower, 1.0));
-    let count = number
-        .parse::<f64>()
-        .ok()
-        .map(|number| (number * unit).round());
-    count
-        .filter(|count| (1.0..1e18).contains(count))
-        .map(|count| Tokens(count as u64))
-        .ok_or(format!(
-            "`{text}` is not a capacity in tokens, such as 64000, 500k or 1.5M"
-        ))
+pub(crate) fn parse_capacity(text: &str) -> Result<Tokens, String> {
+    let count = text.parse().ok().filter(|count: &Tokens| !count.is_zero());
+    count.ok_or(format!(
+        "`{text}` is not a capacity in tokens, such as 64000, 500k or 1.5M"
+    ))
 }
 
 /// `self-hosted:2M` is the provider `self-hosted` with the capacity `2M`.

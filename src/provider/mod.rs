@@ -10,8 +10,7 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 
-pub use capacity::parse_capacity;
-pub(crate) use capacity::split_capacity;
+pub(crate) use capacity::{parse_capacity, split_capacity};
 pub(crate) use file::{BUILTIN, ProviderFile};
 pub use rules::Rules;
 pub(crate) use rules::{Mechanism, Readable, Renewal, Upgrade};

@@ -27,6 +27,9 @@ pub struct LoggedCall {
     usage: Usage,
     id: Option<String>,
     subagent: Option<String>,
+    provider: Option<String>,
+    project: Option<String>,
+    user: Option<String>,
     body: Option<String>,
 }
 
@@ -41,6 +44,9 @@ impl LoggedCall {
             usage,
             id: None,
             subagent: None,
+            provider: None,
+            project: None,
+            user: None,
             body: None,
         }
     }
@@ -57,6 +63,30 @@ impl LoggedCall {
     pub fn subagent(self, name: &str) -> LoggedCall {
         LoggedCall {
             subagent: Some(name.to_owned()),
+            ..self
+        }
+    }
+
+    /// Sets the provider that served it, by its name in the catalog, in place of the model's maker.
+    pub fn provider(self, name: &str) -> LoggedCall {
+        LoggedCall {
+            provider: Some(name.to_owned()),
+            ..self
+        }
+    }
+
+    /// Sets the project, by which calls can be grouped and filtered.
+    pub fn project(self, name: &str) -> LoggedCall {
+        LoggedCall {
+            project: Some(name.to_owned()),
+            ..self
+        }
+    }
+
+    /// Sets the person for whom it was made, by which calls can be grouped.
+    pub fn user(self, name: &str) -> LoggedCall {
+        LoggedCall {
+            user: Some(name.to_owned()),
             ..self
         }
     }
@@ -82,6 +112,8 @@ impl LoggedCall {
                 Agent::Main
             },
             branch: names.optional(self.subagent.as_deref()),
+            project: names.optional(self.project.as_deref()),
+            user: names.optional(self.user.as_deref()),
             ..Thread::new("request-log", evidence, names.get(&self.session))
         }
     }
@@ -127,6 +159,8 @@ pub(crate) fn log_of_calls(
             .unwrap_or_else(|| Arc::new(thread));
         threads.insert(thread.clone());
         let mut record = Record::new(number, thread, names.get(&call.model));
+        record.provider = call.provider.as_deref().map(|name| names.get(name));
+        record.provider_is_exact = true;
         call.fill(&mut record, store)
             .map_err(|bad| Error::Invalid(format!("call {number}: {}", bad.unplaced().reason)))?;
         log.records.push(record);

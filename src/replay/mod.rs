@@ -106,7 +106,7 @@ impl<'a> Replay<'a> {
         Replay { scope, ..self }
     }
 
-    /// Simulates every request. It fails only on an unknown provider.
+    /// Simulates every request. It fails on an unknown provider, or if only the bills were read.
     pub fn run(&self) -> Result<Ledger> {
         let mut warnings = Vec::new();
         let mut ledger = self.run_assembled(&self.assembled(&mut warnings)?)?;
@@ -148,6 +148,7 @@ impl<'a> Replay<'a> {
         match candidate {
             Candidate::Hindsight => self.hindsight(),
             Candidate::File(file) => self.run_file(file),
+            Candidate::Custom(strategy) => self.strategy(&**strategy).run(),
         }
     }
 

@@ -1,7 +1,9 @@
 //! A strategy as versioned TOML, and the presets.
 
+use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -42,17 +44,24 @@ pub(crate) const PRESETS: &[(&str, &str)] = presets![
 ];
 
 /// What a comparison can price: a strategy, or the floor under all strategies. Parse one from the
-/// name of a preset or the path of a file.
-#[derive(Clone, Debug)]
+/// name of a preset or the path of a file, or make a [`custom`](Candidate::custom) one.
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum Candidate {
     /// The cheapest that any markers, TTLs and pings could have been. No client can follow it.
     Hindsight,
     /// A preset or a file.
     File(StrategyFile),
+    /// A strategy that is written in Rust.
+    Custom(Arc<dyn Strategy + Send>),
 }
 
 impl Candidate {
+    /// A strategy that is written in Rust, to use wherever a preset or a file can be used.
+    pub fn custom(strategy: impl Strategy + Send + 'static) -> Candidate {
+        Candidate::Custom(Arc::new(strategy))
+    }
+
     /// One of those that `cachereplay strategies` lists.
     pub(crate) fn listed(name: &str) -> Result<Candidate> {
         if name == HINDSIGHT {
@@ -73,11 +82,25 @@ impl Candidate {
         })
     }
 
+    /// The error for [`Candidate::Hindsight`] where a client would have to follow it.
+    pub(crate) fn floor_is_no_strategy() -> Error {
+        let message =
+            "`hindsight` is a floor that `replay` and `compare` work out; no client can follow it";
+        Error::Invalid(message.to_owned())
+    }
+
     pub(crate) fn name(&self) -> &str {
         match self {
             Candidate::Hindsight => HINDSIGHT,
             Candidate::File(file) => &file.name,
+            Candidate::Custom(strategy) => strategy.name(),
         }
+    }
+}
+
+impl fmt::Debug for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Candidate").field(&self.name()).finish()
     }
 }
 
@@ -135,7 +158,7 @@ impl StrategyFile {
     /// One of the strategies that `cachereplay strategies` lists, other than `hindsight`.
     pub fn preset(name: &str) -> Result<StrategyFile> {
         if name == HINDSIGHT {
-            return Err(Error::Invalid("`hindsight` is a floor that `replay` and `compare` work out; no client can follow it".to_owned()));
+            return Err(Candidate::floor_is_no_strategy());
         }
         StrategyFile::listed(name)
     }

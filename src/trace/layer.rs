@@ -11,7 +11,8 @@ use super::{Digest, Name, Node};
 /// How often a layer's content changes, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Changes {
+#[non_exhaustive]
+pub enum Changes {
     /// The same in every request.
     Never,
     /// With the client's version.

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,25 @@ use super::Ttl;
 )]
 #[serde(transparent)]
 pub struct Tokens(pub u64);
+
+/// Parses a count as people write it: `64000`, `500k`, `1.5M` or `2B`.
+impl FromStr for Tokens {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Tokens, String> {
+        let lower = text.trim().to_lowercase();
+        let units = [('k', 1e3), ('m', 1e6), ('b', 1e9)];
+        let scaled = units
+            .iter()
+            .find_map(|&(unit, size)| Some((lower.strip_suffix(unit)?, size)));
+        let (number, unit) = scaled.unwrap_or((&lower, 1.0));
+        match number.parse::<f64>().map(|number| number * unit) {
+            Ok(count) if (0.0..1e18).contains(&count) => Ok(Tokens(count.round() as u64)),
+            _ => Err(format!(
+                "`{text}` is not a number of tokens, such as 64000, 500k or 1.5M"
+            )),
+        }
+    }
+}
 
 impl Tokens {
     /// No tokens.

@@ -28,6 +28,7 @@ impl FromStr for Ttl {
 }
 
 /// A TTL as a user wrote it, such as `1h`. A provider whose TTL has another length gets a warning.
+/// Parse one, or convert a [`Ttl`] to ask for whatever length the provider gives that.
 #[derive(Clone, Copy, Debug)]
 pub struct AskedTtl {
     pub(crate) ttl: Ttl,

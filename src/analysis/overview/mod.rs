@@ -87,9 +87,12 @@ pub struct Waste {
 }
 
 /// Each replay in flight holds a ledger, so a long trace gets fewer threads: two at the least.
+///
+/// A caller's own pool is left in charge. Its thread would take up further reports while it waited
+/// for another pool, and each of them would start one more.
 pub fn overview(selection: &Selection<'_>) -> Result<Overview> {
     let threads = (ROWS_IN_FLIGHT / selection.trace.len().max(1)).max(2);
-    if threads >= rayon::current_num_threads() {
+    if rayon::current_thread_index().is_some() || threads >= rayon::current_num_threads() {
         return gather(selection);
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();

@@ -60,7 +60,7 @@ fn headline_figures_are_those_of_the_json_and_outlive_the_trace() -> Result<(), 
         )
     };
     // The sample's fault is a clock on top of the system prompt.
-    assert_eq!(explanation.causes[0].0, Cause::Timestamp);
+    assert_eq!(explanation.causes[0].cause, Cause::Timestamp);
     assert_eq!(json!(explanation.lost_usd), json!(explanation)["lost_usd"]);
     assert!(!verdict.passed && verdict.failures[0].starts_with("timestamp"));
     assert_eq!(json!(optimum.saving_usd), json!(optimum)["saving"]["usd"]);
@@ -82,7 +82,7 @@ fn rows_add_up_to_the_bill_and_to_the_replay() -> Result<(), Error> {
     let trace = support_bot(&catalog);
     let session = Analysis::new(&trace, &catalog).session("chat-01");
     let cost = session.cost(&[])?;
-    let rows = session.custom_strategy(&NoCache).rows()?;
+    let rows = session.strategy(&Candidate::custom(NoCache)).rows()?;
     assert!(
         rows.iter()
             .all(|row| row.session == "chat-01" && row.id.starts_with("msg_"))

@@ -2,3 +2,6 @@
 
 mod answers;
 mod calls;
+mod figures;
+mod pools;
+mod strategies;
