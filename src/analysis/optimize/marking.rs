@@ -1,7 +1,7 @@
 //! The markers, TTLs and pings that the search tries for one kind of agent.
 
 use crate::strategy::KeepAlive;
-use crate::units::{Duration, Ttl};
+use crate::units::{Duration, Tokens, Ttl};
 
 /// A place for a marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub struct Marking {
     /// The pings while a tool runs, and while the client waits for a person.
     pub running: Option<KeepAlive>,
     pub idle: Option<KeepAlive>,
+    /// Only a larger prompt is pinged.
+    pub pings_over: Tokens,
 }
 
 impl Marking {
@@ -52,6 +54,7 @@ impl Marking {
         ttls: None,
         running: None,
         idle: None,
+        pings_over: Tokens::ZERO,
     };
 
     /// A marking that is good enough to judge a layout by.
@@ -92,6 +95,10 @@ impl Marking {
         }
     }
 
+    pub fn pinging_over(self, pings_over: Tokens) -> Marking {
+        Marking { pings_over, ..self }
+    }
+
     /// The TTL of the entry that a ping would keep warm.
     pub fn history_ttl(&self) -> Option<Ttl> {
         self.ttls.map(|[_, history]| history)
@@ -130,7 +137,11 @@ impl Marking {
     pub fn warm_rules(&self) -> Vec<String> {
         let rule = |(KeepAlive { every, until }, phase): (KeepAlive, Option<&str>)| {
             let phase = phase.map_or(String::new(), |it| format!("\nwhile = \"{it}\""));
-            format!("every = \"{every}\"\nuntil = \"{until}\"{phase}")
+            let over = match self.pings_over {
+                Tokens::ZERO => String::new(),
+                size => format!("\nover = {}", size.0),
+            };
+            format!("every = \"{every}\"\nuntil = \"{until}\"{phase}{over}")
         };
         self.pings().into_iter().map(rule).collect()
     }
@@ -155,9 +166,15 @@ impl Marking {
                 Some(_) => " while waiting for a person",
                 None => "",
             };
-            steps.push(format!(
-                "Ping every {every}{whom}{when}, for up to {until} after a request."
-            ));
+            let request = match self.pings_over {
+                Tokens::ZERO => "a request".to_owned(),
+                size => format!("a request of over {size} tokens"),
+            };
+            steps.push(if every == until {
+                format!("Ping once{whom}{when}, {every} after {request}.")
+            } else {
+                format!("Ping every {every}{whom}{when}, for up to {until} after {request}.")
+            });
         }
         steps
     }
@@ -188,7 +205,7 @@ impl Point {
 
     fn words(self) -> &'static str {
         match self {
-            Point::Recorded => "what is marked now",
+            Point::Recorded => "the parts that have a marker now",
             Point::Stable => "the part of the system prompt that never changes",
             Point::Project => "the part that a project's sessions share",
             Point::Session => "the part that is fixed for a session",

@@ -8,6 +8,7 @@ mod outline;
 mod pricing;
 mod rewriting;
 mod search;
+mod usual_compactions;
 
 use design::Design;
 use layout::{Layout, Placement, Section};
@@ -15,6 +16,7 @@ pub use outline::{Part, PromptOutline};
 use pricing::{Pricer, Sessions};
 use search::{Search, WORTH_A_LAYOUT};
 use serde::Serialize;
+pub use usual_compactions::UsualCompactions;
 
 use super::Selection;
 use super::interval::Estimate;
@@ -58,6 +60,8 @@ pub struct Optimum {
     pub effect: Effect,
     pub rearranges: bool,
     pub removed_tokens: Tokens,
+    /// What the winner would cost if its compactions went as the client's usually do.
+    pub with_usual_compactions: Option<UsualCompactions>,
     /// The strategy file.
     pub strategy: String,
     /// The layer or profile files whose names the strategy uses, and which a replay must be given.
@@ -111,6 +115,11 @@ pub fn optimize(
         pricer: &pricer,
         sessions: Sessions::All,
         ttls: &ttl_choices(&rules),
+        largest_prompt: selection
+            .requests()
+            .map(|(_, it)| it.size)
+            .max()
+            .unwrap_or_default(),
         tools_are_pinned: selection.trace.layers.is_pinned(Layer::TOOLS),
     };
     let mut effects = vec![Effect::None, Effect::Moves];
@@ -173,6 +182,7 @@ pub fn optimize(
         effect: best.effects.effect,
         rearranges: best.effects.rearranged,
         removed_tokens: selection.removed(&best),
+        with_usual_compactions: usual_compactions::price(winner, &sections, selection, replay)?,
         strategy,
         needs: writer.needs(winner),
         frontier,

@@ -1,5 +1,6 @@
 //! The ways of shortening a history that the search tries.
 
+use crate::analysis::context::Reduction;
 use crate::units::{Duration, Tokens};
 
 /// Highest first, so that a tie goes to the limit that removes least.
@@ -52,6 +53,21 @@ impl Rewriting {
             }));
         }
         all
+    }
+
+    /// This with its pruning alone, and its compactions.
+    pub fn split_off_compactions(self) -> (Rewriting, Vec<Reduction>) {
+        let limit = self.limit.map(|over| (None, over));
+        let after_pause = self.after_pause.map(|(pause, over)| (Some(pause), over));
+        let compactions = limit.into_iter().chain(after_pause);
+        let pruning = Rewriting {
+            prune: self.prune,
+            ..Rewriting::default()
+        };
+        (
+            pruning,
+            Vec::from_iter(compactions.map(|(idle, over)| Reduction::Compact { over, idle })),
+        )
     }
 
     /// The bodies of its `rewrite` rules.

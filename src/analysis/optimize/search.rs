@@ -12,11 +12,14 @@ use super::pricing::{Pricer, Sessions};
 use super::rewriting::Rewriting;
 use crate::error::Result;
 use crate::strategy::{Effect, KeepAlive};
-use crate::units::{Duration, Money, Ttl};
+use crate::units::{Duration, Money, Tokens, Ttl};
 
 /// A change is worth making only if it saves this share; more for one that the model would see.
 const WORTH_A_SETTING: f64 = 0.002;
 pub const WORTH_A_LAYOUT: f64 = 0.005;
+/// People may come back to a long conversation sooner than to a short one, so pings are also tried
+/// on large prompts alone.
+const LARGE_PROMPTS: [Tokens; 2] = [Tokens(50_000), Tokens(100_000)];
 
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
@@ -24,6 +27,7 @@ pub struct Search<'a> {
     pub sessions: Sessions,
     /// The TTLs that can be asked for, each with its lifetime where the provider promises one.
     pub ttls: &'a [(Ttl, Option<Duration>)],
+    pub largest_prompt: Tokens,
     /// Whether a layer file pins the tools.
     pub tools_are_pinned: bool,
 }
@@ -160,11 +164,21 @@ impl Search<'_> {
     ) -> Result<Design> {
         let choices = KeepAlive::choices(lifetime).map(Some);
         let choices = || [None].into_iter().chain(choices);
-        let mut best = self.best_for_each_agent(design, |_| {
-            Vec::from_iter(choices().map(|pings| Marking::usual(ttl).pinging(pings, pings)))
-        })?;
+        let large = LARGE_PROMPTS
+            .into_iter()
+            .filter(|&size| size < self.largest_prompt);
+        let mut openings = Vec::new();
+        for pings_over in [Tokens::ZERO].into_iter().chain(large) {
+            let marking = Marking::usual(ttl).pinging_over(pings_over);
+            openings.extend(choices().map(|pings| marking.pinging(pings, pings)));
+        }
+        let mut best = self.best_for_each_agent(design, |_| openings.clone())?;
         best = self.best_for_each_agent(&best, |own| {
-            Vec::from_iter(bases.iter().map(|base| base.pinging(own.running, own.idle)))
+            let with_own_pings = |base: &Marking| {
+                base.pinging(own.running, own.idle)
+                    .pinging_over(own.pings_over)
+            };
+            Vec::from_iter(bases.iter().map(with_own_pings))
         })?;
         best = self.best_for_each_agent(&best, |own| {
             let others = choices().map(|idle| own.pinging(own.running, idle));

@@ -1,4 +1,4 @@
-use crate::analysis::optimize::{Optimum, Part, PromptOutline};
+use crate::analysis::optimize::{Optimum, Part, PromptOutline, UsualCompactions};
 use crate::report::words::{LIST_PRICES, agreement, caution, dollars, effect, estimate, percent};
 use crate::report::{Page, Table};
 use crate::strategy::Effect;
@@ -48,9 +48,16 @@ fn show_winner(optimum: &Optimum, page: &mut Page) {
         ));
     }
     let best = dollars(&optimum.best);
-    page.lead(format!(
-        "{best} with these changes, against {recorded} as recorded"
-    ));
+    let outcome = format!("{best} with these changes, against {recorded} as recorded");
+    match &optimum.with_usual_compactions {
+        Some(usual) => {
+            page.lead(format!(
+                "{outcome}, but only if a compaction leaves next to nothing"
+            ));
+            page.text(doubt(usual, optimum.recorded.usd));
+        }
+        None => page.lead(outcome),
+    }
     page.text_lines(numbered(&optimum.changes));
     page.text(format!(
         "The saving is {}. {}",
@@ -59,10 +66,8 @@ fn show_winner(optimum: &Optimum, page: &mut Page) {
     ));
     if optimum.effect == Effect::Removes {
         page.text(format!(
-            "It removes {} tokens of context in all, so its cost is only an estimate: each summary \
-             is taken to be 2,000 tokens, the agent to read nothing again, and its work to be as \
-             good. `cachereplay context` prices limits with compactions as they really went, and \
-             recommends a moderate one.",
+            "It removes {} tokens of context in all, so its cost is only an estimate, and what \
+             that does to the agent's work is not measured.",
             optimum.removed_tokens
         ));
     }
@@ -71,6 +76,24 @@ fn show_winner(optimum: &Optimum, page: &mut Page) {
             "The strategy needs the layers of {file}: give that file again to replay it."
         ));
     }
+}
+
+fn doubt(usual: &UsualCompactions, recorded: Money) -> String {
+    let source = match usual.own_compactions {
+        0 => "A real compaction would leave",
+        _ => "The compactions in these logs left",
+    };
+    let verdict = if usual.usd >= recorded {
+        ", and save nothing"
+    } else {
+        ""
+    };
+    format!(
+        "That figure takes summaries of 2,000 tokens, and no re-reading. {source} about {} \
+         tokens, and then the same changes would cost {}{verdict}. `cachereplay context` \
+         recommends a limit on that basis.",
+        usual.after, usual.usd
+    )
 }
 
 pub fn show_outlines(outlines: &[PromptOutline], page: &mut Page) {

@@ -14,7 +14,7 @@ const SONNET: &str = "claude-sonnet-4-6";
 const START: u64 = 1_797_850_000;
 
 /// A line of a Claude Code transcript, `seconds` into a session, without output.
-fn reply(session: &str, seconds: u64, read: u64, written: u64) -> Value {
+pub fn reply(session: &str, seconds: u64, read: u64, written: u64) -> Value {
     let usage = json!({
         "input_tokens": 0,
         "cache_read_input_tokens": read,

@@ -2,3 +2,4 @@
 
 mod effects;
 mod grid;
+mod numbers;
