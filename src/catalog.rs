@@ -153,6 +153,15 @@ impl Catalog {
             && file.is_none_or(|file| file.serves.is_empty() || file.lists(model))
     }
 
+    /// The name by which clients' settings know a provider. A user's file goes by the built-in
+    /// provider that it is like.
+    pub(crate) fn known_as<'a>(&'a self, provider: &'a str, model: &str) -> &'a str {
+        let mut added = self.files[BUILTIN.len()..].iter();
+        let file = added.find(|file| file.name == provider);
+        file.and_then(|file| file.base_for(model))
+            .map_or(provider, |base| &base.name)
+    }
+
     /// The name of the provider that offers `model` first hand.
     pub(crate) fn maker_of(&self, model: &str) -> Option<&str> {
         self.files

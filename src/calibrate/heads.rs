@@ -32,8 +32,10 @@ type PrefixKey = (RouteId, Tokens);
 /// When a prefix of some size was read, and by which segment.
 type Sighting = (Time, Tokens, usize);
 
-/// When some requests would have kept a prefix warm, and when they found none. It tests whether
-/// threads could share a prefix; asking the cache would take a replay for each such guess.
+/// When some requests would have kept a prefix warm, and when their bills show that they found none.
+///
+/// This is no second cache: it predicts no read. It asks whether the bills rule out that some threads
+/// share a prefix. A cache can be asked only once the prefixes are settled, which this helps to do.
 #[derive(Default)]
 struct Timeline {
     /// Disjoint spans, by their start.

@@ -149,6 +149,8 @@ impl Tracer {
         }
         let &id = self.by_end.get(&key)?;
         let other = &trace.requests[id];
+        // The bill has shown that an entry was alive, so there is nothing to ask the cache. What is
+        // open is whose entry it was, and a length that matches one from long ago is a coincidence.
         let is_near = request.start - other.start <= bills[id].lifetime
             && (request.parent.is_none()
                 || trace.thread(other).session == trace.thread(request).session);

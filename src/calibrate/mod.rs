@@ -6,6 +6,7 @@
 //! | [`hosts`] | Whether the hosts of a provider have caches of their own |
 //! | [`markers`] | The TTLs that the provider got, and the markers that a logger left out |
 //! | [`sizes`] | The size of each block, where the logs hold prompts |
+//! | [`stand_ins`] | The cache of a model that no provider lists |
 //! | [`blind`] | Each read of a transcript, before its bill is looked at |
 //! | [`transcripts`] | The prompts that a transcript's bills imply |
 //! | [`corrections`] | What a replay of all that still gets wrong |
@@ -18,6 +19,7 @@ mod lineage;
 mod markers;
 mod observed;
 mod sizes;
+mod stand_ins;
 mod transcripts;
 mod undecided;
 
@@ -35,6 +37,7 @@ pub(crate) fn calibrate(trace: &mut Trace, bodies: &[RequestId], catalog: &Catal
     hosts::keep_if_apart(trace, catalog);
     markers::adopt_billed_ttls(trace, catalog);
     sizes::fit(trace, bodies, catalog)?;
+    stand_ins::fit(trace, catalog)?;
     let bills = observed::bills(trace, catalog);
     let replay = Replay::new(trace, catalog);
     let (mut predictions, was_alive) = blind::predict(replay, &bills)?;
@@ -53,8 +56,12 @@ pub(crate) fn predictions(replay: Replay<'_>) -> Result<Arc<[Option<Usage>]>> {
     if replay.scope == Scope::Workspace || calibration.profiled {
         return Ok(calibration.predictions.clone());
     }
+    Ok(predict(replay)?.into())
+}
+
+fn predict(replay: Replay<'_>) -> Result<Vec<Option<Usage>>> {
     let bills = observed::bills(replay.trace, replay.catalog);
     let (mut predictions, _) = blind::predict(replay, &bills)?;
     sizes::predict(replay, &mut predictions)?;
-    Ok(predictions.into())
+    Ok(predictions)
 }

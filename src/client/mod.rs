@@ -24,6 +24,9 @@ pub(crate) struct Client {
     /// How its system prompts begin.
     #[serde(default)]
     prompts: Vec<String>,
+    /// How the system prompts of its calls beside a conversation begin, such as one for a title.
+    #[serde(default)]
+    side_prompts: Vec<String>,
     /// Whether its user builds the requests, and so can place markers, move layers and ping.
     #[serde(default)]
     pub writes_requests: bool,
@@ -100,6 +103,16 @@ impl Client {
     pub fn with_prompt(line: &str) -> Option<&'static Client> {
         let opens = |agent: &&Client| agent.prompts.iter().any(|it| line.starts_with(it));
         CLIENTS.agent.iter().find(opens)
+    }
+
+    /// Whether one of its calls beside a conversation has a system prompt that begins with this line.
+    pub fn has_side_prompt(&self, line: &str) -> bool {
+        self.side_prompts.iter().any(|it| line.starts_with(it))
+    }
+
+    /// An agent's name in the exported ledger.
+    pub fn name(&self) -> Option<&str> {
+        self.names.first().map(String::as_str)
     }
 
     pub fn of(thread: &Thread) -> &'static Client {

@@ -7,8 +7,7 @@ use regex::Regex;
 use crate::catalog::Catalog;
 use crate::read::{ContentStore, Prompt, Record};
 use crate::text::pattern;
-use crate::trace::{Route, Trace};
-use crate::warning::{Warning, WarningKind};
+use crate::trace::{Route, RouteId, Trace};
 
 pub(super) const NO_MODEL: &str = "unknown";
 /// These providers' rules stand in for those of a model that no provider lists.
@@ -42,15 +41,15 @@ pub(super) fn route(record: &Record, catalog: &Catalog) -> Route {
     }
 }
 
-/// Gives each route without a provider the cache that fits its traffic: one with markers if any
-/// request has a marker or was billed for a write, and an automatic one if not.
+/// Gives each route without a provider a kind of cache: one with markers if any request has a
+/// marker or was billed for a write, and an automatic one if not. Calibrating fits it to the reads.
 pub(super) fn choose_stand_ins(
     trace: &mut Trace,
     prompts: &[(usize, Prompt)],
     store: &ContentStore,
-) -> Vec<Warning> {
+) {
     if trace.routes.iter().all(|route| !route.provider.is_empty()) {
-        return Vec::new();
+        return;
     }
     let mut uses_markers = vec![false; trace.routes.len()];
     for request in &trace.requests {
@@ -61,8 +60,7 @@ pub(super) fn choose_stand_ins(
         let is_marked = matches!(prompt, Prompt::Body(body) if body.last_marker(store).is_some());
         uses_markers[trace.requests[*index].route] |= is_marked;
     }
-    let mut warnings = Vec::new();
-    for (route, uses_markers) in trace.routes.iter_mut().zip(uses_markers) {
+    for (index, route) in trace.routes.iter_mut().enumerate() {
         if !route.provider.is_empty() {
             continue;
         }
@@ -71,26 +69,13 @@ pub(super) fn choose_stand_ins(
             route.provider = STAND_IN_WITH_MARKERS.into();
             continue;
         }
-        let (provider, evidence) = if uses_markers {
-            (
-                STAND_IN_WITH_MARKERS,
-                "its calls show markers or paid writes",
-            )
+        route.provider = if uses_markers[index] {
+            STAND_IN_WITH_MARKERS.into()
         } else {
-            (
-                STAND_IN_AUTOMATIC,
-                "its calls show no marker and no paid write",
-            )
+            STAND_IN_AUTOMATIC.into()
         };
-        route.provider = provider.into();
-        let message = format!(
-            "no provider lists {}. Since {evidence}, its cache is simulated by the rules of \
-             `{provider}`; give your host's with --provider FILE",
-            route.model
-        );
-        warnings.push(Warning::new(WarningKind::UnlistedModel, message));
+        trace.calibration.unlisted.push(RouteId(index as u32));
     }
-    warnings
 }
 
 /// Whether the model runs on a server of the user's own.

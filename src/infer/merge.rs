@@ -316,6 +316,7 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
         gap: None,
         explicit_cache: false,
         is_chat: false,
+        is_converse: false,
         head_with_instructions: None,
     }
 }

@@ -1,6 +1,7 @@
 //! From records to a trace of what the logs say: copies are merged, and the prompts that the logs
 //! hold become chains. It runs no cache; what only the bills reveal is left to `calibrate`.
 
+mod agents;
 mod content;
 mod copies;
 mod hashed;
@@ -41,10 +42,7 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     let (mut trace, prompts) = merge::merge(logs, context);
     trace.unlogged_calls = unlogged.count();
     trace.warnings.extend(aggregated);
-    let unlisted = hosts::choose_stand_ins(&mut trace, &prompts, context.store);
-    if !context.bills_only {
-        trace.warnings.extend(unlisted);
-    }
+    hosts::choose_stand_ins(&mut trace, &prompts, context.store);
     let rules: Vec<Rules> = trace
         .routes
         .iter()
@@ -56,7 +54,10 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     let mut stored = Vec::new();
     for (index, prompt) in prompts {
         match prompt {
-            Prompt::Body(body) => bodies.push((index, body)),
+            Prompt::Body(body) => {
+                trace.requests[index].is_converse = body.is_converse;
+                bodies.push((index, body));
+            }
             Prompt::Shares(shares) => hashed.push((index, shares)),
             Prompt::Stored(prompt) => stored.push((index, prompt)),
             Prompt::Unlogged => {}
@@ -64,6 +65,7 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     }
     content::build(&mut trace, &mut bodies, &rules, context);
     if !context.bills_only {
+        agents::name(&mut trace);
         stored::build(&mut trace, stored);
         hashed::build(&mut trace, &hashed, &rules);
         set_times(&mut trace);

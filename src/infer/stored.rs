@@ -62,6 +62,7 @@ pub(super) fn build(trace: &mut Trace, prompts: Vec<(usize, Box<StoredPrompt>)>)
         };
         request.explicit_cache = prompt.explicit_cache.is_some();
         request.is_chat = prompt.chat;
+        request.is_converse = prompt.converse;
         request.head_with_instructions = prompt.head_with_instructions.map(|n| nodes[n as usize]);
     }
 }

@@ -12,6 +12,7 @@ pub use scaffolds::Scaffolds;
 use serde_json::Value;
 
 use crate::provider::{Rules, Spelling};
+use crate::read::RawBody;
 use crate::strategy::{Outline, Strategy, StrategyFile};
 use crate::trace::{Agent, Marker};
 use crate::units::Ttl;
@@ -28,13 +29,34 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, mut body: Value) -> Result<Value, String> {
+    pub fn plan(&self, body: Value) -> Result<Value, String> {
+        // Only bodies with `messages` are planned, and at OpenAI those go to Chat Completions.
+        let Some(rules) = &self.rules.on_chat() else {
+            return self.mark(body);
+        };
+        if self.ttl == Some(Ttl::Long) {
+            let [short, long] = [Ttl::Short, Ttl::Long].map(|ttl| self.rules.lifetime(ttl));
+            return Err(format!(
+                "a request to Chat Completions cannot ask this provider for {long}, only for {short}"
+            ));
+        }
+        Planner { rules, ..*self }.mark(body)
+    }
+
+    fn mark(&self, mut body: Value) -> Result<Value, String> {
         let has_role = |message: &Value| message["role"].is_string();
         if !body["messages"]
             .as_array()
             .is_some_and(|messages| messages.iter().all(has_role))
         {
             return Err("expected a request body whose `messages` each have a `role`".to_owned());
+        }
+        if is_converse(&body) {
+            return Err(
+                "this body is for Bedrock's Converse API, whose `cachePoint` blocks cannot be planned. \
+                 Give one in Anthropic's shape, as InvokeModel takes it, or in OpenAI's chat shape"
+                    .to_owned(),
+            );
         }
         let is_chat = is_chat(&body);
         if !self.strategy.keeps_recorded_markers() {
@@ -94,6 +116,10 @@ impl Planner<'_> {
             || self.spelling == Spelling::Breakpoint
             || self.strategy.marks_parts_only()
     }
+}
+
+fn is_converse(body: &Value) -> bool {
+    serde_json::from_str(&body.to_string()).is_ok_and(|raw: RawBody<'_>| raw.is_converse())
 }
 
 /// Whether a body has OpenAI's chat shape. A body that fits both shapes is Anthropic's if it has

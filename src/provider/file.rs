@@ -26,6 +26,9 @@ pub(crate) const BUILTIN: &[&str] = &[
     include_str!("rules/bedrock.toml"),
     include_str!("rules/vertex.toml"),
     include_str!("rules/other.toml"),
+    include_str!("rules/other-1h.toml"),
+    include_str!("rules/other-24h.toml"),
+    include_str!("rules/no-cache.toml"),
     include_str!("rules/openrouter.toml"),
     include_str!("rules/self-hosted.toml"),
     include_str!("rules/ideal.toml"),
@@ -152,6 +155,12 @@ impl ProviderFile {
         }
     }
 
+    /// The provider whose rules it starts from for `model`.
+    pub fn base_for(&self, model: &str) -> Option<&ProviderFile> {
+        let listing = self.bases.iter().find(|base| base.lists(model));
+        listing.or(self.bases.last()).map(|base| &**base)
+    }
+
     pub fn lists(&self, model: &str) -> bool {
         matches(&self.serves, &model_name::normalize(model))
     }
@@ -198,11 +207,7 @@ impl Provider for ProviderFile {
     }
 
     fn rules(&self, model: &str) -> Rules {
-        let base = self
-            .bases
-            .iter()
-            .find(|base| base.lists(model))
-            .or(self.bases.last());
+        let base = self.base_for(model);
         let inherited = base.map(|base| base.rules(model)).unwrap_or_default();
         let model = model_name::normalize(model);
         let exceptions = self.exceptions.iter().map(Spanned::get_ref);

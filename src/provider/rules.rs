@@ -219,6 +219,15 @@ impl Rules {
         };
         kind(self) == kind(other)
     }
+
+    /// The rules for a request to the Chat Completions API, where they differ: it lacks the long TTL.
+    pub(crate) fn on_chat(&self) -> Option<Rules> {
+        (self.long.is_some() && !self.long_on_chat).then(|| Rules {
+            long: None,
+            ..self.clone()
+        })
+    }
+
     /// The TTL that a request for `ttl` gets.
     pub(crate) fn clamp(&self, ttl: Ttl) -> Ttl {
         if self.long.is_some() { ttl } else { Ttl::Short }

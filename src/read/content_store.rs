@@ -152,6 +152,8 @@ pub(crate) struct Body {
     pub has_instructions: bool,
     /// Whether it has `messages`, as a request to Chat Completions or to Anthropic does.
     pub is_chat: bool,
+    /// Whether it is for Bedrock's Converse API.
+    pub is_converse: bool,
     /// Whether `system` only names content that the client had the server store beforehand.
     pub stored_system: bool,
     /// `None` where the log leaves the messages out.

@@ -114,10 +114,12 @@ pub(super) fn floor(
     let terms: Vec<(Rates, bool)> = requests
         .iter()
         .map(|&request| {
-            (
-                target(request).rates(request).unwrap_or(usual),
-                target(request).bills_short_writes(request, trace),
-            )
+            let target = target(request);
+            let mut rates = target.rates(request).unwrap_or(usual);
+            if !target.takes_long_ttl(request) {
+                rates.write_long = Rate::NEVER;
+            }
+            (rates, target.bills_short_writes(request, trace))
         })
         .collect();
     let mut solver = Solver {
@@ -303,17 +305,13 @@ impl Solver {
         } else {
             (Action::Plain, rates.input)
         };
-        let long = if self.lifetimes[LONG].is_some() {
-            rates.write_long
-        } else {
-            Rate::NEVER
-        };
+
         let afresh = cheaper(
             cheaper(
                 option(Action::Plain, rates.input, COLD),
                 option(short.0, short.1, SHORT),
             ),
-            option(Action::Write(Ttl::Long), long, LONG),
+            option(Action::Write(Ttl::Long), rates.write_long, LONG),
         );
         let free = |state| option(Action::Nothing, Rate::ZERO, state);
         let read = |state| option(Action::Read, rates.read, state);

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::{Replay, Target};
 use crate::strategy::{KeepAlive, Outline, Recorded, Strategy};
 use crate::trace::{Agent, Marker, Markers, Request, RequestId};
-use crate::units::Time;
+use crate::units::{Time, Ttl};
 
 pub(super) struct Marking<'a> {
     pub replay: Replay<'a>,
@@ -105,7 +105,7 @@ impl<'a> Marking<'a> {
 
     fn outline(&self, request: &'a Request) -> Outline<'a> {
         let trace = self.replay.trace;
-        let rules = &self.targets[request.route].rules;
+        let rules = self.targets[request.route].rules_for(request);
         Outline {
             chains: &trace.chains,
             layers: &trace.layers,
@@ -141,7 +141,11 @@ impl<'a> Marking<'a> {
         if let Some(ttl) = asked {
             wanted.iter_mut().for_each(|marker| marker.ttl = ttl);
         }
-        target.note_requested_ttls(&wanted);
+        let wants_long =
+            asked == Some(Ttl::Long) || wanted.iter().any(|marker| marker.ttl == Ttl::Long);
+        if wants_long && !target.takes_long_ttl(request) {
+            target.note_clamped();
+        }
         let mut placed = outline.fit_to_rules(wanted);
         // The provider's own breakpoint at the end takes the place, and the TTL, of a marker there.
         let has_implicit = target.rules.implicit && implicit.is_some();
@@ -149,7 +153,7 @@ impl<'a> Marking<'a> {
         let ttl = asked.or(at_end.map(|marker| marker.ttl));
         Markers {
             placed,
-            implicit: implicit.map(|own| target.rules.clamp(ttl.unwrap_or(own))),
+            implicit: implicit.map(|own| outline.rules.clamp(ttl.unwrap_or(own))),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::Replay;
 use crate::error::{Error, Result};
 use crate::price::{Model, Rates};
 use crate::provider::{Call, Provider, Readable, Rules, scaled};
-use crate::trace::{Marker, Markers, Request, Route, Tariff, Trace};
+use crate::trace::{Markers, Request, Route, Tariff, Trace};
 use crate::units::{Time, Tokens, Ttl, Usage};
 use crate::warning::{Warning, WarningKind};
 
@@ -18,6 +18,8 @@ pub(crate) struct Target<'a> {
     pub provider: &'a dyn Provider,
     pub model: String,
     pub rules: Rules,
+    /// What `rules` leave to a request to Chat Completions, if that is less.
+    chat_rules: Option<Rules>,
     pub recorded_rules: Rules,
     pub price: Option<&'a Model>,
     /// This model's tokens for each of the recorded model's, where their tokenizers differ.
@@ -28,6 +30,8 @@ pub(crate) struct Target<'a> {
     /// Whether the cache is so unlike the recorded one that the bills say nothing of its misses.
     /// Another host of the same model, under the same mechanism, is not.
     pub other_cache: bool,
+    /// Whether requests stay with their recorded provider, and so with the API that they used.
+    same_provider: bool,
     /// Whether a fast request stays fast. One maker's priority tier is not another's fast mode.
     keeps_fast: bool,
     /// What the name of the model that was asked for adds, as `:batch` does.
@@ -36,6 +40,8 @@ pub(crate) struct Target<'a> {
     keeps_region: bool,
     /// Whether the replay has asked for a long TTL where there is none.
     clamped: AtomicBool,
+    /// Whether it has asked for one in a request to Chat Completions, which alone lacks it.
+    clamped_on_chat: AtomicBool,
 }
 
 impl<'a> Target<'a> {
@@ -70,7 +76,12 @@ impl<'a> Target<'a> {
         rules.capacity = capacity.or(rules.capacity);
         let other_mechanism = !rules.works_like(&recorded_rules);
         let is_alike = same || model == *route.model || rules.needs_markers();
+        // Traffic that moves to another provider's mechanism is rewritten, for the API that has the long TTL.
+        let stays_on_chat = same || !other_mechanism;
         Ok(Target {
+            chat_rules: if stays_on_chat { rules.on_chat() } else { None },
+            clamped_on_chat: AtomicBool::new(false),
+            same_provider: same,
             other_mechanism,
             other_cache: other_mechanism || capacity.is_some() || !is_alike,
             keeps_fast: catalog.maker_of(&model) == catalog.maker_of(&route.model),
@@ -156,17 +167,36 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Whether a request's API can ask for the long TTL. Traffic that moves to another mechanism is
-    /// taken to use the API that can.
-    pub fn takes_long_ttl(&self, request: &Request) -> bool {
-        self.rules.long_on_chat || !request.is_chat || self.other_mechanism
+    /// The rules within which a request is marked, which depend on its API.
+    pub fn rules_for(&self, request: &Request) -> &Rules {
+        // A request that asked for the long TTL and was served went through a gateway that takes it.
+        let was_served_long =
+            self.same_provider && request.billed.is_some() && request.markers.ttl() == Ttl::Long;
+        match &self.chat_rules {
+            Some(rules) if request.is_chat && !was_served_long => rules,
+            _ => &self.rules,
+        }
     }
 
-    /// Remembers whether a strategy wanted a TTL that is not on offer, for [`warnings`].
-    pub fn note_requested_ttls(&self, wanted: &[Marker]) {
-        if self.rules.long.is_none() && wanted.iter().any(|marker| marker.ttl == Ttl::Long) {
-            self.clamped.store(true, Ordering::Relaxed);
+    pub fn takes_long_ttl(&self, request: &Request) -> bool {
+        self.rules_for(request).long.is_some()
+    }
+
+    /// The key that sets a TTL in a request.
+    pub fn ttl_key(&self, request: &Request) -> String {
+        if request.is_converse && self.same_provider {
+            return "cachePoint.ttl".to_owned();
         }
+        self.rules.ttl_key()
+    }
+
+    /// Remembers that a request was to ask for the long TTL and cannot, for [`warnings`].
+    pub fn note_clamped(&self) {
+        let flag = match self.rules.long {
+            Some(_) => &self.clamped_on_chat,
+            None => &self.clamped,
+        };
+        flag.store(true, Ordering::Relaxed);
     }
 
     pub fn call<'c>(&self, trace: &'c Trace, request: &Request, markers: &'c Markers) -> Call<'c> {
@@ -241,6 +271,15 @@ pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warni
             && target.clamped.load(Ordering::Relaxed)
         {
             clamped.entry((provider, short)).or_default().insert(model);
+        }
+        if target.clamped_on_chat.load(Ordering::Relaxed) {
+            let [short, long] = [Ttl::Short, Ttl::Long].map(|ttl| rules.lifetime(ttl));
+            warn(
+                WarningKind::TtlClamped,
+                format!(
+                    "requests to Chat Completions at {provider} cannot ask for {long}, so they keep {short}"
+                ),
+            );
         }
         if let Some(message) = replay.ttl.and_then(|asked| rules.stand_in(asked, provider)) {
             warn(WarningKind::TtlDiffers, message);

@@ -135,6 +135,7 @@ impl Writer<'_> {
             implicit: request.markers.implicit,
             explicit_cache: request.explicit_cache.then(|| "shared_warm".into()),
             chat: request.is_chat,
+            converse: request.is_converse,
             head_with_instructions: request
                 .head_with_instructions
                 .map(|head| head.index() as u32),

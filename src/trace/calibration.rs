@@ -15,6 +15,8 @@ pub(crate) struct Calibration {
     pub blind_sizes: HashMap<BlockId, Tokens>,
     /// The requests, in order, that asked for the long TTL and were billed for the short one.
     pub denied_long_ttl: Vec<RequestId>,
+    /// The routes whose model no provider lists, so that their provider is a stand-in.
+    pub unlisted: Vec<super::RouteId>,
     /// The blocks whose sizes the logs state. Bills size the other blocks around them.
     pub declared_sizes: HashSet<BlockId>,
     /// Whether a profile replaced the recorded system prompts, so that no bill fits its prompt.

@@ -176,6 +176,8 @@ pub(crate) struct Request {
     pub explicit_cache: bool,
     /// Whether the body has `messages`, which at OpenAI means the Chat Completions API.
     pub is_chat: bool,
+    /// Whether the body is for Bedrock's Converse API, where a marker is a `cachePoint`.
+    pub is_converse: bool,
     /// Where the server put the request's instructions after the input: the head that the prompt
     /// would have had with them at its top.
     pub head_with_instructions: Option<Node>,

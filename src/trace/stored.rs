@@ -173,6 +173,8 @@ pub(crate) struct Prompt {
     pub explicit_cache: Option<serde_json::Value>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub chat: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub converse: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub head_with_instructions: Option<u32>,
     /// Which of its application's prompts it is a version of.

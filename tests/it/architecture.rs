@@ -28,7 +28,10 @@ const LAYERS: [(&str, &[&str]); 17] = [
     ("generate", &["trace"]),
     ("strategy", &["trace", "provider"]),
     ("catalog", &["trace", "price", "provider"]),
-    ("infer", &["trace", "read", "price", "provider", "catalog"]),
+    (
+        "infer",
+        &["trace", "read", "price", "provider", "client", "catalog"],
+    ),
     ("plan", &["trace", "read", "provider", "strategy"]),
     (
         "replay",

@@ -210,12 +210,9 @@ fn the_system_prompt_of_a_chat_is_all_its_opening_instructions() {
     );
 
     // The shape of `PromptCacheBreakpoint` in OpenAI's Python SDK 3.76.1.
-    let planned = plan(
-        "--strategy system-only --provider openai --ttl 12h",
-        &planned,
-    );
+    let planned = plan("--strategy system-only --provider openai", &planned);
     let marker = &planned["messages"][1]["content"][0]["prompt_cache_breakpoint"];
-    assert_eq!(*marker, json!({"mode": "explicit", "ttl": "12h"}));
+    assert_eq!(*marker, json!({"mode": "explicit"}));
     assert!(!planned.to_string().contains("cache_control"));
 }
 

@@ -10,7 +10,7 @@ use super::{Cause, Group, Miss};
 use crate::analysis::ttl::{ClientAdvice, TtlOption};
 use crate::client::Client;
 use crate::strategy::Effect;
-use crate::trace::{Kind, Node};
+
 use crate::units::{Money, Tokens};
 
 /// Words the fix for the kind of miss, and the client, that lost most. Returns whether there is a
@@ -22,7 +22,7 @@ pub(super) fn fit_to_misses(
 ) -> bool {
     let mut losses: BTreeMap<_, (Money, Tokens)> = BTreeMap::new();
     for miss in misses {
-        let client = client_of(miss, context);
+        let client = Client::of(context.trace.thread(context.request(miss.request)));
         let agent = client.is_agent().then_some(&*client.title);
         let (usd, tokens) = losses.entry((agent, miss.finding.special)).or_default();
         *usd += miss.usd;
@@ -50,27 +50,6 @@ pub(super) fn fit_to_misses(
         group.cause,
         Cause::Cold | Cause::Compaction | Cause::Unexplained
     ) && !special.is_some_and(Special::is_unavoidable)
-}
-
-/// A proxy's log does not name its client, but an agent's system prompt does.
-fn client_of(miss: &Miss, context: &ExplainContext<'_>) -> &'static Client {
-    let chains = &context.trace.chains;
-    let request = context.request(miss.request);
-    let logged = Client::of(context.trace.thread(request));
-    if logged.is_agent() {
-        return logged;
-    }
-    let head = chains.between(Node::ROOT, request.whole_prompt().head);
-    let system = head
-        .iter()
-        .map(|&id| chains.block(id))
-        .filter(|it| it.kind == Kind::System);
-    // A billing line may come first, as a block or as a line.
-    let texts = system
-        .take(2)
-        .filter_map(|block| block.content.as_ref()?.prose());
-    let mut openings = texts.flat_map(|text| text.trim_start().lines().take(2));
-    openings.find_map(Client::with_prompt).unwrap_or(logged)
 }
 
 /// Says of each rewritten layer what the replay does with it.

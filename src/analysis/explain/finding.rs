@@ -78,6 +78,8 @@ impl Finding {
         let request = context.request(index);
         let source = context.request(earlier);
         let lifetime = context.rules(earlier).lifetime(source.markers.ttl());
+        // The cache has decided whether the entry was gone. The pause is worked out to put that into
+        // words, and for a prompt that left no entry to ask about.
         let uses = request
             .renewed
             .filter(|&at| at > source.start)
@@ -104,6 +106,9 @@ impl Finding {
 
     /// A finding if the pause since an `earlier` request is so near the TTL that only the clocks'
     /// error speaks for a live entry.
+    ///
+    /// The cache has said that the entry was alive, and the bill that it was not, so the question is
+    /// one of the log's clock. Asking the cache about a later time would expire entries for good.
     pub(super) fn narrow_expiry(
         index: RequestId,
         earlier: RequestId,

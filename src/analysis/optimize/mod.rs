@@ -242,16 +242,13 @@ impl Writer<'_> {
 
 /// The rules of each cache that a selected request goes to, without a TTL that its API lacks.
 fn rules_in_use(selection: &Selection<'_>, replay: Replay<'_>) -> Result<Vec<Rules>> {
-    let mut targets = replay.targets()?;
-    let mut is_used = vec![false; targets.len()];
+    let targets = replay.targets()?;
+    let mut used = std::collections::BTreeMap::new();
     for (_, request) in selection.requests() {
-        is_used[request.route] = true;
-        if !targets[request.route].takes_long_ttl(request) {
-            targets[request.route].rules.long = None;
-        }
+        let rules = targets[request.route].rules_for(request);
+        used.insert((request.route, rules.long), rules);
     }
-    let used = targets.into_iter().zip(is_used).filter(|it| it.1);
-    Ok(used.map(|(target, _)| target.rules).collect())
+    Ok(used.into_values().cloned().collect())
 }
 
 /// The TTLs that can be asked for, each with the shortest lifetime that a provider promises for it.

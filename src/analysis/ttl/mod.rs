@@ -31,8 +31,8 @@ pub struct TtlReport {
     pub main: ClientAdvice,
     /// Those of `clients` whose providers offer another pair of TTLs than the main one's.
     pub other_providers: Vec<ClientAdvice>,
-    /// Dearest first, but those without a choice last. A client that used providers with different
-    /// TTLs has an entry for each.
+    /// Dearest first, but those without a choice last. A client that used providers or APIs with
+    /// different TTLs or settings has an entry for each.
     pub clients: Vec<ClientAdvice>,
     /// False where no request has a time. The gaps are then made up, and nothing is advised.
     pub timed: bool,
@@ -56,6 +56,8 @@ pub struct ClientAdvice {
     #[serde(skip)]
     pub indices: Vec<RequestId>,
     pub ttls: Option<[Duration; 2]>,
+    /// Whether the requests' API can ask for the longer of `ttls`. If not, no option has it.
+    pub takes_long: bool,
     #[serde(flatten)]
     pub advice: Advice,
     pub agreement: Option<Agreement>,
@@ -80,7 +82,7 @@ impl TtlReport {
             .chain(&mut self.other_providers)
             .chain(&mut self.clients);
         for own in all {
-            let is_same = |it: &&ClientAdvice| it.client == own.client && it.ttls == own.ttls;
+            let is_same = |it: &&ClientAdvice| it.indices == own.indices;
             let Some(other) = assumed.clients.iter().find(is_same) else {
                 continue;
             };
@@ -168,6 +170,7 @@ pub(super) fn advise_clients(
                 .lifetimes
                 .long
                 .map(|long| [traffic.lifetimes.short, long]),
+            takes_long: traffic.takes_long,
             agreement: baseline.agreement(own),
             ..ClientAdvice::default()
         };

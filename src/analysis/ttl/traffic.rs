@@ -21,86 +21,93 @@ pub(super) struct ClientTraffic<'a> {
     /// Whether the logs have no marker, so that each policy adds the usual ones.
     pub adds_markers: bool,
     setting: Option<&'static TtlSetting>,
-    /// Whether the API that the requests went to takes the long TTL.
-    takes_long: bool,
+    /// Whether the provider has a long TTL, and the requests' API can ask for it.
+    pub takes_long: bool,
     /// A best-effort cache promises no lifetime, so what a ping gains there cannot be known.
     is_reliable: bool,
     /// The provider's key for a TTL in a request.
     key: String,
 }
 
-/// Splits a selection by client, and by what the client can set at the providers that it used.
+/// What the requests that are advised together have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Kind<'a> {
+    name: &'a Name,
+    lifetimes: Lifetimes,
+    takes_long: bool,
+    best_effort: bool,
+    writes_requests: bool,
+    has_setting: bool,
+    /// An agent's user sets no key of a request, so for an agent this is empty.
+    key: String,
+}
+
+/// Splits a selection by client, and by what the client can set where its requests go.
 pub(super) fn by_client<'a>(
     selection: &Selection<'a>,
     targets: &[Target<'_>],
 ) -> Vec<ClientTraffic<'a>> {
     let trace = selection.trace;
     let clients: Vec<&Client> = trace.threads.iter().map(Client::of).collect();
-    let setting_for = |request: &Request| {
-        let target = &targets[request.route];
-        let recorded = &*trace.route(request).provider;
-        let provider = if target.other_cache {
-            target.provider.name()
-        } else {
-            recorded
-        };
-        clients[request.thread].ttl_setting(provider)
-    };
-    let mut groups: BTreeMap<_, Vec<RequestId>> = BTreeMap::new();
+    let providers: Vec<&str> = targets
+        .iter()
+        .map(|it| selection.catalog.known_as(it.provider.name(), &it.model))
+        .collect();
+    let setting_for =
+        |request: &Request| clients[request.thread].ttl_setting(providers[request.route]);
+    let mut groups: BTreeMap<Kind<'a>, Vec<RequestId>> = BTreeMap::new();
     for (id, request) in selection.requests() {
-        let rules = &targets[request.route].rules;
+        let target = &targets[request.route];
+        let rules = &target.rules;
         let Some(short) = rules.short else { continue };
-        let lifetimes = Lifetimes {
-            short,
-            long: rules.long,
+        let client = clients[request.thread];
+        let kind = Kind {
+            name: &trace.thread(request).client,
+            lifetimes: Lifetimes {
+                short,
+                long: rules.long,
+            },
+            takes_long: target.takes_long_ttl(request),
+            best_effort: rules.best_effort,
+            writes_requests: client.writes_requests,
+            has_setting: setting_for(request).is_some(),
+            key: if client.is_agent() {
+                String::new()
+            } else {
+                target.ttl_key(request)
+            },
         };
-        let can_set = (
-            clients[request.thread].writes_requests,
-            setting_for(request).is_some(),
-        );
-        let key = (
-            &trace.thread(request).client,
-            lifetimes,
-            rules.best_effort,
-            can_set,
-        );
-        groups.entry(key).or_default().push(id);
+        groups.entry(kind).or_default().push(id);
     }
-    let groups = groups
-        .into_iter()
-        .map(|((name, lifetimes, best_effort, _), ids)| {
-            let first = &trace.requests[ids[0]];
-            let client = clients[first.thread];
-            let selection = selection.of(ids);
-            let all = |holds: fn(&Request, &Target<'_>) -> bool| {
-                selection
-                    .requests()
-                    .all(|(_, request)| holds(request, &targets[request.route]))
-            };
-            let is_unmarked = all(|request, target| {
-                let keeps_markers = target.rules.needs_markers() && !target.other_mechanism;
-                keeps_markers && request.markers.placed.is_empty()
-            });
-            ClientTraffic {
-                name,
-                client,
-                lifetimes,
-                adds_markers: is_unmarked && !client.is_agent(),
-                setting: setting_for(first),
-                takes_long: all(|request, target| target.takes_long_ttl(request)),
-                is_reliable: !best_effort,
-                key: targets[first.route].rules.ttl_key(),
-                selection,
-            }
+    let groups = groups.into_iter().map(|(kind, ids)| {
+        let first = &trace.requests[ids[0]];
+        let client = clients[first.thread];
+        let selection = selection.of(ids);
+        let is_unmarked = selection.requests().all(|(_, request)| {
+            let target = &targets[request.route];
+            let keeps_markers = target.rules.needs_markers() && !target.other_mechanism;
+            keeps_markers && request.markers.placed.is_empty()
         });
+        ClientTraffic {
+            name: kind.name,
+            client,
+            lifetimes: kind.lifetimes,
+            adds_markers: is_unmarked && !client.is_agent(),
+            setting: setting_for(first),
+            takes_long: kind.takes_long,
+            is_reliable: !kind.best_effort,
+            key: targets[first.route].ttl_key(first),
+            selection,
+        }
+    });
     groups.collect()
 }
 
 impl ClientTraffic<'_> {
-    /// The policies that the provider offers, simplest first, so that a tie goes to the simpler.
+    /// The policies that the requests' API offers, simplest first, so that a tie goes to the simpler.
     pub fn policies(&self) -> Vec<Policy> {
         let mut policies = vec![Policy::All(Ttl::Short)];
-        if self.lifetimes.long.is_some() {
+        if self.takes_long {
             policies.push(Policy::All(Ttl::Long));
             if self.selection.agents().len() > 1 {
                 policies.extend([Agent::Main, Agent::Subagent].map(Policy::LongFor));
@@ -108,7 +115,7 @@ impl ClientTraffic<'_> {
             policies.push(Policy::LongHead);
         }
         if self.is_reliable {
-            let long = self.lifetimes.long.map(|_| Ttl::Long);
+            let long = self.takes_long.then_some(Ttl::Long);
             for ttl in [Ttl::Short].into_iter().chain(long) {
                 let choices = KeepAlive::choices(self.lifetimes.of(ttl));
                 policies.extend(choices.map(|pings| Policy::Warm(ttl, pings)));
@@ -121,11 +128,10 @@ impl ClientTraffic<'_> {
         let is_free = self.client.writes_requests;
         match policy {
             Policy::All(Ttl::Short) => true,
-            Policy::Warm(Ttl::Short, _) => is_free,
-            _ if !self.takes_long => false,
+
             Policy::All(Ttl::Long) => is_free || self.setting.is_some(),
             Policy::LongFor(_) => is_free || self.setting.is_some_and(|it| it.subagents.is_some()),
-            Policy::LongHead | Policy::Warm(Ttl::Long, _) => is_free,
+            Policy::LongHead | Policy::Warm(..) => is_free,
         }
     }
 

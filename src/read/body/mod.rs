@@ -176,6 +176,7 @@ pub(crate) fn parse(
         },
         has_instructions: raw.is_responses() && raw.instructions.is_some(),
         is_chat: raw.messages.is_some(),
+        is_converse: raw.is_converse(),
         stored_system: raw.has_stored_system(),
         messages: has_messages.then_some(sections.history),
         extends_parent: raw.is_continued(),
@@ -250,6 +251,29 @@ impl RawBody<'_> {
     fn is_responses(&self) -> bool {
         let has_input = self.input.is_some() || self.previous_response_id.is_some();
         has_input && self.messages.is_none() && self.contents.is_none()
+    }
+
+    /// Whether this is a call to Bedrock's Converse API. Of the APIs with `messages`, only that one
+    /// gives its blocks no `type`, so the first block shows it.
+    pub fn is_converse(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Message {
+            content: Vec<Block>,
+        }
+        #[derive(Deserialize)]
+        struct Block {
+            r#type: Option<de::IgnoredAny>,
+            cache_control: Option<de::IgnoredAny>,
+        }
+        let Some(Items::List(messages)) = &self.messages else {
+            return false;
+        };
+        let first = messages
+            .first()
+            .and_then(|raw| serde_json::from_slice::<Message>(raw.0).ok());
+        first
+            .and_then(|message| message.content.into_iter().next())
+            .is_some_and(|block| block.r#type.is_none() && block.cache_control.is_none())
     }
 
     /// Whether the request names one of Gemini's explicit caches.

@@ -66,9 +66,13 @@ pub fn client_heading(client: &ClientAdvice) -> String {
         Some(_) => format!("{} ({name})", capitalized(client.title)),
         None => client.title.to_owned(),
     };
-    let ttls = client
-        .ttls
-        .map(|[short, long]| format!(", under {short} or {long}"));
+    let ttls = client.ttls.map(|[short, long]| {
+        if client.takes_long {
+            format!(", under {short} or {long}")
+        } else {
+            format!(" to Chat Completions, under {short}")
+        }
+    });
     format!(
         "{title}: {}{}",
         plural(client.requests, "request"),
@@ -123,6 +127,13 @@ fn show_verdict(verdict: &ClientAdvice, page: &mut Page) {
     let mut notes = Vec::new();
     if advice.options.iter().any(|option| !option.settable) {
         notes.push(format!("* Not a setting of {} here.", verdict.title));
+    }
+    if let Some([_, long]) = verdict.ttls
+        && !verdict.takes_long
+    {
+        notes.push(format!(
+            "Chat Completions cannot ask for {long}; that takes the Responses API."
+        ));
     }
     notes.extend(verdict.own_keep_alive.map(|setting| {
         format!("Its own keep-alive, `{setting}`, is timed otherwise, and is not priced here.")

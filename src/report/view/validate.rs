@@ -23,44 +23,58 @@ pub fn blind_dollars(score: &Score) -> Option<String> {
 pub fn validate(validation: &Validation) -> Page {
     let mut page = Page::default();
     let all = validation.score;
-    if all.compared == 0 {
+    if all.compared + all.unread == 0 {
         page.lead("Nothing to validate against");
-        page.text("It takes a thread of two or more requests whose usage has cache counts. Log `response.usage` with each request.");
+        page.text("It takes requests whose usage has cache counts, and either their bodies or a thread of two or more. Log `response.usage` with each request.");
         return page;
     }
-    page.lead(format!(
-        "{} of {} predicted to the token",
-        share(all.exact, all.compared),
-        plural(all.compared, "cache read")
-    ));
-    let mut table = Table::new(&["requests", ">compared", ">exact", ">close"]);
-    let providers = validation
-        .providers
-        .iter()
-        .map(|(name, &score)| (format!("to {name}"), score));
-    let providers = providers.filter(|_| validation.providers.len() > 1);
-    for (name, score) in [
-        ("all".to_owned(), all),
-        ("that read something".to_owned(), validation.reading),
-    ]
-    .into_iter()
-    .chain(providers)
-    {
-        table.row(&[
-            &name,
-            &score.compared,
-            &share(score.exact, score.compared),
-            &share(score.close, score.compared),
-        ]);
+    if all.compared == 0 {
+        page.lead(format!(
+            "No cache read was billed for {}, and none was predicted",
+            plural(all.unread, "request")
+        ));
+    } else {
+        show_scores(validation, &mut page);
     }
-    page.table(table);
     if let Some(dollars) = blind_dollars(&all) {
         page.text(dollars);
     }
     page.note(
         "Each read is what the provider's simulated cache gives before the request's bill is looked at. Where the logs \
          hold no prompts, the prompt is guessed from earlier bills and the request's own size, time, model and TTL. \
-         Close is within 1% of the prompt. The first request of a thread is not scored.",
+         Close is within 1% of the prompt. The first request of a thread is scored only if its prompt is logged.",
     );
     page
+}
+
+fn show_scores(validation: &Validation, page: &mut Page) {
+    let all = validation.score;
+    page.lead(format!(
+        "{} of {}, billed or predicted, matched to the token",
+        share(all.exact, all.compared),
+        plural(all.compared, "cache read")
+    ));
+    let mut table = Table::new(&["reads", ">compared", ">exact", ">close"]);
+    let mut row = |name: &str, score: Score| {
+        table.row(&[
+            &name,
+            &score.compared,
+            &share(score.exact, score.compared),
+            &share(score.close, score.compared),
+        ]);
+    };
+    row("billed or predicted", all);
+    row("billed", validation.reading);
+    if validation.providers.len() > 1 {
+        for (name, &score) in &validation.providers {
+            row(&format!("at {name}"), score);
+        }
+    }
+    page.table(table);
+    if all.unread > 0 {
+        page.text(format!(
+            "{} read nothing, as predicted. That counts in the dollars, but not in the score.",
+            plural(all.unread, "other request")
+        ));
+    }
 }

@@ -1,10 +1,12 @@
 //! One cache, one what-if and one baseline behind every command.
 
+mod apis;
 mod clients;
 mod long_pings;
 mod one_cache;
 mod one_figure;
 mod plug_ins;
+mod stand_ins;
 mod unpriced;
 
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::{self, Scratch, assert_near, item, list, number, real, warning};
+use crate::support::{self, Scratch, assert_near, item, list, number, real};
 
 const CACHES_NOTHING: &str =
     "version = 1\nname = 'dead'\nlike = ['anthropic']\n[cache]\nminimum = 900000000";
@@ -34,20 +34,50 @@ fn a_provider_that_caches_nothing_fails_validation_at_every_level_of_evidence() 
     support::json(&format!("export --trace -o {}", exported.display()), &calls);
 
     let dead = scratch.file("dead.toml", CACHES_NOTHING);
-    for log in [transcript, calls, exported] {
+    // The first request, of 2,000 tokens, is scored where its prompt is logged.
+    for (log, first) in [(transcript, 0.0), (calls, 2_000.0), (exported, 2_000.0)] {
         let score = support::json("validate", &log);
         assert_eq!([&score["compared"], &score["exact"]], [4, 4], "{log:?}");
         assert_eq!(score["absolute_error_usd"], 0.0);
         let score = support::json(&format!("validate --provider {}", dead.display()), &log);
         assert_eq!([&score["compared"], &score["close"]], [4, 0], "{log:?}");
-        // The four prompts have 18,000 tokens, of which the bills read 14,000 and wrote 4,000.
-        assert_near(
-            number(&score["billed_usd"]),
-            (14_000.0 * 0.3 + 4_000.0 * 3.75) / 1e6,
-            1e-9,
-        );
-        assert_near(number(&score["predicted_usd"]), 18_000.0 * 3.0 / 1e6, 1e-9);
+        // The other four have 18,000 tokens, of which the bills read 14,000 and wrote 4,000.
+        let billed = (14_000.0 * 0.3 + (4_000.0 + first) * 3.75) / 1e6;
+        assert_near(number(&score["billed_usd"]), billed, 1e-9);
+        let predicted = (18_000.0 + first) * 3.0 / 1e6;
+        assert_near(number(&score["predicted_usd"]), predicted, 1e-9);
     }
+}
+
+#[test]
+fn requests_that_read_nothing_earn_no_credit() {
+    // Each of five jobs has a session of its own. Only the last comes in time to read the system prompt.
+    let calls = [0, 600, 1_200, 1_800, 1_830].map(|seconds| {
+        let messages = json!([{"role": "user", "content": format!("job {seconds}")}]);
+        let request = json!({"model": SONNET, "system": [marked(text('r', 2_000))], "messages": messages});
+        let read = if seconds == 1_830 { 2_000 } else { 0 };
+        let usage = json!({"input_tokens": 5, "cache_read_input_tokens": read, "cache_creation_input_tokens": 2_000 - read, "output_tokens": 0});
+        call(&seconds.to_string(), seconds, request, usage)
+    });
+    let scratch = Scratch::new();
+    let log = scratch.lines("calls.jsonl", calls.clone());
+    let counts = |words: &str| {
+        let score = support::json(words, &log);
+        ["compared", "exact", "unread"].map(|key| score[key].clone())
+    };
+    assert_eq!(counts("validate"), [1, 1, 4]);
+    let dead = scratch.file("dead.toml", CACHES_NOTHING);
+    assert_eq!(
+        counts(&format!("validate --provider {}", dead.display())),
+        [1, 0, 4]
+    );
+
+    let misses = scratch.lines("misses.jsonl", calls.into_iter().take(4));
+    let said = support::run("validate", misses).stdout;
+    assert!(
+        said.starts_with("No cache read was billed for 4 requests"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -96,7 +126,7 @@ fn the_real_claude_code_logs_score_through_the_real_cache() {
     let scratch = Scratch::new();
     let dead = scratch.file("dead.toml", CACHES_NOTHING);
     let score = support::json(&format!("validate --provider {}", dead.display()), &logs);
-    assert_eq!(score["reading"]["exact"], 0);
+    assert_eq!(score["exact"], 0);
 }
 
 #[test]
@@ -212,21 +242,6 @@ fn instructions_that_are_never_cached_are_worth_a_developer_message() {
     };
     let older = scratch.lines("older.jsonl", log_of("gpt-6.1-sol", cached));
     assert!(list(&support::json("report", older)["changes"]).is_empty());
-}
-
-#[test]
-fn a_model_that_no_provider_lists_gets_the_cache_that_fits_its_bills() {
-    let calls = (0..3).map(|turn| {
-        let messages = conversation(turn, |turn| format!("{turn}{}", text('q', 2_000)).into());
-        let usage = json!({"prompt_tokens": 2_000 * (turn + 1), "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 2_000 * turn}});
-        call("s", 30 * turn, json!({"model": "house-large", "messages": messages}), usage)
-    });
-    let scratch = Scratch::new();
-    let log = scratch.lines("calls.jsonl", calls);
-    let score = support::json("validate", &log);
-    assert_eq!(score["providers"]["other"]["exact"], 2);
-    assert!(warning(&score, "unlisted_model").contains("house-large"));
-    assert!(!support::run("ttl", &log).stdout.contains("cache_control"));
 }
 
 #[test]
