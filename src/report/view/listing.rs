@@ -6,10 +6,11 @@ use crate::analysis::listing::{ModelEntry, Models, Providers};
 use crate::price::{Period, Rates};
 use crate::provider::{Mechanism, Rules};
 use crate::report::{Page, Table};
-use crate::units::{Rate, Time};
+use crate::units::{Rate, Time, Tokens};
 
 /// With no more models than this, each is shown with its tiers and its history.
 const IN_FULL: usize = 4;
+const LONGER_THAN_ANY_PROMPT: Tokens = Tokens(1_000_000_000);
 const RATES: [&str; 5] = [">input", ">output", ">read", ">write", ">long write"];
 
 pub fn providers(result: &Providers<'_>) -> Page {
@@ -50,6 +51,9 @@ pub fn providers(result: &Providers<'_>) -> Page {
 }
 
 fn summary(rules: &Rules) -> [String; 3] {
+    if rules.tail >= LONGER_THAN_ANY_PROMPT {
+        return ["none", "", ""].map(str::to_owned);
+    }
     let kind = match rules.mechanism {
         Mechanism::Breakpoints if rules.implicit => "breakpoints",
         Mechanism::Breakpoints => "markers",

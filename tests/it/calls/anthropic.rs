@@ -207,7 +207,7 @@ fn threads_are_found_without_a_session_whatever_the_system_prompt_does() {
         )
     };
     let result = on_lines(
-        "validate",
+        "replay",
         [
             call("a", 1),
             call("b", 1),
@@ -216,11 +216,13 @@ fn threads_are_found_without_a_session_whatever_the_system_prompt_does() {
             call("b", 3),
         ],
     );
-    let scored: Vec<_> = list(&result["requests"])
+    let sessions: Vec<_> = list(&result["requests"])
         .iter()
-        .map(|request| request["scored"] == true)
+        .map(|request| request["session"].as_str().unwrap())
         .collect();
-    assert_eq!(scored, [false, false, true, false, true]);
+    let opener = |session| sessions.iter().position(|it| it == session).unwrap();
+    let openers: Vec<_> = sessions.iter().map(opener).collect();
+    assert_eq!(openers, [0, 1, 0, 3, 1]);
 }
 
 #[test]

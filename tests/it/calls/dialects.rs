@@ -313,8 +313,8 @@ fn the_url_names_the_provider_and_may_name_the_model() {
     ] {
         let line = json!({"url": url, "request": body, "response": {"usage": {"input_tokens": 9}}});
         assert_eq!(
-            on_lines("validate", [line.clone(), line.clone()])["providers"][provider]["compared"],
-            1,
+            on_lines("validate", [line.clone(), line.clone()])["providers"][provider]["unread"],
+            2,
             "{url}"
         );
         assert_eq!(
