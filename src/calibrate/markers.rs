@@ -9,7 +9,7 @@ use crate::trace::{Chains, Kind, Markable, Marker, Node, Prefix, RequestId, Trac
 use crate::units::{Tokens, Ttl};
 use crate::warning::{Warning, WarningKind};
 
-fn rules_by_route(trace: &Trace, catalog: &Catalog) -> Vec<Rules> {
+pub(super) fn rules_by_route(trace: &Trace, catalog: &Catalog) -> Vec<Rules> {
     let routes = trace.routes.iter();
     routes.map(|route| catalog.rules_of(route)).collect()
 }
@@ -112,7 +112,7 @@ pub(super) fn infer_unlogged(trace: &mut Trace, bodies: &[RequestId], catalog: &
 }
 
 /// The place for a marker in `prompt` that is nearest to so many `tokens` from its start.
-fn nearest_place(prompt: Prefix, tokens: Tokens, chains: &Chains) -> Prefix {
+pub(super) fn nearest_place(prompt: Prefix, tokens: Tokens, chains: &Chains) -> Prefix {
     let below = chains.within(prompt, tokens);
     let next = |tip: Node, node: Node| chains.at_depth(tip, chains.depth(node) + 1);
     let above = if below.head == prompt.head {

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | [`hosts`] | Whether the hosts of a provider have caches of their own |
 //! | [`markers`] | The TTLs that the provider got, and the markers that a logger left out |
+//! | [`layer_markers`] | The markers between the layers of a layered log |
 //! | [`sizes`] | The size of each block, where the logs hold prompts |
 //! | [`blind`] | Each read of a transcript, before its bill is looked at |
 //! | [`transcripts`] | The prompts that a transcript's bills imply |
@@ -14,6 +15,7 @@ mod blind;
 mod corrections;
 mod heads;
 mod hosts;
+mod layer_markers;
 mod lineage;
 mod markers;
 mod observed;

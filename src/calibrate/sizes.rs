@@ -10,7 +10,7 @@
 
 use foldhash::HashMap;
 
-use super::markers;
+use super::{layer_markers, markers};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::provider::Call;
@@ -41,6 +41,7 @@ pub(super) fn fit(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) ->
     let first_fit = solve(trace, &estimates, &totals);
     trace.chains.resize(first_fit.iter().copied());
     // Finding a marker from its bill takes sizes, and pinning a size takes its marker.
+    layer_markers::infer(trace, bodies, catalog);
     markers::infer_unlogged(trace, bodies, catalog);
 
     let is_body = |id| bodies.binary_search(&id).is_ok();

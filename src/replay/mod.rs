@@ -158,9 +158,7 @@ impl<'a> Replay<'a> {
             ..*self
         }
         .run()?;
-        ledger
-            .warnings
-            .extend(file.unmatched_marks(&self.trace.layers));
+        ledger.warnings.extend(file.warnings(self.trace));
         Ok(ledger)
     }
 

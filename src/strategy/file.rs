@@ -8,10 +8,11 @@ use toml::Spanned;
 
 use super::assembly::{Assembly, Place, Rewrite, Subagents};
 use super::mark::{self, Mark};
+use super::origin::{OPTIMIZED, Origin};
 use super::{KeepAlive, Outline, Strategy};
 use crate::config::{self, Document};
 use crate::error::{Error, Result};
-use crate::trace::{Agent, Layer, Layers, Marker, Name, role};
+use crate::trace::{Agent, Layer, Layers, Marker, Name, Trace, role};
 use crate::units::{Duration, Tokens};
 use crate::warning::{Warning, WarningKind};
 
@@ -91,6 +92,7 @@ pub struct StrategyFile {
     pub(super) mark: Option<Vec<Mark>>,
     warm: Vec<Warm>,
     uncached: bool,
+    origin: Origin,
 }
 
 #[derive(Deserialize)]
@@ -193,8 +195,15 @@ impl StrategyFile {
         keeps_prompts && self.mark.is_none() && self.warm.is_empty() && !self.uncached
     }
 
+    /// What a user should know before trusting its figure on `trace`.
+    pub(crate) fn warnings(&self, trace: &Trace) -> Vec<Warning> {
+        let mut warnings = self.origin.warnings(&self.name, trace);
+        warnings.extend(self.unmatched_marks(&trace.layers));
+        warnings
+    }
+
     /// Its rules that mark a layer which no prompt has, and which it does not add.
-    pub(crate) fn unmatched_marks(&self, layers: &Layers) -> impl Iterator<Item = Warning> {
+    fn unmatched_marks(&self, layers: &Layers) -> impl Iterator<Item = Warning> {
         self.mark
             .iter()
             .flatten()
@@ -237,7 +246,13 @@ impl StrategyFile {
         for rule in mark.iter_mut().flatten() {
             rule.name_is_role = names_are_roles;
         }
+        let mut origin = Origin::of(document.text);
+        // Later versions always write `exact_names`.
+        if file.about == OPTIMIZED && !file.exact_names {
+            origin.adopt_first_release(place.as_deref_mut().unwrap_or_default());
+        }
         Ok(StrategyFile {
+            origin,
             name: name.to_owned(),
             about: file.about,
             assembly: Assembly {

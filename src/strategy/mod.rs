@@ -7,6 +7,7 @@ mod effect;
 mod file;
 mod mark;
 mod messages;
+mod origin;
 mod outline;
 mod profile;
 
@@ -14,6 +15,7 @@ pub use assembly::Assembly;
 pub use effect::Effect;
 pub use file::{Candidate, StrategyFile};
 pub(crate) use file::{HINDSIGHT, PRESETS};
+pub(crate) use origin::{OPTIMIZED, needs_comment};
 pub use outline::Outline;
 pub(crate) use profile::Profile;
 

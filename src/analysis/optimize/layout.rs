@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::analysis::Selection;
 use crate::strategy::Effect;
@@ -11,6 +11,13 @@ use crate::units::Tokens;
 
 /// A layer of at most this size is a clock or a status line, and not material for an answer.
 const ONE_LINE: Tokens = Tokens(50);
+/// A memory is added to or corrected. Text that loses more than this share when it changes is
+/// looked up anew.
+const MOST_AMENDED: f64 = 0.25;
+/// The beginnings of the words in a layer's name that say what it holds.
+const RETRIEVAL_WORDS: &str = "article chunk citation doc evidence excerpt faq kb knowledge passage \
+    rag recall reference relevant result retriev search snippet source";
+const MEMORY_WORDS: &str = "memor remember";
 /// Each layer that is placed on its own costs several replays, so only the largest are.
 const MOST_PLACED_APART: usize = 8;
 
@@ -28,6 +35,9 @@ pub struct Section {
     turns: usize,
     changes_at_turns: usize,
     changes_in_tool_loops: usize,
+    /// Summed over its changes: the tokens that it had before, and those of them that were dropped.
+    before_changes: Tokens,
+    dropped: Tokens,
 }
 
 /// What is done with one layer.
@@ -70,7 +80,12 @@ pub fn sections(selection: &Selection<'_>) -> Vec<Section> {
             section.weight += tokens;
             section.largest = section.largest.max(tokens);
             let Some(before) = &before else { continue };
-            let is_new = !before.iter().any(|old| old.0 == *id && old.1 == *blocks);
+            let old = before.iter().find(|old| old.0 == *id);
+            let old = old.map_or(&[][..], |(_, old)| old);
+            let is_new = old != blocks;
+            if is_new {
+                section.note_change(old, blocks, trace);
+            }
             if request.turn {
                 section.turns += 1;
                 section.changes_at_turns += usize::from(is_new);
@@ -117,6 +132,19 @@ impl Section {
             turns: 0,
             changes_at_turns: 0,
             changes_in_tool_loops: 0,
+            before_changes: Tokens::ZERO,
+            dropped: Tokens::ZERO,
+        }
+    }
+
+    fn note_change(&mut self, old: &[BlockId], new: &[BlockId], trace: &Trace) {
+        let kept = HashSet::from_iter(new);
+        for id in old {
+            let tokens = trace.chains.block(*id).tokens;
+            self.before_changes += tokens;
+            if !kept.contains(id) {
+                self.dropped += tokens;
+            }
         }
     }
 
@@ -133,11 +161,28 @@ impl Section {
         self.layer.changes >= Changes::Turn
     }
 
-    /// Text that is new with most questions, as retrieved documents are, belongs to its question.
-    /// Frozen, every later question would get the first one's, so it is never a candidate.
+    /// Whether its name or role has a word that begins with one of the `beginnings`.
+    fn is_named_for(&self, beginnings: &str) -> bool {
+        let names = self.layer.roles.iter().chain([&self.layer.name]);
+        let names = Vec::from_iter(names.map(|name| name.to_lowercase()));
+        let mut words = names
+            .iter()
+            .flat_map(|name| name.split(|c: char| !c.is_alphabetic()));
+        words.any(|word| beginnings.split(' ').any(|it| word.starts_with(it)))
+    }
+
+    /// Whether it was looked up for a question, by its name or by how it changes.
+    fn is_retrieved(&self) -> bool {
+        let follows_questions = self.changes_at_turns * 2 > self.turns;
+        let is_replaced = self.dropped > self.before_changes.times(MOST_AMENDED)
+            && !self.is_named_for(MEMORY_WORDS);
+        self.is_named_for(RETRIEVAL_WORDS)
+            || (self.largest > ONE_LINE && (follows_questions || is_replaced))
+    }
+
+    /// Retrieved text is never a candidate, since later questions would get an earlier one's.
     pub fn may_freeze(&self) -> bool {
-        let belongs_to_turn = self.changes_at_turns * 2 > self.turns && self.largest > ONE_LINE;
-        self.is_volatile() && !self.layer.fresh && !belongs_to_turn
+        self.is_volatile() && !self.layer.fresh && !self.is_retrieved()
     }
 
     /// Whether sending it with the person's message would hold back changes until the next one.
@@ -150,7 +195,7 @@ impl Section {
         let mut placements = vec![Placement::InSystem];
         if self.is_volatile() && !self.layer.pinned {
             placements.push(Placement::AtTail);
-            if !self.lags_with_turn() || (allowed >= Effect::Freezes && !self.layer.fresh) {
+            if !self.lags_with_turn() || (allowed >= Effect::Freezes && self.may_freeze()) {
                 placements.push(Placement::WithTurn);
             }
         }

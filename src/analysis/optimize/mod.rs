@@ -23,7 +23,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::provider::{Rules, Upgrade};
 use crate::replay::{Replay, Totals};
-use crate::strategy::{Effect, StrategyFile};
+use crate::strategy::{Effect, OPTIMIZED, StrategyFile, needs_comment};
 use crate::text::one_line;
 use crate::trace::{Layer, Numbering, RequestId};
 use crate::units::{Duration, Money, Tokens, Ttl};
@@ -228,15 +228,13 @@ impl Writer<'_> {
 
     fn file(&self, design: &Design) -> String {
         let mut comments = self.steps(design);
-        comments.extend(self.needs(design).iter().map(|file| {
-            format!("It needs the layers of {file}: give that file again to replay it.")
-        }));
+        comments.extend(self.needs(design).iter().map(|file| needs_comment(file)));
         let comments: String = comments
             .iter()
             .map(|comment| format!("# {}\n", one_line(comment)))
             .collect();
         let rules = design.rules(self.sections);
-        format!("version = 1\nabout = \"Found by cachereplay optimize\"\n{comments}{rules}")
+        format!("version = 1\nabout = \"{OPTIMIZED}\"\n{comments}{rules}")
     }
 }
 

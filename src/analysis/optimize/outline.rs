@@ -105,8 +105,13 @@ fn parts(replay: Replay<'_>, id: RequestId, history: &str) -> Result<Vec<Part>> 
     let mut blocks: Vec<_> = trace.chains.prefixes(trace.requests[id].prompt).collect();
     blocks.reverse();
     let mut parts: Vec<Part> = Vec::new();
+    let marked = markers.iter().map(|it| it.0).filter(|at| !at.is_in_head());
+    let last_marked = marked.map(|at| trace.chains.order(at)).max();
     for (end, block) in blocks {
         let name = match (block.kind, block.layer) {
+            _ if last_marked.is_some_and(|last| trace.chains.order(end) > last) => {
+                "after the last marker"
+            }
             _ if end.history != Node::ROOT => history,
             (Kind::Tool, _) => "tools",
             (_, Some(layer)) => &trace.layers.get(layer).name,

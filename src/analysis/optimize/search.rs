@@ -75,11 +75,15 @@ impl Search<'_> {
                 ..all_at(wanted)
             }));
         }
-        // Traffic with long gaps shows what a layout is worth only under the long TTL.
+        // Traffic with long gaps shows what a layout is worth only under the long TTL. Where an
+        // application sends text after its last marker, only its own markers stay clear of that.
         let designs = openings.into_iter().flat_map(|layout| {
             let design = start.laid_out(layout);
             let ttls = self.ttls.iter();
-            ttls.map(move |&(ttl, _)| design.marked(|_| Marking::usual(ttl)))
+            let usual = ttls.map(|&(ttl, _)| design.marked(|_| Marking::usual(ttl)));
+            let mut designs = Vec::from_iter(usual);
+            designs.push(design);
+            designs
         });
         let mut best = self.cheapest(designs.collect(), allowed, WORTH_A_LAYOUT)?;
 

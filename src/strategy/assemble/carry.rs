@@ -1,4 +1,4 @@
-//! What still holds for a request once a strategy has shortened its history.
+//! What still holds for a request once a strategy has shortened its history or moved its layers.
 //!
 //! Where the logs hold no prompts, they show breaks and misses only as counts of tokens. Those would
 //! have happened to the shorter prompt too, so a strategy is neither spared them nor charged for them
@@ -62,6 +62,41 @@ fn filled(history: Node, length: Tokens, chains: &mut Chains) -> Node {
         Tokens::ZERO => history,
         rest => chains.push_new(history, Block::opaque(Kind::Human, rest)),
     }
+}
+
+/// Limits the help from outside the logs to what a request's new head leaves of it.
+///
+/// Outside calls are taken to change their layout too, so the blocks that they had warmed stay warm
+/// in any order. That ends once changing text which they did not have, such as this session's
+/// memory, stands before one of those blocks.
+pub(super) fn outside_warmth(recorded: &Trace, id: RequestId, new: &mut Trace) {
+    let logged = recorded.calibration.correction(id);
+    let Some(logged) = logged.filter(|it| it.reason == Surprise::WarmedOutside) else {
+        return;
+    };
+    let chains = &new.chains;
+    let [old_head, new_head] = [recorded, &*new].map(|it| it.requests[id].prompt.head);
+    let unchanged = chains.common_node(old_head, new_head);
+    if logged.read <= chains.length(unchanged) || logged.read >= chains.length(old_head) {
+        return;
+    }
+    // Sizes are estimates, so a block counts as read if most of it was.
+    let was_read =
+        |&node: &Node| chains.length(node) - chains.block_at(node).tokens.times(0.5) <= logged.read;
+    let warm = chains.ancestors(old_head).filter(was_read);
+    let warm = Vec::from_iter(warm.map(|node| chains.id_at(node)));
+    let is_warm = |&node: &Node| warm.contains(&chains.id_at(node));
+    let is_shared = |node: Node| {
+        let layer = chains.block_at(node).layer;
+        is_warm(&node) || layer.is_none_or(|it| new.layers.get(it).changes.is_stable())
+    };
+    let end = chains.ancestors(new_head).find(is_warm);
+    let end = end.filter(|&end| chains.ancestors(end).all(is_shared));
+    let slot = &mut new.calibration.corrections[id];
+    *slot = slot.zip(end).map(|(correction, end)| Correction {
+        read: correction.read.min(chains.length(end)),
+        ..correction
+    });
 }
 
 /// Gives a shortened request of a transcript the luck that its bill shows: a provider's miss of a live

@@ -110,9 +110,11 @@ impl<'a> Placer<'a> {
         self.selector.warnings(&recorded.layers)
     }
 
+    /// `lasting_history` is the part of the request's history that later requests have too.
     pub fn place(
         &mut self,
         request: &Request,
+        lasting_history: Node,
         agent: Agent,
         window: Tokens,
         snapshots: &mut Snapshots,
@@ -180,7 +182,7 @@ impl<'a> Placer<'a> {
                         _ => {
                             let moved = self.moved(&blocks, Kind::Human, chains);
                             placed.with_turn.extend(moved);
-                            let after = history;
+                            let after = lasting_history;
                             snapshots.appended.insert(key, Appended { blocks, after });
                         }
                     }

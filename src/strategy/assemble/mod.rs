@@ -5,6 +5,7 @@ mod head;
 mod history;
 mod rewrite;
 mod selection;
+mod tail;
 
 use foldhash::HashMap;
 use head::Placer;
@@ -101,7 +102,7 @@ pub(crate) fn assemble(
             || may_rewrite(request)
             || parent_has_lost()
         {
-            assembler.request(id, windows[request.route], &mut new);
+            assembler.request(id, next, windows[request.route], &mut new);
         }
         if next.is_none() {
             assembler.threads.remove(&request.thread);
@@ -151,18 +152,33 @@ struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    fn request(&mut self, index: RequestId, window: Tokens, new: &mut Trace) {
+    fn request(
+        &mut self,
+        index: RequestId,
+        next: Option<RequestId>,
+        window: Tokens,
+        new: &mut Trace,
+    ) {
         let recorded = self.recorded;
         let request = &self.recorded.requests[index];
         let thread = recorded.thread(request);
         let is_layered = has_layers(request, &recorded.chains);
+        let next = next.map(|next| &recorded.requests[next]);
+        let lasting = tail::lasting_history(request, next, recorded);
+        let recorded_tail = recorded.chains.between(lasting, request.prompt.history);
         let state = self.threads.entry(request.thread).or_default();
         if request.compacted || std::mem::take(&mut state.compacted) {
             state.snapshots.clear();
         }
         let placed = if is_layered {
-            self.placer
-                .place(request, thread.agent, window, &mut state.snapshots, new)
+            self.placer.place(
+                request,
+                lasting,
+                thread.agent,
+                window,
+                &mut state.snapshots,
+                new,
+            )
         } else {
             head::Placed {
                 head: request.prompt.head,
@@ -212,7 +228,12 @@ impl<'a> Assembler<'a> {
             let sent_before = new.requests[parent].prompt;
             prompt = carry::over_break(recorded, request, prompt, sent_before, chains);
         }
-        prompt.history = chains.extend(prompt.history, placed.with_turn);
+        if !placed.with_turn.is_empty() {
+            let before = without_end(prompt.history, &recorded_tail, chains);
+            let before = before.unwrap_or(prompt.history);
+            let after = chains.between(before, prompt.history);
+            prompt.history = chains.extend(before, placed.with_turn.into_iter().chain(after));
+        }
         let moment = rewrite::Moment {
             request,
             window,
@@ -235,6 +256,9 @@ impl<'a> Assembler<'a> {
         }
         let history = prompt.history;
         state.history.set(request.prompt.history, history);
+        if let Some(before) = without_end(history, &recorded_tail, chains) {
+            state.history.set(lasting, before);
+        }
 
         let removed = if recorded.hides_layers(request) {
             recorded.chains.tokens(request.prompt) - chains.tokens(prompt)
@@ -265,11 +289,21 @@ impl<'a> Assembler<'a> {
         new.drop_correction(index, |reason| {
             placed.is_unshared || (is_rewritten && reason != Surprise::WarmedOutside)
         });
+        if is_layered {
+            carry::outside_warmth(recorded, index, new);
+        }
         if is_rewritten && !placed.is_unshared && !self.assembly.rewrite.is_empty() {
             let is_fresh = self.effects.rewrites.last() == Some(&index);
             carry::correction(recorded, index, is_fresh, new);
         }
     }
+}
+
+/// What is left of `history` without the blocks `end`, if it ends with those.
+fn without_end(history: Node, end: &[BlockId], chains: &Chains) -> Option<Node> {
+    let depth = chains.depth(history).checked_sub(end.len() as u32)?;
+    let before = chains.at_depth(history, depth);
+    (chains.between(before, history) == end).then_some(before)
 }
 
 /// The blocks of `head` that `parent` lacks, which a fork is told in a message.

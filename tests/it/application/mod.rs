@@ -32,7 +32,17 @@ pub enum Style {
     Markdown,
     Tags,
     Paragraphs,
+    Bold,
+    Capitals,
 }
+
+const STYLES: [Style; 5] = [
+    Style::Markdown,
+    Style::Tags,
+    Style::Paragraphs,
+    Style::Bold,
+    Style::Capitals,
+];
 
 /// A section's name, its rate, and the least and most lines that it has.
 const SECTIONS: [(&str, Rate, usize, usize); 9] = [
@@ -120,7 +130,7 @@ impl Prompt {
         random.shuffle(&mut sections);
         Prompt {
             seed: random.u64(..),
-            style: [Style::Markdown, Style::Tags, Style::Paragraphs][random.usize(..3)],
+            style: STYLES[random.usize(..STYLES.len())],
             sections,
         }
     }
@@ -180,6 +190,8 @@ impl Prompt {
             Style::Markdown => format!("## {}{}\n{body}", name[..1].to_uppercase(), &name[1..]),
             Style::Tags => format!("<{name}>\n{body}\n</{name}>"),
             Style::Paragraphs => body,
+            Style::Bold => format!("**{name}**\n{body}"),
+            Style::Capitals => format!("{}:\n{body}", name.to_uppercase()),
         };
         Section { name, rate, text }
     }

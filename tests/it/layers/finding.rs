@@ -126,6 +126,83 @@ fn plain_paragraphs_are_told_apart_by_their_labels_and_rates() {
     assert_eq!(found(system), expected);
 }
 
+/// A clock, and a profile whose plan and name change at different rates, each under a title.
+fn with_fields(at: At, titled: impl Fn(&str) -> String) -> String {
+    let name = ["Ann", "Bob", "Cy", "Dee"][at.session];
+    let plan = ["gold", "basic"][at.user];
+    format!(
+        "{}\n\n{}\n{}\n\n{}\nName: {name}\nPlan: {plan}\n{}",
+        prose("hello", 9),
+        titled("Right now"),
+        at.clock(),
+        titled("Customer"),
+        prose(name, 8),
+    )
+}
+
+#[test]
+fn bold_framed_and_capital_titles_open_sections_as_headings_do() {
+    let styles: [fn(&str) -> String; 6] = [
+        |title| format!("## {title}"),
+        |title| format!("**{title}**"),
+        |title| format!("**{title}:**\n"),
+        |title| format!("=== {title} ==="),
+        |title| format!("{}:", title.to_uppercase()),
+        |title| title.to_uppercase(),
+    ];
+    for titled in styles {
+        let system = |at: At| {
+            let [rules, style] = ["Rules", "Style"].map(|it| titled(it) + "\n" + &prose(it, 30));
+            format!("{}\n\n{rules}\n\n{style}", with_fields(at, titled))
+        };
+        let expected = [
+            "identity never",
+            "right-now request",
+            "customer session",
+            "rules never",
+            "style never",
+        ];
+        assert_eq!(found(system), expected, "{}", titled("Title"));
+    }
+}
+
+#[test]
+fn a_label_stays_with_the_fields_under_it() {
+    let system = |at: At| with_fields(at, |title| format!("{title}:"));
+    assert_eq!(
+        found(system),
+        ["identity never", "clock request", "customer session"]
+    );
+}
+
+#[test]
+fn one_banner_does_not_make_a_section_of_all_that_follows() {
+    let system = |at: At| {
+        let rules = prose("rule", 9);
+        format!(
+            "IMPORTANT:\n{rules}\n\n{}\n\n{}",
+            at.profile(),
+            at.documents()
+        )
+    };
+    assert_eq!(
+        found(system),
+        ["important never", "user user", "dynamic turn"]
+    );
+}
+
+#[test]
+fn the_main_prompt_is_that_with_most_tokens() {
+    // The router sends 18 calls of 200 tokens, and the agent 6 of 2,000.
+    let system = |at: At| match at.session {
+        3 => format!("# Policy\n{}", prose("rule", 200)),
+        _ => format!("# Routing\n{}", prose("route", 20)),
+    };
+    let result = json("layers", log(&Scratch::new(), system));
+    let prompts = json!([{"name": "routing", "requests": 18}, {"name": "main", "requests": 6}]);
+    assert_eq!(result["prompts"], prompts);
+}
+
 #[test]
 fn the_same_lines_in_a_new_order_are_one_layer() {
     let system = |at: At| {
@@ -147,7 +224,7 @@ fn each_prompt_has_its_own_layers() {
         format!("# {title}\n{own}\n\n# Safety\n{safety}\n\n# Notes\n{notes}")
     };
     let result = json("layers", log(&Scratch::new(), system));
-    let prompts = json!([{"name": "main", "requests": 12}, {"name": "refunds", "requests": 12}]);
+    let prompts = json!([{"name": "sales", "requests": 12}, {"name": "main", "requests": 12}]);
     assert_eq!(result["prompts"], prompts);
     let expected = [
         "sales never",

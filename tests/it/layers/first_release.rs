@@ -77,3 +77,24 @@ fn a_strategy_selects_the_same_text_by_the_old_names() {
     );
     assert_eq!(exact["totals"]["tokens"]["read"], 0);
 }
+
+#[test]
+fn an_ordering_strategy_still_takes_all_that_changes_within_a_session() {
+    // Version 0.1.0 often took text such as these documents for `request`, where it is now `turn`.
+    let scratch = Scratch::new();
+    let log = log(&scratch, |at| shop(at, &prose("rule", 150)));
+    let replay = |about: &str, rates: &str| {
+        let rules = format!(
+            "about = '{about}'
+            place = [{{ changes = ['never'] }}, {{ changes = [{rates}], refresh = 'session' }}]"
+        );
+        with_file("replay --strategy", &rules, &log)
+    };
+    let old = replay("Found by cachereplay optimize", "'request'");
+    assert_eq!(old["totals"], replay("", "'turn', 'request'")["totals"]);
+    assert!(warning(&old, "old_strategy").contains("0.1.0"));
+
+    let by_hand = replay("", "'request'");
+    assert!(number(&by_hand["totals"]["usd"]) > number(&old["totals"]["usd"]));
+    assert_eq!(messages(&by_hand, "old_strategy").len(), 0);
+}

@@ -1,7 +1,9 @@
 //! Finding prompts and their layers, and selecting layers by name.
 
+mod advice;
 mod finding;
 mod first_release;
+mod markers;
 mod names;
 mod property;
 mod without_text;

@@ -60,6 +60,52 @@ fn another_layout_is_priced_within_three_percent_with_and_without_text() {
     assert_what_ifs_hold(0..12);
 }
 
+/// The cost of `log` under a strategy with these `rules`.
+fn what_if(log: Vec<Value>, rules: &str) -> f64 {
+    let scratch = Scratch::new();
+    let replay = with_file(
+        "replay --strategy",
+        rules,
+        &scratch.lines("calls.jsonl", log),
+    );
+    number(&replay["totals"]["usd"])
+}
+
+#[test]
+fn a_harmful_layout_is_priced_within_three_percent_with_and_without_text() {
+    for seed in 0..6 {
+        // A layered log lists the system prompt in the order in which it is sent, and no tail.
+        let mut application = Application::generate(seed);
+        for call in &mut application.calls {
+            call.sections.retain(|it| it.rate != Rate::Request);
+            call.sections.sort_by_key(|it| it.rate);
+        }
+        let recorded = application.send(Layout::Tiered {
+            each_turn: Place::System,
+        });
+        for call in &mut application.calls {
+            call.sections.sort_by_key(|it| it.rate == Rate::Never);
+        }
+        let truth = application.send(Layout::AsWritten).usd;
+        let rules = "place = [{ changes = ['never'], at = 'end' }]";
+        for log in [recorded.log, recorded.hashed] {
+            assert_near(what_if(log.clone(), ""), recorded.usd, TOLERANCE);
+            assert_near(what_if(log, rules), truth, TOLERANCE);
+        }
+    }
+}
+
+#[test]
+fn a_layer_sent_with_the_turn_goes_before_the_text_that_follows_the_last_marker() {
+    for seed in 0..6 {
+        let application = Application::generate(seed);
+        let [recorded, with_turn] = [Place::System, Place::Turn]
+            .map(|each_turn| application.send(Layout::Tiered { each_turn }));
+        let rules = "place = [{ changes = ['turn'], at = 'turn' }]";
+        assert_near(what_if(recorded.log, rules), with_turn.usd, TOLERANCE);
+    }
+}
+
 #[test]
 #[ignore = "slow"]
 fn many_more_applications_are_priced_within_three_percent() {

@@ -18,7 +18,7 @@ use std::ops::Range;
 use foldhash::quality::FixedState;
 
 use super::align::{self, Column};
-use super::line::{Opens, Title};
+use super::line::{Line, Opens};
 use super::rate;
 use super::sections::{Key, Section};
 use super::survey::{LineId, Sending, Survey};
@@ -75,8 +75,8 @@ impl Gauge<'_> {
                 Column::Value(texts) => cells.extend(self.cell(&texts, true)),
                 Column::Gap(texts) => {
                     // The lines of a list under a label belong together.
-                    let title = cells.last().and_then(|it| self.survey.line(it.first).title);
-                    let is_list = unit == Opens::Line && title == Some(Title::Label);
+                    let above = cells.last().map(|it| self.survey.line(it.first));
+                    let is_list = unit == Opens::Line && above.is_some_and(Line::is_label);
                     let unit = if is_list { Opens::Paragraph } else { unit };
                     let columns = self.divide(&texts, unit);
                     cells.extend(columns.iter().filter_map(|it| self.cell(it, false)));

@@ -13,6 +13,7 @@ const LONGEST_TITLE_BYTES: usize = 100;
 /// A longer line that ends in a colon is a sentence.
 const MOST_LABEL_WORDS: usize = 6;
 const MOST_FIELD_WORDS: usize = 3;
+const FEWEST_CAPITALS: usize = 4;
 
 /// The ways in which a line can say what follows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +22,9 @@ pub(super) enum Title {
     Heading(u8),
     /// `<memory>`, with a hash of the tag's name.
     Tag(u64),
-    /// `Memory:`, `**Memory**` or `=== Memory ===`.
+    /// `**Memory**`, `=== Memory ===` or `MEMORY:`, which some prompts have in place of headings.
+    Banner,
+    /// `Memory:` or `[Memory]`.
     Label,
     /// `Memory: likes tea`.
     Field,
@@ -124,6 +127,11 @@ impl Line {
         matches!(self.title, Some(Title::Heading(_) | Title::Tag(_)))
     }
 
+    /// Whether it is a title that stands alone, and is no heading or tag.
+    pub fn is_label(&self) -> bool {
+        matches!(self.title, Some(Title::Banner | Title::Label))
+    }
+
     /// Its size, estimated from its length.
     pub fn tokens(&self) -> u64 {
         self.fragment.estimate.0
@@ -150,12 +158,19 @@ fn title_of(text: &str) -> Option<(Title, &str)> {
         return Some((Title::Heading(level as u8), words));
     }
     let framed = text.trim_matches(['*', '=', '-', '[', ']', ':', ' ']);
-    let is_framed = [("**", "**"), ("==", "=="), ("--", "--"), ("[", "]")]
+    let is_framed = ["**", "==", "--"]
         .iter()
-        .any(|(start, end)| text.starts_with(start) && text.ends_with(end));
-    if is_short && (is_framed || text.ends_with(':')) {
-        let is_label = (1..=MOST_LABEL_WORDS).contains(&word_count(framed));
-        return is_label.then_some((Title::Label, framed));
+        .any(|mark| text.starts_with(mark) && text.trim_end_matches(':').ends_with(mark));
+    let is_label = text.ends_with(':') || (text.starts_with('[') && text.ends_with(']'));
+    let is_banner = is_framed || (!text.starts_with(['-', '*']) && is_in_capitals(framed));
+    if is_short && (is_banner || is_label) {
+        let title = if is_banner && !framed.ends_with(['.', '!']) {
+            Title::Banner
+        } else {
+            Title::Label
+        };
+        let has_few_words = (1..=MOST_LABEL_WORDS).contains(&word_count(framed));
+        return has_few_words.then_some((title, framed));
     }
     let (name, _) = text.split_once(": ")?;
     let is_field = name.starts_with(char::is_alphabetic)
@@ -163,6 +178,12 @@ fn title_of(text: &str) -> Option<(Title, &str)> {
         && !name.contains(['.', ','])
         && word_count(name) <= MOST_FIELD_WORDS;
     is_field.then_some((Title::Field, name))
+}
+
+/// Whether some words are all in capitals, and more than an abbreviation.
+fn is_in_capitals(words: &str) -> bool {
+    let fits = |c: char| c.is_uppercase() || " &/'-_".contains(c);
+    words.chars().all(fits) && words.matches(char::is_uppercase).count() >= FEWEST_CAPITALS
 }
 
 /// A tag is named by its `name` or `title`, as in `<section name="memory">`, or else by itself.

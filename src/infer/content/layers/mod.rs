@@ -67,7 +67,7 @@ pub(super) fn discover(
         let outline = sections::find(prompt, &survey, rules, &heading_rules);
         found::find(prompt, &outline, &survey, rules)
     }));
-    let names = prompt_names(&prompts, &found, trace);
+    let names = prompt_names(&prompts, &found, &survey, trace);
 
     let mut registry = Registry::new(&found, rules);
     let mut versions = HashMap::default();
@@ -199,9 +199,14 @@ impl<'a> Registry<'a> {
     }
 }
 
-/// A prompt is named after the agent that the log says sent it. Otherwise the main agent's most used
-/// prompt is `main`, and the others go by a title or label that no other prompt has.
-fn prompt_names(prompts: &[Prompt], found: &[FoundLayers], trace: &Trace) -> Vec<PromptName> {
+/// A prompt is named after the agent that the log says sent it. Otherwise the main agent's prompt with
+/// most tokens is `main`, and the others go by a title or label that no other prompt has.
+fn prompt_names(
+    prompts: &[Prompt],
+    found: &[FoundLayers],
+    survey: &Survey,
+    trace: &Trace,
+) -> Vec<PromptName> {
     let mut uses: HashMap<&Name, usize> = HashMap::default();
     for prompt in found {
         for name in HashSet::from_iter(prompt.layers.iter().map(|layer| &layer.name)) {
@@ -212,7 +217,7 @@ fn prompt_names(prompts: &[Prompt], found: &[FoundLayers], trace: &Trace) -> Vec
         prompts[index].sendings[0].agent == Agent::Main && !found[index].layers.is_empty()
     };
     let mains = (0..prompts.len()).rev().filter(is_main);
-    let main = mains.max_by_key(|&index| prompts[index].sendings.len());
+    let main = mains.max_by_key(|&index| prompts[index].tokens_sent(survey));
     let mut taken: HashMap<Name, usize> = HashMap::default();
     let name = |(index, (prompt, found)): (usize, (&Prompt, &FoundLayers))| {
         let mut agents = prompt

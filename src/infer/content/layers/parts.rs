@@ -23,6 +23,8 @@ use crate::trace::Changes;
 
 /// Text under this many tokens is no layer by itself, unless it changes.
 const CRUMB: u64 = 8;
+/// The size of a line such as `Plan: gold, paid yearly`.
+const SHORT_FIELD: u64 = 15;
 /// Fixed text up to this size may be the words that announce or end a changing text.
 const LEAD_IN: u64 = 60;
 /// Under a title, fixed text up to this size stays with the text that changes.
@@ -42,7 +44,7 @@ pub(super) struct Part {
     tokens: u64,
 }
 
-/// `is_titled` says whether the section opens with a heading or a tag.
+/// `is_titled` says whether the section opens with a title of the template.
 pub(super) fn join(cells: &[Cell], is_titled: bool, survey: &Survey) -> Vec<Part> {
     let joiner = Joiner {
         cells,
@@ -71,10 +73,12 @@ impl Joiner<'_> {
         let parts = self.cells.iter().enumerate().map(|(index, cell)| {
             let line = self.survey.line(cell.first);
             let is_fixed = cell.changes.is_stable();
+            let above = self.cells[..index].last();
+            let is_labelled = above.is_some_and(|it| self.survey.line(it.first).is_label());
             let has_title = cell.has_fixed_shape
                 && match line.title {
-                    Some(Title::Field) => !is_fixed && !self.is_titled,
-                    Some(Title::Label) => !self.is_titled,
+                    Some(Title::Field) => !is_fixed && !self.is_titled && !is_labelled,
+                    Some(Title::Banner | Title::Label) => !self.is_titled || index == 0,
                     Some(Title::Tag(_)) => index == 0 || uses[&line.shape] == 1,
                     title => title.is_some(),
                 };
@@ -150,9 +154,11 @@ impl Joiner<'_> {
         }
         let title = next.title.and_then(|line| self.survey.line(line).title);
         if !self.is_titled {
-            let is_field_of_list = title == Some(Title::Field)
-                && self.survey.line(self.cells[next.cells.start].first).opens < Opens::Paragraph;
-            return changes_alike(last, next) && (title.is_none() || is_field_of_list);
+            let in_paragraph =
+                self.survey.line(self.cells[next.cells.start].first).opens < Opens::Paragraph;
+            let goes_on = title.is_none() || (in_paragraph && title == Some(Title::Field));
+            return goes_on
+                && (changes_alike(last, next) || (in_paragraph && are_one_record(last, next)));
         }
         match title {
             Some(Title::Tag(_)) => false,
@@ -182,6 +188,14 @@ impl Part {
 fn changes_alike(a: &Part, b: &Part) -> bool {
     let is_stable = a.changes.is_stable() && b.changes.is_stable();
     is_stable || (a.changes == b.changes && a.is_clock == b.is_clock)
+}
+
+/// Whether two parts of a paragraph are like the fields of a profile: neither changes within a
+/// session, and the one that changes less is too short to be worth a place of its own.
+fn are_one_record(a: &Part, b: &Part) -> bool {
+    let steadier = if a.changes < b.changes { a } else { b };
+    let is_settled = |part: &Part| part.changes <= Changes::Session && !part.has_clock;
+    is_settled(a) && is_settled(b) && steadier.tokens <= SHORT_FIELD
 }
 
 /// `parts`, with each one that `joins` the one before it made a part of that.

@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::line::Line;
 use super::survey::{LineId, Sending, Survey};
 use crate::trace::{Agent, Numbering};
+use crate::units::Tokens;
 
 /// The share of weight that two versions need in common, by what else is known of them.
 const IN_ONE_CONVERSATION: f64 = 0.05;
@@ -31,6 +32,19 @@ pub(super) struct Prompt {
     pub versions: Vec<usize>,
     /// Here `version` and `previous` index `versions`.
     pub sendings: Vec<Sending>,
+}
+
+impl Prompt {
+    /// The tokens of all its requests. One without a bill counts as its system prompt alone.
+    pub fn tokens_sent(&self, survey: &Survey) -> Tokens {
+        let size = |&version: &usize| {
+            let lines = survey.lines_of(version).into_iter();
+            Tokens(lines.map(|line| survey.line(line).tokens()).sum())
+        };
+        let sizes = Vec::from_iter(self.versions.iter().map(size));
+        let sendings = self.sendings.iter();
+        sendings.map(|it| it.size.max(sizes[it.version])).sum()
+    }
 }
 
 /// What a version is compared by. A prompt is known by its first version.

@@ -176,7 +176,7 @@ impl Cutter<'_> {
     fn opens_section(&self, line: &Line, open: Option<Title>) -> bool {
         match (open, line.title) {
             (Some(Title::Tag(_)), _) => false,
-            (Some(_), Some(Title::Tag(_))) => !self.template.is_markdown,
+            (Some(_), Some(Title::Tag(_))) => !self.template.has_headings,
             _ => self.template.is_shallow(line),
         }
     }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::line::Line;
 use crate::read::{Body, ContentStore, Fragment, List, MarkedFragment};
 use crate::trace::{Agent, Name, Numbering, ThreadId, Trace};
+use crate::units::Tokens;
 
 /// An index into [`Survey::lines`].
 pub(super) type LineId = u32;
@@ -26,6 +27,8 @@ pub(super) struct Sending {
     /// The version that its parent sent, if it carries on the same conversation.
     pub previous: Option<usize>,
     pub turn: bool,
+    /// The size of its whole prompt, if a bill gives that.
+    pub size: Tokens,
     pub tools: List,
     pub agent: Agent,
     pub thread: ThreadId,
@@ -71,6 +74,7 @@ impl Survey {
                 version: survey.version(body.system, store),
                 previous,
                 turn: request.turn,
+                size: request.size,
                 tools: body.tools,
                 agent: trace.thread(request).agent,
                 thread: request.thread,

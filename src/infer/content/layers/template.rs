@@ -2,6 +2,7 @@
 //!
 //! `# Documents` stands once in every version, so it opens a section. The heading of a retrieved
 //! document stands in few versions, and `<doc>` stands in each many times, so neither does.
+//! In a prompt without headings, banners such as `**Documents**` or `DOCUMENTS:` take their place.
 
 use foldhash::{HashMap, HashSet};
 
@@ -13,14 +14,18 @@ use super::survey::{LineId, Survey};
 const MOST_OPTIONAL_TITLES: usize = 2;
 /// A title that is followed by so many different lines heads a place, and not one document.
 const MANY_FOLLOWERS: usize = 3;
+/// Fewer banners than this stress a point, as `IMPORTANT:` does, and do not divide a prompt.
+const FEWEST_BANNERS: usize = 3;
 
 pub(super) struct Template {
     /// The shapes of its titles, each with whether nearly every version has it.
     titles: HashMap<u64, bool>,
     /// The deepest level of heading that opens a section.
     pub depth: u8,
-    /// Whether headings divide it, so that a tag under a heading is part of that heading's section.
-    pub is_markdown: bool,
+    /// Whether headings or banners divide it, so that a tag under one is part of that one's section.
+    pub has_headings: bool,
+    /// Whether banners count among its titles.
+    takes_banners: bool,
 }
 
 /// How one title is used across the versions of a prompt.
@@ -38,6 +43,21 @@ struct Tally {
 
 impl Template {
     pub fn of(prompt: &Prompt, survey: &Survey) -> Template {
+        let template = Template::with(false, prompt, survey);
+        let lines = survey.lines_of(prompt.versions[0]);
+        let is_banner = |&&line: &&LineId| survey.line(line).title == Some(Title::Banner);
+        if template.has_headings || lines.iter().filter(is_banner).count() < FEWEST_BANNERS {
+            return template;
+        }
+        let with_banners = Template::with(true, prompt, survey);
+        if with_banners.has_headings {
+            with_banners
+        } else {
+            template
+        }
+    }
+
+    fn with(takes_banners: bool, prompt: &Prompt, survey: &Survey) -> Template {
         let mut tallies: HashMap<u64, Tally> = HashMap::default();
         let mut sessions = HashSet::default();
         let mut outlines = HashSet::default();
@@ -48,7 +68,7 @@ impl Template {
         for (&version, senders) in prompt.versions.iter().zip(&senders) {
             let lines = survey.lines_of(version);
             sessions.extend(senders.iter().copied());
-            let places = titles_in(&lines, survey);
+            let places = titles_in(&lines, takes_banners, survey);
             let mut counts: HashMap<u64, usize> = HashMap::default();
             for &place in &places {
                 let shape = survey.line(lines[place]).shape;
@@ -58,7 +78,7 @@ impl Template {
                 tally.versions += usize::from(*count == 1);
                 tally.repeats += usize::from(*count == 2);
                 tally.sessions.extend(senders);
-                tally.note_neighbours(&lines, place, survey);
+                tally.note_neighbours(&lines, place, takes_banners, survey);
             }
             outlines.insert(Vec::from_iter(places.iter().map(|&place| lines[place])));
         }
@@ -73,7 +93,8 @@ impl Template {
         let mut template = Template {
             titles: usual.map(|(&shape, _)| (shape, true)).collect(),
             depth: u8::MAX,
-            is_markdown: false,
+            has_headings: false,
+            takes_banners,
         };
         template.choose_depth(&survey.lines_of(prompt.versions[0]), survey);
 
@@ -123,7 +144,7 @@ impl Template {
             around.iter().map(|&line| survey.line(line).requests).sum()
         };
         let mut best: HashMap<u64, usize> = HashMap::default();
-        for place in titles_in(lines, survey) {
+        for place in titles_in(lines, self.takes_banners, survey) {
             let shape = survey.line(lines[place]).shape;
             if self.titles.contains_key(&shape) {
                 let known = best.entry(shape).or_insert(place);
@@ -142,12 +163,14 @@ impl Template {
     fn choose_depth(&mut self, lines: &[LineId], survey: &Survey) {
         let mut places = self.places(lines, survey).into_iter().peekable();
         let mut levels = Vec::new();
+        let mut banners = 0;
         let mut open_tag = None;
         for (place, &line) in lines.iter().enumerate() {
             let line = survey.line(line);
             if places.next_if_eq(&place).is_some() && open_tag.is_none() {
                 match line.title {
                     Some(Title::Heading(level)) => levels.push(level),
+                    Some(Title::Banner) => banners += 1,
                     Some(Title::Tag(name)) => open_tag = Some(name),
                     _ => {}
                 }
@@ -156,12 +179,18 @@ impl Template {
         }
         levels.sort_unstable();
         self.depth = levels.get(1).or(levels.first()).map_or(u8::MAX, |it| *it);
-        self.is_markdown = levels.len() > 1;
+        self.has_headings = levels.len() > 1 || banners >= FEWEST_BANNERS;
     }
 }
 
 impl Tally {
-    fn note_neighbours(&mut self, lines: &[LineId], place: usize, survey: &Survey) {
+    fn note_neighbours(
+        &mut self,
+        lines: &[LineId],
+        place: usize,
+        takes_banners: bool,
+        survey: &Survey,
+    ) {
         if let Some(next) = lines.get(place + 1)
             && self.followers.len() < MANY_FOLLOWERS
             && !self.followers.contains(next)
@@ -170,13 +199,17 @@ impl Tally {
         }
         if let Some(&before) = lines[..place].last() {
             let before = survey.line(before);
-            self.opens_a_body |= before.may_open_section() && before.closes.is_none();
+            self.opens_a_body |= is_title(before, takes_banners) && before.closes.is_none();
         }
     }
 }
 
+fn is_title(line: &Line, takes_banners: bool) -> bool {
+    line.may_open_section() || (takes_banners && line.title == Some(Title::Banner))
+}
+
 /// The places of all headings, and of all tags that are closed again. Comments in code are left out.
-fn titles_in(lines: &[LineId], survey: &Survey) -> Vec<usize> {
+fn titles_in(lines: &[LineId], takes_banners: bool, survey: &Survey) -> Vec<usize> {
     let mut places = Vec::new();
     let mut closed = HashSet::default();
     let mut in_code = false;
@@ -185,7 +218,7 @@ fn titles_in(lines: &[LineId], survey: &Survey) -> Vec<usize> {
         if line.is_fence {
             // Only a fence that names a language is sure to open code: a bare one may stand alone.
             in_code = !line.is_bare;
-        } else if line.may_open_section() && (!in_code || line.opens >= Opens::Paragraph) {
+        } else if is_title(line, takes_banners) && (!in_code || line.opens >= Opens::Paragraph) {
             places.push(place);
         }
         if let Some(name) = line.closes {

@@ -1,0 +1,36 @@
+//! Text that an application sends at the very end of one request, and keeps out of the history.
+//!
+//! ```text
+//! request 1   question 1 │ clock
+//! request 2   question 1, answer 1, question 2 │ clock
+//! ```
+//!
+//! Whatever a strategy adds to the history has to go before that text, or it would be lost with it.
+
+use crate::trace::{Kind, Node, Request, Trace};
+
+/// The end of a request's history without such text. The `next` request of its thread shows what was
+/// dropped. Where that cannot, the last marker does.
+pub(super) fn lasting_history(request: &Request, next: Option<&Request>, trace: &Trace) -> Node {
+    let chains = &trace.chains;
+    let history = request.prompt.history;
+    let later = next.map(|next| next.prompt.history);
+    let later = later.filter(|&later| later != history);
+    let kept = later.map(|later| chains.common_node(history, later));
+    let marked = request.markers.placed.last().map(|it| it.at.history);
+    let is_added_text = |node: Node| {
+        let block = chains.block_at(node);
+        block.content.is_some() && matches!(block.kind, Kind::Human | Kind::System)
+    };
+    let ends_the_input = |&end: &Node| {
+        let mut after = chains.ancestors(history).take_while(|&node| node != end);
+        end != Node::ROOT
+            && matches!(chains.block_at(end).kind, Kind::Human | Kind::ToolResult)
+            && after.all(is_added_text)
+    };
+    if kept == Some(history) {
+        return history;
+    }
+    let mut ends = kept.into_iter().chain(marked);
+    ends.find(ends_the_input).unwrap_or(history)
+}
