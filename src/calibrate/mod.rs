@@ -5,6 +5,7 @@
 //! |---|---|
 //! | [`hosts`] | Whether the hosts of a provider have caches of their own |
 //! | [`markers`] | The TTLs that the provider got, and the markers that a logger left out |
+//! | [`layer_markers`] | The markers between the layers of a layered log |
 //! | [`sizes`] | The size of each block, where the logs hold prompts |
 //! | [`stand_ins`] | The cache of a model that no provider lists |
 //! | [`blind`] | Each read of a transcript, before its bill is looked at |
@@ -15,6 +16,7 @@ mod blind;
 mod corrections;
 mod heads;
 mod hosts;
+mod layer_markers;
 mod lineage;
 mod markers;
 mod observed;
