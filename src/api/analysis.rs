@@ -373,6 +373,7 @@ impl<'a> Analysis<'a> {
             |unpriced, replay, shares| {
                 let assumed = ttl::ttl(unpriced, replay, &[])?;
                 shares.add_ttl(&assumed);
+                shares.add_limits(&context::context(unpriced)?);
                 shares.add_causes(&explain_with(unpriced, Extras::default())?);
                 overview.ttl.adopt_choices(&assumed);
                 Ok(())

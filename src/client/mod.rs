@@ -45,6 +45,8 @@ pub(crate) struct Compaction {
     /// The newest history that it keeps beside the summary.
     pub keeps: Tokens,
     pub limit: Option<LimitSetting>,
+    /// How its user gets a compaction at once, as the start of a sentence.
+    pub by_hand: Option<String>,
 }
 
 /// The setting for the size of prompt at which a client compacts.

@@ -1,6 +1,6 @@
 //! The cost at each compaction limit, and the limit to recommend.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -11,7 +11,6 @@ use crate::analysis::interval::Estimate;
 use crate::analysis::what_if::WhatIf;
 use crate::error::Result;
 use crate::strategy::Effect;
-use crate::trace::{Name, RouteId};
 use crate::units::{Money, Tokens};
 
 const LIMITS: [u64; 9] = [
@@ -21,10 +20,10 @@ const LIMITS: [u64; 9] = [
 const LOWEST_ADVISED: Tokens = Tokens(100_000);
 /// The recommended limit is the highest that keeps this share of the greatest saving.
 const SHARE_OF_BEST: f64 = 0.5;
-/// A saving under this share of a client's cost is not worth any loss of context.
-const LEAST_SAVING: f64 = 0.02;
 /// The search for the break-even halves its range so often, with a replay each time.
 const HALVINGS: usize = 4;
+/// The catch of any compaction.
+pub const LOSES_HISTORY: &str = "The model sees a summary in place of older history, and the effect on its work is not measured.";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Threshold {
@@ -57,10 +56,9 @@ impl Recommendation {
     /// What the user gives up, in whole sentences.
     pub fn catch(&self) -> String {
         format!(
-            "The model sees a summary in place of older history, and the effect on its work is not \
-             measured. The saving is gone if each compaction makes the agent read about {},000 tokens \
-             again, or take {} more requests.",
-            (self.break_even_reread_tokens.0 / 1_000).max(1),
+            "{LOSES_HISTORY} The saving is gone if each compaction makes the agent read about {} \
+             tokens again, or take {} more requests.",
+            self.break_even_reread_tokens.in_thousands(),
             self.break_even_requests
         )
     }
@@ -69,6 +67,8 @@ impl Recommendation {
 pub(super) struct ClientLimits {
     pub thresholds: Vec<Threshold>,
     pub recommendation: Option<Recommendation>,
+    /// Whether the limit that pays would change nothing today, since the client compacts sooner by now.
+    pub is_limited: bool,
 }
 
 fn compact(over: Tokens) -> Reduction {
@@ -77,7 +77,7 @@ fn compact(over: Tokens) -> Reduction {
 
 /// The thresholds of all clients together, and the limits of each of the pricer's clients.
 pub(super) fn price(pricer: &Pricer<'_>) -> Result<(Vec<Threshold>, Vec<ClientLimits>)> {
-    let windows: Vec<_> = pricer.clients.iter().map(main_window).collect();
+    let windows: Vec<_> = pricer.clients.iter().map(shared_window).collect();
     let at_limit = |(over, rules): (Tokens, String)| {
         let ledger = pricer.replay(&rules)?;
         let own = pricer
@@ -90,8 +90,7 @@ pub(super) fn price(pricer: &Pricer<'_>) -> Result<(Vec<Threshold>, Vec<ClientLi
                 Some(Threshold {
                     over,
                     outcome: pricer.outcome(&ledger, &traffic.selection, &rule),
-                    setting: setting
-                        .and_then(|it| it.for_limit(over, window.map(|(_, size)| size))),
+                    setting: setting.and_then(|it| it.for_limit(over, *window)),
                 })
             });
         let all = Threshold {
@@ -112,32 +111,40 @@ pub(super) fn price(pricer: &Pricer<'_>) -> Result<(Vec<Threshold>, Vec<ClientLi
     for (index, (traffic, window)) in pricer.clients.iter().zip(windows).enumerate() {
         let own = priced.iter().filter_map(|(_, own)| own[index].clone());
         let thresholds: Vec<Threshold> = own.collect();
-        let recommendation = moderate(&thresholds, traffic.recorded_usd)
+        let best = |allows| moderate(&thresholds, traffic.recorded_usd, allows);
+        let settable = best(|it| it.setting.is_some());
+        let peak = traffic.model.recent_peak;
+        let is_limited = settable
+            .or(best(|_| true))
+            .is_some_and(|chosen| peak.is_some_and(|peak| peak <= chosen.over));
+        let recommendation = settable
+            .filter(|_| !is_limited)
             .and_then(|chosen| recommend(chosen, traffic, window));
         clients.push(ClientLimits {
             thresholds,
             recommendation,
+            is_limited,
         });
     }
     find_break_evens(pricer, &mut clients)?;
     Ok((priced.into_iter().map(|(all, _)| all).collect(), clients))
 }
 
-/// The model that took most of a client's tokens, with its context window if that is known.
-fn main_window<'a>(traffic: &ClientTraffic<'a>) -> Option<(&'a Name, Tokens)> {
+/// The context window of a client's conversations, if their models all have the same and it is known.
+/// A setting that counts back from one window would leave a model with a smaller one no room at all.
+fn shared_window(traffic: &ClientTraffic<'_>) -> Option<Tokens> {
     let own = &traffic.selection;
-    let mut tokens: BTreeMap<RouteId, Tokens> = BTreeMap::new();
-    for (_, request) in own.requests() {
-        *tokens.entry(request.route).or_default() += request.size;
-    }
-    let (route, _) = tokens.into_iter().max_by_key(|&(_, tokens)| tokens)?;
-    let model = &own.trace.routes[route].model;
-    let window = own.catalog.prices.get(model)?.window?;
-    // A prompt past the listed window shows that the client works with another.
-    let is_exceeded = own
+    let routes = own.trace.routes.iter();
+    let windows: Vec<_> = routes
+        .map(|route| own.catalog.prices.get(&route.model)?.window)
+        .collect();
+    let used: BTreeSet<Option<Tokens>> = own
         .requests()
-        .any(|(_, request)| request.route == route && request.size > window);
-    (!is_exceeded).then_some((model, window))
+        .filter(|(_, request)| request.parent.is_some())
+        // A prompt past the listed window shows that the client works with another.
+        .map(|(_, request)| windows[request.route].filter(|&window| request.size <= window))
+        .collect();
+    *used.first().filter(|_| used.len() == 1)?
 }
 
 /// The cheapest limit is nearly always the lowest, and loses the most. So this takes the highest that
@@ -145,16 +152,15 @@ fn main_window<'a>(traffic: &ClientTraffic<'a>) -> Option<(&'a Name, Tokens)> {
 /// only where no higher one pays.
 ///
 /// For example, limits of 100,000, 200,000 and 300,000 tokens save $100, $60 and $30. It takes 200,000.
-fn moderate(thresholds: &[Threshold], recorded: Money) -> Option<&Threshold> {
+pub(super) fn moderate(
+    thresholds: &[Threshold],
+    recorded: Money,
+    allows: fn(&Threshold) -> bool,
+) -> Option<&Threshold> {
     let saving = |threshold: &Threshold| threshold.outcome.saving.usd;
     let advisable = thresholds.iter().filter(|it| it.over >= LOWEST_ADVISED);
     let cheapest = advisable.clone().max_by_key(|it| saving(it))?;
-    let is_worthwhile = |it: &&Threshold| {
-        let interval = it.outcome.saving.interval;
-        it.setting.is_some()
-            && saving(it) > recorded.times(LEAST_SAVING)
-            && interval.is_none_or(|interval| interval.low >= Money::ZERO)
-    };
+    let is_worthwhile = |it: &&Threshold| allows(it) && it.outcome.is_worthwhile(recorded);
     let higher = advisable
         .filter(|it| it.over > cheapest.over)
         .filter(is_worthwhile);
@@ -168,12 +174,12 @@ fn moderate(thresholds: &[Threshold], recorded: Money) -> Option<&Threshold> {
 fn recommend(
     chosen: &Threshold,
     traffic: &ClientTraffic<'_>,
-    window: Option<(&Name, Tokens)>,
+    window: Option<Tokens>,
 ) -> Option<Recommendation> {
     let setting = traffic.model.client.compaction.limit.as_ref()?;
     let caveat = match window {
-        Some((model, size)) if setting.needs_window() => Some(format!(
-            "The value counts back from the window of {model}, taken as {} tokens. It does not suit a model with another window.",
+        Some(size) if setting.needs_window() => Some(format!(
+            "The value counts back from the window of the models in these logs, taken as {} tokens. It does not suit a model with another window.",
             size.0
         )),
         _ => setting.caveat.clone(),

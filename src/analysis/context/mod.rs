@@ -7,7 +7,9 @@
 //! | [`rules`] | A way to carry less, as the rules of a strategy file |
 //! | [`limits`] | The cost at each compaction limit, and the limit to recommend |
 //! | [`habits`] | The cost of compacting or starting afresh after a pause, and of pruning |
+//! | [`by_hand`] | When to ask for a compaction, where no setting pays |
 
+mod by_hand;
 mod habits;
 mod limits;
 mod model;
@@ -17,8 +19,9 @@ mod sources;
 
 use std::cmp::Reverse;
 
+pub use by_hand::ByHand;
 pub use habits::{Habit, PricedHabit};
-pub use limits::{Recommendation, Threshold};
+pub use limits::{LOSES_HISTORY, Recommendation, Threshold};
 pub use model::{ClientModel, CompactionModel};
 pub use outcome::Outcome;
 use outcome::Pricer;
@@ -73,15 +76,20 @@ pub struct ClientContext {
     pub thresholds: Vec<Threshold>,
     /// Null where no limit that the client allows saves enough to be worth the lost context.
     pub recommendation: Option<Recommendation>,
+    /// Whether nothing is advised because the client seems to compact sooner by now than it did.
+    pub is_limited: bool,
+    /// What pays instead, where there is no `recommendation`.
+    pub by_hand: Option<ByHand>,
     pub habits: Vec<PricedHabit>,
 }
 
-/// The sources and the limits. It takes a replay for each limit, and four for the break-even.
+/// The sources, the limits and the one habit that can be advised. It takes a replay for each, and four
+/// for the break-even.
 pub fn context(selection: &Selection<'_>) -> Result<ContextReport> {
-    report(selection, &[])
+    report(selection, &[Habit::CompactAfterExpiry])
 }
 
-/// The same, with a further replay for each habit.
+/// The same, with a replay for every habit.
 pub fn context_with_habits(selection: &Selection<'_>) -> Result<ContextReport> {
     report(selection, &Habit::ALL)
 }
@@ -103,6 +111,8 @@ fn report(selection: &Selection<'_>, habits: &[Habit]) -> Result<ContextReport> 
     let mut clients = Vec::new();
     for ((traffic, limits), habits) in pricer.clients.iter().zip(by_client).zip(habits?) {
         let own = &traffic.selection;
+        let needs_advice = limits.recommendation.is_none() && !limits.is_limited;
+        let by_hand = by_hand::best(traffic, &limits.thresholds, &habits).filter(|_| needs_advice);
         clients.push(ClientContext {
             client: traffic.model.name.clone(),
             title: &traffic.model.client.title,
@@ -112,6 +122,8 @@ fn report(selection: &Selection<'_>, habits: &[Habit]) -> Result<ContextReport> 
             compaction: traffic.model.clone(),
             thresholds: limits.thresholds,
             recommendation: limits.recommendation,
+            is_limited: limits.is_limited,
+            by_hand,
             habits,
         });
     }

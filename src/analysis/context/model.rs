@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::analysis::Selection;
 use crate::client::Client;
 use crate::trace::{Agent, Name, RequestId, Trace};
-use crate::units::{Duration, Tokens};
+use crate::units::{Duration, Time, Tokens};
 
 /// In 11 real compactions of Claude Code, the prompt fell to 10,000 to 13,000 tokens over the session's
 /// first, and the next 20 requests grew it by 6,000 more than the 20 before.
@@ -23,6 +23,8 @@ const LONGEST_SUMMARY: Tokens = Tokens(20_000);
 const SPAN: usize = 20;
 /// Growth varies so much that fewer compactions than this say nothing of re-reading.
 const FEWEST_FOR_REREAD: usize = 3;
+/// So many compactions in a row, with no larger prompt since, look like a limit that is set.
+const SIGNS_OF_A_LIMIT: usize = 3;
 /// A prompt that keeps more than this share of the one before was pruned, not summed up.
 const MOST_KEPT: f64 = 0.7;
 
@@ -53,6 +55,8 @@ pub struct ClientModel {
     /// Whether `reread` comes from the logs too.
     pub reread_is_measured: bool,
     pub largest_prompt: Tokens,
+    /// The largest prompt that led to the last three compactions or came after the first of them.
+    pub recent_peak: Option<Tokens>,
     /// How long the cache keeps most of its prompts. Null where no time is promised.
     pub lifetime: Option<Duration>,
 }
@@ -105,6 +109,7 @@ impl ClientModel {
             own_compactions: compactions.len(),
             reread_is_measured: reread.is_some(),
             largest_prompt: sizes.max().unwrap_or_default(),
+            recent_peak: recent_peak(own, &compactions),
             lifetime: usual_lifetime(own),
         }
     }
@@ -123,6 +128,8 @@ impl ClientModel {
 
 /// One that the logs show.
 struct Compaction {
+    /// When the last prompt before it was sent.
+    at: Time,
     /// The first prompt of its conversation.
     opening: Tokens,
     after: Tokens,
@@ -169,11 +176,18 @@ impl<'a> Conversations<'a> {
             (before, requests[last].size - after)
         });
         Some(Compaction {
+            at: requests[parent].start,
             opening: self.openings[id],
             after,
             growth,
         })
     }
+}
+
+fn recent_peak(own: &Selection<'_>, compactions: &[Compaction]) -> Option<Tokens> {
+    let since = compactions.iter().nth_back(SIGNS_OF_A_LIMIT - 1)?.at;
+    let recent = own.requests().filter(|(_, it)| it.start >= since);
+    recent.map(|(_, request)| request.size).max()
 }
 
 /// How much more a prompt grew after a compaction than before it, on average.

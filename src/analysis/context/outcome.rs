@@ -12,6 +12,9 @@ use crate::replay::Ledger;
 use crate::strategy::{Effect, StrategyFile};
 use crate::units::{Money, Tokens};
 
+/// A saving under this share of a client's cost is not worth any loss of context.
+const LEAST_SAVING: f64 = 0.02;
+
 /// What some requests would have come to, had their histories been rewritten.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
@@ -27,6 +30,14 @@ pub struct Outcome {
     pub compactions: usize,
     /// The strategy file that `compare` prices the same.
     pub strategy: String,
+}
+
+impl Outcome {
+    /// Whether it clearly saves enough of `recorded` to be worth a loss of context.
+    pub(super) fn is_worthwhile(&self, recorded: Money) -> bool {
+        let Estimate { usd, interval } = self.saving;
+        usd > recorded.times(LEAST_SAVING) && interval.is_none_or(|it| it.low >= Money::ZERO)
+    }
 }
 
 pub(super) struct ClientTraffic<'a> {

@@ -2,19 +2,21 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
 use serde::Serialize;
 
 use super::TtlInUse;
-use crate::analysis::context::ClientContext;
+use crate::analysis::context::{ClientContext, LOSES_HISTORY};
 use crate::analysis::explain::{Cause, Group};
+use crate::analysis::interval::Interval;
 use crate::analysis::optimize::Optimum;
 use crate::analysis::snippet::Snippet;
-use crate::analysis::ttl::{ClientAdvice, Policy};
+use crate::analysis::ttl::{ClientAdvice, Policy, TtlOption};
 use crate::strategy::Effect;
 use crate::trace::Name;
-use crate::units::{Money, Tokens};
+use crate::units::{Duration, Money, Tokens};
 
-/// So many are listed, and beyond them only those that a [`Saving`] needs.
+/// So many are listed, and beyond them only each client's best and those that a [`Saving`] needs.
 const SHOWN: usize = 3;
 /// A saving under this share of the bill is within a simulation's error.
 const WORTHWHILE: f64 = 0.002;
@@ -49,6 +51,9 @@ pub enum Remedy {
         /// Whether it takes more than a setting, such as pings or new markers.
         #[serde(skip)]
         takes_code: bool,
+        /// A mere setting that is too close to call against such a change.
+        #[serde(skip)]
+        plain_rival: Option<String>,
     },
     Fix {
         cause: Cause,
@@ -57,13 +62,19 @@ pub enum Remedy {
         sends_updates: bool,
         layer: Option<Name>,
     },
-    /// A limit past which the client replaces older history by a summary.
+    /// A limit past which the client replaces older history by a summary, or is asked to.
     Compaction {
         client: Name,
         #[serde(skip)]
         title: &'static str,
         over: Tokens,
+        /// Where it is done only after a longer pause than this.
+        idle: Option<Duration>,
+        /// Whether no setting does it, so that the user must.
+        by_hand: bool,
         compactions: usize,
+        /// One session alone gives none.
+        interval: Option<Interval>,
         catch: String,
         /// What else to know about the setting.
         caveat: Option<String>,
@@ -93,6 +104,13 @@ pub struct Saving {
 }
 
 impl Change {
+    fn client(&self) -> Option<&Name> {
+        match &self.remedy {
+            Remedy::Ttl { client, .. } => client.as_ref(),
+            Remedy::Compaction { client, .. } => Some(client),
+            Remedy::Fix { .. } | Remedy::Strategy { .. } => None,
+        }
+    }
     fn adds_to(&self, other: &Change) -> bool {
         matches!(
             (&self.remedy, &other.remedy),
@@ -109,10 +127,11 @@ impl Change {
         let advice = &client.advice;
         let best = advice.best()?;
         let interval = advice.saving.interval;
-        let is_plain = matches!(
-            best.policy,
-            Some(Policy::All(_) | Policy::LongFor(_) | Policy::LongHead)
-        );
+        let is_plain = |option: &TtlOption| !matches!(option.policy, Some(Policy::Warm(..)));
+        let mut options = advice.options.iter();
+        let plain_rival = options
+            .find(|it| Some(&it.name) == advice.runner_up.as_ref())
+            .filter(|rival| advice.too_close && is_plain(rival) && !is_plain(best));
         Some(Change {
             remedy: Remedy::Ttl {
                 client: client.client.clone(),
@@ -120,7 +139,8 @@ impl Change {
                 option: best.name.clone(),
                 about: best.about.clone(),
                 sure: interval.is_some_and(|interval| interval.low >= Money::ZERO),
-                takes_code: advice.adds_markers || !is_plain,
+                takes_code: advice.adds_markers || !is_plain(best),
+                plain_rival: plain_rival.map(|it| it.about.clone()),
             },
             setting: advice.setting.clone()?,
             code: best.code.clone(),
@@ -162,12 +182,37 @@ impl Change {
                 client: client.client.clone(),
                 title: client.title,
                 over: advice.over,
+                idle: None,
+                by_hand: false,
                 compactions: advice.compactions,
+                interval: advice.saving.interval,
                 catch: advice.catch(),
                 caveat: advice.caveat.clone(),
             },
             setting: format!("{} {}", advice.setting, advice.place),
             code,
+            usd: advice.saving.usd,
+            effect: advice.effect,
+            ceiling: false,
+        })
+    }
+
+    pub(super) fn of_habit(client: &ClientContext) -> Option<Change> {
+        let advice = client.by_hand.as_ref()?;
+        Some(Change {
+            remedy: Remedy::Compaction {
+                client: client.client.clone(),
+                title: client.title,
+                over: advice.over,
+                idle: advice.idle,
+                by_hand: true,
+                compactions: advice.compactions,
+                interval: advice.saving.interval,
+                catch: LOSES_HISTORY.to_owned(),
+                caveat: None,
+            },
+            setting: advice.instruction.clone(),
+            code: None,
             usd: advice.saving.usd,
             effect: advice.effect,
             ceiling: false,
@@ -224,10 +269,14 @@ pub(super) fn worth_most(mut changes: Vec<Change>, bill: Money) -> (Vec<Change>,
         .into_iter()
         .flat_map(|saving| saving.changes)
         .collect();
+    let mut clients = HashSet::default();
     let listed: Vec<Change> = changes
         .into_iter()
         .enumerate()
-        .filter(|(place, _)| *place < SHOWN || needed.contains(place))
+        .filter(|(place, change)| {
+            let is_clients_best = change.client().is_some_and(|it| clients.insert(it.clone()));
+            is_clients_best || *place < SHOWN || needed.contains(place)
+        })
         .map(|(_, change)| change)
         .collect();
     let savings = savings(&listed);

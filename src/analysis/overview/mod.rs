@@ -176,6 +176,7 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         .filter_map(|(client, in_use)| Change::of_ttl(client, in_use))
         .chain(explanation.causes.iter().filter_map(Change::of_cause))
         .chain(context.clients.iter().filter_map(Change::of_limit))
+        .chain(context.clients.iter().filter_map(Change::of_habit))
         .chain(optimum.iter().flat_map(Change::of_optimum));
     let (changes, savings) = changes::worth_most(candidates.collect(), spent.usd);
     Ok(Overview {

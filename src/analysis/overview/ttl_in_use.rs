@@ -12,6 +12,8 @@ use crate::units::{Duration, Ttl};
 const RECENT: Duration = Duration::from_mins(7 * 24 * 60);
 /// A TTL counts as set where this share of the recent requests ask for it alone.
 const NEARLY_ALL: f64 = 0.9;
+/// It also counts as set where so many requests, of several sessions, have asked for nothing else.
+const SINCE_A_SWITCH: usize = 20;
 
 #[derive(Debug, Serialize)]
 pub struct TtlInUse {
@@ -56,6 +58,15 @@ impl Asked {
             .unwrap_or(Asked::Nothing)
     }
 
+    /// What the last of some `requests` all ask for, if they are enough to show a setting.
+    fn since_a_switch(requests: &[&Request], selection: &Selection<'_>) -> Option<Asked> {
+        let alike = requests.chunk_by(|a, b| Asked::by(a) == Asked::by(b));
+        let last = alike.last()?;
+        let session = |request: &Request| &selection.trace.thread(request).session;
+        let has_several = last.iter().any(|it| session(it) != session(last[0]));
+        (has_several && last.len() >= SINCE_A_SWITCH).then(|| Asked::by(last[0]))
+    }
+
     fn recently(selection: &Selection<'_>) -> Asked {
         let requests = selection.requests().map(|(_, request)| request);
         let caching = requests.filter(|request| Asked::by(request) != Asked::Nothing);
@@ -63,7 +74,11 @@ impl Asked {
             return Asked::Nothing;
         };
         let recent = caching.filter(|request| last - request.start <= RECENT);
-        let recent: Vec<Asked> = recent.map(Asked::by).collect();
+        let recent: Vec<&Request> = recent.collect();
+        if let Some(ttl) = Asked::since_a_switch(&recent, selection) {
+            return ttl;
+        }
+        let recent: Vec<Asked> = recent.into_iter().map(Asked::by).collect();
         let is_set = |ttl: &Asked| {
             let count = recent.iter().filter(|&asked| asked == ttl).count();
             count as f64 >= NEARLY_ALL * recent.len() as f64

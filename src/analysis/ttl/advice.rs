@@ -139,7 +139,10 @@ impl Adviser<'_> {
                 usd_with_breaks: usd + hidden.copied().sum(),
                 settable,
                 setting: settable.then(|| self.traffic.setting(priced.policy, &agents)),
-                code: settable.then(|| self.traffic.code(priced.policy, &agents)),
+                code: self
+                    .traffic
+                    .code(priced.policy, &agents)
+                    .filter(|_| settable),
                 policy: Some(priced.policy),
                 lengthens: priced.policy != Policy::All(Ttl::Short),
             }

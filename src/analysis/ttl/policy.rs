@@ -54,12 +54,7 @@ impl Policy {
                 format!("{short} for main threads, {long} for subagents")
             }
             Policy::LongHead => format!("{long} on the shared prefix, {short} on history"),
-            Policy::Warm(ttl, KeepAlive { every, until }) => {
-                format!(
-                    "{}, a ping every {every} for up to {until}",
-                    lifetimes.of(ttl)
-                )
-            }
+            Policy::Warm(ttl, pings) => format!("{}, a ping {}", lifetimes.of(ttl), timing(pings)),
         }
     }
 
@@ -71,6 +66,14 @@ impl Policy {
             _ => Ttl::Short,
         }
     }
+}
+
+/// When pings are sent, as in "a ping every 4m30s for up to 9m".
+pub fn timing(KeepAlive { every, until }: KeepAlive) -> String {
+    if until == every {
+        return format!("once, after {every}");
+    }
+    format!("every {every} for up to {until}")
 }
 
 /// The recorded markers, with the TTLs and pings of a policy.

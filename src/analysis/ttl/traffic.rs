@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::policy::{Lifetimes, Policy, PolicyStrategy};
+use super::policy::{Lifetimes, Policy, PolicyStrategy, timing};
 use crate::analysis::Selection;
 use crate::analysis::snippet::Snippet;
 use crate::client::{Client, TtlSetting};
@@ -171,14 +171,18 @@ impl ClientTraffic<'_> {
         lines
     }
 
-    /// The lines to copy for `policy`. Pings and added markers take code of the user's own.
-    pub fn code(&self, policy: Policy, agents: &[Agent]) -> Snippet {
+    /// The lines to copy for `policy`. Pings and added markers take code of the user's own, without
+    /// which a line would not bring the saving.
+    pub fn code(&self, policy: Policy, agents: &[Agent]) -> Option<Snippet> {
+        if self.adds_markers || matches!(policy, Policy::Warm(..)) {
+            return None;
+        }
         if let (Some(setting), true) = (self.setting, self.client.is_agent()) {
             let lines = self.filled(setting, policy, agents).join(",\n");
-            return Snippet {
+            return Some(Snippet {
                 place: setting.place.clone(),
                 lines: lines.lines().map(str::to_owned).collect(),
-            };
+            });
         }
         let line = |agent, in_head, comment| {
             let lifetime = self.lifetimes.of(policy.ttl(agent, in_head));
@@ -195,10 +199,10 @@ impl ClientTraffic<'_> {
             ],
             _ => vec![line(Agent::Main, false, "")],
         };
-        Snippet {
+        Some(Snippet {
             place: "in each request".to_owned(),
             lines,
-        }
+        })
     }
 
     /// What to set for `policy`, so that it holds for these kinds of agent.
@@ -209,9 +213,10 @@ impl ClientTraffic<'_> {
                 let lines = self.filled(setting, policy, agents);
                 format!("{} {}", lines.join(", "), setting.place)
             }
-            (None, Policy::Warm(ttl, KeepAlive { every, until })) => format!(
-                "{key} to {}, and a timer that resends the last request without output every {every}, for up to {until}",
-                self.lifetimes.of(ttl)
+            (None, Policy::Warm(ttl, pings)) => format!(
+                "{key} to {}, and a timer that resends the last request without output {}",
+                self.lifetimes.of(ttl),
+                timing(pings)
             ),
             (None, _) => format!("{key} in each request: {}", policy.about(self.lifetimes)),
         };

@@ -3,7 +3,8 @@
 use jiff::tz::TimeZone;
 
 use crate::analysis::context::{
-    ClientContext, ClientModel, ContextReport, Habit, Outcome, PricedHabit, Source, SourceCost,
+    ClientContext, ClientModel, ContextReport, Habit, LOSES_HISTORY, Outcome, PricedHabit, Source,
+    SourceCost,
 };
 use crate::report::chart::{Bar, Bars, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::words::{LIST_PRICES, capitalized, caution, clipped, estimate, percent, signed};
@@ -174,7 +175,10 @@ pub fn dearest_results(report: &ContextReport, zone: &TimeZone, page: &mut Page)
     if report.dearest_results.is_empty() {
         return;
     }
-    let zone_name = zone.iana_name().unwrap_or("local time");
+    let zone_name = zone
+        .iana_name()
+        .unwrap_or("local time")
+        .replace("Etc/UTC", "UTC");
     let mut table = Table::new(&[
         "tool",
         "session",
@@ -239,17 +243,11 @@ pub fn limits(client: &ClientContext, page: &mut Page) {
 fn verdict(client: &ClientContext, page: &mut Page) {
     let Some(advice) = &client.recommendation else {
         page.lead("No compaction limit is recommended");
-        if client.thresholds.is_empty() {
-            let largest = client.compaction.largest_prompt;
-            return page.text(format!("The largest prompt has only {largest} tokens."));
-        }
-        return page.text(
-            "None that can be set, from 100,000 tokens up, clearly saves 2% or more. The model would see less, and the effect on its work is not measured.",
-        );
+        return page.text(without_limit(client));
     };
     page.lead(format!(
         "Compact at {} tokens, to save about {}",
-        thousands(advice.over),
+        advice.over.in_thousands(),
         percent(advice.saving.usd.share_of(client.recorded_usd))
     ));
     page.text(format!(
@@ -264,9 +262,31 @@ fn verdict(client: &ClientContext, page: &mut Page) {
     page.text(advice.catch());
 }
 
-/// A round limit, as `200,000`.
-pub fn thousands(tokens: Tokens) -> String {
-    format!("{},000", tokens.0 / 1_000)
+/// Why no limit is recommended, and what pays instead.
+pub fn without_limit(client: &ClientContext) -> String {
+    let model = &client.compaction;
+    if let (true, Some(peak)) = (client.is_limited, model.recent_peak) {
+        return format!(
+            "A limit seems to be set already: through its last three compactions and since, no prompt has passed {peak} tokens. To price a lower one, give `--since` the day on which it was set."
+        );
+    }
+    let reason = if client.thresholds.is_empty() {
+        format!(
+            "The largest prompt has only {} tokens.",
+            model.largest_prompt
+        )
+    } else {
+        "None that can be set, from 100,000 tokens up, clearly saves 2% or more.".to_owned()
+    };
+    match &client.by_hand {
+        Some(habit) => format!(
+            "{reason} But you can {}. That saves an estimated {} of {}. {LOSES_HISTORY}",
+            habit.instruction,
+            estimate(&habit.saving),
+            client.recorded_usd
+        ),
+        None => reason,
+    }
 }
 
 pub fn assumptions(model: &ClientModel) -> String {
@@ -334,7 +354,7 @@ pub fn limit_figure(client: &ClientContext, recorded: &str) -> Option<Figure> {
             Some(_) if Some(threshold.over) == recommended => " (recommended)",
             Some(_) => "",
         };
-        let name = format!("{}{mark}", thousands(threshold.over));
+        let name = format!("{}{mark}", threshold.over.in_thousands());
         outcome_row(&name, &threshold.outcome, &mut table);
     }
     table.row(&[&recorded, &client.recorded_usd, &"", &"", &""]);

@@ -165,7 +165,10 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         page.lead("No TTL would make caching pay for these prompts as they are");
         return page.text("`cachereplay optimize` looks for a layout that would.");
     }
-    page.lead(if advice.too_close {
+    let is_loss = advice.saving.usd < Money::ZERO;
+    page.lead(if is_loss {
+        "No setting would have cost less than the TTLs that were recorded".to_owned()
+    } else if advice.too_close {
         format!("Too close to call between {} and {runner_up}", best.name)
     } else {
         format!("Use {}", best.about)
@@ -184,6 +187,12 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         Money::ZERO => format!("It ties with {runner_up}"),
         _ => format!("It beats {runner_up} by {}", estimate(&advice.lead)),
     };
+    if is_loss {
+        return page.text(format!(
+            "The cheapest, {}, {against_recorded}. {lead}. To hold the client to it, set {setting}.",
+            best.name
+        ));
+    }
     page.text(format!("{} {against_recorded}. {lead}.", best.name));
     page.text(format!("Set {setting}."));
 }

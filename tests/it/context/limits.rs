@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Transcript;
 use crate::support::{Scratch, assert_near, item, json, list, number, run};
@@ -170,4 +170,70 @@ fn the_chart_shows_cost_against_the_limit() {
     assert_eq!(run(&words, long_session(&scratch)).code, 0);
     let svg = std::fs::read_to_string(chart).unwrap();
     assert!(svg.contains("Cost against the compaction limit") && svg.contains("300k"));
+}
+
+#[test]
+fn no_limit_is_advised_above_the_one_that_the_client_has_by_now() {
+    let scratch = Scratch::new();
+    let logs = long_session(&scratch);
+    // Days later, a session is compacted three times, each time at 160,000 tokens.
+    let mut later = Transcript::new("b");
+    later.pause(5_000).open(40_000);
+    for _ in 0..3 {
+        later.work(30, 4_000).compaction();
+        later.reply([0, 40_000, 100], &["Read"]);
+    }
+    later.save(&scratch);
+    let client = &json("context", &logs)["clients"][0];
+    assert_eq!(client["compaction"]["recent_peak"], 160_000);
+    assert!(client["recommendation"].is_null() && client["by_hand"].is_null());
+    let text = run("context", &logs).stdout.replace('\n', " ");
+    assert!(text.contains("A limit seems to be set already"), "{text}");
+}
+
+#[test]
+fn what_pays_only_by_hand_is_advised_by_hand() {
+    let scratch = Scratch::new();
+    // It stays under 200,000 tokens, the lowest limit that Claude Code's setting gives safely.
+    let logs = Transcript::new("a")
+        .open(20_000)
+        .work(300, 580)
+        .save(&scratch);
+    let client = &json("context", &logs)["clients"][0];
+    assert!(client["recommendation"].is_null());
+    let limit = at(&client["thresholds"], 150_000);
+    let change = &json("report", &logs)["changes"][0];
+    assert_eq!(
+        change["setting"],
+        "type /compact when a conversation passes 150,000 tokens"
+    );
+    assert_eq!(change["usd"], limit["saving"]["usd"]);
+}
+
+#[test]
+fn a_reserve_is_advised_only_where_all_models_have_one_window() {
+    let scratch = Scratch::new();
+    let session = |model: &str, requests: u64| {
+        let reply = |turn: u64| {
+            let time = jiff::Timestamp::from_second(1_780_300_000 + 10 * turn as i64).unwrap();
+            let usage =
+                json!({"input": 0, "cacheRead": 2_000 * turn, "cacheWrite": 2_000, "output": 100});
+            json!({"type": "message", "timestamp": time.to_string(), "message": {
+                "role": "assistant", "provider": "anthropic", "model": model, "usage": usage,
+            }})
+        };
+        let header = json!({"type": "session", "id": model, "timestamp": "2026-06-01T08:00:00Z"});
+        let lines = std::iter::once(header).chain((0..requests).map(reply));
+        scratch.lines(&format!("{model}.jsonl"), lines);
+        json("context", scratch.path())["clients"][0].take()
+    };
+    // Opus 4.6 has a window of a million tokens.
+    let advice = &session("claude-opus-4-6", 300)["recommendation"];
+    let reserve = 1_000_000 - advice["over"].as_u64().unwrap();
+    let setting = format!("\"compaction\": {{\"reserveTokens\": {reserve}}}");
+    assert_eq!(advice["setting"], setting);
+    // That reserve is more than the 200,000 of Haiku 4.5.
+    let mixed = session("claude-haiku-4-5", 5);
+    assert!(mixed["recommendation"].is_null());
+    assert_eq!(mixed["by_hand"]["over"], advice["over"]);
 }

@@ -121,6 +121,21 @@ fn a_ttl_that_has_been_set_since_is_no_saving() {
 }
 
 #[test]
+fn a_ttl_that_was_set_only_yesterday_counts_as_set() {
+    let scratch = Scratch::new();
+    let since = |session: &'static str| {
+        (0..10).map(move |turn| {
+            let read = 1_000 * turn;
+            reply(session, DAY + 60 * turn as i64, read, 1_000, "1h")
+        })
+    };
+    let lines = slow_session("slow", 8).chain(since("a")).chain(since("b"));
+    let report = json("report", scratch.lines("log.jsonl", lines));
+    assert_eq!(report["ttl"]["recommended"], "1h");
+    assert_eq!(report["ttl_in_use"][0]["follows_advice"], true);
+}
+
+#[test]
 fn the_gaps_of_main_threads_and_subagents_are_shown_apart() {
     let page = html(&sample("coding-agent"));
     for threads in ["main threads", "subagents"] {

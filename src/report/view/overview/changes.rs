@@ -2,8 +2,8 @@
 
 use super::{code, has_prices, with_share};
 use crate::analysis::explain::Cause;
+use crate::analysis::interval::Interval;
 use crate::analysis::overview::{Change, Overview, Remedy};
-use crate::report::view::context::thousands;
 use crate::report::words::effect;
 use crate::report::{Code, Item, Page, Step};
 use crate::strategy::Effect;
@@ -59,9 +59,13 @@ fn step(change: &Change, overview: &Overview) -> Step {
         ..Step::default()
     };
     match &change.remedy {
-        Remedy::Compaction { title, over, catch, caveat, .. } => Step {
-            title: format!("Have {title} compact at {} tokens", thousands(*over)),
-            why: "Once a conversation grows past that size, its older part is replaced by a summary, so later requests resend far less. The saving is an estimate.".to_owned(),
+        Remedy::Compaction { title, over, idle, by_hand, interval, catch, caveat, .. } => Step {
+            title: if *by_hand {
+                format!("In {title}, {}", change.setting)
+            } else {
+                format!("Have {title} compact at {} tokens", over.in_thousands())
+            },
+            why: format!("{} {}", why_compact(idle.is_some()), spread(*interval)),
             catch: catch.clone(),
             code: step.code.clone().map(|code| Code { note: caveat.clone(), ..code }),
             ..step
@@ -90,13 +94,17 @@ fn step(change: &Change, overview: &Overview) -> Step {
             about,
             sure,
             takes_code,
+            plain_rival,
             ..
         } => Step {
             title: format!("In {title}, change how long prompts stay cached"),
             why: format!(
                 "A provider charges far less for a prompt that it still holds, and more to hold it longer. For your pauses the cheapest is {about}."
             ),
-            parts: Vec::from_iter(takes_code.then(|| format!("Set {}.", change.setting))),
+            parts: takes_code.then(|| format!("Set {}.", change.setting))
+                .into_iter()
+                .chain(plain_rival.iter().map(|it| format!("Or set {it}, which takes no timer and is too close to call against it.")))
+                .collect(),
             catch: if *sure {
                 step.catch.clone()
             } else {
@@ -125,6 +133,24 @@ fn step(change: &Change, overview: &Overview) -> Step {
             let catch = given_up(*cause, *sends_updates).map_or(step.catch.clone(), str::to_owned);
             Step { title, why, catch, ..step }
         }
+    }
+}
+
+fn why_compact(after_pause: bool) -> &'static str {
+    if after_pause {
+        "After such a pause the whole conversation is paid for again. Replacing its older part by a summary then makes later requests resend far less."
+    } else {
+        "Once a conversation grows past that size, its older part is replaced by a summary, so later requests resend far less."
+    }
+}
+
+/// How much an estimated saving depends on which sessions are in the logs.
+fn spread(interval: Option<Interval>) -> String {
+    match interval {
+        Some(Interval { low, high, .. }) => format!(
+            "The saving is an estimate: as many other sessions like these could give {low} to {high}."
+        ),
+        None => "The saving is an estimate, from one session.".to_owned(),
     }
 }
 

@@ -5,7 +5,7 @@ use crate::analysis::context::ClientContext;
 use crate::analysis::overview::Overview;
 use crate::report::Page;
 use crate::report::view::context::{
-    self, assumptions, dearest_results, limit_figure, name, source_figure, thousands,
+    self, assumptions, dearest_results, limit_figure, name, source_figure, without_limit,
 };
 use crate::report::words::capitalized;
 use crate::text::plural;
@@ -52,12 +52,13 @@ fn limits(client: &ClientContext, overview: &Overview, page: &mut Page) {
     details.note(notes.join(" "));
     let Some(advice) = &client.recommendation else {
         let title = format!("No compaction limit is recommended for {}", name(client));
+        details.text(without_limit(client));
         return page.closed(title, details);
     };
     page.subheading(format!("A compaction limit for {}", name(client)));
     page.text(format!(
         "Compacting at {} tokens saves an estimated {}, with {}. A lower limit can save more, but leaves the model less of its history.",
-        thousands(advice.over),
+        advice.over.in_thousands(),
         with_share(advice.saving.usd, overview),
         plural(advice.compactions, "more compaction"),
     ));

@@ -8,7 +8,6 @@ use super::{NO_BILLS, has_prices};
 use crate::analysis::explain::Cause;
 use crate::analysis::overview::{Overview, Purpose, Remedy, Session};
 use crate::report::chart::{Chart, Color, Plot, Series, Shape, Unit};
-use crate::report::view::context::thousands;
 use crate::report::words::{clipped, dollars, listed, percent};
 use crate::report::{Figure, Item, Link, Page, Table};
 use crate::text::plural;
@@ -127,7 +126,7 @@ fn limit_for(session: &Session, overview: &Overview) -> Option<String> {
         {
             Some(format!(
                 " Change {number} would have compacted it at {} tokens.",
-                thousands(*over)
+                over.in_thousands()
             ))
         }
         _ => None,

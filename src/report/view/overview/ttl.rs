@@ -108,7 +108,7 @@ fn advise(client: &ClientAdvice, in_use: &TtlInUse, page: &mut Page) {
             };
             format!("{ttl} for {}", threads(it.agent))
         });
-        let now = format!("{}, in their last week of requests.", listed(now.collect()));
+        let now = format!("{}, in their latest requests.", listed(now.collect()));
         terms.push(("Set now".to_owned(), now));
     }
 

@@ -79,7 +79,10 @@ fn advice(group: &Group, priced: bool) -> String {
         (_, Some(saving)) if priced && saving > Money::ZERO => {
             format!("{} That saves {saving}.", group.fix)
         }
-        _ => group.fix.clone(),
+        _ => match group.fix.strip_prefix("None") {
+            Some(rest) => format!("No fix{rest}"),
+            None => group.fix.clone(),
+        },
     }
 }
 
@@ -88,7 +91,10 @@ fn by_cause(causes: &[Group], priced: bool) -> Figure {
     let mut bars = Vec::new();
     for group in causes {
         let name = cause_name(group.cause);
-        let saving = amount(group.saving_usd, priced);
+        let saving = match group.saving_usd {
+            Some(loss) if priced && loss < Money::ZERO => "nothing".to_owned(),
+            saving => amount(saving, priced),
+        };
         table.row(&[
             &name,
             &group.count,
