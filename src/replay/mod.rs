@@ -163,6 +163,32 @@ impl<'a> Replay<'a> {
         Ok(ledger)
     }
 
+    /// Runs a strategy that does nothing but rewrite histories. A cache in which no prompt changes
+    /// would only repeat its rows of `recorded`, so those are copied.
+    pub(crate) fn run_rewriting(&self, recorded: &Ledger) -> Result<Ledger> {
+        let Some((trace, effects)) = self.assembled(&mut Vec::new())? else {
+            return Ok(recorded.clone());
+        };
+        let rewritten = Replay {
+            trace: &trace,
+            ..*self
+        };
+        let targets = rewritten.targets()?;
+        let marking = Marking::new(rewritten, &targets);
+        let is_changed =
+            |&id: &RequestId| trace.requests[id].prompt != self.trace.requests[id].prompt;
+        let ledger = rewritten.by_scope(&targets, |members, rows| {
+            if members.iter().any(is_changed) {
+                return ScopeRun::new(&marking, members, rows)
+                    .finish(&effects.summaries, |_, _| {});
+            }
+            for (row, &id) in rows.into_iter().zip(members) {
+                row.clone_from(&recorded.rows[id]);
+            }
+        });
+        Ok(Ledger { effects, ..ledger })
+    }
+
     /// The trace as the strategy would have sent it, unless that is as it was recorded.
     pub(crate) fn assembled(
         &self,

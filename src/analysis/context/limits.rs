@@ -71,6 +71,12 @@ pub(super) struct ClientLimits {
     pub is_limited: bool,
 }
 
+impl ClientLimits {
+    pub fn lacks_advice(&self) -> bool {
+        self.recommendation.is_none() && !self.is_limited
+    }
+}
+
 fn compact(over: Tokens) -> Reduction {
     Reduction::Compact { over, idle: None }
 }

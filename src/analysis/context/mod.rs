@@ -21,6 +21,7 @@ use std::cmp::Reverse;
 
 pub use by_hand::ByHand;
 pub use habits::{Habit, PricedHabit};
+use limits::ClientLimits;
 pub use limits::{LOSES_HISTORY, Recommendation, Threshold};
 pub use model::{ClientModel, CompactionModel};
 pub use outcome::Outcome;
@@ -83,36 +84,39 @@ pub struct ClientContext {
     pub habits: Vec<PricedHabit>,
 }
 
-/// The sources, the limits and the one habit that can be advised. It takes a replay for each, and four
-/// for the break-even.
+/// The sources, the limits, and the one habit that can be advised if a client needs it. It takes a
+/// replay for each, and four for the break-even.
 pub fn context(selection: &Selection<'_>) -> Result<ContextReport> {
-    report(selection, &[Habit::CompactAfterExpiry])
+    report(selection, false)
 }
 
 /// The same, with a replay for every habit.
 pub fn context_with_habits(selection: &Selection<'_>) -> Result<ContextReport> {
-    report(selection, &Habit::ALL)
+    report(selection, true)
 }
 
-fn report(selection: &Selection<'_>, habits: &[Habit]) -> Result<ContextReport> {
+fn report(selection: &Selection<'_>, all_habits: bool) -> Result<ContextReport> {
     let baseline = selection.as_recorded(selection.replay())?;
     let model = CompactionModel::of(selection);
     let pricer = Pricer::new(selection, &baseline, &model);
-    let (limits, (habits, shares)) = rayon::join(
+    let (limits, shares) = rayon::join(
         || limits::price(&pricer),
-        || {
-            rayon::join(
-                || habits::price(&pricer, habits),
-                || sources::share_bill(selection, &baseline),
-            )
-        },
+        || sources::share_bill(selection, &baseline),
     );
     let (thresholds, by_client) = limits?;
+    let wanted: &[Habit] = if all_habits {
+        &Habit::ALL
+    } else if by_client.iter().any(ClientLimits::lacks_advice) {
+        &[Habit::CompactAfterExpiry]
+    } else {
+        &[]
+    };
+    let habits = habits::price(&pricer, wanted)?;
     let mut clients = Vec::new();
-    for ((traffic, limits), habits) in pricer.clients.iter().zip(by_client).zip(habits?) {
+    for ((traffic, limits), habits) in pricer.clients.iter().zip(by_client).zip(habits) {
         let own = &traffic.selection;
-        let needs_advice = limits.recommendation.is_none() && !limits.is_limited;
-        let by_hand = by_hand::best(traffic, &limits.thresholds, &habits).filter(|_| needs_advice);
+        let by_hand =
+            by_hand::best(traffic, &limits.thresholds, &habits).filter(|_| limits.lacks_advice());
         clients.push(ClientContext {
             client: traffic.model.name.clone(),
             title: &traffic.model.client.title,

@@ -78,7 +78,8 @@ impl<'a> Pricer<'a> {
 
     pub fn replay(&self, rules: &str) -> Result<Ledger> {
         let file: StrategyFile = file_with(rules).parse()?;
-        self.selection.replay().run_file(&file)
+        let replay = self.selection.replay().strategy(&file);
+        replay.run_rewriting(&self.baseline.ledger)
     }
 
     /// What the `requests` come to in a replay, of whose rules `rules` are those that apply to them.

@@ -7,10 +7,11 @@ use crate::analysis::Selection;
 use crate::analysis::snippet::Snippet;
 use crate::client::{Client, TtlSetting};
 use crate::error::Result;
+use crate::price::Rates;
 use crate::replay::{Ledger, Replay, Target};
 use crate::strategy::KeepAlive;
 use crate::trace::{Agent, Name, Request, RequestId};
-use crate::units::{AskedTtl, Ttl};
+use crate::units::{AskedTtl, Tokens, Ttl};
 
 /// The requests of one client that one setting would govern.
 pub(super) struct ClientTraffic<'a> {
@@ -25,6 +26,8 @@ pub(super) struct ClientTraffic<'a> {
     pub takes_long: bool,
     /// A best-effort cache promises no lifetime, so what a ping gains there cannot be known.
     is_reliable: bool,
+    /// Those of each of its routes that has a price.
+    rates: Vec<Rates>,
     /// The provider's key for a TTL in a request.
     key: String,
 }
@@ -88,7 +91,13 @@ pub(super) fn by_client<'a>(
             let keeps_markers = target.rules.needs_markers() && !target.other_mechanism;
             keeps_markers && request.markers.placed.is_empty()
         });
+        let mut by_route = BTreeMap::new();
+        by_route.extend(selection.requests().map(|(_, it)| (it.route, it)));
+        let rates = by_route
+            .into_iter()
+            .filter_map(|(route, it)| targets[route].rates(it));
         ClientTraffic {
+            rates: rates.collect(),
             name: kind.name,
             client,
             lifetimes: kind.lifetimes,
@@ -117,11 +126,29 @@ impl ClientTraffic<'_> {
         if self.is_reliable {
             let long = self.takes_long.then_some(Ttl::Long);
             for ttl in [Ttl::Short].into_iter().chain(long) {
-                let choices = KeepAlive::choices(self.lifetimes.of(ttl));
-                policies.extend(choices.map(|pings| Policy::Warm(ttl, pings)));
+                let most = self.pings_worth_a_write(ttl);
+                for pings in KeepAlive::choices(self.lifetimes.of(ttl)) {
+                    policies.push(Policy::Warm(ttl, pings));
+                    if pings.until >= pings.every.times(most) {
+                        break;
+                    }
+                }
             }
         }
         policies
+    }
+
+    /// So many pings cost as much as the write that they spare, so no more of them can pay.
+    fn pings_worth_a_write(&self, ttl: Ttl) -> f64 {
+        let worth = |rates: &Rates| {
+            let write = match ttl {
+                Ttl::Long => rates.write_long,
+                _ => rates.write_short,
+            };
+            let [write, read] = [write, rates.read].map(|rate| rate * Tokens(1));
+            (write - read).share_of(read).unwrap_or(f64::from(u16::MAX))
+        };
+        self.rates.iter().map(worth).fold(0.0, f64::max)
     }
 
     pub fn can_set(&self, policy: Policy) -> bool {

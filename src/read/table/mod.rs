@@ -111,6 +111,10 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
     for (text, line) in lines.zip(1..) {
         body += text.len();
         let text = String::from_utf8_lossy(text);
+        // Source code lists the same words, among brackets and signs that no header has.
+        if text.contains(['=', '{', '`']) {
+            continue;
+        }
         for separator in *b",;\t" {
             let mut quoted = false;
             let names = text.split(|letter| {
@@ -118,8 +122,7 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
                 !quoted && letter == char::from(separator)
             });
             let names: Vec<String> = names.map(|name| trimmed(name).to_owned()).collect();
-            // Source code lists the same words, among brackets and signs that no header has.
-            if names.len() > 1 && !text.contains(['=', '{', '`']) {
+            if names.len() > 1 {
                 let header = Header::new(names, &context.tables.columns);
                 found.push(Found {
                     header,
