@@ -229,6 +229,18 @@ impl<'a> Selection<'a> {
         Some(model.rates(request.billed_at, request.size, request.tariff))
     }
 
+    /// Whether most of its prompt tokens have no price in a replay, so that the dollars of the rest
+    /// must not choose a setting for all.
+    pub fn is_mostly_unpriced(&self, ledger: &Ledger) -> bool {
+        let tokens = |priced: bool| -> Tokens {
+            let rows = self.indices.iter().map(|&id| &ledger.rows[id]);
+            rows.filter(|row| row.priced == priced)
+                .map(|row| row.usage.prompt())
+                .sum()
+        };
+        tokens(false) > tokens(true)
+    }
+
     /// What the logs say was billed. Calls without usage are left out.
     pub fn billed(&self) -> Totals {
         let mut totals = Totals::default();

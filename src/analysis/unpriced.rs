@@ -1,7 +1,7 @@
 //! Advice for models without a price. Their dollars are unknown, but what a read or a write costs
 //! as a multiple of plain input seldom changes within a family, and shares need only those multiples.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::replay::Replay;
 use crate::strategy::Effect;
 use crate::trace::Name;
-use crate::units::Money;
+use crate::units::{Money, Tokens};
 
 /// What an analysis found for the requests without a price, as shares of their unknown cost.
 #[derive(Debug, Serialize)]
@@ -27,6 +27,12 @@ pub struct Shares {
     pub hit_rate: Option<f64>,
     pub causes: Vec<CauseShare>,
     pub changes: Vec<ChangeShare>,
+    /// Whether most tokens have none, so that these shares matter more than the dollars.
+    #[serde(skip)]
+    pub is_most: bool,
+    /// The clients of which that is so. The others are advised by their dollars.
+    #[serde(skip)]
+    advised: BTreeSet<Name>,
     /// The cost as recorded at the assumed prices, which every share is a share of.
     #[serde(skip)]
     recorded: Money,
@@ -88,7 +94,18 @@ pub fn shares(
         ..assumed.replay()
     };
     let recorded = assumed.totals(&assumed.as_recorded(replay)?.ledger);
+    let mut tokens: BTreeMap<&Name, [Tokens; 2]> = BTreeMap::new();
+    for (_, request) in selection.requests() {
+        let client = &selection.trace.thread(request).client;
+        tokens.entry(client).or_default()[usize::from(lacks_price[request.route])] += request.size;
+    }
+    let sum = |side: usize| tokens.values().map(|it| it[side]).sum::<Tokens>();
+    let advised = tokens
+        .iter()
+        .filter(|(_, [priced, unpriced])| unpriced > priced);
     let mut shares = Shares {
+        is_most: sum(1) > sum(0),
+        advised: advised.map(|(&client, _)| client.clone()).collect(),
         models,
         requests: assumed.indices.len(),
         whole: assumed.indices.len() == selection.indices.len(),
@@ -102,6 +119,10 @@ pub fn shares(
 }
 
 impl Shares {
+    /// Whether they hold advice that the dollars cannot give.
+    pub fn advise(&self) -> bool {
+        self.is_most || self.changes.iter().any(|it| it.setting.is_some())
+    }
     fn of(&self, amount: Money) -> f64 {
         amount.share_of(self.recorded).unwrap_or(0.0)
     }
@@ -112,7 +133,10 @@ impl Shares {
             let advice = &client.advice;
             for option in advice.options.iter().filter(|option| option.settable) {
                 let is_best = Some(&option.name) == advice.recommended.as_ref();
-                let is_advised = is_best && !advice.too_close;
+                let is_advised = is_best
+                    && !advice.too_close
+                    && !client.is_set
+                    && client.client.iter().any(|it| self.advised.contains(it));
                 self.changes.push(ChangeShare {
                     name: format!("{}, in {}", option.about, client.title),
                     saving_share: self.of(option.saving_usd),
@@ -131,7 +155,7 @@ impl Shares {
                 let advice = client
                     .recommendation
                     .iter()
-                    .find(|it| it.over == limit.over);
+                    .find(|it| it.over == limit.over && self.advised.contains(&client.client));
                 self.changes.push(ChangeShare {
                     name: format!("compact at {} tokens, in {}", limit.over, client.title),
                     saving_share: self.of(limit.outcome.saving.usd),

@@ -166,7 +166,7 @@ impl<T> Answer<T> {
     /// Shares come last, unless they are all that the answer has to say of money.
     fn with_shares(&self, mut page: Page) -> Page {
         if let Some(shares) = &self.shares {
-            let at = if shares.whole { 0 } else { page.items.len() };
+            let at = if shares.is_most { 0 } else { page.items.len() };
             page.items.splice(at..at, view::shares(shares).items);
         }
         page

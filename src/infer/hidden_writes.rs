@@ -1,11 +1,13 @@
 //! Cache writes that a call's own counts do not show, but its cost or the rest of its log does.
 
+use std::path::{Path, PathBuf};
+
 use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::catalog::Catalog;
 use crate::price::Rates;
-use crate::read::{HiddenWrites, Log};
+use crate::read::{HiddenWrites, Log, Record};
 use crate::units::{Duration, Money, Rate, Time, Tokens, Usage};
 
 /// Exports round their costs to this many dollars.
@@ -19,22 +21,38 @@ pub(super) fn recover(logs: &mut [Log], catalog: &Catalog) {
             .iter()
             .any(|record| record.hidden_writes.is_some())
     };
-    logs.par_iter_mut()
-        .filter(has_signs)
-        .for_each(|log| recover_in(log, catalog));
-}
-
-fn recover_in(log: &mut Log, catalog: &Catalog) {
-    let mut prices = HashMap::default();
-    let proofs = log.records.iter().filter(|record| {
-        matches!(
-            record.hidden_writes.as_deref(),
-            Some(HiddenWrites::BesidePrompt)
+    // A logger's files may be cut by day or by call, so one file's proof holds for its folder.
+    let mut beside_until: HashMap<PathBuf, Option<Time>> = HashMap::default();
+    for log in logs.iter().filter(|log| log.records.iter().any(is_proof)) {
+        let proofs = log.records.iter().filter(|record| is_proof(record));
+        let last = proofs
+            .map(|it| it.time.unwrap_or_default() + SAME_LOGGER)
+            .max();
+        let known = beside_until.entry(folder(log).to_owned()).or_default();
+        *known = last.max(*known);
+    }
+    logs.par_iter_mut().filter(has_signs).for_each(|log| {
+        recover_in(
+            log,
+            beside_until.get(folder(log)).copied().flatten(),
+            catalog,
         )
     });
-    let beside_until: Option<Time> = proofs
-        .map(|record| record.time.unwrap_or_default() + SAME_LOGGER)
-        .max();
+}
+
+fn is_proof(record: &Record) -> bool {
+    matches!(
+        record.hidden_writes.as_deref(),
+        Some(HiddenWrites::BesidePrompt)
+    )
+}
+
+fn folder(log: &Log) -> &Path {
+    Path::new(&*log.path).parent().unwrap_or(Path::new(""))
+}
+
+fn recover_in(log: &mut Log, beside_until: Option<Time>, catalog: &Catalog) {
+    let mut prices = HashMap::default();
     for record in &mut log.records {
         let (Some(sign), Some(bill)) = (&record.hidden_writes, &mut record.bill) else {
             continue;

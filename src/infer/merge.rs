@@ -313,6 +313,7 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
         miss_label: record.miss_label.take(),
         turn: record.turn,
         compacted: record.compacted,
+        compacted_by_hand: record.compacted_by_hand,
         tool_results: (!record.tool_results.is_empty())
             .then(|| std::mem::take(&mut record.tool_results).into()),
         prompt: Prefix::default(),

@@ -8,12 +8,18 @@ use foldhash::HashMap;
 use crate::read::StoredPrompt;
 use crate::trace::stored::{self, Place};
 use crate::trace::{Block, BlockId, Content, Digest, Kind, Layers, Markable, Marker, Markers};
-use crate::trace::{Boundary, Node, Prefix, PromptName, Trace};
+use crate::trace::{Boundary, Name, Node, Prefix, PromptName, Trace};
 use crate::units::Tokens;
+
+/// What a provider sees of a block.
+type Sent = (Digest, Kind, Boundary, Markable);
 
 #[derive(Default)]
 struct Importer {
-    blocks: HashMap<(Digest, Kind, Boundary, Markable), BlockId>,
+    /// One text can be in two layers, each with a size of its own.
+    blocks: HashMap<(Sent, Option<Name>), BlockId>,
+    /// Prompts that begin alike share a prefix, whatever their traces call its layers.
+    after: HashMap<(Node, Sent), BlockId>,
     /// For each file, the node of each of its blocks.
     files: HashMap<*const stored::Block, Vec<Node>>,
 }
@@ -80,14 +86,17 @@ impl Importer {
             for stored in file {
                 let key = (stored.sha256, stored.kind, stored.opens, stored.carry);
                 let new = || chains.add_block(block(stored, layers));
-                let id = *self.blocks.entry(key).or_insert_with(new);
+                let parent = nodes[stored.after as usize];
+                let layer = stored.layer.as_ref().map(|(name, _)| name.clone());
+                let known = || *self.blocks.entry((key, layer)).or_insert_with(new);
+                let id = *self.after.entry((parent, key)).or_insert_with(known);
                 if let Some(tokens) = stored.blind_tokens {
                     calibration
                         .blind_sizes
                         .entry(id)
                         .or_insert(Tokens(tokens.into()));
                 }
-                nodes.push(chains.push(nodes[stored.after as usize], id));
+                nodes.push(chains.push(parent, id));
             }
             nodes
         });

@@ -62,6 +62,8 @@ pub(crate) struct Record {
     pub turn: bool,
     /// Whether the client compacted the history since the parent.
     pub compacted: bool,
+    /// Whether the log says that a person asked for that.
+    pub compacted_by_hand: bool,
     /// The results of the tools that its reply called. A reader may leave them out of bills alone.
     pub tool_results: Vec<ToolResult>,
     pub prompt: Prompt,
@@ -98,6 +100,7 @@ impl Record {
             parent: Parent::Previous,
             turn: false,
             compacted: false,
+            compacted_by_hand: false,
             tool_results: Vec::new(),
             prompt: Prompt::Unlogged,
         }

@@ -196,6 +196,7 @@ impl Reader {
             parent,
             turn: call.turn,
             compacted: call.compacted,
+            compacted_by_hand: call.compacted_by_hand,
             tool_results: call.tool_results,
             ..Record::new(number, thread, self.names.get(&call.model))
         });

@@ -116,6 +116,7 @@ impl Writer<'_> {
             miss_label: request.miss_label.clone(),
             turn: request.turn,
             compacted: request.compacted,
+            compacted_by_hand: request.compacted_by_hand,
             tool_results: request.tool_results.as_deref().unwrap_or_default().to_vec(),
             prompt,
         })))

@@ -165,6 +165,8 @@ pub(crate) struct Request {
     pub turn: bool,
     /// Whether the client compacted the history since the parent.
     pub compacted: bool,
+    /// Whether the log says that a person asked for that.
+    pub compacted_by_hand: bool,
     /// The results of the tools that its reply called, where a transcript names them.
     pub tool_results: Option<Arc<[ToolResult]>>,
     pub prompt: Prefix,

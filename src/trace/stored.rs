@@ -112,6 +112,8 @@ pub(crate) struct Call {
     #[serde(default, skip_serializing_if = "is_default")]
     pub compacted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub compacted_by_hand: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub tool_results: Vec<ToolResult>,
     /// Left out for transcripts, whose prefixes are inferred anew from all the bills at hand.
     #[serde(skip_serializing_if = "Option::is_none")]

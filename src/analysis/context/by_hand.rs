@@ -28,7 +28,8 @@ pub(super) fn best(
     thresholds: &[Threshold],
     habits: &[PricedHabit],
 ) -> Option<ByHand> {
-    let action = traffic.model.client.compaction.by_hand.as_ref()?;
+    let action = traffic.model.client.compaction.by_hand.as_ref();
+    let action = action.filter(|_| !traffic.is_mostly_unpriced)?;
     let by_hand = |over: Tokens, idle: Option<Duration>, outcome: &Outcome| {
         let size = over.in_thousands();
         ByHand {

@@ -119,12 +119,12 @@ pub(super) fn price(pricer: &Pricer<'_>) -> Result<(Vec<Threshold>, Vec<ClientLi
         let thresholds: Vec<Threshold> = own.collect();
         let best = |allows| moderate(&thresholds, traffic.recorded_usd, allows);
         let settable = best(|it| it.setting.is_some());
-        let peak = traffic.model.recent_peak;
+        let peak = traffic.model.limit_in_use.map(|it| it.peak);
         let is_limited = settable
             .or(best(|_| true))
             .is_some_and(|chosen| peak.is_some_and(|peak| peak <= chosen.over));
         let recommendation = settable
-            .filter(|_| !is_limited)
+            .filter(|_| !is_limited && !traffic.is_mostly_unpriced)
             .and_then(|chosen| recommend(chosen, traffic, window));
         clients.push(ClientLimits {
             thresholds,

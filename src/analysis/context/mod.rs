@@ -79,6 +79,8 @@ pub struct ClientContext {
     pub recommendation: Option<Recommendation>,
     /// Whether nothing is advised because the client seems to compact sooner by now than it did.
     pub is_limited: bool,
+    /// Whether nothing is advised because most of its tokens have no price.
+    pub is_mostly_unpriced: bool,
     /// What pays instead, where there is no `recommendation`.
     pub by_hand: Option<ByHand>,
     pub habits: Vec<PricedHabit>,
@@ -127,6 +129,7 @@ fn report(selection: &Selection<'_>, all_habits: bool) -> Result<ContextReport> 
             thresholds: limits.thresholds,
             recommendation: limits.recommendation,
             is_limited: limits.is_limited,
+            is_mostly_unpriced: traffic.is_mostly_unpriced,
             by_hand,
             habits,
         });

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::civil::Date;
 use serde::Serialize;
 
 use crate::analysis::Selection;
@@ -23,8 +24,8 @@ const LONGEST_SUMMARY: Tokens = Tokens(20_000);
 const SPAN: usize = 20;
 /// Growth varies so much that fewer compactions than this say nothing of re-reading.
 const FEWEST_FOR_REREAD: usize = 3;
-/// So many compactions in a row, with no larger prompt since, look like a limit that is set.
-const SIGNS_OF_A_LIMIT: usize = 3;
+/// An automatic compaction comes at no less than this share of the limit that sets it off.
+const NEAR_A_LIMIT: f64 = 0.8;
 /// A prompt that keeps more than this share of the one before was pruned, not summed up.
 const MOST_KEPT: f64 = 0.7;
 
@@ -55,10 +56,19 @@ pub struct ClientModel {
     /// Whether `reread` comes from the logs too.
     pub reread_is_measured: bool,
     pub largest_prompt: Tokens,
-    /// The largest prompt that led to the last three compactions or came after the first of them.
-    pub recent_peak: Option<Tokens>,
+    pub limit_in_use: Option<LimitInUse>,
     /// How long the cache keeps most of its prompts. Null where no time is promised.
     pub lifetime: Option<Duration>,
+}
+
+/// The limit that a client seems to have by now: its last two automatic compactions came near one
+/// size, and no prompt has been much larger since.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LimitInUse {
+    /// The largest prompt from the first of those on.
+    pub peak: Tokens,
+    /// The day after the last that had a larger prompt, if any had.
+    pub since: Option<Date>,
 }
 
 impl CompactionModel {
@@ -109,7 +119,7 @@ impl ClientModel {
             own_compactions: compactions.len(),
             reread_is_measured: reread.is_some(),
             largest_prompt: sizes.max().unwrap_or_default(),
-            recent_peak: recent_peak(own, &compactions),
+            limit_in_use: limit_in_use(own, &compactions),
             lifetime: usual_lifetime(own),
         }
     }
@@ -117,7 +127,11 @@ impl ClientModel {
     /// Why the client's setting is not offered for the lowest limits.
     pub fn why_not_lower(&self) -> Option<&'static str> {
         let setting = self.client.compaction.limit.as_ref()?;
-        setting.why_not_lower.as_deref()
+        let window = "Its setting counts back from a model's window, so it needs all models in use to have the same, known one.";
+        setting
+            .why_not_lower
+            .as_deref()
+            .or(setting.needs_window().then_some(window))
     }
 
     /// The size that a prompt is back at, once the agent has caught up after a compaction.
@@ -130,6 +144,8 @@ impl ClientModel {
 struct Compaction {
     /// When the last prompt before it was sent.
     at: Time,
+    before: Tokens,
+    by_hand: bool,
     /// The first prompt of its conversation.
     opening: Tokens,
     after: Tokens,
@@ -177,6 +193,8 @@ impl<'a> Conversations<'a> {
         });
         Some(Compaction {
             at: requests[parent].start,
+            before: requests[parent].size,
+            by_hand: requests[id].compacted_by_hand,
             opening: self.openings[id],
             after,
             growth,
@@ -184,10 +202,21 @@ impl<'a> Conversations<'a> {
     }
 }
 
-fn recent_peak(own: &Selection<'_>, compactions: &[Compaction]) -> Option<Tokens> {
-    let since = compactions.iter().nth_back(SIGNS_OF_A_LIMIT - 1)?.at;
-    let recent = own.requests().filter(|(_, it)| it.start >= since);
-    recent.map(|(_, request)| request.size).max()
+fn limit_in_use(own: &Selection<'_>, compactions: &[Compaction]) -> Option<LimitInUse> {
+    let mut automatic = compactions.iter().filter(|it| !it.by_hand);
+    let (last, earlier) = automatic.next_back().zip(automatic.next_back())?;
+    let requests = || own.requests().map(|(_, request)| request);
+    let recent = requests().filter(|it| it.start >= earlier.at);
+    let peak = recent.map(|request| request.size).max()?;
+    if last.before.min(earlier.before) < peak.times(NEAR_A_LIMIT) {
+        return None;
+    }
+    let larger = requests().filter(|it| it.size.times(NEAR_A_LIMIT) > peak);
+    let day = larger.last().map(|it| it.start.local(&own.zone).date());
+    Some(LimitInUse {
+        peak,
+        since: day.and_then(|day| day.tomorrow().ok()),
+    })
 }
 
 /// How much more a prompt grew after a compaction than before it, on average.

@@ -44,6 +44,7 @@ pub(super) struct ClientTraffic<'a> {
     pub model: &'a ClientModel,
     pub selection: Selection<'a>,
     pub recorded_usd: Money,
+    pub is_mostly_unpriced: bool,
 }
 
 /// Each rule names its client, so one replay prices a change for all clients.
@@ -65,6 +66,7 @@ impl<'a> Pricer<'a> {
             ClientTraffic {
                 model,
                 recorded_usd: own.totals(&baseline.ledger).usd,
+                is_mostly_unpriced: own.is_mostly_unpriced(&baseline.ledger),
                 selection: own,
             }
         };

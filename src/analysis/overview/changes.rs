@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::TtlInUse;
 use crate::analysis::context::{ClientContext, LOSES_HISTORY};
 use crate::analysis::explain::{Cause, Group};
 use crate::analysis::interval::Interval;
@@ -51,6 +50,8 @@ pub enum Remedy {
         /// Whether it takes more than a setting, such as pings or new markers.
         #[serde(skip)]
         takes_code: bool,
+        #[serde(skip)]
+        pings: bool,
         /// A mere setting that is too close to call against such a change.
         #[serde(skip)]
         plain_rival: Option<String>,
@@ -119,9 +120,9 @@ impl Change {
         )
     }
 
-    pub(super) fn of_ttl(client: &ClientAdvice, in_use: &TtlInUse) -> Option<Change> {
+    pub(super) fn of_ttl(client: &ClientAdvice) -> Option<Change> {
         // What an earlier TTL cost is past saving.
-        if in_use.follows_advice {
+        if client.is_set || client.is_mostly_unpriced {
             return None;
         }
         let advice = &client.advice;
@@ -140,6 +141,7 @@ impl Change {
                 about: best.about.clone(),
                 sure: interval.is_some_and(|interval| interval.low >= Money::ZERO),
                 takes_code: advice.adds_markers || !is_plain(best),
+                pings: !is_plain(best),
                 plain_rival: plain_rival.map(|it| it.about.clone()),
             },
             setting: advice.setting.clone()?,

@@ -18,7 +18,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 pub use sessions::{DearestDay, Session};
 pub use spent::{Purpose, Spent};
-pub use ttl_in_use::{AgentTtl, Asked, TtlInUse};
+pub use ttl_in_use::{AgentTtl, TtlInUse};
 
 use super::compare::{Comparison, Grid, compare};
 use super::context::{ContextReport, Source, context};
@@ -171,9 +171,10 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
 
     let baseline = selection.as_recorded(selection.replay())?;
     let spent = Spent::of(selection, &baseline, &explanation.misses);
-    let ttls = ttl.clients.iter().zip(&ttl_in_use);
-    let candidates = ttls
-        .filter_map(|(client, in_use)| Change::of_ttl(client, in_use))
+    let candidates = ttl
+        .clients
+        .iter()
+        .filter_map(Change::of_ttl)
         .chain(explanation.causes.iter().filter_map(Change::of_cause))
         .chain(context.clients.iter().filter_map(Change::of_limit))
         .chain(context.clients.iter().filter_map(Change::of_habit))

@@ -83,12 +83,15 @@ pub struct KeepAliveLimit {
 
 impl Advice {
     pub(super) fn adopt_choice(&mut self, assumed: &Advice) {
-        if self.recorded_usd == Money::ZERO {
-            self.recommended = assumed.recommended.clone();
-            self.too_close = assumed.too_close;
-            self.setting = assumed.setting.clone();
-            self.runner_up = assumed.runner_up.clone();
-        }
+        self.recommended = assumed.recommended.clone();
+        self.too_close = assumed.too_close;
+        self.setting = assumed.setting.clone();
+        self.runner_up = assumed.runner_up.clone();
+        self.saving = Estimate {
+            usd: self.best().map_or(Money::ZERO, |best| best.saving_usd),
+            interval: None,
+        };
+        self.lead = Estimate::default();
     }
     /// The recommended option.
     pub fn best(&self) -> Option<&TtlOption> {

@@ -1,6 +1,7 @@
 //! Which TTL to set. Each client is advised apart: every policy is replayed on its traffic alone.
 
 mod advice;
+mod asked;
 mod policy;
 mod traffic;
 
@@ -8,6 +9,7 @@ use std::cmp::Reverse;
 
 pub use advice::{Advice, KeepAliveLimit, TtlOption};
 use advice::{Adviser, PricedPolicy};
+pub use asked::Asked;
 use foldhash::HashMap;
 pub use policy::Policy;
 use rayon::prelude::*;
@@ -60,6 +62,10 @@ pub struct ClientAdvice {
     pub takes_long: bool,
     #[serde(flatten)]
     pub advice: Advice,
+    /// Whether the client's latest requests follow the recommended option already.
+    pub is_set: bool,
+    /// Whether most of its tokens have no price, so that the choice is made in shares.
+    pub is_mostly_unpriced: bool,
     pub agreement: Option<Agreement>,
     /// The share of the cached prefix that was lost over a person's pause although it was alive.
     pub break_rate: Option<f64>,
@@ -74,19 +80,20 @@ pub struct Group {
 }
 
 impl TtlReport {
-    /// Without prices all options tie at nothing, so a client that has only unpriced models takes
-    /// its choice from the same report at assumed prices. Its dollars stay unknown.
+    /// A client whose tokens mostly have no price takes its choice from the same report at assumed
+    /// prices. Those dollars stay unknown.
     pub fn adopt_choices(&mut self, assumed: &TtlReport) {
         let all = [&mut self.main]
             .into_iter()
             .chain(&mut self.other_providers)
             .chain(&mut self.clients);
-        for own in all {
-            let is_same = |it: &&ClientAdvice| it.indices == own.indices;
+        for own in all.filter(|own| own.is_mostly_unpriced) {
+            let is_same = |it: &&ClientAdvice| own.indices.binary_search(&it.indices[0]).is_ok();
             let Some(other) = assumed.clients.iter().find(is_same) else {
                 continue;
             };
             own.advice.adopt_choice(&other.advice);
+            own.is_set = other.is_set;
             for group in &mut own.groups {
                 if let Some(other) = other.groups.iter().find(|it| it.key == group.key) {
                     group.advice.adopt_choice(&other.advice);
@@ -171,6 +178,7 @@ pub(super) fn advise_clients(
                 .long
                 .map(|long| [traffic.lifetimes.short, long]),
             takes_long: traffic.takes_long,
+            is_mostly_unpriced: own.is_mostly_unpriced(&baseline.ledger),
             agreement: baseline.agreement(own),
             ..ClientAdvice::default()
         };
@@ -204,6 +212,8 @@ pub(super) fn advise_clients(
                 || adviser.advise(own),
                 || groups.into_par_iter().map(advise).collect(),
             );
+            let best = client.advice.best().and_then(|best| best.policy);
+            client.is_set = best.is_some_and(|policy| asked::follows(own, policy));
         } else {
             client.advice.recorded_usd = own.totals(&baseline.ledger).usd;
         }

@@ -241,7 +241,7 @@ impl ClientTraffic<'_> {
                 format!("{} {}", lines.join(", "), setting.place)
             }
             (None, Policy::Warm(ttl, pings)) => format!(
-                "{key} to {}, and a timer that resends the last request without output {}",
+                "{key} to {}. In each pause, resend the last request without output {}",
                 self.lifetimes.of(ttl),
                 timing(pings)
             ),

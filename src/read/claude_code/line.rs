@@ -34,6 +34,7 @@ pub(super) enum What {
     ToolResults(Vec<Returned>),
     Compaction {
         calls_model: bool,
+        by_hand: bool,
     },
     AwaySummary,
     /// The final counts of the latest reply in a stream.
@@ -83,6 +84,7 @@ struct Line<'a> {
     effort: Option<Raw<'a>>,
     message: Option<Message<'a>>,
     data: Option<Progress<'a>>,
+    compact_metadata: Option<CompactMetadata<'a>>,
 
     // The rest are in the output of `claude -p` only.
     #[serde(rename = "parent_tool_use_id")]
@@ -101,6 +103,12 @@ impl Line<'_> {
             self.streamed_session_id.as_deref()
         }
     }
+}
+
+#[derive(Deserialize)]
+struct CompactMetadata<'a> {
+    #[serde(borrow)]
+    trigger: Option<Text<'a>>,
 }
 
 /// An event of the API's own stream.
@@ -322,8 +330,17 @@ fn what(
                 let sums = Sums::parse(names.get(session), turn, line.model_usage);
                 What::Sums(Box::new(sums.map_err(ParseError::unplaced)?))
             }
-            (_, Some("compact_boundary"), _) => What::Compaction { calls_model: true },
-            (_, Some("microcompact_boundary"), _) => What::Compaction { calls_model: false },
+            (_, Some("compact_boundary"), _) => What::Compaction {
+                calls_model: true,
+                by_hand: line
+                    .compact_metadata
+                    .as_ref()
+                    .is_some_and(|it| it.trigger.as_deref() == Some("manual")),
+            },
+            (_, Some("microcompact_boundary"), _) => What::Compaction {
+                calls_model: false,
+                by_hand: false,
+            },
             (_, Some("away_summary"), _) => What::AwaySummary,
             _ => What::Other,
         },

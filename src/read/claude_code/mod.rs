@@ -94,6 +94,7 @@ struct Path {
     renewed: Option<Time>,
     turn: bool,
     compacted: bool,
+    compacted_by_hand: bool,
     /// The line of its root, which names a subagent that has no id.
     root: u32,
 }
@@ -149,7 +150,11 @@ impl Tree {
             }
             What::HumanMessage => path.turn = true,
             What::ToolResults(results) => self.tool_calls.returned(results),
-            What::Compaction { calls_model } => {
+            What::Compaction {
+                calls_model,
+                by_hand,
+            } => {
+                path.compacted_by_hand = by_hand;
                 path.compacted = true;
                 self.log
                     .unlogged
@@ -236,6 +241,7 @@ impl Tree {
                     .map_or(Parent::Previous, |at| Parent::Index(at as usize)),
                 turn: path.turn,
                 compacted: path.compacted,
+                compacted_by_hand: path.compacted_by_hand,
                 ..Record::new(number, thread, reply.model)
             });
             index

@@ -18,6 +18,8 @@ pub(super) enum Field {
     Project,
     User,
     Agent,
+    /// Only a sign that a row was not charged.
+    Kind,
     Tier,
     /// True for a batch, where `Tier` does not say so.
     Batch,
@@ -51,7 +53,7 @@ pub(super) enum Field {
 
 /// Each field's name in `--columns`, and the headers that stand for it, best first. Headers are
 /// compared by their letters and digits alone.
-const FIELDS: [(Field, &str, &str); 30] = [
+const FIELDS: [(Field, &str, &str); 31] = [
     (
         Field::Time,
         "time",
@@ -86,6 +88,7 @@ const FIELDS: [(Field, &str, &str); 30] = [
     ),
     (Field::User, "user", "user user_id user_email"),
     (Field::Agent, "agent", "agent"),
+    (Field::Kind, "kind", "kind"),
     (Field::Tier, "tier", "usage_type service_tier"),
     (Field::Batch, "batch", "batch"),
     (Field::Speed, "speed", "speed"),

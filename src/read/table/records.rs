@@ -60,6 +60,7 @@ pub(super) fn read(
             .iter()
             .any(|word| plain(header.name(Field::Id)).contains(word));
     let payer_columns = payer_columns(header);
+    let mut uncharged = 0;
     let mut names = Names::default();
     let mut threads = HashSet::<Arc<Thread>>::default();
     for Parsed {
@@ -80,6 +81,15 @@ pub(super) fn read(
         if usage.map_or(is_apart, |usage| {
             usage == Usage::default() && !says(Field::Apart, "true")
         }) {
+            continue;
+        }
+        // Cursor lists the tokens of a turn that failed, and says that it billed none of them.
+        if table
+            .cell(row, Field::Kind)
+            .map(plain)
+            .is_some_and(|kind| kind.ends_with("notcharged") || kind.ends_with("nocharge"))
+        {
+            uncharged += 1;
             continue;
         }
         let usage = usage.map(|usage| checked(usage, meaning.includes_cached, is_apart));
@@ -148,6 +158,11 @@ pub(super) fn read(
     }
     if log.records.is_empty() {
         log.warnings.clear();
+    }
+    if uncharged > 0 {
+        let rows = plural(uncharged, "row");
+        let message = format!("{path}: left out {rows} marked as not charged");
+        log.warn(Warning::new(WarningKind::Columns, message));
     }
     Ok(log)
 }

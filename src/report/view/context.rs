@@ -262,13 +262,30 @@ fn verdict(client: &ClientContext, page: &mut Page) {
     page.text(advice.catch());
 }
 
+/// Says so where the limit that would have paid is no lower than the one that the client has by now.
+pub fn limit_in_use(client: &ClientContext) -> Option<String> {
+    let limit = client
+        .compaction
+        .limit_in_use
+        .filter(|_| client.is_limited)?;
+    let next = limit.since.map_or(String::new(), |day| {
+        format!(" To see whether a lower limit would pay, add `--since {day}`.")
+    });
+    Some(format!(
+        "{} already seems to compact at about {} tokens.{next}",
+        capitalized(client.title),
+        limit.peak.in_thousands()
+    ))
+}
+
 /// Why no limit is recommended, and what pays instead.
 pub fn without_limit(client: &ClientContext) -> String {
     let model = &client.compaction;
-    if let (true, Some(peak)) = (client.is_limited, model.recent_peak) {
-        return format!(
-            "A limit seems to be set already: through its last three compactions and since, no prompt has passed {peak} tokens. To price a lower one, give `--since` the day on which it was set."
-        );
+    if client.is_mostly_unpriced {
+        return "Most of its tokens have no price, so the advice is among their shares.".to_owned();
+    }
+    if let Some(sentence) = limit_in_use(client) {
+        return sentence;
     }
     let reason = if client.thresholds.is_empty() {
         format!(

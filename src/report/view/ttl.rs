@@ -34,7 +34,9 @@ pub fn ttl(report: &TtlReport) -> Page {
         ));
     }
     // The section on shares advises the clients whose models have no price.
-    let is_priced = |client: &&ClientAdvice| client.advice.recorded_usd > Money::ZERO;
+    let is_priced = |client: &&ClientAdvice| {
+        client.advice.recorded_usd > Money::ZERO && !client.is_mostly_unpriced
+    };
     for client in report.weighed().filter(is_priced) {
         if report.clients.len() > 1 {
             page.heading(client_heading(client));
@@ -166,7 +168,12 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         return page.text("`cachereplay optimize` looks for a layout that would.");
     }
     let is_loss = advice.saving.usd < Money::ZERO;
-    page.lead(if is_loss {
+    page.lead(if client.is_set && advice.saving.usd != Money::ZERO {
+        format!(
+            "Keep {}, which the latest requests ask for already",
+            best.about
+        )
+    } else if is_loss {
         "No setting would have cost less than the TTLs that were recorded".to_owned()
     } else if advice.too_close {
         format!("Too close to call between {} and {runner_up}", best.name)
@@ -187,9 +194,9 @@ fn recommend(client: &ClientAdvice, best: &TtlOption, page: &mut Page) {
         Money::ZERO => format!("It ties with {runner_up}"),
         _ => format!("It beats {runner_up} by {}", estimate(&advice.lead)),
     };
-    if is_loss {
+    if client.is_set || is_loss {
         return page.text(format!(
-            "The cheapest, {}, {against_recorded}. {lead}. To hold the client to it, set {setting}.",
+            "Over all of these logs, {} {against_recorded}. {lead}. To hold the client to it, set {setting}.",
             best.name
         ));
     }

@@ -13,7 +13,7 @@ pub fn shares(shares: &Shares) -> Page {
     let rest = if shares.whole {
         ""
     } else {
-        ": they are in the counts above, but in none of the amounts"
+        ": they are in the other counts, but in none of the amounts"
     };
     page.text(format!(
         "Their dollars are unknown{rest}. {} of their prompt tokens are read from the cache.",

@@ -176,19 +176,31 @@ fn the_chart_shows_cost_against_the_limit() {
 fn no_limit_is_advised_above_the_one_that_the_client_has_by_now() {
     let scratch = Scratch::new();
     let logs = long_session(&scratch);
-    // Days later, a session is compacted three times, each time at 160,000 tokens.
-    let mut later = Transcript::new("b");
-    later.pause(5_000).open(40_000);
-    for _ in 0..3 {
-        later.work(30, 4_000).compaction();
-        later.reply([0, 40_000, 100], &["Read"]);
-    }
-    later.save(&scratch);
-    let client = &json("context", &logs)["clients"][0];
-    assert_eq!(client["compaction"]["recent_peak"], 160_000);
+    // On 4 June, three days later, a session is compacted twice at 160,000 tokens.
+    let compacted_twice = |trigger: &str| {
+        let mut later = Transcript::new("b");
+        later.pause(5_000).open(40_000);
+        for _ in 0..2 {
+            later.work(30, 4_000).line(json!({
+                "type": "system", "subtype": "compact_boundary", "compactMetadata": {"trigger": trigger},
+            }));
+            later.reply([0, 40_000, 100], &["Read"]);
+        }
+        later.save(&scratch);
+        json("context", &logs)["clients"][0].take()
+    };
+    assert!(compacted_twice("manual")["recommendation"].is_object());
+    let client = compacted_twice("auto");
     assert!(client["recommendation"].is_null() && client["by_hand"].is_null());
-    let text = run("context", &logs).stdout.replace('\n', " ");
-    assert!(text.contains("A limit seems to be set already"), "{text}");
+    for command in ["context", "report"] {
+        let text = run(&format!("{command} --timezone UTC"), &logs)
+            .stdout
+            .replace('\n', " ");
+        // The long session was on 1 June.
+        for words in ["seems to compact at about 160,000", "--since 2026-06-02"] {
+            assert!(text.contains(words), "{text}");
+        }
+    }
 }
 
 #[test]

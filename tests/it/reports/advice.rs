@@ -130,9 +130,34 @@ fn a_ttl_that_was_set_only_yesterday_counts_as_set() {
         })
     };
     let lines = slow_session("slow", 8).chain(since("a")).chain(since("b"));
-    let report = json("report", scratch.lines("log.jsonl", lines));
+    let logs = scratch.lines("log.jsonl", lines);
+    assert!(run("ttl", &logs).stdout.starts_with("Keep 1h"));
+    let report = json("report", &logs);
     assert_eq!(report["ttl"]["recommended"], "1h");
-    assert_eq!(report["ttl_in_use"][0]["follows_advice"], true);
+    assert_eq!(report["ttl"]["is_set"], true);
+}
+
+#[test]
+fn a_few_priced_requests_do_not_choose_the_ttl_for_many_without_a_price() {
+    let scratch = Scratch::new();
+    let unpriced = slow_session("slow", 8).map(|mut line| {
+        line["message"]["model"] = "claude-opus-9".into();
+        line
+    });
+    // These come a minute apart, so that 5m would suit them.
+    let logs = scratch.lines(
+        "log.jsonl",
+        long_session("quick", 0).take(5).chain(unpriced),
+    );
+    assert_eq!(json("ttl", &logs)["recommended"], "1h");
+    for command in ["ttl", "report"] {
+        let text = run(command, &logs).stdout.replace('\n', " ");
+        assert!(text.contains("\"promptCacheTtl\": \"1h\""), "{text}");
+        assert!(
+            !text.contains("\"5m\"") && !text.contains("Leave the"),
+            "{text}"
+        );
+    }
 }
 
 #[test]

@@ -72,6 +72,12 @@ fn savable(overview: &Overview) -> String {
             "About {} of it can be saved.",
             with_share(most.usd, overview)
         ),
+        None if overview.ttl.clients.iter().any(|it| it.is_mostly_unpriced) => {
+            "Many requests have no price, so their savings are given as shares.".to_owned()
+        }
+        None if overview.context.clients.iter().any(|it| it.is_limited) => {
+            "What a compaction limit could have saved of it is past.".to_owned()
+        }
         None => "Nothing that was tried would save much of it.".to_owned(),
     }
 }

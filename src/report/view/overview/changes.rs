@@ -4,6 +4,7 @@ use super::{code, has_prices, with_share};
 use crate::analysis::explain::Cause;
 use crate::analysis::interval::Interval;
 use crate::analysis::overview::{Change, Overview, Remedy};
+use crate::report::view::context::limit_in_use;
 use crate::report::words::effect;
 use crate::report::{Code, Item, Page, Step};
 use crate::strategy::Effect;
@@ -40,10 +41,15 @@ pub fn changes(overview: &Overview, explained: Explained, page: &mut Page) {
                 .to_owned(),
         );
     }
-    if steps.is_empty() {
-        page.text("No setting or fix would save enough to be worth the change.");
-    } else {
+    let clients = &overview.context.clients;
+    let limited: Vec<String> = clients.iter().filter_map(limit_in_use).collect();
+    if !steps.is_empty() {
         page.items.push(Item::Steps(steps));
+    } else if limited.is_empty() && !clients.iter().any(|it| it.is_mostly_unpriced) {
+        page.text("No setting or fix would save enough to be worth the change.");
+    }
+    if !limited.is_empty() {
+        page.text_lines(limited);
     }
     notes.extend(ttl_to_keep(overview));
     if !notes.is_empty() {
@@ -94,10 +100,15 @@ fn step(change: &Change, overview: &Overview) -> Step {
             about,
             sure,
             takes_code,
+            pings,
             plain_rival,
             ..
         } => Step {
-            title: format!("In {title}, change how long prompts stay cached"),
+            title: if *pings {
+    format!("In {title}, keep prompts cached through pauses with pings")
+} else {
+    format!("In {title}, change how long prompts stay cached")
+},
             why: format!(
                 "A provider charges far less for a prompt that it still holds, and more to hold it longer. For your pauses the cheapest is {about}."
             ),
@@ -175,10 +186,8 @@ fn ttl_to_keep(overview: &Overview) -> Option<String> {
     if overview.changes.iter().any(is_strategy) {
         return None;
     }
-    let clients = overview.ttl.clients.iter().zip(&overview.ttl_in_use);
-    let (client, _) = clients
-        .filter(|(client, _)| client.advice.setting.is_some())
-        .find(|(_, in_use)| in_use.follows_advice)?;
+    let mut clients = overview.ttl.clients.iter();
+    let client = clients.find(|it| it.is_set && it.advice.setting.is_some())?;
     Some(format!(
         "Leave the cache's lifetime (TTL) in {} as it is: {}.",
         client.title,

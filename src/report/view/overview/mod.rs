@@ -42,7 +42,7 @@ pub fn summary(overview: &Overview, shares: Option<&Shares>, saved: Option<&Path
     answer::headline(overview, &mut page);
     changes::changes(overview, Explained::Headline, &mut page);
     // Beside figures in dollars, the models without a price are left to the whole report.
-    if let Some(shares) = shares.filter(|shares| shares.whole) {
+    if let Some(shares) = shares.filter(|shares| shares.advise()) {
         page.items.extend(view::shares(shares).items);
     }
     page.note(match saved {
@@ -64,7 +64,7 @@ pub fn whole(overview: &Overview, shares: Option<&Shares>) -> Page {
     page.items.extend(
         shares
             .into_iter()
-            .filter(|it| it.whole)
+            .filter(|it| it.advise())
             .flat_map(|it| view::shares(it).items),
     );
     let sections: [(&str, Section); 9] = [
@@ -85,7 +85,7 @@ pub fn whole(overview: &Overview, shares: Option<&Shares>) -> Page {
     page.items.extend(
         shares
             .into_iter()
-            .filter(|it| !it.whole)
+            .filter(|it| !it.advise())
             .flat_map(|it| view::shares(it).items),
     );
     page.heading("How far to trust this");

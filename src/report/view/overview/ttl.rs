@@ -2,8 +2,8 @@
 
 use super::{NO_PRICES, bar, code, recorded_label};
 use crate::analysis::gaps::{Bucket, Gaps, over};
-use crate::analysis::overview::{AgentTtl, Asked, Overview, TtlInUse};
-use crate::analysis::ttl::{ClientAdvice, KeepAliveLimit, TtlOption, TtlReport};
+use crate::analysis::overview::{AgentTtl, Overview, TtlInUse};
+use crate::analysis::ttl::{Asked, ClientAdvice, KeepAliveLimit, TtlOption, TtlReport};
 use crate::report::chart::{Bars, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::view::ttl::client_heading;
 use crate::report::words::{estimate, listed, percent};
@@ -17,7 +17,9 @@ use crate::units::{Duration, Money};
 const GAP_AXIS: [f64; 2] = [3.0, 48.0 * 3_600.0];
 
 fn has_verdict(client: &ClientAdvice) -> bool {
-    client.advice.recommended.is_some() && client.advice.recorded_usd > Money::ZERO
+    client.advice.recommended.is_some()
+        && client.advice.recorded_usd > Money::ZERO
+        && !client.is_mostly_unpriced
 }
 
 pub fn ttl_figures(report: &TtlReport) -> Vec<Figure> {
@@ -112,13 +114,12 @@ fn advise(client: &ClientAdvice, in_use: &TtlInUse, page: &mut Page) {
         terms.push(("Set now".to_owned(), now));
     }
 
-    let is_advised =
-        in_use.follows_advice || !advice.adds_markers || advice.saving.usd > Money::ZERO;
+    let is_advised = client.is_set || !advice.adds_markers || advice.saving.usd > Money::ZERO;
     let verdict = match advice.saving.usd {
         _ if !is_advised => {
             "Nothing: no TTL makes caching pay for these prompts as they are.".to_owned()
         }
-        _ if in_use.follows_advice => format!("Keep {}. No other setting is cheaper.", best.about),
+        _ if client.is_set => format!("Keep {}. No other setting is cheaper.", best.about),
         Money::ZERO => format!("{}. It costs the same as what was recorded.", best.about),
         loss if loss < Money::ZERO => format!(
             "{}. It is the cheapest single setting, though the recorded mix cost {} less.",
