@@ -28,6 +28,14 @@ fn a_cursor_row_sums_a_turn_and_takes_no_long_context_rate() {
 }
 
 #[test]
+fn a_turn_that_cursor_did_not_charge_is_left_out_and_counted() {
+    let failed = turn(3, "0").replace("On-Demand", "\"Errored, Not Charged\"");
+    let result = cost(format!("{CURSOR}{}{failed}", turn(2, "1.13")));
+    assert_eq!(result["totals"]["usd"], TURN_USD);
+    assert!(warning(&result, "columns").contains("left out 1 row marked as not charged"));
+}
+
+#[test]
 fn a_stated_cost_is_named_if_ours_differs_by_over_a_hundredth() {
     for same in ["1.13", "$1.13", "\"1,13\"", "Included", "0", ""] {
         assert!(

@@ -57,6 +57,11 @@ fn litellms_older_prompt_count_leaves_out_the_writes() {
         tokens(&[proved.clone(), open.clone()]),
         [80, 2_000, 2_030, 0, 200]
     );
+    let scratch = Scratch::new();
+    scratch.lines("first.jsonl", [proved.clone()]);
+    scratch.lines("second.jsonl", [open.clone()]);
+    let in_two_files = counts(&json("cost", scratch.path())["totals"]).1;
+    assert_eq!(in_two_files, [80, 2_000, 2_030, 0, 200]);
     // After an upgrade, the prompt's count has the writes.
     let newer = call(86_400, 2_040, 0, 2_000);
     assert_eq!(tokens(&[proved, open, newer]), [120, 2_000, 4_030, 0, 300]);

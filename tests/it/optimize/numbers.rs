@@ -13,15 +13,18 @@ fn expiring(session: &str, seconds: u64, tokens: u64) -> impl Iterator<Item = Va
 #[test]
 fn only_the_large_prompts_are_pinged_where_only_they_come_back() {
     let scratch = Scratch::new();
-    let small = (0..40)
-        .flat_map(|n| expiring(&format!("small{n}"), 86_400, 30_000 + 200 * n).collect::<Vec<_>>());
+    // The small ones read their prompts within a minute, so they need markers, and then never return.
+    let small = (0..400).flat_map(|n| {
+        let (session, size) = (format!("small{n}"), 30_000 + 10 * n);
+        [reply(&session, 0, 0, size), reply(&session, 30, size, 100)]
+    });
     let log = scratch.lines("all.jsonl", expiring("large", 500, 150_000).chain(small));
+    // One ping after each large request spares 5 × 150,000 × ($3.75 - $0.30) and costs
+    // 6 × 150,000 × $0.30, per million. One after each small session would cost $3.84 more.
     let result = json("optimize", log);
     let strategy = result["strategy"].as_str().unwrap();
-    assert!(
-        !strategy.contains("[[warm]]") || strategy.contains("over = "),
-        "{strategy}"
-    );
+    let (_, pings) = strategy.split_once("[[warm]]").expect(strategy);
+    assert!(pings.contains("over = "), "{strategy}");
 }
 
 #[test]
