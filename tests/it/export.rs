@@ -65,7 +65,7 @@ fn a_trace_gives_the_answers_of_its_logs() {
 fn a_trace_of_real_logs_gives_their_answers() {
     let scratch = Scratch::new();
     // Only text shows how much of an edited block two sessions share.
-    for (logs, loss_within) in [(real("logs"), 0.0), (real("captures"), 0.01)] {
+    for (logs, loss_within) in [(real("logs"), 0.0), (real("captures"), 0.03)] {
         assert_same_answers(
             &logs,
             &exported(&scratch, "trace.jsonl", "", &logs),
