@@ -193,6 +193,11 @@ impl Catalog {
         self.provider(&route.provider).unwrap_or(&*self.files[0])
     }
 
+    /// The rules of each of a trace's `routes`, in their order.
+    pub(crate) fn rules_by_route(&self, routes: &[Route]) -> Vec<Rules> {
+        routes.iter().map(|route| self.rules_of(route)).collect()
+    }
+
     pub(crate) fn rules_of(&self, route: &Route) -> Rules {
         self.provider_of(route).rules(&route.model)
     }

@@ -63,6 +63,11 @@ impl TimeZone {
     }
 }
 
+/// The name that people know a zone by, if it has one.
+pub(crate) fn name(zone: &jiff::tz::TimeZone) -> Option<String> {
+    zone.iana_name().map(|name| name.replace("Etc/UTC", "UTC"))
+}
+
 impl Default for TimeZone {
     fn default() -> TimeZone {
         TimeZone(jiff::tz::TimeZone::UTC)

@@ -30,11 +30,7 @@ struct Sums {
 pub fn ceilings(selection: &Selection<'_>, gaps: &Gaps) -> Vec<Ceiling> {
     let trace = selection.trace;
     let previous = selection.trace.previous();
-    let rules: Vec<_> = trace
-        .routes
-        .iter()
-        .map(|route| selection.catalog.rules_of(route))
-        .collect();
+    let rules = selection.catalog.rules_by_route(&trace.routes);
     let mut sums = vec![Sums::default(); gaps.buckets.len()];
     for (index, request) in selection.requests() {
         let before = previous[index].map(|before| &trace.requests[before]);

@@ -123,6 +123,7 @@ impl Shares {
     pub fn advise(&self) -> bool {
         self.is_most || self.changes.iter().any(|it| it.setting.is_some())
     }
+
     fn of(&self, amount: Money) -> f64 {
         amount.share_of(self.recorded).unwrap_or(0.0)
     }

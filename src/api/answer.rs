@@ -163,7 +163,7 @@ impl<T> Answer<T> {
         }
     }
 
-    /// Shares come last, unless they are all that the answer has to say of money.
+    /// Shares come last, unless they are about most of the tokens.
     fn with_shares(&self, mut page: Page) -> Page {
         if let Some(shares) = &self.shares {
             let at = if shares.is_most { 0 } else { page.items.len() };

@@ -6,7 +6,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::markers::{nearest_place, rules_by_route};
+use super::markers::nearest_place;
 use crate::catalog::Catalog;
 use crate::text::plural;
 use crate::trace::{Chains, Kind, LayerId, Marker, Name, Node, Prefix, Request, RequestId, Trace};
@@ -28,7 +28,7 @@ struct Shown {
 }
 
 pub(super) fn infer(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) {
-    let rules = rules_by_route(trace, catalog);
+    let rules = catalog.rules_by_route(&trace.routes);
     let mut layered = bodies.to_vec();
     layered.retain(|&id| {
         let request = &trace.requests[id];
@@ -158,9 +158,6 @@ fn markers_of(request: &Request, shown: &Shown, slots: usize, trace: &Trace) -> 
     }
     markers.sort_by_key(|marker| chains.order(marker.at));
     // Providers want the longer TTL before the shorter.
-    let last_long = markers.iter().rposition(|marker| marker.ttl == Ttl::Long);
-    for marker in &mut markers[..last_long.unwrap_or(0)] {
-        marker.ttl = Ttl::Long;
-    }
+    Marker::put_long_first(&mut markers);
     markers
 }

@@ -3,20 +3,14 @@
 use foldhash::HashSet;
 
 use crate::catalog::Catalog;
-use crate::provider::Rules;
 use crate::text::plural;
 use crate::trace::{Chains, Kind, Markable, Marker, Node, Prefix, RequestId, Trace};
 use crate::units::{Tokens, Ttl};
 use crate::warning::{Warning, WarningKind};
 
-pub(super) fn rules_by_route(trace: &Trace, catalog: &Catalog) -> Vec<Rules> {
-    let routes = trace.routes.iter();
-    routes.map(|route| catalog.rules_of(route)).collect()
-}
-
 /// A gateway can lengthen the TTL of the markers that a log shows, or remove it.
 pub(super) fn adopt_billed_ttls(trace: &mut Trace, catalog: &Catalog) {
-    let rules = rules_by_route(trace, catalog);
+    let rules = catalog.rules_by_route(&trace.routes);
     // A bill shows its TTL only in what it writes, so a pure hit goes by the last write of its thread.
     let mut is_denied = vec![false; trace.threads.len()];
     let mut denied = Vec::new();
@@ -59,7 +53,7 @@ pub(super) fn adopt_billed_ttls(trace: &mut Trace, catalog: &Catalog) {
 /// 4,000 system tokens and 300 of messages reads 4,000 and writes 300: it has a marker at its end,
 /// and it and the request that wrote those 4,000 have one after the system prompt.
 pub(super) fn infer_unlogged(trace: &mut Trace, bodies: &[RequestId], catalog: &Catalog) {
-    let rules = rules_by_route(trace, catalog);
+    let rules = catalog.rules_by_route(&trace.routes);
     let chains = &trace.chains;
     let mut unmarked = Vec::new();
     let mut read_in_head: HashSet<Node> = HashSet::default();

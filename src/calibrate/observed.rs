@@ -1,7 +1,6 @@
 //! What the bill of one request of a transcript shows of its prompt.
 
 use crate::catalog::Catalog;
-use crate::provider::Rules;
 use crate::trace::Trace;
 use crate::units::{Duration, Tokens, Ttl, Usage};
 
@@ -20,11 +19,7 @@ pub(super) struct Observed {
 
 /// What each request's bill shows. Requests that are not of a transcript get the default.
 pub(super) fn bills(trace: &Trace, catalog: &Catalog) -> Vec<Observed> {
-    let rules: Vec<Rules> = trace
-        .routes
-        .iter()
-        .map(|route| catalog.rules_of(route))
-        .collect();
+    let rules = catalog.rules_by_route(&trace.routes);
     let mut all = vec![Observed::default(); trace.len()];
     for (id, request) in trace
         .iter()

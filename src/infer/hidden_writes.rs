@@ -22,22 +22,20 @@ pub(super) fn recover(logs: &mut [Log], catalog: &Catalog) {
             .any(|record| record.hidden_writes.is_some())
     };
     // A logger's files may be cut by day or by call, so one file's proof holds for its folder.
-    let mut beside_until: HashMap<PathBuf, Option<Time>> = HashMap::default();
-    for log in logs.iter().filter(|log| log.records.iter().any(is_proof)) {
+    let mut beside_until: HashMap<PathBuf, Time> = HashMap::default();
+    for log in logs.iter() {
         let proofs = log.records.iter().filter(|record| is_proof(record));
         let last = proofs
             .map(|it| it.time.unwrap_or_default() + SAME_LOGGER)
             .max();
-        let known = beside_until.entry(folder(log).to_owned()).or_default();
-        *known = last.max(*known);
+        if let Some(last) = last {
+            let known = beside_until.entry(folder(log).to_owned()).or_insert(last);
+            *known = last.max(*known);
+        }
     }
-    logs.par_iter_mut().filter(has_signs).for_each(|log| {
-        recover_in(
-            log,
-            beside_until.get(folder(log)).copied().flatten(),
-            catalog,
-        )
-    });
+    logs.par_iter_mut()
+        .filter(has_signs)
+        .for_each(|log| recover_in(log, beside_until.get(folder(log)).copied(), catalog));
 }
 
 fn is_proof(record: &Record) -> bool {

@@ -16,7 +16,6 @@ pub(crate) use content::LayerRules;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::price;
-use crate::provider::Rules;
 use crate::read::{ContentStore, Log, Origin, Prompt, UnloggedCalls};
 use crate::text::plural;
 use crate::trace::{RequestId, Trace};
@@ -43,11 +42,7 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     trace.unlogged_calls = unlogged.count();
     trace.warnings.extend(aggregated);
     hosts::choose_stand_ins(&mut trace, &prompts, context.store);
-    let rules: Vec<Rules> = trace
-        .routes
-        .iter()
-        .map(|route| context.catalog.rules_of(route))
-        .collect();
+    let rules = context.catalog.rules_by_route(&trace.routes);
 
     let mut bodies = Vec::new();
     let mut hashed = Vec::new();

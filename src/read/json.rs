@@ -84,6 +84,11 @@ pub(crate) fn each_skimmed<'a, T: Deserialize<'a>>(
     }
 }
 
+/// One value, read as by [`each_skimmed`], if it has the shape of `T`.
+pub(crate) fn skimmed<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Option<T> {
+    skim::parse(json).or_else(|| serde_json::from_slice(json).ok())
+}
+
 /// Parses a value whose strings may hold half a surrogate pair, as JavaScript writes when it cuts
 /// text inside an emoji.
 pub(crate) fn lenient<T: DeserializeOwned>(json: &str) -> Result<T, ParseError> {

@@ -157,10 +157,7 @@ impl<'a> Outline<'a> {
         markers.sort_unstable_by_key(|marker| self.chains.order(marker.at));
         if self.rules.long_first {
             // A long marker pays the long rate for all that precedes it in any case.
-            let last_long = markers.iter().rposition(|marker| marker.ttl == Ttl::Long);
-            markers[..last_long.unwrap_or(0)]
-                .iter_mut()
-                .for_each(|marker| marker.ttl = Ttl::Long);
+            Marker::put_long_first(&mut markers);
         }
         markers
     }

@@ -94,6 +94,14 @@ impl Marker {
     pub fn new(at: Prefix, ttl: Ttl) -> Marker {
         Marker { at, ttl }
     }
+
+    /// Gives the long TTL to all of some `markers`, in prompt order, that precede a long one.
+    pub(crate) fn put_long_first(markers: &mut [Marker]) {
+        let last_long = markers.iter().rposition(|marker| marker.ttl == Ttl::Long);
+        for marker in &mut markers[..last_long.unwrap_or(0)] {
+            marker.ttl = Ttl::Long;
+        }
+    }
 }
 
 /// How a request asks to be cached.

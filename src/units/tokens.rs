@@ -34,15 +34,16 @@ impl FromStr for Tokens {
 }
 
 impl Tokens {
-    /// A limit in whole thousands, as `200,000`.
-    pub(crate) fn in_thousands(self) -> String {
-        format!("{},000", (self.0 / 1_000).max(1))
-    }
     /// No tokens.
     pub const ZERO: Tokens = Tokens(0);
     /// Up to this many tokens after a request's last marker are the API's framing, which nothing
     /// could cache.
     pub(crate) const FRAMING: Tokens = Tokens(32);
+
+    /// A limit in whole thousands, as `200,000`.
+    pub(crate) fn in_thousands(self) -> String {
+        format!("{},000", (self.0 / 1_000).max(1))
+    }
 
     pub(crate) fn is_zero(self) -> bool {
         self.0 == 0

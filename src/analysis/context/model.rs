@@ -244,8 +244,7 @@ fn usual_opening(own: &Selection<'_>, conversations: &Conversations<'_>) -> Toke
 
 /// The lifetime that most prompt tokens were cached for.
 fn usual_lifetime(own: &Selection<'_>) -> Option<Duration> {
-    let routes = own.trace.routes.iter();
-    let rules: Vec<_> = routes.map(|route| own.catalog.rules_of(route)).collect();
+    let rules = own.catalog.rules_by_route(&own.trace.routes);
     let mut tokens: BTreeMap<Duration, Tokens> = BTreeMap::new();
     for (_, request) in own.requests() {
         let lifetime = rules[request.route].lifetime(request.markers.ttl());

@@ -10,7 +10,6 @@ use super::{Cause, Group, Miss};
 use crate::analysis::ttl::{ClientAdvice, TtlOption};
 use crate::client::Client;
 use crate::strategy::Effect;
-
 use crate::units::{Money, Tokens};
 
 /// Words the fix for the kind of miss, and the client, that lost most. Returns whether there is a

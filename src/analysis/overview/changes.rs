@@ -47,12 +47,9 @@ pub enum Remedy {
         option: String,
         about: String,
         sure: bool,
-        /// Whether it takes more than a setting, such as pings or new markers.
-        #[serde(skip)]
-        takes_code: bool,
         #[serde(skip)]
         pings: bool,
-        /// A mere setting that is too close to call against such a change.
+        /// A mere setting that is too close to call against those pings.
         #[serde(skip)]
         plain_rival: Option<String>,
     },
@@ -112,6 +109,7 @@ impl Change {
             Remedy::Fix { .. } | Remedy::Strategy { .. } => None,
         }
     }
+
     fn adds_to(&self, other: &Change) -> bool {
         matches!(
             (&self.remedy, &other.remedy),
@@ -140,7 +138,6 @@ impl Change {
                 option: best.name.clone(),
                 about: best.about.clone(),
                 sure: interval.is_some_and(|interval| interval.low >= Money::ZERO),
-                takes_code: advice.adds_markers || !is_plain(best),
                 pings: !is_plain(best),
                 plain_rival: plain_rival.map(|it| it.about.clone()),
             },

@@ -36,11 +36,7 @@ pub(super) fn history(selection: &Selection<'_>) -> History {
         days if days.len() <= MOST_DAYS => (By::Day, days),
         _ => (By::Month, selection.groups(&[By::Month])),
     };
-    let rules: Vec<_> = trace
-        .routes
-        .iter()
-        .map(|route| selection.catalog.rules_of(route))
-        .collect();
+    let rules = selection.catalog.rules_by_route(&trace.routes);
     let mut versions: HashMap<&Name, Vec<&Name>> = HashMap::default();
     let mut last_ttl = None;
     let period = |(key, part): (String, Selection<'_>)| {

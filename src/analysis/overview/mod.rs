@@ -217,8 +217,8 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
 /// A zone that has no name, such as one from `TZ=EST5`, is given by its offset at `last`.
 fn zone_name(selection: &Selection<'_>, last: Option<Time>) -> String {
     let zone = &selection.zone;
-    if let Some(name) = zone.iana_name() {
-        return name.replace("Etc/UTC", "UTC");
+    if let Some(name) = crate::zone::name(zone) {
+        return name;
     }
     let instant = last.and_then(|at| jiff::Timestamp::from_millisecond(at.unix_millis()).ok());
     format!("UTC{}", zone.to_offset(instant.unwrap_or_default()))

@@ -79,6 +79,15 @@ pub struct Group {
     pub advice: Advice,
 }
 
+impl ClientAdvice {
+    /// Whether its dollars choose its TTL. Where prices are missing, shares do.
+    pub fn has_verdict(&self) -> bool {
+        self.advice.recommended.is_some()
+            && self.advice.recorded_usd > Money::ZERO
+            && !self.is_mostly_unpriced
+    }
+}
+
 impl TtlReport {
     /// A client whose tokens mostly have no price takes its choice from the same report at assumed
     /// prices. Those dollars stay unknown.

@@ -155,7 +155,6 @@ impl ClientTraffic<'_> {
         let is_free = self.client.writes_requests;
         match policy {
             Policy::All(Ttl::Short) => true,
-
             Policy::All(Ttl::Long) => is_free || self.setting.is_some(),
             Policy::LongFor(_) => is_free || self.setting.is_some_and(|it| it.subagents.is_some()),
             Policy::LongHead | Policy::Warm(..) => is_free,

@@ -20,7 +20,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::content_store::{Body, ContentStore, KeptHead, List};
-use super::json::{Keys, ParseError, Text};
+use super::json::{Keys, ParseError, Text, skimmed};
 use super::raw::Raw;
 use crate::units::Ttl;
 
@@ -257,8 +257,9 @@ impl RawBody<'_> {
     /// gives its blocks no `type`, so the first block shows it.
     pub fn is_converse(&self) -> bool {
         #[derive(Deserialize)]
-        struct Message {
-            content: Vec<Block>,
+        struct Message<'a> {
+            #[serde(borrow)]
+            content: Raw<'a>,
         }
         #[derive(Deserialize)]
         struct Block {
@@ -268,11 +269,13 @@ impl RawBody<'_> {
         let Some(Items::List(messages)) = &self.messages else {
             return false;
         };
+        // Every request resends its first message, so that is only skimmed, and a text is not read.
         let first = messages
             .first()
-            .and_then(|raw| serde_json::from_slice::<Message>(raw.0).ok());
+            .and_then(|raw| skimmed::<Message<'_>>(raw.0));
         first
-            .and_then(|message| message.content.into_iter().next())
+            .filter(|message| message.content.0.starts_with(b"["))
+            .and_then(|message| skimmed::<Vec<Block>>(message.content.0)?.into_iter().next())
             .is_some_and(|block| block.r#type.is_none() && block.cache_control.is_none())
     }
 

@@ -175,10 +175,7 @@ pub fn dearest_results(report: &ContextReport, zone: &TimeZone, page: &mut Page)
     if report.dearest_results.is_empty() {
         return;
     }
-    let zone_name = zone
-        .iana_name()
-        .unwrap_or("local time")
-        .replace("Etc/UTC", "UTC");
+    let zone_name = crate::zone::name(zone).unwrap_or_else(|| "local time".to_owned());
     let mut table = Table::new(&[
         "tool",
         "session",

@@ -34,10 +34,7 @@ pub fn ttl(report: &TtlReport) -> Page {
         ));
     }
     // The section on shares advises the clients whose models have no price.
-    let is_priced = |client: &&ClientAdvice| {
-        client.advice.recorded_usd > Money::ZERO && !client.is_mostly_unpriced
-    };
-    for client in report.weighed().filter(is_priced) {
+    for client in report.clients.iter().filter(|client| client.has_verdict()) {
         if report.clients.len() > 1 {
             page.heading(client_heading(client));
         }

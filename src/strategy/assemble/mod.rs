@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use head::Placer;
 pub(crate) use history::History;
 pub(crate) use rewrite::Summary;
+use tail::without_end;
 
 use super::assembly::Subagents;
 use super::{Assembly, Effect};
@@ -297,13 +298,6 @@ impl<'a> Assembler<'a> {
             carry::correction(recorded, index, is_fresh, new);
         }
     }
-}
-
-/// What is left of `history` without the blocks `end`, if it ends with those.
-fn without_end(history: Node, end: &[BlockId], chains: &Chains) -> Option<Node> {
-    let depth = chains.depth(history).checked_sub(end.len() as u32)?;
-    let before = chains.at_depth(history, depth);
-    (chains.between(before, history) == end).then_some(before)
 }
 
 /// The blocks of `head` that `parent` lacks, which a fork is told in a message.

@@ -7,7 +7,7 @@
 //!
 //! Whatever a strategy adds to the history has to go before that text, or it would be lost with it.
 
-use crate::trace::{Kind, Node, Request, Trace};
+use crate::trace::{BlockId, Chains, Kind, Node, Request, Trace};
 
 /// The end of a request's history without such text. The `next` request of its thread shows what was
 /// dropped. Where that cannot, the last marker does.
@@ -33,4 +33,11 @@ pub(super) fn lasting_history(request: &Request, next: Option<&Request>, trace: 
     }
     let mut ends = kept.into_iter().chain(marked);
     ends.find(ends_the_input).unwrap_or(history)
+}
+
+/// What is left of `history` without the blocks `end`, if it ends with those.
+pub(super) fn without_end(history: Node, end: &[BlockId], chains: &Chains) -> Option<Node> {
+    let depth = chains.depth(history).checked_sub(end.len() as u32)?;
+    let before = chains.at_depth(history, depth);
+    (chains.between(before, history) == end).then_some(before)
 }

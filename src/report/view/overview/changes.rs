@@ -91,7 +91,7 @@ fn step(change: &Change, overview: &Overview) -> Step {
             code: is_winner.then(|| Code {
                 place: "To get this as a file, with the prompt before and after:".to_owned(),
                 lines: vec!["cachereplay optimize YOUR_LOGS -o best.toml".to_owned()],
- note: None,
+                note: None,
             }),
             ..step
         },
@@ -99,23 +99,19 @@ fn step(change: &Change, overview: &Overview) -> Step {
             title,
             about,
             sure,
-            takes_code,
             pings,
             plain_rival,
             ..
         } => Step {
             title: if *pings {
-    format!("In {title}, keep prompts cached through pauses with pings")
-} else {
-    format!("In {title}, change how long prompts stay cached")
-},
+                format!("In {title}, keep prompts cached through pauses with pings")
+            } else {
+                format!("In {title}, change how long prompts stay cached")
+            },
             why: format!(
                 "A provider charges far less for a prompt that it still holds, and more to hold it longer. For your pauses the cheapest is {about}."
             ),
-            parts: takes_code.then(|| format!("Set {}.", change.setting))
-                .into_iter()
-                .chain(plain_rival.iter().map(|it| format!("Or set {it}, which takes no timer and is too close to call against it.")))
-                .collect(),
+            parts: ttl_parts(change, plain_rival.as_deref()),
             catch: if *sure {
                 step.catch.clone()
             } else {
@@ -145,6 +141,18 @@ fn step(change: &Change, overview: &Overview) -> Step {
             Step { title, why, catch, ..step }
         }
     }
+}
+
+/// What to do for a TTL change that has no lines to copy, and the setting that would do about as well.
+fn ttl_parts(change: &Change, plain_rival: Option<&str>) -> Vec<String> {
+    let mut parts = Vec::new();
+    if change.code.is_none() {
+        parts.push(format!("Set {}.", change.setting));
+    }
+    parts.extend(plain_rival.map(|it| {
+        format!("Or set {it}, which takes no timer and is too close to call against it.")
+    }));
+    parts
 }
 
 fn why_compact(after_pause: bool) -> &'static str {

@@ -41,7 +41,7 @@ pub fn summary(overview: &Overview, shares: Option<&Shares>, saved: Option<&Path
     let mut page = Page::default();
     answer::headline(overview, &mut page);
     changes::changes(overview, Explained::Headline, &mut page);
-    // Beside figures in dollars, the models without a price are left to the whole report.
+    // Shares that add no advice to the dollars are left to the whole report.
     if let Some(shares) = shares.filter(|shares| shares.advise()) {
         page.items.extend(view::shares(shares).items);
     }

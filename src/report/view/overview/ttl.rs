@@ -16,14 +16,8 @@ use crate::units::{Duration, Money};
 /// Where the axis of gaps begins and ends, in seconds. The first and last buckets are open.
 const GAP_AXIS: [f64; 2] = [3.0, 48.0 * 3_600.0];
 
-fn has_verdict(client: &ClientAdvice) -> bool {
-    client.advice.recommended.is_some()
-        && client.advice.recorded_usd > Money::ZERO
-        && !client.is_mostly_unpriced
-}
-
 pub fn ttl_figures(report: &TtlReport) -> Vec<Figure> {
-    let verdicts = report.clients.iter().filter(|client| has_verdict(client));
+    let verdicts = report.clients.iter().filter(|client| client.has_verdict());
     let costs = verdicts
         .flat_map(|client| [vec![ttl_options(client, report)], keep_alive(client)].concat());
     let title = "Gaps between a conversation's requests";
@@ -51,11 +45,11 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
     }
     for (client, in_use) in report.clients.iter().zip(&overview.ttl_in_use) {
         page.subheading(client_heading(client));
-        let has_choice = has_verdict(client) && client.advice.setting.is_some();
+        let has_choice = client.has_verdict() && client.advice.setting.is_some();
         if has_choice {
             advise(client, in_use, page);
             page.figure(ttl_options(client, report));
-        } else if client.advice.recommended.is_some() && !has_verdict(client) {
+        } else if client.advice.recommended.is_some() && !client.has_verdict() {
             page.note(NO_PRICES);
         } else {
             page.text(format!(
@@ -68,7 +62,7 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
         for agent in in_use.agents.iter().filter(|it| it.gaps.count > 0) {
             show_gaps(agent, client, shown);
         }
-        if has_verdict(client) && !has_choice {
+        if client.has_verdict() && !has_choice {
             details.figure(ttl_options(client, report));
         }
         details
@@ -83,7 +77,7 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
             page.closed(title, details);
         }
     }
-    if report.clients.iter().any(has_verdict) {
+    if report.clients.iter().any(ClientAdvice::has_verdict) {
         page.note("A marker tells the provider how much of a prompt to cache. A ping resends the last request, which renews its cache entry for the price of a read.");
     }
 }
@@ -267,7 +261,7 @@ fn keep_alive(client: &ClientAdvice) -> Vec<Figure> {
     // The first two options are the short and the long TTL throughout.
     let figures = tried.into_iter().zip(&advice.options);
     figures
-        .filter(|(limits, _)| !limits.is_empty() && has_verdict(client))
+        .filter(|(limits, _)| !limits.is_empty() && client.has_verdict())
         .map(|(limits, plain)| pings(limits, plain))
         .collect()
 }
