@@ -249,3 +249,26 @@ fn a_reserve_is_advised_only_where_all_models_have_one_window() {
     assert!(mixed["recommendation"].is_null());
     assert_eq!(mixed["by_hand"]["over"], advice["over"]);
 }
+
+#[test]
+fn a_session_without_a_pause_is_not_said_to_gain_from_compacting_after_one() {
+    let scratch = Scratch::new();
+    // Both stay under 100,000 tokens, the lowest limit that is advised.
+    Transcript::new("steady")
+        .open(20_000)
+        .work(70, 1_000)
+        .save(&scratch);
+    let mut paused = Transcript::new("paused");
+    paused.open(20_000).work(7, 10_000).pause(120).person();
+    let logs = paused
+        .reply([0, 90_100, 100], &["Read"])
+        .work(200, 10)
+        .save(&scratch);
+    let change = &json("report", &logs)["changes"][0];
+    assert_eq!(change["idle"], "5m");
+    let page = scratch.path().join("report.md");
+    run(&format!("report -o {}", page.display()), &logs);
+    let page = std::fs::read_to_string(page).unwrap();
+    assert!(page.contains("Its length made it dear"), "{page}");
+    assert!(!page.contains("would have compacted it"), "{page}");
+}

@@ -121,9 +121,13 @@ fn why_dear(session: &Session) -> String {
 fn limit_for(session: &Session, overview: &Overview) -> Option<String> {
     let mut changes = overview.changes.iter().zip(1..);
     changes.find_map(|(change, number)| match &change.remedy {
-        Remedy::Compaction { client, over, .. }
-            if session.client.as_ref() == Some(client) && session.largest_prompt > *over =>
-        {
+        // One that waits for a pause may never have come in this session.
+        Remedy::Compaction {
+            client,
+            over,
+            idle: None,
+            ..
+        } if session.client.as_ref() == Some(client) && session.largest_prompt > *over => {
             Some(format!(
                 " Change {number} would have compacted it at {} tokens.",
                 over.in_thousands()
