@@ -128,17 +128,8 @@ def main() -> None:
     print(
         f"| compare, a grid | {grid} | | {grid.cpu / grid.seconds:.1f} cores busy |\n", flush=True
     )
-    bench = [
-        "cargo",
-        "bench",
-        "-q",
-        "--no-default-features",
-        "--bench",
-        "replay",
-        "--",
-        str(claude),
-    ]
-    subprocess.run(bench, check=True)
+    # With other features, this would replace the release program by one that lacks them.
+    subprocess.run(["cargo", "bench", "-q", "--bench", "replay", "--", claude], check=True)
 
 
 if __name__ == "__main__":
