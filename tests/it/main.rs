@@ -2,6 +2,7 @@
 //! `.ci/run` unpacks.
 
 mod application;
+mod apply;
 mod architecture;
 mod calls;
 mod context;
@@ -10,15 +11,19 @@ mod docs;
 mod engine;
 mod explain;
 mod export;
+mod gateways;
 mod inputs;
 mod layers;
 mod library;
 mod optimize;
 mod plan;
 mod providers;
+#[cfg(feature = "record")]
+mod record;
 mod released;
 mod replay;
 mod reports;
 mod robustness;
 mod strategies;
 mod support;
+mod telemetry;

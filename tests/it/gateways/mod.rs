@@ -1,0 +1,1 @@
+//! The logs that gateways and clouds keep of their calls.

@@ -1,0 +1,1 @@
+//! The recording proxy, against servers that the tests start on loopback.

@@ -1,0 +1,1 @@
+//! Spans and events, as tracing tools record and export them.
