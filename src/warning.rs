@@ -79,6 +79,7 @@ pub(crate) enum WarningKind {
     NoSessions,
     NoTimes,
     NotASetting,
+    NotRecorded,
     OddDates,
     OldStrategy,
     OutsideWarmth,
@@ -118,6 +119,7 @@ impl WarningKind {
                 | ExplicitCache
                 | InferredMarkers
                 | NoTimes
+                | NotRecorded
                 | TtlDenied
         )
     }
@@ -134,6 +136,7 @@ impl WarningKind {
                 | LowerBound
                 | NoCacheCounts
                 | NoTimes
+                | NotRecorded
                 | OutsideWarmth
                 | Profile
                 | TtlDenied
