@@ -80,6 +80,7 @@ pub(crate) enum WarningKind {
     NoTimes,
     NotASetting,
     NotRecorded,
+    NotApplied,
     OddDates,
     OldStrategy,
     OutsideWarmth,

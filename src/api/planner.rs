@@ -1,9 +1,12 @@
 //! Putting a strategy's markers into a request that is about to be sent.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::infer::LayerRules;
 use crate::plan::{self, Scaffolds};
 use crate::provider::Provider;
 use crate::read::json;
@@ -22,6 +25,7 @@ pub struct Planner<'a> {
     marker_ttl: Option<AskedTtl>,
     stable_prefix: String,
     scaffolds: Scaffolds,
+    layers: LayerRules,
 }
 
 /// A request body with its markers.
@@ -48,6 +52,7 @@ impl<'a> Planner<'a> {
             marker_ttl: None,
             stable_prefix: String::new(),
             scaffolds: Scaffolds::default(),
+            layers: LayerRules::default(),
         })
     }
 
@@ -78,8 +83,19 @@ impl<'a> Planner<'a> {
         self
     }
 
-    /// Places the markers in one body.
+    /// Reads a layer file, which says where the layers that the strategy names are in a prompt.
+    pub fn layers(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        self.layers = LayerRules::read(path.as_ref())?;
+        Ok(self)
+    }
+
+    /// Like [`apply`](Planner::apply), without a session.
     pub fn plan(&self, body: Value) -> Result<Plan> {
+        self.apply(body, None)
+    }
+
+    /// Turns a body into what the strategy would send in a session.
+    pub fn apply(&self, body: Value, _session: Option<&str>) -> Result<Plan> {
         let prices = &self.catalog.prices;
         let asked_model = prices.resolve(body["model"].as_str().unwrap_or_default());
         let model = prices.resolve(self.provider.model_for(&asked_model));
@@ -97,6 +113,18 @@ impl<'a> Planner<'a> {
             warnings.push(Warning::new(WarningKind::NoMarkers, message));
         }
         let (strategy, file) = plannable(&self.strategy)?;
+        if strategy
+            .assembly()
+            .is_some_and(|it| it.place.iter().any(|rule| !rule.optional))
+        {
+            let message = if self.layers.is_empty() {
+                "no layer file says where the layers are, so the request is left as it was"
+            } else {
+                "the planner cannot place layers, so the request is left as it was"
+            };
+            warnings.push(Warning::new(WarningKind::NotApplied, message));
+            return Ok(Plan { body, warnings });
+        }
         let planner = plan::Planner {
             strategy,
             file,
