@@ -53,6 +53,7 @@ mod plan;
 mod price;
 mod provider;
 mod read;
+mod record;
 mod replay;
 mod report;
 mod strategy;
@@ -77,6 +78,7 @@ pub use load::Loader;
 pub use polars;
 pub use provider::{Cache, Call, Miss, Outcome, Provider, Rules};
 pub use read::{Columns, LoggedCall};
+pub use record::{Exchange, RequestLog};
 pub use replay::{Ledger, Replay, Scope, Totals};
 pub use strategy::{
     Assembly, Candidate, Effect, KeepAlive, Outline, Strategy, StrategyFile, ThreadStrategy,

@@ -19,7 +19,7 @@ const BASICS: [&str; 7] = [
 ];
 
 /// Each module, with those that it may import beside the basics. All are earlier in the list.
-const LAYERS: [(&str, &[&str]); 17] = [
+const LAYERS: [(&str, &[&str]); 18] = [
     ("trace", &[]),
     ("price", &["trace"]),
     ("provider", &["trace"]),
@@ -69,11 +69,12 @@ const LAYERS: [(&str, &[&str]); 17] = [
             "trace", "price", "provider", "strategy", "replay", "analysis",
         ],
     ),
+    ("record", &["trace", "client", "read"]),
     (
         "api",
         &[
             "trace", "price", "provider", "read", "generate", "strategy", "catalog", "infer",
-            "plan", "replay", "load", "analysis", "report",
+            "plan", "replay", "load", "analysis", "report", "record",
         ],
     ),
     // The command line says `cachereplay::`, as any other program would.

@@ -4,7 +4,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::read::Log;
+use crate::read::body::Reply;
 use crate::text::pattern;
+
+impl Log {
+    /// Whether a call to `url` that got this response belongs in a log of calls.
+    pub(crate) fn takes(url: &str, response: &str) -> bool {
+        generates(url) || Reply::of_wire(response.as_bytes()).is_ok_and(|reply| reply.has_output())
+    }
+}
 
 pub(super) fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
