@@ -1,5 +1,6 @@
 //! Finding files and opening them as UTF-8 bytes, once for all formats.
 
+use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use super::Progress;
 use super::buffer::{Buffer, CHUNK_BYTES};
 use super::own_output::is_unfinished;
 use super::packed::unpacked;
+use super::table::Shapes;
 use crate::error::{Error, Result};
 use crate::trace::Name;
 use crate::warning::Warning;
@@ -58,24 +60,48 @@ impl Source {
         (&mut raw).take(4).read_to_end(&mut magic)?;
         let whole = Cursor::new(magic.clone()).chain(raw);
         let plain = unpacked(&magic, whole)?;
-        let mut rest = DecodeReaderBytesBuilder::new()
+        let text = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
             .strip_bom(true)
             .build(plain);
-        let mut head = Buffer::of(&[]);
-        let rest: Box<dyn Read + Send> = match head.fill(&mut rest) {
-            Ok(_) => Box::new(rest),
-            Err(cause) if head.is_empty() => return Err(cause),
-            // The lines before the damage still count.
-            Err(cause) => Box::new(Failed(Some(cause))),
-        };
-        Ok(Input {
+        let (head, rest) = split_head(text)?;
+        let mut input = Input {
             name: self.path.to_string_lossy().into(),
             named: self.named,
             file: (is_file && head.starts_with(&magic)).then_some(self.path),
             head,
             rest,
-        })
+            shapes: OnceCell::new(),
+        };
+        // Parquet names its columns at its end, which a stream reaches only when all is read.
+        if input.is_parquet() && input.file.is_none() {
+            while input.head.fill(&mut input.rest)? {
+                within_limit(input.head.len() as u64)?;
+            }
+        }
+        Ok(input)
+    }
+}
+
+type Stream<'a> = Box<dyn Read + Send + 'a>;
+
+fn split_head<'a>(mut stream: impl Read + Send + 'a) -> io::Result<(Buffer, Stream<'a>)> {
+    let mut head = Buffer::of(&[]);
+    let rest: Stream<'a> = match head.fill(&mut stream) {
+        Ok(_) => Box::new(stream),
+        Err(cause) if head.is_empty() => return Err(cause),
+        // The lines before the damage still count.
+        Err(cause) => Box::new(Failed(Some(cause))),
+    };
+    Ok((head, rest))
+}
+
+fn within_limit(bytes: u64) -> io::Result<()> {
+    match bytes {
+        ..MAX_DOCUMENT_BYTES => Ok(()),
+        _ => Err(io::Error::other(
+            "a document is larger than the limit of 1 GiB",
+        )),
     }
 }
 
@@ -89,22 +115,51 @@ pub(crate) struct Input<'a> {
     pub file: Option<PathBuf>,
     /// Its first bytes, from which the format is recognised.
     pub head: Buffer,
-    pub rest: Box<dyn Read + Send + 'a>,
+    pub rest: Stream<'a>,
+    shapes: OnceCell<Shapes>,
 }
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    /// The same file, with what `convert` makes of its bytes as its content. A failure comes out as
+    /// that of a read.
+    pub fn converted<R: Read + Send + 'a>(
+        self,
+        convert: impl FnOnce(Stream<'a>) -> io::Result<R>,
+    ) -> Input<'a> {
+        let (head, rest) = convert(Box::new(Cursor::new(self.head.to_vec()).chain(self.rest)))
+            .and_then(split_head)
+            .unwrap_or_else(|cause| (Buffer::of(&[]), Box::new(Failed(Some(cause)))));
+        Input {
+            file: None,
+            head,
+            rest,
+            shapes: OnceCell::new(),
+            ..self
+        }
+    }
+
+    /// How it could be a table.
+    pub fn shapes(&self) -> &Shapes {
+        self.shapes.get_or_init(|| Shapes::of(self))
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        self.head.starts_with(b"PAR1")
+    }
     /// Whether its head is all of it.
     pub fn is_small(&self) -> bool {
         self.head.len() < CHUNK_BYTES
     }
 
-    /// Doubles a head whose JSON lines are so long that it holds few. Returns whether it grew.
+    /// Doubles a head whose JSON lines or rows are so long that it holds few. Returns whether it grew.
     pub fn look_further(&mut self) -> bool {
         let before = self.head.len();
         let has_few = memchr::memchr_iter(b'\n', &self.head)
             .nth(LINES_IN_HEAD)
             .is_none();
-        let mut goes_on = has_few && self.head.starts_with(b"{");
+        let mut goes_on =
+            (has_few && self.head.starts_with(b"{")) || self.shapes().first_row_is_cut;
+        self.shapes.take();
         while goes_on && self.head.len() < MAX_HEAD_BYTES.min(2 * before) {
             goes_on = self.head.fill(&mut self.rest).unwrap_or_else(|cause| {
                 self.rest = Box::new(Failed(Some(cause)));
@@ -116,12 +171,6 @@ impl Input<'_> {
 
     /// All of a file that is one document rather than lines.
     pub fn whole(self) -> io::Result<Vec<u8>> {
-        let within_limit = |bytes: u64| match bytes {
-            ..MAX_DOCUMENT_BYTES => Ok(()),
-            _ => Err(io::Error::other(
-                "a document is larger than the limit of 1 GiB",
-            )),
-        };
         let known = self
             .file
             .and_then(|path| fs::metadata(path).ok())

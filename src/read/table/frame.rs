@@ -1,13 +1,8 @@
-//! CSV and Parquet into rows of text, through polars.
+//! A usage table's CSV into rows of text, through polars.
 
-use std::io::Cursor;
+use std::io::{self, Cursor};
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use polars::prelude::{
-    AnyValue, ArrowDataType, CsvEncoding, CsvReadOptions, DataFrame, ParquetReader, PolarsResult,
-    SerReader, TimeUnit,
-};
+use polars::prelude::{CsvEncoding, CsvReadOptions, DataFrame, PolarsResult, SerReader};
 
 use super::Row;
 
@@ -29,35 +24,13 @@ pub(super) fn csv(body: &[u8], separator: u8, width: usize) -> Result<Vec<Row>, 
         .map_err(|_| "not valid CSV: a quote is left open, or stands inside a cell".to_owned())
 }
 
-/// Each column's name, and whether it is nested. A struct gives its fields, as `usage.input_tokens`.
-pub(super) fn parquet_names(file: &[u8]) -> Result<Vec<(String, bool)>, String> {
-    let schema = guarded(|| ParquetReader::new(Cursor::new(file)).schema())?;
-    let names = schema.iter().flat_map(|(name, field)| match &field.dtype {
-        ArrowDataType::Struct(inner) => inner
-            .iter()
-            .map(|inner| (format!("{name}.{}", inner.name), true))
-            .collect(),
-        _ => vec![(name.to_string(), false)],
-    });
-    Ok(names.collect())
-}
-
-/// The rows of the columns with these names, in their order in the file.
-pub(super) fn parquet(file: &[u8], names: Vec<String>) -> Result<Vec<Row>, String> {
-    guarded(|| {
-        rows(
-            &ParquetReader::new(Cursor::new(file))
-                .with_columns(Some(names))
-                .finish()?,
-        )
-    })
-}
-
-/// polars panics on some damaged files, and on column types that it was built without.
-fn guarded<T>(read: impl FnOnce() -> PolarsResult<T>) -> Result<T, String> {
+/// polars panics on some damaged files.
+pub(super) fn guarded<T>(read: impl FnOnce() -> PolarsResult<T>) -> io::Result<T> {
     match std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)) {
-        Ok(result) => result.map_err(|error| error.to_string()),
-        Err(_) => Err("the file is damaged, or a column has a type that cannot be read".into()),
+        Ok(result) => result.map_err(io::Error::other),
+        Err(_) => Err(io::Error::other(
+            "the file is damaged, or a column has a type that cannot be read",
+        )),
     }
 }
 
@@ -66,36 +39,8 @@ fn rows(frame: &DataFrame) -> PolarsResult<Vec<Row>> {
         frame
             .columns()
             .iter()
-            .map(|column| column.get(index).map(text))
+            .map(|column| Ok(column.str()?.get(index).unwrap_or_default().into()))
             .collect()
     };
     (0..frame.height()).map(row).collect()
-}
-
-fn text(value: AnyValue<'_>) -> Box<str> {
-    let instant = |count: i64, nanos_each: i128| {
-        Timestamp::from_nanosecond(i128::from(count) * nanos_each).ok()
-    };
-    let spelled = match value {
-        AnyValue::Null => None,
-        AnyValue::Date(days) => instant(days.into(), 86_400_000_000_000)
-            .map(|time| TimeZone::UTC.to_datetime(time).date().to_string()),
-        AnyValue::Datetime(count, unit, _) | AnyValue::DatetimeOwned(count, unit, _) => {
-            let nanos_each = match unit {
-                TimeUnit::Nanoseconds => 1,
-                TimeUnit::Microseconds => 1_000,
-                TimeUnit::Milliseconds => 1_000_000,
-            };
-            instant(count, nanos_each).map(|time| time.to_string())
-        }
-        // Six decimals cannot be taken for a group of thousands.
-        AnyValue::Float64(number) => Some(format!("{number:.6}")),
-        AnyValue::Float32(number) => Some(format!("{number:.6}")),
-        AnyValue::Decimal(..) => value.extract::<f64>().map(|number| format!("{number:.6}")),
-        AnyValue::Binary(bytes) => Some(
-            str::from_utf8(bytes).map_or_else(|_| bytes.escape_ascii().to_string(), Into::into),
-        ),
-        other => Some(other.str_value().into_owned()),
-    };
-    spelled.unwrap_or_default().into()
 }

@@ -2,35 +2,55 @@
 
 mod cells;
 mod columns;
+mod export;
+mod flattened;
 #[cfg(feature = "polars")]
 mod frame;
 mod input;
+#[cfg(feature = "polars")]
+mod parquet;
 mod records;
 mod rows;
+#[cfg(not(feature = "polars"))]
+mod without_polars;
 
 pub use columns::Columns;
-use columns::{Field, Header};
+use columns::Header;
+pub(crate) use export::{Cell, Export, Rows, Shapes};
 use jiff::tz::TimeZone;
+#[cfg(not(feature = "polars"))]
+use without_polars::{self as frame, self as parquet};
 
 use super::record::Refusal;
-use super::{Context, Detector, Format, Input, Log};
+use super::{Context, Detector, Format, Input, Log, calls};
 
 pub(super) const CSV: Format = Format {
     name: "CSV usage table",
-    detector: Detector::Head(|input, context| find_header(input, context).is_some()),
+    detector: Detector::Head(|input, context| {
+        find_header(input, context).is_some() && !is_export(input, context)
+    }),
     read: |input, context| read_csv(input, context).unwrap_or_else(unreadable),
     default_locations: &[],
 };
 
 pub(super) const PARQUET: Format = Format {
     name: "Parquet usage table",
-    detector: Detector::Head(|input, _| input.head.starts_with(b"PAR1")),
+    detector: Detector::Head(|input, context| input.is_parquet() && !is_export(input, context)),
     read: |input, context| read_parquet(input, context).unwrap_or_else(unreadable),
     default_locations: &[],
 };
 
 /// How many lines of titles and notes may stand above the header.
 const LINES_ABOVE: usize = 20;
+
+const SEPARATORS: [u8; 3] = *b",;\t";
+
+/// A gateway's export has a usage table's columns too, but they leave out its cache counts.
+fn is_export(input: &Input<'_>, context: &Context<'_>) -> bool {
+    let claims =
+        |format: &Format| matches!(format.detector, Detector::Head(is) if is(input, context));
+    calls::FORMATS.iter().any(claims)
+}
 
 /// What the user says of how to read tables.
 #[derive(Clone, Debug)]
@@ -51,25 +71,6 @@ impl Default for Tables {
 
 type Row = Vec<Box<str>>;
 
-#[cfg(not(feature = "polars"))]
-mod frame {
-    use super::Row;
-
-    const ABSENT: &str = "this build reads no CSV or Parquet. Install cachereplay with its `polars` feature, which is on by default";
-
-    pub fn csv(_: &[u8], _: u8, _: usize) -> Result<Vec<Row>, String> {
-        Err(ABSENT.into())
-    }
-
-    pub fn parquet_names(_: &[u8]) -> Result<Vec<(String, bool)>, String> {
-        Err(ABSENT.into())
-    }
-
-    pub fn parquet(_: &[u8], _: Vec<String>) -> Result<Vec<Row>, String> {
-        Err(ABSENT.into())
-    }
-}
-
 fn unreadable(reason: String) -> Log {
     Log::refused(Refusal::Unreadable(reason))
 }
@@ -80,7 +81,7 @@ fn trimmed(cell: &str) -> &str {
 
 /// Excel on a Mac can still end its lines with a carriage return alone.
 fn newline(head: &[u8]) -> u8 {
-    let first = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let first = &head[..memchr::memchr(b'\n', head).unwrap_or(head.len())];
     if first.trim_ascii_end().contains(&b'\r') {
         b'\r'
     } else {
@@ -115,7 +116,7 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
         if text.contains(['=', '{', '`']) {
             continue;
         }
-        for separator in *b",;\t" {
+        for separator in SEPARATORS {
             let mut quoted = false;
             let names = text.split(|letter| {
                 quoted ^= letter == '"';
@@ -185,36 +186,18 @@ fn read_csv(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
 }
 
 fn read_parquet(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
-    let path = input.name.clone();
-    let named = input.named;
-    let columns = &context.tables.columns;
-    let file = input.whole().map_err(|cause| cause.to_string())?;
-    let (names, nested): (_, Vec<bool>) = frame::parquet_names(&file)?.into_iter().unzip();
-    let header = Header::new(names, columns);
-    if !header.is_of_usage(named) {
+    let paths = flattened::paths(&input).map_err(|cause| cause.to_string())?;
+    let names = paths.iter().map(|path| path.join(".")).collect();
+    let header = Header::new(names, &context.tables.columns);
+    if !header.is_of_usage(input.named) {
         return Ok(Log::refused(Refusal::Unrelated));
     }
-    let mut needed = columns::counts().chain([Field::Time, Field::Session, Field::Model]);
-    if let Some(field) = needed.find(|&field| header.place(field).is_some_and(|at| nested[at])) {
-        return Err(format!(
-            "`{}` is inside a nested column. Flatten the table first, as pyarrow's `Table.flatten` does",
-            header.name(field)
-        ));
-    }
-    let mut places: Vec<usize> = header.used().filter(|&place| !nested[place]).collect();
-    places.sort_unstable();
-    places.dedup();
-    let names = places
-        .iter()
-        .map(|&place| header.names[place].clone())
-        .collect();
-    let widened = frame::parquet(&file, names)?.into_iter().map(|cells| {
-        let mut row = vec![Box::default(); header.names.len()];
-        places
-            .iter()
-            .zip(cells)
-            .for_each(|(&place, cell)| row[place] = cell);
-        row
-    });
-    records::read(&path, &header, (1..).zip(widened).collect(), context.tables)
+    let used: Vec<usize> = header.used().collect();
+    let rows = flattened::rows(&input, &paths, &used).map_err(|cause| cause.to_string())?;
+    records::read(
+        &input.name,
+        &header,
+        (1..).zip(rows).collect(),
+        context.tables,
+    )
 }
