@@ -83,7 +83,7 @@ impl Source {
     }
 }
 
-type Stream<'a> = Box<dyn Read + Send + 'a>;
+pub(super) type Stream<'a> = Box<dyn Read + Send + 'a>;
 
 fn split_head<'a>(mut stream: impl Read + Send + 'a) -> io::Result<(Buffer, Stream<'a>)> {
     let mut head = Buffer::of(&[]);

@@ -18,11 +18,10 @@ pub(super) const FORMAT: Format = Format {
     default_locations: &[],
 };
 
-/// What stands in for the messages when their logging is off, and ends them when a logger cuts them.
-const NOT_THE_PROMPT: [&str; 2] = [
-    "\"redacted-by-litellm\"",
-    "...truncated by litellm, this logger",
-];
+/// What stands in for the messages when their logging is off.
+pub(super) const REDACTED: &str = "\"redacted-by-litellm\"";
+/// The other notice ends messages that a logger has cut.
+const NOT_THE_PROMPT: [&str; 2] = [REDACTED, "...truncated by litellm, this logger"];
 /// The call types that ask a model for a reply. Most have a twin that starts with `a`, for async.
 const GENERATING: &[&str] = &[
     "completion",
@@ -77,15 +76,19 @@ struct Metadata<'a> {
     usage_object: Option<Map<String, Value>>,
 }
 
+pub(super) fn generates(call_type: &str) -> bool {
+    let twin = call_type.strip_prefix('a');
+    GENERATING.contains(&call_type) || twin.is_some_and(|name| GENERATING.contains(&name))
+}
+
 fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
-    let is_type = |name: &&str| {
-        [
-            Some(&*payload.call_type),
-            payload.call_type.strip_prefix('a'),
-        ]
-        .contains(&Some(name))
-    };
-    if !GENERATING.iter().any(is_type) || payload.cache_hit == Some(true) {
+    let usd = payload.response_cost.and_then(|usd| usd.as_f64());
+    if payload.cache_hit == Some(true) {
+        return Ok(());
+    } else if !generates(&payload.call_type) {
+        if usd > Some(0.0) {
+            calls.add_left_out(&format!("`{}`", &*payload.call_type))?;
+        }
         return Ok(());
     } else if payload.status.as_deref() == Some("failure") {
         return calls.add_failure();
@@ -102,10 +105,7 @@ fn add(payload: Payload<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
         .or_usage(metadata.usage_object)
         .or_usage(Some(totals.collect()));
     reply.id = reply.id.or(payload.id.as_deref().map(Box::from));
-    reply.stated_usd = payload
-        .response_cost
-        .and_then(|usd| usd.as_f64())
-        .map(Money::from_usd);
+    reply.stated_usd = usd.map(Money::from_usd);
 
     let messages = payload.messages.filter(|messages| {
         messages.raw().last().is_some_and(|last| {

@@ -1,14 +1,18 @@
 //! Logs of API calls, which hold the request bodies. Headers hold keys, so no reader here names them.
 
+mod bedrock;
 mod claude_trace;
 mod endpoint;
 mod fingerprints;
+mod gateway;
 mod har;
 mod hermes;
 mod litellm;
 mod openclaw;
 mod request_log;
+mod spend_logs;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -18,6 +22,7 @@ use serde_json::value::RawValue;
 use super::body::{self, RawBody, Reply};
 use super::json::{self, ParseError};
 use super::record::{Names, Refusal};
+use super::table::Rows;
 use super::{
     Body, ContentStore, Context, Format, Input, KeptHead, List, Log, Origin, Parent, Prompt,
     Record, documents, lines,
@@ -31,11 +36,16 @@ pub(super) const FORMATS: &[Format] = &[
     claude_trace::FORMAT,
     hermes::FORMAT,
     litellm::FORMAT,
+    spend_logs::FORMAT,
+    bedrock::FORMAT,
     har::FORMAT,
     openclaw::FORMAT,
     fingerprints::FORMAT,
     request_log::FORMAT,
 ];
+
+/// Some notes name a kind of call, and a file may have any number of kinds.
+const MAX_NOTES: usize = 100;
 
 /// An API call, whatever log it came in.
 struct Call<'a> {
@@ -62,7 +72,8 @@ struct Calls<'a> {
 
 enum Event {
     Call(Box<Record>),
-    Failure,
+    /// A warning, which is given once however many calls it is about.
+    Note(WarningKind, Cow<'static, str>),
     /// The id of a call that sent nothing and was billed nothing.
     EmptyPrewarm(Box<str>),
 }
@@ -72,6 +83,7 @@ struct LogBuilder<'a> {
     store: &'a ContentStore,
     log: Log,
     empty_prewarms: HashSet<Box<str>>,
+    notes: HashSet<Cow<'static, str>>,
 }
 
 impl<'a> LogBuilder<'a> {
@@ -80,13 +92,11 @@ impl<'a> LogBuilder<'a> {
             store,
             log: Log::default(),
             empty_prewarms: HashSet::default(),
+            notes: HashSet::default(),
         }
     }
 
     fn add(&mut self, event: Event, line: u64) {
-        const FAILED: &str =
-            "calls that failed are left out, since they are neither billed nor cached";
-
         match event {
             Event::Call(mut record) => {
                 if let (Parent::Id(id), Prompt::Body(body)) = (&record.parent, &mut record.prompt)
@@ -101,9 +111,11 @@ impl<'a> LogBuilder<'a> {
                     ..*record
                 });
             }
-            Event::Failure => self
-                .log
-                .warn(Warning::new(WarningKind::FailedCalls, FAILED)),
+            Event::Note(kind, message) => {
+                if self.notes.len() < MAX_NOTES && self.notes.insert(message.clone()) {
+                    self.log.warnings.push(Warning::new(kind, message));
+                }
+            }
             Event::EmptyPrewarm(id) => drop(self.empty_prewarms.insert(id)),
         }
     }
@@ -147,7 +159,9 @@ impl<'c> Calls<'c> {
     }
 
     fn add_failure(&mut self) -> Result<(), ParseError> {
-        self.events.push(Event::Failure);
+        let sentence = "calls that failed are left out, since they are neither billed nor cached";
+        self.events
+            .push(Event::Note(WarningKind::FailedCalls, sentence.into()));
         Ok(())
     }
 
@@ -268,6 +282,14 @@ fn read(
     if head.starts_with(b"[") || documents::is_spread(head) {
         return read_document(input, context, values, parse);
     }
+    read_rows(Rows::of_lines(input), context, parse)
+}
+
+fn read_rows(
+    rows: Rows<'_>,
+    context: &Context<'_>,
+    parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), ParseError> + Sync,
+) -> Log {
     let parse_line = |line: &[u8], sink: &mut lines::Sink<Event>| {
         let mut calls = Calls::new(context, &mut sink.names);
         let outcome = parse(line, &mut calls);
@@ -275,7 +297,7 @@ fn read(
         outcome
     };
     let mut builder = LogBuilder::new(context.store);
-    let bad_lines = lines::each_event(input, parse_line, |line, event| builder.add(event, line));
+    let bad_lines = rows.each(parse_line, |line, event| builder.add(event, line));
     Log {
         bad_lines,
         ..builder.log

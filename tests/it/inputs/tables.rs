@@ -35,7 +35,12 @@ fn with_times(spell: impl Fn(u64) -> String) -> String {
 #[test]
 fn a_row_for_each_request_answers_what_ifs() {
     let scratch = Scratch::new();
-    for path in [table(&scratch, CLEAN), "tests/data/usage.parquet".into()] {
+    let files = ["usage", "nested", "spend-logs"].map(|name| format!("tests/data/{name}.parquet"));
+    for path in files
+        .map(PathBuf::from)
+        .into_iter()
+        .chain([table(&scratch, CLEAN)])
+    {
         let result = json("cost", &path);
         assert_eq!(counts(&result["totals"]), TOTALS);
         // 30 x $3 + 5,000 x $0.30 + 12,600 x $3.75 + 300 x $15, a million.
@@ -374,15 +379,16 @@ fn other_tools_columns_keep_their_meaning() {
 }
 
 #[test]
-fn a_nested_parquet_column_is_named_if_it_is_needed() {
-    let message = refusal(
-        "cost --columns session=tags.team",
-        "tests/data/usage.parquet",
-    );
-    assert!(
-        message.contains("`tags.team` is inside a nested column"),
-        "{message}"
-    );
+fn a_parquet_structs_member_and_a_uuid_can_name_the_session() {
+    const UUID: &str = "0a1b2c3d-0000-4000-8000-00000000000f";
+    for (words, name, session) in [
+        ("replay --columns session=tags.team", "usage", "shop"),
+        ("replay", "nested", UUID),
+        ("replay", "spend-logs", UUID),
+    ] {
+        let result = json(words, format!("tests/data/{name}.parquet"));
+        assert_eq!(result["requests"][2]["session"], session, "{name}");
+    }
 }
 
 #[test]

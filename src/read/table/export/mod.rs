@@ -39,6 +39,7 @@ use crate::read::Input;
 use crate::read::json::ParseError;
 use crate::read::lines::{self, Sink};
 use crate::read::record::BadLines;
+use crate::read::source::Stream;
 
 /// An export, known by the names of its columns.
 #[derive(Clone, Copy)]
@@ -51,30 +52,48 @@ impl Export {
 
     pub fn rows(self, input: Input<'_>) -> Rows<'_> {
         match input.shapes().layout(self).unwrap_or(Layout::Lines) {
-            Layout::Lines => Rows(input),
+            Layout::Lines => Rows::of_lines(input),
             Layout::Values { page } => Rows::of_json(input, page),
-            Layout::Csv(header) => {
-                Rows(input.converted(|bytes| Ok(AsLines::new(csv::Records::new(bytes, header)?))))
-            }
+            Layout::Csv(header) => Rows::converted(input, |bytes| csv::Records::new(bytes, header)),
             Layout::Parquet => {
                 let file = Parquet::open(&input);
-                Rows(input.converted(|_| Ok(AsLines::new(Objects(file?.rows(|_| true))))))
+                Rows::converted(input, |_| Ok(Objects(file?.rows(|_| true))))
             }
         }
     }
 }
 
 /// A file's rows as JSON lines.
-pub(crate) struct Rows<'a>(Input<'a>);
+pub(crate) struct Rows<'a> {
+    lines: Input<'a>,
+    is_converted: bool,
+}
 
 /// What begins a line that holds the reason for a bad row in the row's place. No UTF-8 has this byte.
 const FAULT: u8 = 0xff;
 
 impl<'a> Rows<'a> {
+    pub fn of_lines(lines: Input<'a>) -> Rows<'a> {
+        Rows {
+            lines,
+            is_converted: false,
+        }
+    }
+
+    fn converted<S: RowSource + Send + 'a>(
+        input: Input<'a>,
+        open: impl FnOnce(Stream<'a>) -> io::Result<S>,
+    ) -> Rows<'a> {
+        Rows {
+            lines: input.converted(|bytes| open(bytes).map(AsLines::new)),
+            is_converted: true,
+        }
+    }
+
     /// The values of a file of JSON and the items of its lists, or else the items of the list that
     /// each of its objects holds under the key `page`.
     pub fn of_json(input: Input<'a>, page: Option<&'static str>) -> Rows<'a> {
-        Rows(input.converted(|bytes| Ok(AsLines::new(json::Values::new(bytes, page)))))
+        Rows::converted(input, |bytes| Ok(json::Values::new(bytes, page)))
     }
 
     /// Runs `parse` on every row, and hands its events to `take` with their rows' numbers, in file
@@ -85,16 +104,12 @@ impl<'a> Rows<'a> {
         take: impl FnMut(u64, E) + Send,
     ) -> BadLines {
         let parse_row = |row: &[u8], sink: &mut Sink<E>| match row {
-            [FAULT, reason @ ..] if str::from_utf8(reason).is_ok() => {
-                Err(String::from_utf8_lossy(reason).into_owned().into())
-            }
-            // A column in the converted row would be no place in the file.
-            _ => parse(row, sink).map_err(|bad| ParseError {
-                cut_short: bad.cut_short,
-                ..bad.unplaced()
-            }),
+            _ if !self.is_converted => parse(row, sink),
+            [FAULT, reason @ ..] => Err(String::from_utf8_lossy(reason).into_owned().into()),
+            // A column of the converted row is no place in the file.
+            _ => parse(row, sink).map_err(ParseError::unplaced),
         };
-        lines::each_event(self.0, parse_row, take)
+        lines::each_event(self.lines, parse_row, take)
     }
 }
 

@@ -1,0 +1,124 @@
+//! What the logs of a gateway or a cloud have in common: they see every call, but may keep neither
+//! its session nor its whole prompt.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::{Call, Calls, Event};
+use crate::read::body::RawBody;
+use crate::read::json::{Keys, ParseError};
+use crate::read::{Log, Prompt, Record};
+use crate::trace::{Evidence, Name, Thread};
+use crate::warning::{Warning, WarningKind};
+
+/// For each thing that a producer can lose, the sentence that says so and names the remedy. None
+/// names a file or a count, so that a thousand files give one warning.
+pub(super) struct Losses {
+    pub session: &'static str,
+    pub split: &'static str,
+}
+
+/// What a log holds of a call beside its counts.
+pub(super) struct Kept<'a> {
+    /// The request's body, if it is whole.
+    pub body: Option<&'a str>,
+    /// Whether the usage divides the writes by TTL.
+    pub split: bool,
+}
+
+impl Calls<'_> {
+    pub(super) fn add_not_recorded(&mut self, sentence: &'static str) {
+        self.events
+            .push(Event::Note(WarningKind::NotRecorded, sentence.into()));
+    }
+
+    /// Notes a call that was billed, but is no prompt and reply. `kind` is one word for it.
+    pub(super) fn add_left_out(&mut self, kind: &str) -> Result<(), ParseError> {
+        let sentence = format!(
+            "the billed total is a lower bound: {kind:.80} calls were billed, but only chat calls that succeeded are counted"
+        );
+        self.events
+            .push(Event::Note(WarningKind::LowerBound, sentence.into()));
+        Ok(())
+    }
+
+    /// Adds a call with its prompt if that was kept, and else with its counts alone.
+    pub(super) fn add_kept(
+        &mut self,
+        mut call: Call<'_>,
+        kept: Kept<'_>,
+        losses: &Losses,
+    ) -> Result<(), ParseError> {
+        if let Some(body) = kept.body {
+            let request: RawBody<'_> =
+                serde_json::from_str(body).map_err(|bad| super::within("request")(bad.into()))?;
+            let mut request = request.into_sent();
+            // The body names an alias, or nothing.
+            request.model = None;
+            self.add(Call { request, ..call })?;
+        } else {
+            call.thread.evidence = Evidence::Usage;
+            self.add_with(call, |_| Ok(None))?;
+        }
+        // Markers of one TTL show it as well as a split does.
+        let is_ttl_known = kept.split || kept.body.is_some_and(|body| !body.contains("\"1h\""));
+        if !is_ttl_known
+            && matches!(self.events.last(), Some(Event::Call(record)) if may_hide_long_writes(record))
+        {
+            self.add_not_recorded(losses.split);
+        }
+        Ok(())
+    }
+}
+
+/// Only Claude's own usage always has a split, so only there has a producer lost one.
+fn may_hide_long_writes(record: &Record) -> bool {
+    let mut models = record.answered.iter().chain([&record.model]);
+    let bill = record.bill.as_ref();
+    bill.is_some_and(|bill| !bill.usage.write_short.is_zero())
+        && models.any(|model| model.contains("claude"))
+}
+
+/// Gives each session one kind of evidence, and keeps apart the calls that nothing links.
+pub(super) fn settle_threads(mut log: Log, losses: &Losses) -> Log {
+    if log.records.iter().any(|it| it.thread.session.is_empty()) {
+        log.warn(Warning::new(WarningKind::NotRecorded, losses.session));
+    }
+    // Counts cannot be compared with a prompt, so a session that is cut anywhere is cut throughout.
+    // As two threads, it would lose the gap between them and gain a cold start.
+    let threads = log.records.iter().map(|record| &record.thread);
+    let cut: HashSet<Name> = threads
+        .filter(|it| it.evidence == Evidence::Usage && it.branch.is_none())
+        .filter(|it| !it.session.is_empty())
+        .map(|thread| thread.session.clone())
+        .collect();
+    for record in &mut log.records {
+        let thread = &record.thread;
+        if thread.evidence == Evidence::Content && cut.contains(&thread.session) {
+            record.prompt = Prompt::Unlogged;
+            record.host = None;
+            Arc::make_mut(&mut record.thread).evidence = Evidence::Usage;
+        } else if thread.evidence == Evidence::Usage && thread.session.is_empty() {
+            let line = record.line.to_string();
+            record.thread = Arc::new(Thread {
+                session: format!("{} without a session", thread.client).into(),
+                branch: Some(record.id.as_deref().unwrap_or(&line).into()),
+                ..Thread::clone(thread)
+            });
+        }
+    }
+    log
+}
+
+pub(super) fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+}
+
+/// Whether a request's body holds messages, unlike one for a text completion or an embedding.
+pub(super) fn is_chat(body: &str) -> bool {
+    let keys = Keys::of(body.as_bytes());
+    ["messages", "input", "contents"]
+        .iter()
+        .any(|key| keys.has(key))
+}
