@@ -10,6 +10,7 @@ use super::save::{Content, save};
 use super::{Analysis, figures};
 use crate::analysis::Selection;
 use crate::analysis::entries::entries;
+use crate::analysis::explain::Cause;
 use crate::error::{Error, Result};
 use crate::report::{Page, stored};
 use crate::text::plural;
@@ -49,6 +50,12 @@ pub struct LedgerRow {
     pub simulated: Usage,
     /// Their cost at list prices, if the model has a price.
     pub simulated_usd: Option<Money>,
+    /// Why it missed the cache as recorded. Only a trace read at [`Depth::Text`] gives causes.
+    pub cause: Option<Cause>,
+    /// The layer that the miss is blamed on, if any.
+    pub layer: Option<String>,
+    /// What the miss cost over a hit, if the model has a price.
+    pub lost_usd: Option<Money>,
 }
 
 /// The ledger, and exports. A file is written whole or not at all, and never over an input or a
@@ -57,7 +64,7 @@ impl Analysis<'_> {
     /// Runs a replay, and gives a row for each request, in order of time.
     pub fn rows(&self) -> Result<Vec<LedgerRow>> {
         let (selection, ledger) = self.simulate()?;
-        let rows = entries(&selection, &ledger)
+        let rows = entries(&selection, &ledger)?
             .into_iter()
             .map(|entry| LedgerRow {
                 id: entry.request.id.to_string(),
@@ -74,6 +81,9 @@ impl Analysis<'_> {
                 billed_usd: entry.billed_usd,
                 simulated: entry.simulated,
                 simulated_usd: entry.simulated_usd,
+                cause: entry.cause,
+                layer: entry.layer.as_deref().map(str::to_owned),
+                lost_usd: entry.lost_usd,
             });
         Ok(rows.collect())
     }
@@ -98,7 +108,7 @@ impl Analysis<'_> {
             _ => return Err(Error::Invalid("name a ledger .csv or .parquet".to_owned())),
         };
         let (selection, ledger) = self.simulate()?;
-        let entries = entries(&selection, &ledger);
+        let entries = entries(&selection, &ledger)?;
         save(path, Content::Ledger, &self.inputs(), |out| {
             write(out, &entries)
         })?;

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use cachereplay::{AskedTtl, Candidate};
+use cachereplay::{AskedTtl, Candidate, Depth};
 
 use super::input::{Destination, Input};
-use super::output::Output;
+use super::output::{self, Output};
 
 /// Write a row for each request as CSV or Parquet, or a text-free trace to share
 #[derive(clap::Args)]
@@ -39,7 +39,14 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let is_trace = self.is_trace()?;
         let strategy: Option<Candidate> = self.strategy.as_deref().map(str::parse).transpose()?;
-        let loaded = self.destination.load(&self.input)?;
+        let loaded = if is_trace {
+            self.input.load(Depth::Prefixes)?
+        } else if self.destination.is_given() {
+            output::say("With --provider or --model, `cause`, `layer` and `lost_usd` are empty.");
+            self.destination.load(&self.input)?
+        } else {
+            self.input.load(Depth::Text)?
+        };
         let analysis = loaded
             .analysis()
             .strategy(strategy.as_ref())

@@ -32,8 +32,9 @@ impl Replay<'_> {
     /// Runs the replay, and gives a row for each request, billed beside simulated. The columns are
     /// those that `cachereplay export` writes.
     pub fn frame(&self) -> Result<DataFrame> {
-        let selection = Selection::new(self.trace, self.catalog, &Filter::default());
-        frame(&entries(&selection, &self.run()?), Reader::Program)
+        let mut selection = Selection::new(self.trace, self.catalog, &Filter::default());
+        selection.scope = self.scope;
+        frame(&entries(&selection, &self.run()?)?, Reader::Program)
             .map_err(|cause| Error::Invalid(cause.to_string()))
     }
 }
@@ -49,7 +50,7 @@ pub fn parquet(out: &mut (dyn Write + Send), entries: &[Entry<'_>]) -> io::Resul
 }
 
 fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
-    let text = |name: &str, of: fn(&Entry<'a>) -> Option<&'a str>| {
+    let text = |name: &str, of: for<'r> fn(&'r Entry<'a>) -> Option<&'r str>| {
         let cell = |text| {
             if reader == Reader::Spreadsheet {
                 escape_formula(text)
@@ -106,6 +107,12 @@ fn frame<'a>(entries: &[Entry<'a>], reader: Reader) -> io::Result<DataFrame> {
     columns.push(number("simulated_usd", &|row| {
         row.simulated_usd.map(Money::usd)
     }));
+    let causes = entries.iter().map(|row| Some(row.cause?.to_string()));
+    columns.extend([
+        Column::new("cause".into(), causes.collect::<Vec<_>>()),
+        text("layer", |row| row.layer.as_deref()),
+        number("lost_usd", &|row| row.lost_usd.map(Money::usd)),
+    ]);
     Ok(DataFrame::new(entries.len(), columns)?)
 }
 

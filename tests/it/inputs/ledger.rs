@@ -69,6 +69,38 @@ fn a_ledger_keeps_the_threads_and_adds_nothing_to_its_own_logs() {
 }
 
 #[test]
+fn a_ledgers_misses_are_those_of_explain_whatever_is_simulated() {
+    let scratch = Scratch::new();
+    let file = scratch.path().join("ledger.csv");
+    for logs in [sample("support-bot"), sample("coding-agent")] {
+        let mut export = command();
+        export.args(["export", "--ttl", "1h", "-o"]).arg(&file);
+        export.arg(&logs).assert().success();
+        let text = fs::read_to_string(&file).unwrap();
+        let (header, rows) = text.split_once('\n').unwrap();
+        let released = include_str!("../../data/v0.1.0/ledger.csv").lines().next();
+        assert_eq!(header.strip_suffix(",cause,layer,lost_usd"), released);
+
+        let rows = rows.lines().map(|row| row.split(',').collect::<Vec<_>>());
+        let missed: Vec<_> = rows.filter(|row| !row.ends_with(&[""; 3])).collect();
+        let explained = json("explain", &logs);
+        let misses = list(&explained["misses"]);
+        assert!(!misses.is_empty());
+        assert_eq!(missed.len(), misses.len());
+        let mut lost_usd = 0.0;
+        for (row, miss) in missed.iter().zip(misses) {
+            let [_, id, .., cause, layer, usd] = row[..] else {
+                panic!("{row:?}");
+            };
+            let expected = ["id", "cause", "layer"].map(|key| miss[key].as_str().unwrap_or(""));
+            assert_eq!([id, cause, layer], expected);
+            lost_usd += usd.parse::<f64>().unwrap();
+        }
+        assert_near(lost_usd, number(&explained["lost_usd"]), 1e-9);
+    }
+}
+
+#[test]
 fn no_cell_becomes_a_formula() {
     let names = [
         "=1+1", "+1+1", "-1+1", "@SUM(1)", " =1+1", "\t=1+1", "a;=1+1", "a\n=1+1",
