@@ -5,11 +5,15 @@ mod body;
 mod buffer;
 mod calls;
 mod claude_code;
+mod cline;
 mod codex;
 mod content_store;
+mod conversation;
+mod copilot_cli;
 mod documents;
 mod drift;
 mod gemini_cli;
+mod goose;
 mod hashes;
 mod hermes;
 pub(crate) mod json;
@@ -19,6 +23,7 @@ mod opencode;
 mod own_output;
 mod packed;
 mod pi;
+mod qwen_code;
 mod raw;
 mod record;
 mod skim;
@@ -62,10 +67,14 @@ use crate::warning::{Warning, WarningKind};
 
 const FORMATS: &[Format] = &[
     stored::FORMAT,
+    // Claude Code's detector would take Qwen Code's lines too.
+    qwen_code::FORMAT,
     claude_code::FORMAT,
     codex::FORMAT,
     pi::FORMAT,
     opencode::FORMAT,
+    cline::FORMAT,
+    cline::tasks::FORMAT,
     gemini_cli::FORMAT,
     sqlite::FORMAT,
     hashes::mooncake::FORMAT,

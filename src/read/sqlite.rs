@@ -13,12 +13,17 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 use serde_json::json;
 
+use super::drift::Tested;
 use super::record::Refusal;
-use super::{Context, Detector, Format, Input, Log, drift, hermes, opencode, pi};
+use super::usage::{MAX_TOKENS, inclusive};
+use super::{
+    Context, Detector, Format, Input, Log, copilot_cli, drift, goose, hermes, opencode, pi,
+};
 use crate::trace::Name;
+use crate::units::{Tokens, Usage};
 
 pub(super) const FORMAT: Format = Format {
-    name: "SQLite (Hermes Agent, OpenClaw, OpenCode)",
+    name: "SQLite (Copilot CLI, Goose, Hermes Agent, OpenClaw, OpenCode)",
     detector: Detector::Head(|input, _| input.head.starts_with(b"SQLite format 3\0")),
     read,
     default_locations: &[
@@ -26,10 +31,14 @@ pub(super) const FORMAT: Format = Format {
         hermes::PROFILES,
         pi::openclaw::HOME,
         opencode::database::HOME,
+        copilot_cli::HOME,
+        goose::HOME,
     ],
 };
 
-const SCHEMAS: [Schema; 4] = [
+const SCHEMAS: [Schema; 6] = [
+    copilot_cli::SCHEMA,
+    goose::SCHEMA,
     hermes::SCHEMA,
     pi::openclaw::SCHEMA,
     opencode::database::SCHEMA_V2,
@@ -134,6 +143,30 @@ pub(super) fn name(row: &Row<'_>, column: &str) -> Option<Name> {
     get::<String>(row, column)
         .filter(|text| !text.is_empty())
         .map(Name::from)
+}
+
+/// The counts of a row for one call, whose `input_tokens` include the reads and writes.
+pub(super) fn inclusive_usage(row: &Row<'_>) -> Result<Usage, String> {
+    let count = |column| match row.get::<_, Option<i64>>(column) {
+        Ok(None) => Ok(Tokens::ZERO),
+        Ok(Some(count)) if (0..=MAX_TOKENS as i64).contains(&count) => Ok(Tokens(count as u64)),
+        _ => Err(format!("`{column}` is not a count from 0 to {MAX_TOKENS}")),
+    };
+    let known = Usage {
+        read: count("cache_read_tokens")?,
+        write_short: count("cache_write_tokens")?,
+        output: count("output_tokens")?,
+        ..Usage::default()
+    };
+    inclusive(count("input_tokens")?, known)
+}
+
+/// Compares the version in a `schema_version` table, if there is one, with the tested one.
+pub(super) fn check_schema_version(database: &Connection, tested: &'static Tested, log: &mut Log) {
+    let query = "SELECT CAST(max(version) AS TEXT) FROM schema_version";
+    if let Ok(version) = database.query_row(query, [], |row| row.get::<_, String>(0)) {
+        log.drift.check_version(tested, &version);
+    }
 }
 
 /// Runs `query` on one snapshot of the database.

@@ -8,7 +8,7 @@ use super::*;
 
 type Totals = (u64, [u64; 5]);
 
-fn samples() -> [(String, Totals); 9] {
+fn samples() -> [(String, Totals); 12] {
     let lines = |values: &[Value]| values.iter().map(|value| format!("{value}\n")).collect();
     [
         (lines(&pi::session()), pi::TOTALS),
@@ -23,6 +23,12 @@ fn samples() -> [(String, Totals); 9] {
             opencode::V2_TOTALS,
         ),
         (lines(&openclaw::payloads()), openclaw::TOTALS),
+        (lines(&qwen_code::chat()), qwen_code::TOTALS),
+        (format!("{:#}\n", cline::session()), cline::TOTALS),
+        (
+            format!("{:#}\n", cline::clines_task("anthropic", [10, 10])),
+            cline::TASK_TOTALS,
+        ),
     ]
 }
 
@@ -113,7 +119,15 @@ fn a_folder_may_mix_formats_and_hold_other_files() {
 #[test]
 fn without_a_path_every_agents_folder_is_read() {
     let home = Scratch::new();
-    let [(pi, _), _, (gemini, _), ..] = samples();
+    let [
+        (pi, _),
+        _,
+        (gemini, _),
+        ..,
+        (qwen, _),
+        (cline, _),
+        (task, _),
+    ] = samples();
     home.file(".pi/agent/sessions/--shop--/s.jsonl", &pi);
     home.file(
         ".openclaw/agents/main/sessions/s.jsonl",
@@ -121,12 +135,28 @@ fn without_a_path_every_agents_folder_is_read() {
     );
     home.file(".gemini/tmp/shop/chats/session-1.json", gemini);
     home.file(".hermes/profiles/work/state.db", databases::hermes());
+    home.file(".qwen/projects/-shop/chats/q1.jsonl", qwen);
+    home.file(".cline/data/sessions/c1/c1.messages.json", cline);
+    home.file(".cline/data/tasks/1/ui_messages.json", task);
+    call_tables::copilot(&home, ".copilot/session-store.db");
+    call_tables::goose(&home, ".local/share/goose/sessions/sessions.db");
     let output = command()
         .env("HOME", home.path())
         .args(["cost", "--json"])
         .output()
         .unwrap();
     let result: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let requests = 2 * pi::TOTALS.0 + gemini_cli::TOTALS.0 + databases::HERMES_TOTALS.0;
+    let totals = [
+        pi::TOTALS,
+        pi::TOTALS,
+        gemini_cli::TOTALS,
+        databases::HERMES_TOTALS,
+        qwen_code::TOTALS,
+        cline::TOTALS,
+        cline::TASK_TOTALS,
+        call_tables::COPILOT_TOTALS,
+        call_tables::GOOSE_TOTALS,
+    ];
+    let requests: u64 = totals.iter().map(|(requests, _)| requests).sum();
     assert_eq!(result["totals"]["requests"], requests);
 }

@@ -1,5 +1,7 @@
 //! Agents' own stores, usage tables and block-hash traces. All fixtures are synthetic.
 
+mod call_tables;
+mod cline;
 mod codex;
 mod copies;
 mod databases;
@@ -14,6 +16,7 @@ mod ledger;
 mod openclaw;
 mod opencode;
 mod pi;
+mod qwen_code;
 #[cfg(feature = "polars")]
 mod tables;
 mod traces;
@@ -62,6 +65,35 @@ fn warns(result: &Value, code: &str) -> bool {
     list(&result["warnings"])
         .iter()
         .any(|warning| warning["code"] == code)
+}
+
+/// What each call is to its session, in time order, as an exported trace says.
+fn roles(path: impl AsRef<OsStr>) -> Vec<String> {
+    let scratch = Scratch::new();
+    let trace = scratch.path().join("trace.jsonl");
+    let run = run(&format!("export --trace -o {}", trace.display()), path);
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    let text = std::fs::read_to_string(trace).unwrap();
+    let lines: Vec<Value> = text.lines().map(|line| line.parse().unwrap()).collect();
+    let of_kind = |kind| lines.iter().filter_map(move |line: &Value| line.get(kind));
+    let role = |call: &Value| {
+        let thread = of_kind("thread")
+            .find(|it| it["n"] == call["thread"])
+            .unwrap();
+        let role = match (thread["agent"].as_str(), &thread["branch"]) {
+            (Some("subagent"), _) => "subagent",
+            (_, Value::String(_)) => "apart",
+            _ if call["turn"] == true => "turn",
+            _ => "step",
+        };
+        let compacted = if call["compacted"] == true {
+            " compacted"
+        } else {
+            ""
+        };
+        format!("{role}{compacted}")
+    };
+    of_kind("call").map(role).collect()
 }
 
 /// What each request of a replay read, in time order.
