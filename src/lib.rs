@@ -56,6 +56,7 @@ mod read;
 mod record;
 mod replay;
 mod report;
+mod stand_in;
 mod strategy;
 mod text;
 mod trace;
@@ -66,6 +67,8 @@ mod zone;
 pub use analysis::By;
 pub use analysis::explain::Cause;
 pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, figures};
+#[cfg(feature = "record")]
+pub use api::{Notice, Recorded, Recorder, Recording};
 pub use catalog::Catalog;
 #[doc(hidden)]
 pub use cli::run as run_command_line;

@@ -12,6 +12,8 @@ pub mod figures;
 mod listings;
 mod names;
 mod planner;
+#[cfg(feature = "record")]
+mod recorder;
 mod save;
 
 pub use analysis::Analysis;
@@ -20,3 +22,5 @@ pub use checks::Checks;
 pub use compare::Grid;
 pub use export::LedgerRow;
 pub use planner::{Plan, Planner};
+#[cfg(feature = "record")]
+pub use recorder::{Notice, Recorded, Recorder, Recording};

@@ -19,6 +19,8 @@ mod output;
 mod plan;
 mod progress;
 mod providers;
+#[cfg(feature = "record")]
+mod record;
 mod replay;
 mod report;
 mod strategies;
@@ -61,6 +63,8 @@ enum Command {
     Models(models::Args),
     Layers(layers::Args),
     Plan(plan::Args),
+    #[cfg(feature = "record")]
+    Record(record::Args),
     Strategies(strategies::Args),
     Generate(generate::Args),
     Completions(manual::Completions),
@@ -82,6 +86,11 @@ pub fn run() -> ExitCode {
         Command::Optimize(args) => args.run(),
         Command::Layers(args) => args.run(),
         Command::Plan(args) => args.run(),
+        #[cfg(feature = "record")]
+        Command::Record(args) => match args.run() {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
         Command::Strategies(args) => args.run(),
         Command::Replay(args) => args.run(),
         Command::Validate(args) => args.run(),

@@ -17,7 +17,7 @@ const SESSION_HEADERS: [&str; 5] = [
 ];
 /// The headers that name a thread within a session. Codex's main thread has the session's id.
 const AGENT_HEADERS: [&str; 2] = ["x-claude-code-agent-id", "thread-id"];
-const ENCODING_HEADER: &str = "content-encoding";
+
 /// No provider takes or sends a body of this size, packed or not.
 pub(super) const MAX_BODY_BYTES: usize = 256 << 20;
 
@@ -29,7 +29,7 @@ pub(super) const MAX_BODY_BYTES: usize = 256 << 20;
 #[must_use]
 pub struct Exchange {
     pub(super) url: String,
-    pub(super) start: Time,
+    pub(crate) start: Time,
     pub(super) first_byte: Option<Time>,
     pub(super) end: Option<Time>,
     pub(super) status: u16,
@@ -54,10 +54,7 @@ impl Exchange {
             first_byte: None,
             end: None,
             status: 200,
-            request: Payload {
-                bytes: body.into(),
-                ..Payload::default()
-            },
+            request: Payload::plain(body.into()),
             response: Payload::default(),
             names: Vec::new(),
         }
@@ -66,9 +63,8 @@ impl Exchange {
     /// Takes note of a header of the request, in any case.
     pub fn request_header(mut self, name: &str, value: &str) -> Exchange {
         let mut known = SESSION_HEADERS.into_iter().chain(AGENT_HEADERS);
-        if name.eq_ignore_ascii_case(ENCODING_HEADER) {
-            self.request.encoding = value.to_owned();
-        } else if let Some(name) = known.find(|it| it.eq_ignore_ascii_case(name))
+        self.request.note_header(name, value);
+        if let Some(name) = known.find(|it| it.eq_ignore_ascii_case(name))
             && !value.is_empty()
         {
             self.names.push((name, value.to_owned()));
@@ -91,9 +87,7 @@ impl Exchange {
     /// Takes note of a header of the response. Leave `content-encoding` out if the body has been
     /// unpacked already.
     pub fn response_header(mut self, name: &str, value: &str) -> Exchange {
-        if name.eq_ignore_ascii_case(ENCODING_HEADER) {
-            self.response.encoding = value.to_owned();
-        }
+        self.response.note_header(name, value);
         self
     }
 
@@ -114,6 +108,12 @@ impl Exchange {
         self.first_of(&SESSION_HEADERS)
     }
 
+    /// The size of both bodies.
+    #[cfg(feature = "record")]
+    pub(crate) fn bytes(&self) -> usize {
+        self.request.bytes.len() + self.response.bytes.len()
+    }
+
     /// The thread that the headers name, if it is not the main one.
     pub(super) fn agent_name(&self) -> Option<&str> {
         let is_session = |agent: &str| {
@@ -131,6 +131,16 @@ impl Exchange {
 }
 
 impl Payload {
+    pub fn plain(bytes: Vec<u8>) -> Payload {
+        let encoding = String::new();
+        Payload { bytes, encoding }
+    }
+
+    pub fn note_header(&mut self, name: &str, value: &str) {
+        if name.eq_ignore_ascii_case("content-encoding") {
+            self.encoding = value.to_owned();
+        }
+    }
     /// The bytes without their encoding. Of a stream that was cut off, this is what came before.
     pub fn unpacked(&self) -> Result<Cow<'_, [u8]>, String> {
         const BROTLI_BUFFER_BYTES: usize = 4_096;

@@ -44,16 +44,11 @@ struct Line<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(untagged)]
 enum Request {
-    Text {
-        request: Value,
-    },
-    Hashed {
-        hashed_request: Value,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        client: Option<&'static str>,
-    },
+    #[serde(rename = "request")]
+    Text(Value),
+    #[serde(rename = "hashed_request")]
+    Hashed(Value),
 }
 
 /// The line, with its newline, or `None` for a call that asks no model for a reply.
@@ -80,12 +75,9 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
         agent: exchange.agent_name(),
         url: &url,
         request: if keeps_text {
-            Request::Text { request }
+            Request::Text(request)
         } else {
-            Request::Hashed {
-                client: hashed::client_of(&request),
-                hashed_request: hashed::body(request),
-            }
+            Request::Hashed(hashed::body(request))
         },
         response: match exchange.status {
             200..300 => reply.kept,

@@ -75,12 +75,12 @@ impl RequestLog {
         line.map_or(Ok(false), |line| self.append(&line).map(|()| true))
     }
 
-    pub(super) fn line(&self, exchange: &Exchange) -> Result<Option<String>> {
+    pub(crate) fn line(&self, exchange: &Exchange) -> Result<Option<String>> {
         line::of(exchange, self.keeps_text).map_err(Error::Invalid)
     }
 
     /// A line goes out in one write, so that it cannot mix with those of other processes.
-    pub(super) fn append(&self, line: &str) -> Result<()> {
+    pub(crate) fn append(&self, line: &str) -> Result<()> {
         let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = if output.is_torn {
             output.file.write_all(format!("\n{line}").as_bytes())

@@ -19,12 +19,13 @@ const BASICS: [&str; 7] = [
 ];
 
 /// Each module, with those that it may import beside the basics. All are earlier in the list.
-const LAYERS: [(&str, &[&str]); 18] = [
+const LAYERS: [(&str, &[&str]); 19] = [
     ("trace", &[]),
     ("price", &["trace"]),
     ("provider", &["trace"]),
     ("client", &["trace"]),
-    ("read", &["trace"]),
+    ("stand_in", &["trace"]),
+    ("read", &["trace", "stand_in"]),
     ("generate", &["trace"]),
     ("strategy", &["trace", "provider"]),
     ("catalog", &["trace", "price", "provider"]),
@@ -69,7 +70,7 @@ const LAYERS: [(&str, &[&str]); 18] = [
             "trace", "price", "provider", "strategy", "replay", "analysis",
         ],
     ),
-    ("record", &["trace", "client", "read"]),
+    ("record", &["trace", "stand_in", "read"]),
     (
         "api",
         &[

@@ -1,8 +1,5 @@
 //! The project's own request log: a JSON line for each API call.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -16,13 +13,9 @@ use crate::read::json::{ParseError, Text};
 use crate::read::raw::Raw;
 use crate::read::usage::Count;
 use crate::read::{Detector, Format};
+use crate::stand_in;
 use crate::trace::{Boundary, Content, Kind, Layer, Name};
 use crate::units::Time;
-
-/// A hashed request may stand for this many bytes, which is more than any provider takes.
-const MAX_FILLED_BYTES: usize = 256 << 20;
-/// Fewer letters of a hash could not tell two short texts apart.
-const FEWEST_FILLED_BYTES: usize = 6;
 
 pub(super) const FORMAT: Format = Format {
     name: "request-log",
@@ -57,9 +50,8 @@ struct Line<'a> {
     /// Applications log counts and ids under this name too, and those say nothing here.
     turn: Option<Value>,
     request: Option<RawBody<'a>>,
-    /// A body with `{hash:size}` in place of its texts, and the agent that those would have shown.
-    hashed_request: Option<Raw<'a>>,
-    client: Option<Value>,
+    /// A body with stand-ins in place of its texts.
+    hashed_request: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
     usage: Option<Map<String, Value>>,
 }
@@ -78,16 +70,15 @@ pub(super) fn add_line_of_unknown_sizes(
 
 fn add(line: Line<'_>, declares_sizes: bool, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let reply = Reply::of(line.response)?.or_usage(line.usage);
-    let filled = line.hashed_request.map(filled).transpose()?;
-    let mut call = match &filled {
-        Some(body) => {
-            let client = line.client.as_ref().and_then(Value::as_str);
-            let body =
-                serde_json::from_slice(body).map_err(|bad| ParseError::from(bad).unplaced())?;
-            Call::new(client.unwrap_or(FORMAT.name), body, reply)
-        }
-        None => Call::new(FORMAT.name, line.request.unwrap_or_default(), reply),
+    let filled = line
+        .hashed_request
+        .map(|body| stand_in::fill(body.get()))
+        .transpose()?;
+    let request = match &filled {
+        Some(body) => serde_json::from_str(body).map_err(|bad| ParseError::from(bad).unplaced())?,
+        None => line.request.unwrap_or_default(),
     };
+    let mut call = Call::new(FORMAT.name, request, reply);
     let thread = &mut call.thread;
     let names = &mut *calls.names;
     let store = calls.store;
@@ -123,32 +114,6 @@ fn add(line: Line<'_>, declares_sizes: bool, calls: &mut Calls<'_>) -> Result<()
             ..body
         }))
     })
-}
-
-/// A hashed body, with each hash repeated to the size of the text that it stands for.
-fn filled(hashed: Raw<'_>) -> Result<Vec<u8>, ParseError> {
-    static STAND_IN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{[a-z0-9]+:[0-9]+\}").expect("a valid pattern"));
-    let mut body = Vec::new();
-    let mut done = 0;
-    for found in STAND_IN.find_iter(hashed.0) {
-        let inside = String::from_utf8_lossy(&hashed.0[found.start() + 1..found.end() - 1]);
-        let (hash, size) = inside.split_once(':').unwrap_or_default();
-        let size: usize = size.parse().unwrap_or(usize::MAX);
-        if size > MAX_FILLED_BYTES.saturating_sub(body.len()) {
-            return Err(format!(
-                "`hashed_request` stands for over {} MiB",
-                MAX_FILLED_BYTES >> 20
-            )
-            .into());
-        }
-        let size = size.max(FEWEST_FILLED_BYTES);
-        body.extend_from_slice(&hashed.0[done..found.start()]);
-        body.extend_from_slice(&hash.repeat(size.div_ceil(hash.len())).as_bytes()[..size]);
-        done = found.end();
-    }
-    body.extend_from_slice(&hashed.0[done..]);
-    Ok(body)
 }
 
 /// Whether a response ends in a call to a tool, if it gives its reason for stopping.

@@ -8,8 +8,6 @@ mod text;
 
 use serde_json::Value;
 
-use crate::client::Client;
-
 /// Keys whose values are the API's own words, or the ids by which calls refer to one another.
 const WORDS: &str = "type role ttl mode model modelId effort reasoning_effort verbosity speed \
     service_tier tool_choice keep previous_response_id previous_interaction_id previous_message_id \
@@ -51,35 +49,6 @@ pub(super) fn body(mut body: Value) -> Value {
     body
 }
 
-/// The agent that sent a body. A reader cannot tell it from a hashed system prompt.
-pub(super) fn client_of(body: &Value) -> Option<&'static str> {
-    /// Adds the texts in a system prompt or a message.
-    fn texts<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
-        match value {
-            Value::String(text) => found.push(text),
-            Value::Array(parts) => parts.iter().for_each(|part| texts(part, found)),
-            Value::Object(_) => ["text", "content", "parts"]
-                .iter()
-                .for_each(|key| texts(&value[key], found)),
-            _ => {}
-        }
-    }
-    let messages = ["messages", "input"].map(|key| body[key].as_array());
-    let messages = messages.into_iter().flatten().flatten();
-    let instructions = messages.filter(|message| voice_of(message) == Some(Voice::System));
-    let mut found = Vec::new();
-    for prompt in SYSTEM_KEYS
-        .map(|key| &body[key])
-        .into_iter()
-        .chain(instructions)
-    {
-        texts(prompt, &mut found);
-    }
-    let openings = found.iter().take(3);
-    let mut lines = openings.flat_map(|text| text.trim_start().lines().take(2));
-    lines.find_map(Client::with_prompt)?.name()
-}
-
 fn voice_of(message: &Value) -> Option<Voice> {
     Some(match message["role"].as_str()? {
         "system" | "developer" => Voice::System,
@@ -94,7 +63,7 @@ fn content(value: &mut Value, voice: Voice) {
     // Gemini's system prompt may have the role `user`.
     let own = voice_of(value).map(|own| if voice == Voice::System { voice } else { own });
     match value {
-        Value::String(text) => *text = text::stand_in(text, voice),
+        Value::String(text) => *text = text::hashed(text, voice),
         Value::Array(items) => items.iter_mut().for_each(|item| content(item, voice)),
         Value::Object(keys) if keys.keys().all(|key| is_word(key)) => {
             for (key, value) in keys {
@@ -127,7 +96,7 @@ fn whole(value: &mut Value) {
     match value {
         Value::Null | Value::Bool(_) => {}
         Value::Array(items) if items.is_empty() => {}
-        Value::String(text) => *text = text::stand_in(text, Voice::Data),
+        Value::String(text) => *text = text::hashed(text, Voice::Data),
         _ => *value = text::of_json(&value.to_string()).into(),
     }
 }

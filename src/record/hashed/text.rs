@@ -1,4 +1,4 @@
-//! Stand-ins for text. `{hash:size}` stands for `size` bytes, and a reader fills them with the hash.
+//! A text as [stand-ins](crate::stand_in).
 //!
 //! A text is hashed as finely as a reader could cut it, and no finer: a system prompt and a long
 //! user message by line, and all else whole. Lines of a system prompt keep the marks that make them
@@ -9,27 +9,23 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Voice;
+use crate::stand_in::{self, DIGITS, LETTERS, hash};
 use crate::text::pattern;
-use crate::trace::{Digest, Layer, cuts, role};
+use crate::trace::{Layer, cuts, role};
 
 /// A user message this long may open with a scaffold.
 const SCAFFOLD_BYTES: usize = 2_048;
-/// Clients put these before text that is no part of the conversation, and the parser looks for them.
-const SIGNALS: [&str; 2] = [
-    "x-anthropic-billing-header:",
-    "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT",
-];
-/// There is no `z`, so that a hash in capitals cannot end as a time does.
-const LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxy";
-const DIGITS: &[u8] = b"0123456789";
-const HASH_LETTERS: usize = 14;
 const NAME_LETTERS: usize = 8;
 const LONGEST_TITLE_BYTES: usize = 100;
 
-pub(super) fn stand_in(text: &str, voice: Voice) -> String {
-    if let Some(signal) = SIGNALS.iter().find(|&signal| text.starts_with(signal)) {
-        return format!("{signal}{}", stand_in(&text[signal.len()..], voice));
+pub(super) fn hashed(text: &str, voice: Voice) -> String {
+    match stand_in::of_phrase(text) {
+        Some((phrase, rest)) if voice == Voice::Human => phrase.to_owned() + &by_voice(rest, voice),
+        _ => by_voice(text, voice),
     }
+}
+
+fn by_voice(text: &str, voice: Voice) -> String {
     let by_line = |hash: fn(&str, bool) -> String| {
         let piece = |(index, piece): (usize, &str)| {
             let (space, rest) = piece.split_at(piece.len() - piece.trim_ascii_start().len());
@@ -49,32 +45,24 @@ pub(super) fn stand_in(text: &str, voice: Voice) -> String {
         Voice::Human if text.len() >= SCAFFOLD_BYTES => {
             by_line(|line, _| sentence(line, line.len()))
         }
-        Voice::Human | Voice::Model => filler(text, LETTERS, text.len()),
+        Voice::Human | Voice::Model => stand_in::of(text, LETTERS, text.len()),
         Voice::Data => of_json(&serde_json::Value::from(text).to_string()),
     }
 }
 
 /// The content of a string that is as long, with its quotes, as this JSON.
 pub(super) fn of_json(json: &str) -> String {
-    filler(json, LETTERS, json.len().saturating_sub(2))
-}
-
-fn hash(text: &str, alphabet: &[u8], length: usize) -> String {
-    let bytes = Digest::of(text.as_bytes()).0;
-    let letter = |&byte: &u8| char::from(alphabet[usize::from(byte) % alphabet.len()]);
-    bytes[..length].iter().map(letter).collect()
-}
-
-fn filler(text: &str, alphabet: &[u8], size: usize) -> String {
-    format!("{{{}:{size}}}", hash(text, alphabet, HASH_LETTERS))
+    stand_in::of(json, LETTERS, json.len().saturating_sub(2))
 }
 
 /// A long line is cut after a full stop or a number, so a stand-in ends where its text did.
 fn sentence(text: &str, size: usize) -> String {
     match text.as_bytes().last() {
         None => String::new(),
-        Some(b'.' | b'0'..=b'9' | b'Z') => filler(text, LETTERS, size.saturating_sub(1)) + ".",
-        Some(_) => filler(text, LETTERS, size),
+        Some(b'.' | b'0'..=b'9' | b'Z') => {
+            stand_in::of(text, LETTERS, size.saturating_sub(1)) + "."
+        }
+        Some(_) => stand_in::of(text, LETTERS, size),
     }
 }
 
@@ -83,7 +71,7 @@ fn clock(text: &str, size: usize) -> String {
     let is_fixed = |word: &&str| word.chars().all(char::is_lowercase);
     let wording = String::from_iter(text.split_whitespace().filter(is_fixed));
     let opening = hash(&wording, LETTERS, NAME_LETTERS) + "0:";
-    let digits = filler(text, DIGITS, size.saturating_sub(opening.len()));
+    let digits = stand_in::of(text, DIGITS, size.saturating_sub(opening.len()));
     opening + &digits
 }
 
@@ -129,7 +117,7 @@ fn system_line(line: &str, opens_line: bool) -> String {
     opening + &middle + &closing
 }
 
-/// The stand-in for the marks and the title that a line opens with, and the rest of the line.
+/// The stand-in for the known phrase, or the marks and the title, that a line opens with, and the rest of the line.
 fn opening(line: &str) -> Option<(String, &str)> {
     /// A tag, a heading, a code fence, a framed title, a label, one in capitals, and a field's name.
     /// Each group is a title, and what a form matches beside its groups is only marks.
@@ -146,6 +134,9 @@ fn opening(line: &str) -> Option<(String, &str)> {
         ]
         .map(pattern)
     });
+    if let Some((phrase, rest)) = stand_in::of_phrase(line) {
+        return Some((phrase.to_owned(), rest));
+    }
     let found = FORMS.iter().find_map(|form| form.captures(line))?;
     let end = found.get(0)?.end();
     let mut opening = String::new();

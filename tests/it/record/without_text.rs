@@ -41,6 +41,13 @@ fn assert_agreement(lines: &[Value], name: &str) {
     let [text, hashed] = both("cost --strict");
     assert_eq!(text["totals"], hashed["totals"], "{name}");
 
+    let clients = |result: Value| {
+        let clients = list(&result["clients"]).iter();
+        Vec::from_iter(clients.map(|it| it["client"].clone()))
+    };
+    let [text, hashed] = both("ttl").map(clients);
+    assert_eq!(text, hashed, "{name}");
+
     let rates = |result: Value| {
         let layers = list(&result["layers"]).iter();
         Vec::from_iter(layers.map(|layer| layer["changes"].clone()))

@@ -1,0 +1,146 @@
+//! The thread that logs each call and adds up the bills.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use super::watcher::Watcher;
+use super::{Notices, Recorded};
+use crate::api::Analysis;
+use crate::catalog::Catalog;
+use crate::load::Loader;
+use crate::record::RequestLog;
+use crate::record::proxy::Ended;
+use crate::trace::Depth;
+
+/// A disk that hangs must neither stop the calls nor use up the memory.
+const MOST_WAITING_BYTES: usize = 512 << 20;
+
+enum Job {
+    Call(Box<Ended>),
+    /// A call for which there was no room.
+    Dropped,
+    /// The proxy's warnings come this way too, since a terminal can block whoever writes to it.
+    Warning(String),
+}
+
+/// The way to the writer, which ends when all copies of this are gone.
+#[derive(Clone)]
+pub(super) struct Queue {
+    jobs: mpsc::Sender<Job>,
+    waiting_bytes: Arc<AtomicUsize>,
+}
+
+impl Queue {
+    pub fn add(&self, call: Ended) {
+        let job = if self.waiting_bytes.load(Ordering::Relaxed) > MOST_WAITING_BYTES {
+            Job::Dropped
+        } else {
+            let bytes = call.exchange.bytes();
+            self.waiting_bytes.fetch_add(bytes, Ordering::Relaxed);
+            Job::Call(Box::new(call))
+        };
+        let _ = self.jobs.send(job);
+    }
+
+    pub fn warn(&self, message: String) {
+        let _ = self.jobs.send(Job::Warning(message));
+    }
+}
+
+struct Writer {
+    log: RequestLog,
+    catalog: Arc<Catalog>,
+    watcher: Watcher,
+    notices: Notices,
+    has_strategy: bool,
+    recorded: Recorded,
+}
+
+pub(super) fn start(
+    log: RequestLog,
+    catalog: Arc<Catalog>,
+    watcher: Watcher,
+    notices: Notices,
+    has_strategy: bool,
+) -> (Queue, JoinHandle<Recorded>) {
+    let (jobs, queued) = mpsc::channel();
+    let waiting_bytes = Arc::new(AtomicUsize::new(0));
+    let queue = Queue {
+        jobs,
+        waiting_bytes: waiting_bytes.clone(),
+    };
+    let mut writer = Writer {
+        log,
+        catalog,
+        watcher,
+        notices,
+        has_strategy,
+        recorded: Recorded::default(),
+    };
+    let thread = thread::spawn(move || {
+        for job in queued {
+            match job {
+                Job::Call(call) => {
+                    waiting_bytes.fetch_sub(call.exchange.bytes(), Ordering::Relaxed);
+                    writer.write(&call);
+                }
+                Job::Dropped => {
+                    writer.lose("calls end faster than the log takes them, so some are left out")
+                }
+                Job::Warning(message) => writer.notices.warn(message),
+            }
+        }
+        writer.watcher.finish();
+        writer.recorded
+    });
+    (queue, thread)
+}
+
+impl Writer {
+    fn write(&mut self, call: &Ended) {
+        let line = match self.log.line(&call.exchange) {
+            Ok(Some(line)) => line,
+            Ok(None) => return,
+            Err(error) => return self.lose(error),
+        };
+        match self.log.append(&line) {
+            Ok(()) => self.count(call, &line),
+            Err(error) => self.lose(format!("{error}. Calls go on, but are not logged")),
+        }
+        self.watcher.add(&call.exchange, line);
+    }
+
+    fn lose(&mut self, why: impl std::fmt::Display) {
+        self.recorded.lost += 1;
+        self.notices.warn(why);
+    }
+
+    /// The bill is read back from the line, so that the summary is what `cost` will say.
+    fn count(&mut self, call: &Ended, line: &str) {
+        let recorded = &mut self.recorded;
+        recorded.calls += 1;
+        recorded.unchanged += usize::from(self.has_strategy && !call.is_rewritten);
+        if let Some(why) = &call.cut_off {
+            let message = format!("a reply was cut off: {why}. Its bill in the log may be too low");
+            self.notices.warn(message);
+        }
+        let loader = Loader::new(&self.catalog).depth(Depth::Bills).strict(true);
+        let cost = match loader.read_bytes("a logged call", line) {
+            Ok(trace) => Analysis::new(&trace, &self.catalog).cost(&[]).ok(),
+            Err(error) => {
+                self.notices
+                    .warn(format!("other commands will skip {error}"));
+                None
+            }
+        };
+        match cost.filter(|cost| cost.totals.requests > 0) {
+            Some(cost) => {
+                recorded.tokens += cost.totals.tokens;
+                recorded.usd += cost.totals.usd;
+                recorded.unpriced += usize::from(cost.totals.unpriced > 0);
+            }
+            None => recorded.unbilled += 1,
+        }
+    }
+}
