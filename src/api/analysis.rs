@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::answer::{Answer, Detail};
-use super::figures;
+use super::{figures, landmarks};
 use crate::analysis::explain::{Extras, explain_with};
 use crate::analysis::{
     By, Filter, Selection, capacity, context, cost, layers, optimize, overview, simulation, ttl,
@@ -151,6 +151,13 @@ impl<'a> Analysis<'a> {
         self.allowed.rewriting = allow_rewrite;
         self
     }
+
+    /// Keeps `optimize` to what a [`Planner`](crate::Planner) can apply: no pings, no forked
+    /// subagents and no rewriting.
+    pub fn plannable(mut self, plannable: bool) -> Self {
+        self.allowed.only_plannable = plannable;
+        self
+    }
 }
 
 /// The commands. Each fails if no request counts.
@@ -276,6 +283,7 @@ impl<'a> Analysis<'a> {
             }
             Ok(())
         })?;
+        landmarks::add_to(&mut optimum, &selection)?;
         let frontier = optimum.frontier.iter().map(|best| figures::BestAtEffect {
             effect: best.effect,
             strategy: best.strategy.clone(),
@@ -312,7 +320,9 @@ impl<'a> Analysis<'a> {
 
     /// Which parts does the system prompt have, and how often does each change?
     pub fn layers(&self) -> Result<Answer<figures::Layout>> {
-        let layout = layers::layers(&self.as_recorded(Depth::Prefixes)?, self.show_text);
+        let selection = self.as_recorded(Depth::Prefixes)?;
+        let mut layout = layers::layers(&selection, self.show_text);
+        layout.file += &landmarks::for_layer_file(&selection);
         let layers = layout.layers.iter().map(|layer| figures::Layer {
             prompt: layer.prompt.to_string(),
             name: layer.name.to_string(),
@@ -379,6 +389,9 @@ impl<'a> Analysis<'a> {
                 Ok(())
             },
         )?;
+        if let Some(optimum) = &mut overview.optimum {
+            landmarks::add_to(optimum, &selection)?;
+        }
         let changes = overview.changes.iter().map(|change| figures::Change {
             setting: change.setting.clone(),
             usd: change.usd,

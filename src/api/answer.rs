@@ -190,6 +190,9 @@ impl<T> Answer<T> {
                     }
                     None => "-o FILE writes this as a strategy file.".to_owned(),
                 });
+                if let Some(planning) = &optimum.planning {
+                    page.text(view::planning(planning));
+                }
                 page
             }
             Detail::Validation(validation) => view::validate(validation),

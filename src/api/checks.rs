@@ -1,13 +1,16 @@
-//! The gate for CI: limits, forbidden causes and baselines.
+//! The gate for CI: limits, forbidden causes, baselines and strategies.
 
 use std::path::{Path, PathBuf};
 
 use super::answer::{Answer, Detail};
 use super::save::{Content, save};
 use super::{Analysis, figures};
-use crate::analysis::check::{Baseline, Limits, check};
+use crate::analysis::Selection;
+use crate::analysis::check::{Baseline, Followed, Limits, check};
 use crate::analysis::explain::Cause;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::infer::first_holders;
+use crate::strategy::{Candidate, StrategyFile};
 use crate::trace::Depth;
 use crate::units::Money;
 
@@ -31,6 +34,7 @@ pub struct Checks {
     tolerance: f64,
     cost_only: bool,
     save_baseline: Option<PathBuf>,
+    strategy: Option<Candidate>,
 }
 
 impl Checks {
@@ -81,6 +85,14 @@ impl Checks {
         }
     }
 
+    /// Fails if this preset or file would lay out, rewrite or mark any request otherwise.
+    pub fn strategy(self, strategy: impl Into<Option<Candidate>>) -> Checks {
+        Checks {
+            strategy: strategy.into(),
+            ..self
+        }
+    }
+
     fn limits(&self) -> Result<Limits> {
         let Checks {
             min_hit_rate,
@@ -90,7 +102,7 @@ impl Checks {
         } = *self;
         let has_limit = min_hit_rate.is_some() || max_usd.is_some() || !self.forbid.is_empty();
         let has_baseline = self.baseline.is_some() || self.save_baseline.is_some();
-        let mut forbid = if has_limit || has_baseline {
+        let mut forbid = if has_limit || has_baseline || self.strategy.is_some() {
             self.forbid.clone()
         } else {
             SLIPS.into()
@@ -105,16 +117,35 @@ impl Checks {
             baseline,
             tolerance,
             cost_only: self.cost_only,
+            strategy: None,
         })
     }
+}
+
+fn followed(strategy: &Candidate, selection: &Selection<'_>) -> Result<Followed> {
+    let file: &StrategyFile = match strategy {
+        Candidate::File(file) => file,
+        Candidate::Hindsight => return Err(Candidate::floor_is_no_strategy()),
+        Candidate::Custom(_) => {
+            let why = "traffic can be held only to a preset or a strategy file";
+            return Err(Error::Invalid(why.to_owned()));
+        }
+    };
+    Ok(Followed {
+        unmoved: first_holders(&file.landmarks, selection.trace, &selection.indices),
+        file: file.clone(),
+    })
 }
 
 impl Analysis<'_> {
     /// Did this change make caching worse? A limit that the logs cannot be held to is an error,
     /// never a pass.
     pub fn check(&self, checks: &Checks) -> Result<Answer<figures::Verdict>> {
-        let limits = checks.limits()?;
+        let mut limits = checks.limits()?;
         let selection = self.as_recorded(Depth::Text)?;
+        if let Some(strategy) = &checks.strategy {
+            limits.strategy = Some(followed(strategy, &selection)?);
+        }
         let verdict = check(&selection, &limits)?;
         if let Some(path) = &checks.save_baseline {
             let mut inputs = self.inputs();

@@ -9,6 +9,7 @@ mod checks;
 mod compare;
 mod export;
 pub mod figures;
+mod landmarks;
 mod listings;
 mod names;
 mod planner;

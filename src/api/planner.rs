@@ -1,4 +1,4 @@
-//! Putting a strategy's markers into a request that is about to be sent.
+//! Applying a strategy to a request that is about to be sent.
 
 use std::path::Path;
 
@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::infer::LayerRules;
-use crate::plan::{self, Scaffolds};
+use crate::infer::{LayerRules, Locator};
+use crate::plan::{self, Memory, Scaffolds};
 use crate::provider::Provider;
 use crate::read::json;
 use crate::strategy::{Candidate, Strategy, StrategyFile};
@@ -15,7 +15,11 @@ use crate::trace::Agent;
 use crate::units::AskedTtl;
 use crate::warning::{Warning, WarningKind};
 
-/// Places a strategy's markers in request bodies, in Anthropic's shape or OpenAI's chat shape.
+/// Turns request bodies into what a strategy would send: layers placed, frozen or sent with the turn,
+/// and markers in the API's own spelling. It takes bodies for Anthropic's Messages, OpenAI's Chat
+/// Completions and Responses, Gemini's `generateContent` and Bedrock's Converse.
+///
+/// Keep one planner for all requests, and share it between threads: it remembers each session.
 #[must_use]
 pub struct Planner<'a> {
     catalog: &'a Catalog,
@@ -26,15 +30,16 @@ pub struct Planner<'a> {
     stable_prefix: String,
     scaffolds: Scaffolds,
     layers: LayerRules,
+    memory: Memory,
 }
 
-/// A request body with its markers.
+/// A request body as a strategy would send it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Plan {
     /// The body to send.
     pub body: Value,
-    /// Where the provider cannot do what was asked.
+    /// What was not done. With the code `not_applied`, the body is the one that was given.
     pub warnings: Vec<Warning>,
 }
 
@@ -53,6 +58,7 @@ impl<'a> Planner<'a> {
             stable_prefix: String::new(),
             scaffolds: Scaffolds::default(),
             layers: LayerRules::default(),
+            memory: Memory::default(),
         })
     }
 
@@ -83,7 +89,8 @@ impl<'a> Planner<'a> {
         self
     }
 
-    /// Reads a layer file, which says where the layers that the strategy names are in a prompt.
+    /// Reads a layer file, which says where the layers that the strategy names are in a prompt. A
+    /// strategy that `optimize` wrote from a log with text needs none.
     pub fn layers(mut self, path: impl AsRef<Path>) -> Result<Self> {
         self.layers = LayerRules::read(path.as_ref())?;
         Ok(self)
@@ -94,10 +101,15 @@ impl<'a> Planner<'a> {
         self.apply(body, None)
     }
 
-    /// Turns a body into what the strategy would send in a session.
-    pub fn apply(&self, body: Value, _session: Option<&str>) -> Result<Plan> {
+    /// Turns a body into what the strategy would send. Give the body as the application builds it,
+    /// without what was added to earlier ones: the planner adds that again.
+    ///
+    /// Freezing a layer and sending it with the turn need a `session`. Its requests may get text from
+    /// its earlier ones, so two people must never share one.
+    pub fn apply(&self, body: Value, session: Option<&str>) -> Result<Plan> {
         let prices = &self.catalog.prices;
-        let asked_model = prices.resolve(body["model"].as_str().unwrap_or_default());
+        let named = body["model"].as_str().or(body["modelId"].as_str());
+        let asked_model = prices.resolve(named.unwrap_or_default());
         let model = prices.resolve(self.provider.model_for(&asked_model));
         let rules = self.provider.rules(&model);
         let name = self.provider.name();
@@ -113,30 +125,26 @@ impl<'a> Planner<'a> {
             warnings.push(Warning::new(WarningKind::NoMarkers, message));
         }
         let (strategy, file) = plannable(&self.strategy)?;
-        if strategy
-            .assembly()
-            .is_some_and(|it| it.place.iter().any(|rule| !rule.optional))
-        {
-            let message = if self.layers.is_empty() {
-                "no layer file says where the layers are, so the request is left as it was"
-            } else {
-                "the planner cannot place layers, so the request is left as it was"
-            };
-            warnings.push(Warning::new(WarningKind::NotApplied, message));
-            return Ok(Plan { body, warnings });
-        }
+        // A strategy's own landmarks have the very names that its rules use.
+        let own = file.map(|file| &*file.landmarks);
+        let own = own.filter(|it| !it.prompt.is_empty() || !it.scaffold.is_empty());
         let planner = plan::Planner {
             strategy,
             file,
             rules: &rules,
-            spelling: rules.spelling,
             agent: self.agent,
             ttl: self.marker_ttl.map(|asked| asked.ttl),
             stable_prefix: &self.stable_prefix,
             scaffolds: &self.scaffolds,
+            locator: Locator {
+                landmarks: own.unwrap_or(&self.layers.landmarks),
+                rules: &self.layers,
+            },
+            memory: &self.memory,
         };
+        let body = planner.plan(body, session, &mut warnings);
         Ok(Plan {
-            body: planner.plan(body).map_err(Error::Invalid)?,
+            body: body.map_err(Error::Invalid)?,
             warnings,
         })
     }

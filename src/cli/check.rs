@@ -9,12 +9,13 @@ use super::output::{self, Output};
 /// Did this change make caching worse? Exits 1 if so
 #[derive(clap::Args)]
 #[command(after_help = "\
-With no limit and no baseline, it forbids timestamp, reordered, whitespace and formatting.
+With no limit, baseline or strategy, it forbids timestamp, reordered, whitespace and formatting.
 
 Examples:
   cachereplay check calls.jsonl --min-hit-rate 80% --forbid timestamp,tools_changed
   cachereplay check calls.jsonl --save-baseline cache.json
-  cachereplay check calls.jsonl --baseline cache.json --cost-only")]
+  cachereplay check calls.jsonl --baseline cache.json --cost-only
+  cachereplay check calls.jsonl --strategy best.toml")]
 pub struct Args {
     /// Fail under this share of prompt tokens read from the cache, such as 0.8 or 80%
     #[arg(long, value_name = "SHARE", value_parser = hit_rate)]
@@ -34,6 +35,9 @@ pub struct Args {
     /// Compare only the baseline's cost, so that an intended edit of the prompt passes
     #[arg(long, requires = "baseline")]
     cost_only: bool,
+    /// Fail if the requests are not laid out and marked as this preset or TOML file says
+    #[arg(long)]
+    strategy: Option<String>,
     /// Write this traffic's baseline, which holds no prompt text
     #[arg(long, value_name = "FILE")]
     save_baseline: Option<PathBuf>,
@@ -54,6 +58,7 @@ impl Args {
             .min_hit_rate(self.min_hit_rate)
             .max_usd(self.max_usd)
             .cost_only(self.cost_only)
+            .strategy(self.strategy.as_deref().map(str::parse).transpose()?)
             .forbid(self.forbid);
         if let Some(path) = &self.baseline {
             checks = checks.baseline(path, self.tolerance);

@@ -20,6 +20,9 @@ pub struct Args {
     /// Also try compacting and pruning the history, which removes context
     #[arg(long)]
     allow_rewrite: bool,
+    /// Try only what `plan` and `record --strategy` can apply: no pings and no forked subagents
+    #[arg(long, conflicts_with = "allow_rewrite")]
+    plannable: bool,
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
@@ -35,6 +38,7 @@ impl Args {
             .analysis()
             .allow_freeze(self.allow_freeze)
             .allow_rewrite(self.allow_rewrite)
+            .plannable(self.plannable)
             .optimize()?;
         if let Some(path) = &self.file {
             optimum.save_strategy(path)?;

@@ -6,18 +6,22 @@ use cachereplay::{Agent, AskedTtl, Candidate, Catalog, Planner, read_text};
 
 use super::output;
 
-/// Where would a strategy put the markers in this request?
+/// What would a strategy send in place of this request?
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  cachereplay plan --strategy claude-code body.json\n  \
+    after_help = "Examples:\n  cachereplay plan --strategy best.toml body.json\n  \
+    cachereplay plan --strategy mine.toml --layers layers.toml --provider openai body.json\n  \
     cachereplay plan --strategy hermes --stable-prefix identity.txt - < body.json"
 )]
 pub struct Args {
-    /// A request body in Anthropic's shape or OpenAI's chat shape, or - for stdin
+    /// A request body for Anthropic, OpenAI, Gemini or Bedrock's Converse, or - for stdin
     body: PathBuf,
     /// A preset (see `strategies`) or a TOML file
     #[arg(long)]
     strategy: String,
+    /// A layer file, which says where the strategy's layers are. One from `optimize` needs none
+    #[arg(long, value_name = "FILE")]
+    layers: Option<PathBuf>,
     /// Whose limits apply: a name or a TOML file
     #[arg(long, default_value = "anthropic")]
     provider: String,
@@ -50,6 +54,9 @@ impl Args {
                 Agent::Main
             })
             .marker_ttl(self.ttl);
+        if let Some(path) = &self.layers {
+            planner = planner.layers(path)?;
+        }
         for path in &self.scaffold {
             planner = planner.scaffold(read_text(path)?);
         }

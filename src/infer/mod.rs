@@ -12,6 +12,9 @@ mod stated_cost;
 mod stored;
 
 pub(crate) use content::LayerRules;
+pub(crate) use content::layers::single::{
+    Described, Located, Locator, Stretch, first_holders, landmarks_of,
+};
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};

@@ -1,13 +1,18 @@
 //! A body's blocks as a strategy sees them, and where in the body a marker on each would go.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::Planner;
+use super::Job;
 use super::edit::{Target, is_marked};
+use super::layout::Layout;
+use super::piece::takes_markers;
+use super::reading::{Reading, holder_of, is_text};
+use super::shape::Shape;
 use crate::provider::Spelling;
-use crate::read::json::ParseError;
-use crate::read::{Place, PlacedBlock, RawBody};
+use crate::read::{Place, PlacedBlock};
 use crate::trace::{
     Block, Boundary, Chains, Changes, Kind, Layer, LayerId, Layers, Markable, Marker, Prefix,
 };
@@ -23,105 +28,171 @@ pub struct Prompt {
     /// The markers that the body came with, on its blocks and on the request itself.
     pub recorded: Vec<Marker>,
     pub top_marker: Option<Ttl>,
+    /// The TTL of the breakpoint that the provider will add itself, if it will add one.
+    pub implicit: Option<Ttl>,
 }
 
-impl Prompt {
-    pub fn of(body: &Value, is_chat: bool, planner: &Planner<'_>) -> Result<Prompt, ParseError> {
-        let json = body.to_string();
-        let raw: RawBody<'_> = serde_json::from_str(&json)?;
-        let (mut head, history) = raw.placed_blocks()?;
-        // Harnesses mark the tool that is listed last, even if the server puts another after it.
-        let tools = head.partition_point(|placed| placed.block.kind == Kind::Tool);
-        head[..tools].sort_by_key(|placed| placed.block.place);
+/// The layers of a block, each with the byte at which it ends. The last takes all the rest.
+type Ends = Vec<(Option<LayerId>, usize)>;
 
+impl Prompt {
+    /// With a tail, the prompt ends at the block of the history that the tail is to follow.
+    pub(super) fn of(
+        body: &Value,
+        reading: &Reading,
+        layout: Layout,
+        tail_after: Option<usize>,
+        job: &Job<'_>,
+    ) -> Prompt {
         let mut builder = Builder {
             body,
-            is_chat,
-            planner,
-            prompt: Prompt::default(),
+            job,
+            prompt: Prompt {
+                layers: layout.layers,
+                top_marker: reading.top_marker,
+                implicit: reading.implicit.filter(|_| job.rules.implicit),
+                ..Prompt::default()
+            },
         };
-        for (index, placed) in head.iter().enumerate() {
-            let is_first_text = index == tools;
-            let opening = if is_first_text {
-                builder.stable_bytes(&head[tools..])
-            } else {
-                None
+        // Harnesses mark the tool that is listed last, even if the server puts another after it.
+        let mut tools = Vec::from_iter(&reading.tools);
+        tools.sort_by_key(|placed| placed.block.place);
+        let layer = builder.layer(Layer::TOOLS, Changes::Never);
+        for placed in tools {
+            builder.add(placed, true, vec![(layer, 0)]);
+        }
+        let mut spans = layout.spans.map(VecDeque::from);
+        for (index, placed) in reading.system.iter().enumerate() {
+            let ends = match &mut spans {
+                Some(spans) => take_ends(spans, placed.block.text.len()),
+                None => builder.declared_ends(index, &reading.system),
             };
-            builder.add(placed, true, opening.map(|bytes| (bytes, "identity")));
+            builder.add(placed, true, ends);
         }
-        for placed in &history {
-            let opening = builder.scaffold_bytes(placed);
-            builder.add(placed, false, opening.map(|bytes| (bytes, Layer::SCAFFOLD)));
+        let length = tail_after.map_or(reading.history.len(), |index| index + 1);
+        for (index, placed) in reading.history[..length].iter().enumerate() {
+            if index == 0 && layout.prefill.is_some() {
+                builder.add(placed, true, vec![(layout.prefill, 0)]);
+                continue;
+            }
+            let scaffold = builder.scaffold_bytes(placed);
+            let scaffold =
+                scaffold.map(|end| (builder.layer(Layer::SCAFFOLD, Changes::Never), end));
+            builder.add(
+                placed,
+                false,
+                scaffold.into_iter().chain([(None, 0)]).collect(),
+            );
         }
-        Ok(Prompt {
-            top_marker: raw.top_marker()?,
-            ..builder.prompt
-        })
+        builder.prompt
     }
+}
+
+/// Takes the spans of the next block, which has so many `bytes`.
+fn take_ends(spans: &mut VecDeque<(LayerId, usize)>, bytes: usize) -> Ends {
+    let mut ends = Vec::new();
+    let mut end = 0;
+    while let Some((layer, length)) = spans.pop_front_if(|_| end < bytes) {
+        end += length;
+        ends.push((Some(layer), end));
+    }
+    ends
 }
 
 struct Builder<'a> {
     body: &'a Value,
-    is_chat: bool,
-    planner: &'a Planner<'a>,
+    job: &'a Job<'a>,
     prompt: Prompt,
 }
 
 impl Builder<'_> {
-    /// How much of the first block of a system prompt all sessions share. Of several blocks in
-    /// Anthropic's shape, the first is taken to be stable.
-    fn stable_bytes(&self, system: &[PlacedBlock]) -> Option<usize> {
+    fn layer(&mut self, name: &str, changes: Changes) -> Option<LayerId> {
+        Some(self.prompt.layers.id(name, changes))
+    }
+
+    /// Without known layers, the stable prefix says how much of a system prompt all sessions share.
+    /// Of several blocks in Anthropic's shape, the first is taken to be stable.
+    fn declared_ends(&mut self, index: usize, system: &[PlacedBlock]) -> Ends {
         let first = &system[0].block;
-        let prefix = self.planner.stable_prefix;
-        if first.place == Place::Text {
+        let prefix = self.job.planner.stable_prefix;
+        let stable = if index > 0 {
+            None
+        } else if first.place == Place::Text {
             (!prefix.is_empty() && first.text.starts_with(prefix)).then_some(prefix.len())
         } else {
-            (!self.is_chat && system.len() > 1).then_some(first.text.len())
-        }
+            (self.job.shape != Shape::Chat && system.len() > 1).then_some(first.text.len())
+        };
+        let stable = stable.map(|end| (self.layer("identity", Changes::Never), end));
+        let rest = (self.layer("session", Changes::Session), 0);
+        stable.into_iter().chain([rest]).collect()
     }
 
     fn scaffold_bytes(&self, PlacedBlock { block, .. }: &PlacedBlock) -> Option<usize> {
-        let is_human_text = block.kind == Kind::Human && block.place == Place::Text;
-        is_human_text.then(|| self.planner.scaffolds.opening(&block.text))?
+        if block.kind != Kind::Human {
+            return None;
+        }
+        let planner = self.job.planner;
+        let declared = planner.scaffolds.opening(&block.text);
+        let mut known = planner.locator.landmarks.scaffold.iter();
+        declared
+            .filter(|_| block.place == Place::Text)
+            .or_else(|| Some(known.find(|it| it.opens(&block.text))?.bytes))
     }
 
-    /// Adds a block. If it has an `opening` that never changes, so many bytes become a block of
-    /// their own, in the layer named.
-    fn add(&mut self, placed: &PlacedBlock, in_head: bool, opening: Option<(usize, &str)>) {
+    /// Adds a block, as one for each of its layers.
+    fn add(&mut self, placed: &PlacedBlock, in_head: bool, ends: Ends) {
         let parsed = &placed.block;
         let (carry, target) = self.target(placed);
-        let block = |text: &str, opens: Boundary, layer: Option<LayerId>| {
-            let fragment = parsed.fragment(text, opens, false);
-            let content = Some(fragment.content);
-            Block {
+        let (holder, part) = holder_of(placed);
+        // No API takes a part that is only white space, so no cut may leave one.
+        let can_cut = |start: usize, end: usize| {
+            let sides = [parsed.text.get(start..end), parsed.text.get(end..)];
+            sides
+                .iter()
+                .all(|it| it.is_some_and(|it| !it.trim().is_empty()))
+        };
+        let mut start = 0;
+        let mut ends = ends.into_iter().peekable();
+        loop {
+            let (layer, end) = ends.next().unwrap_or_default();
+            let is_cut = ends.peek().is_some() && can_cut(start, end) && is_text(placed, self.body);
+            if ends.peek().is_some()
+                && parsed
+                    .text
+                    .get(start..end)
+                    .is_some_and(|it| it.trim().is_empty())
+            {
+                continue;
+            }
+            let end = if is_cut { end } else { parsed.text.len() };
+            let opens = if start == 0 {
+                parsed.opens
+            } else {
+                Boundary::Cut
+            };
+            let fragment = parsed.fragment(&parsed.text[start..end], opens, false);
+            let block = Block {
                 kind: parsed.kind,
                 opens,
                 carry,
                 tokens: fragment.estimate,
                 layer,
-                content,
+                content: Some(fragment.content),
+            };
+            let target = if is_cut && target != Target::Nowhere {
+                let pointer = holder.to_owned();
+                Target::Text { pointer, part, end }
+            } else {
+                target.clone()
+            };
+            self.push(block, in_head, target);
+            if !is_cut {
+                break;
             }
-        };
-        let layers = &mut self.prompt.layers;
-        let is_system_prompt = in_head && parsed.kind == Kind::System;
-        let volatile = is_system_prompt.then(|| layers.id("session", Changes::Session));
-        let last = match opening.map(|(bytes, name)| (bytes, layers.id(name, Changes::Never))) {
-            Some((bytes, stable)) if bytes < parsed.text.len() => {
-                let (opening, rest) = parsed.text.split_at(bytes);
-                let cut = Target::Text {
-                    pointer: placed.pointer.clone(),
-                    end: bytes,
-                };
-                self.push(block(opening, parsed.opens, Some(stable)), in_head, cut);
-                block(rest, Boundary::Cut, volatile)
-            }
-            Some((_, stable)) => block(&parsed.text, parsed.opens, Some(stable)),
-            None => block(&parsed.text, parsed.opens, volatile),
-        };
-        self.push(last, in_head, target);
-        self.prompt
-            .recorded
-            .extend(parsed.marker.map(|ttl| Marker::new(self.prompt.end, ttl)));
+            start = end;
+        }
+        let marker = parsed.marker.map(|ttl| Marker::new(self.prompt.end, ttl));
+        self.prompt.recorded.extend(marker);
     }
 
     fn push(&mut self, block: Block, in_head: bool, target: Target) {
@@ -141,25 +212,43 @@ impl Builder<'_> {
     }
 
     /// Whether a block can carry a marker in this body's shape and spelling, and where it would go.
-    fn target(
-        &self,
-        PlacedBlock {
+    fn target(&self, placed: &PlacedBlock) -> (Markable, Target) {
+        let PlacedBlock {
             block,
             message,
             pointer,
-        }: &PlacedBlock,
-    ) -> (Markable, Target) {
+        } = placed;
+        let job = self.job;
         let at = |pointer: &str| self.body.pointer(pointer).unwrap_or(&Value::Null);
-        let is_cache_control = self.planner.spelling == Spelling::CacheControl;
+        let is_cache_control = job.spelling == Spelling::CacheControl;
         let carry_if = |condition: bool, carry| if condition { carry } else { Markable::No };
+        let text_at = |pointer: String| {
+            let text = at(&pointer).as_str().filter(|text| !text.is_empty());
+            let (part, end) = (0, text.map_or(0, str::len));
+            let carry = carry_if(text.is_some(), block.carry);
+            (carry, Target::Text { pointer, part, end })
+        };
+        let is_responses = job.shape == Shape::Responses;
         match (block.place, message) {
+            _ if !takes_markers(pointer) => (block.carry, Target::Nowhere),
+            // The Responses API takes markers on input only: on its text, and on a tool's output.
+            (Place::Message, _) if is_responses && block.kind == Kind::ToolResult => {
+                match at(pointer)["output"].as_array().map(Vec::len) {
+                    Some(parts @ 1..) => {
+                        let last = format!("{pointer}/output/{}", parts - 1);
+                        (block.carry, Target::Object(last))
+                    }
+                    _ => text_at(format!("{pointer}/output")),
+                }
+            }
+            _ if is_responses && block.kind == Kind::Assistant => (Markable::No, Target::Nowhere),
             // A marker on a chat message itself stands for its end. New markers go there only if
             // the message has no content.
             (Place::Message, _) => {
                 let content = &at(pointer)["content"];
                 let is_free = content.is_null() || content == "" || block.marker.is_some();
                 let carry = carry_if(
-                    self.is_chat && is_cache_control && is_free,
+                    job.shape == Shape::Chat && is_cache_control && is_free,
                     Markable::Envelope,
                 );
                 (carry, Target::Object(pointer.clone()))
@@ -167,22 +256,12 @@ impl Builder<'_> {
             // A chat's tool result is marked as a whole, unless its marker is on a part already.
             (_, Some(message))
                 if at(message)["role"] == "tool"
-                    && !self.planner.marks_parts_only()
+                    && !job.marks_parts_only()
                     && (block.marker.is_none() || is_marked(at(message))) =>
             {
                 (block.carry, Target::Object(message.clone()))
             }
-            (Place::Text, _) => {
-                let text = at(pointer).as_str();
-                let end = text.map_or(0, str::len);
-                (
-                    carry_if(text.is_some(), block.carry),
-                    Target::Text {
-                        pointer: pointer.clone(),
-                        end,
-                    },
-                )
-            }
+            (Place::Text, _) => text_at(pointer.clone()),
             (Place::Part(_), _) => {
                 let takes_it =
                     at(pointer).is_object() && (block.kind != Kind::Tool || is_cache_control);

@@ -42,7 +42,7 @@ use std::{env, fs, io};
 
 pub(crate) use body::{PlacedBlock, RawBody};
 pub(crate) use content_store::{
-    Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, Place,
+    Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, ParsedBlock, Place,
 };
 use json::Keys;
 pub use logged_call::LoggedCall;

@@ -14,7 +14,7 @@ use super::origin::{OPTIMIZED, Origin};
 use super::{KeepAlive, Outline, Strategy};
 use crate::config::{self, Document};
 use crate::error::{Error, Result};
-use crate::trace::{Agent, Layer, Layers, Marker, Name, Trace, role};
+use crate::trace::{Agent, Landmarks, Layer, Layers, Marker, Name, Trace, role};
 use crate::units::{Duration, Tokens};
 use crate::warning::{Warning, WarningKind};
 
@@ -116,6 +116,7 @@ pub struct StrategyFile {
     warm: Vec<Warm>,
     uncached: bool,
     origin: Origin,
+    pub(crate) landmarks: Arc<Landmarks>,
 }
 
 #[derive(Deserialize)]
@@ -134,6 +135,8 @@ struct File {
     rewrite: Option<Vec<Spanned<Rewrite>>>,
     mark: Option<Vec<Spanned<Mark>>>,
     warm: Option<Vec<Spanned<Warm>>>,
+    #[serde(default)]
+    landmarks: Landmarks,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -218,6 +221,10 @@ impl StrategyFile {
         keeps_prompts && self.mark.is_none() && self.warm.is_empty() && !self.uncached
     }
 
+    pub(crate) fn pings(&self) -> bool {
+        !self.warm.is_empty()
+    }
+
     /// What a user should know before trusting its figure on `trace`.
     pub(crate) fn warnings(&self, trace: &Trace) -> Vec<Warning> {
         let mut warnings = self.origin.warnings(&self.name, trace);
@@ -278,6 +285,7 @@ impl StrategyFile {
             origin,
             name: name.to_owned(),
             about: file.about,
+            landmarks: file.landmarks.into(),
             assembly: Assembly {
                 place: place.unwrap_or(base.assembly.place),
                 rewrite: checked(file.rewrite, Rewrite::fault, document)?

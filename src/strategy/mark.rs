@@ -24,14 +24,14 @@ pub(super) struct Mark {
     changes: Option<Changes>,
     /// Whether a message that opens with a scaffold is marked at the end of that instead.
     #[serde(default)]
-    scaffold: bool,
+    pub scaffold: bool,
     /// Whether a message with text and tool calls is marked at the end of its text.
     #[serde(default)]
     before_calls: bool,
     /// Whether only messages with content of their own can carry a marker.
     #[serde(default)]
     envelope: bool,
-    agent: Option<Agent>,
+    pub agent: Option<Agent>,
     /// Applies only to requests with tools, or only to those without.
     tools: Option<bool>,
 }

@@ -10,14 +10,17 @@ mod messages;
 mod origin;
 mod outline;
 mod profile;
+mod sendable;
 
 pub use assembly::Assembly;
+pub(crate) use assembly::{At, Place, Refresh};
 pub use effect::Effect;
 pub use file::{Candidate, StrategyFile};
 pub(crate) use file::{HINDSIGHT, PRESETS};
 pub(crate) use origin::{OPTIMIZED, needs_comment};
 pub use outline::Outline;
 pub(crate) use profile::Profile;
+pub(crate) use sendable::unsendable;
 
 use crate::trace::Marker;
 use crate::units::Duration;

@@ -72,7 +72,7 @@ impl Trace {
 
 /// A marker at the end of the tools or of the system prompt stays at that end. Any other goes with
 /// its block, if the new head has that.
-fn place_in_head(at: Node, old: Node, new: Node, chains: &Chains) -> Option<Node> {
+pub(crate) fn place_in_head(at: Node, old: Node, new: Node, chains: &Chains) -> Option<Node> {
     if at == Node::ROOT {
         return None;
     }

@@ -196,6 +196,10 @@ impl Layers {
         self.layers.iter()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Layer> {
+        self.layers.iter_mut()
+    }
+
     pub fn get(&self, id: LayerId) -> &Layer {
         &self.layers[id.index()]
     }

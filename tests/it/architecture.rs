@@ -33,7 +33,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
         "infer",
         &["trace", "read", "price", "provider", "client", "catalog"],
     ),
-    ("plan", &["trace", "read", "provider", "strategy"]),
+    ("plan", &["trace", "read", "provider", "strategy", "infer"]),
     (
         "replay",
         &["trace", "price", "provider", "strategy", "catalog"],

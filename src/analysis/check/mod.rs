@@ -3,9 +3,11 @@
 mod baseline;
 mod first_release;
 mod skipped;
+mod strategy;
 
 pub use baseline::Baseline;
 use serde::Serialize;
+pub use strategy::Followed;
 
 use super::explain::{Cause, Miss};
 use super::{Selection, explain};
@@ -25,6 +27,7 @@ pub struct Limits {
     pub tolerance: f64,
     /// Whether the layers may differ from the baseline's, so that only its cost counts.
     pub cost_only: bool,
+    pub strategy: Option<Followed>,
 }
 
 #[derive(Debug, Serialize)]
@@ -41,7 +44,7 @@ pub struct Verdict {
 /// What one check found.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
-    /// `min_hit_rate`, `max_usd`, `forbid`, `drift` or `cost_per_request`.
+    /// `min_hit_rate`, `max_usd`, `forbid`, `drift`, `cost_per_request`, `layout` or `markers`.
     pub check: &'static str,
     pub cause: Option<Cause>,
     pub layer: Option<Name>,
@@ -145,6 +148,9 @@ pub fn check(selection: &Selection<'_>, limits: &Limits) -> Result<Verdict> {
             let why = "--cost-only cannot be checked, since a model of the baseline had no price. Save it again with --prices";
             return Err(Error::Invalid(why.into()));
         }
+    }
+    if let Some(followed) = &limits.strategy {
+        strategy::hold_to(followed, selection, &mut verdict)?;
     }
     forbid(&limits.forbid, &explanation.misses, &mut verdict);
     if !limits.forbid.is_empty() && explanation.without_prompts > 0 {

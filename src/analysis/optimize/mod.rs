@@ -40,6 +40,8 @@ const FEWEST_SESSIONS: usize = 4;
 pub struct Allowed {
     pub freezing: bool,
     pub rewriting: bool,
+    /// Whether it keeps to what a planner can apply.
+    pub only_plannable: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -71,8 +73,21 @@ pub struct Optimum {
     /// What freezing a layer would save on top, where freezing was not allowed.
     pub freezing: Vec<Freeze>,
     pub outlines: Vec<PromptOutline>,
+    /// `None` where there is nothing to apply, or the logs are not an application's own.
+    #[serde(skip)]
+    pub planning: Option<Planning>,
     #[serde(skip)]
     pub warnings: Vec<Warning>,
+}
+
+/// How much of the winner a planner can carry out.
+#[derive(Debug)]
+pub struct Planning {
+    /// What it does that no planner can, in words.
+    pub left_out: Option<String>,
+    /// In how many requests its layers were looked for as a planner does, and in how many found.
+    pub tried: usize,
+    pub found: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -121,10 +136,11 @@ pub fn optimize(
             .max()
             .unwrap_or_default(),
         tools_are_pinned: selection.trace.layers.is_pinned(Layer::TOOLS),
+        only_plannable: allowed.only_plannable,
     };
     let mut effects = vec![Effect::None, Effect::Moves];
     effects.extend(allowed.freezing.then_some(Effect::Freezes));
-    effects.extend(allowed.rewriting.then_some(Effect::Removes));
+    effects.extend((allowed.rewriting && !allowed.only_plannable).then_some(Effect::Removes));
 
     let with_choice = rules.iter().find(|it| it.long.is_some());
     let writer = Writer {
@@ -192,6 +208,7 @@ pub fn optimize(
             freezing(&pricer, winner)?
         },
         outlines: outline::outlines(selection, replay, winner, &sections, &file)?,
+        planning: None,
         warnings,
     })
 }

@@ -30,6 +30,8 @@ pub struct Search<'a> {
     pub largest_prompt: Tokens,
     /// Whether a layer file pins the tools.
     pub tools_are_pinned: bool,
+    /// Whether pings and forks are ruled out, since no planner can make them.
+    pub only_plannable: bool,
 }
 
 impl Search<'_> {
@@ -118,7 +120,7 @@ impl Search<'_> {
         if !self.tools_are_pinned {
             improve(&both(|layout, on| layout.sorted_tools = on))?;
         }
-        if self.pricer.agents.len() > 1 {
+        if self.pricer.agents.len() > 1 && !self.only_plannable {
             improve(&both(|layout, on| layout.forks = on))?;
         }
         if best.layout == start.layout {
@@ -150,7 +152,9 @@ impl Search<'_> {
         let mut finalists = vec![self.best_for_each_agent(design, |_| plain.clone())?];
         // A ping's gain in a best-effort cache would rest on an assumed lifetime, so none is tried.
         for &(ttl, lifetime) in self.ttls {
-            let Some(lifetime) = lifetime else { continue };
+            let Some(lifetime) = lifetime.filter(|_| !self.only_plannable) else {
+                continue;
+            };
             let mut bases = plain.clone();
             bases.retain(|marking| marking.history_ttl() == Some(ttl));
             finalists.push(self.with_best_pings(design, ttl, lifetime, &bases)?);

@@ -4,7 +4,7 @@ mod blocks;
 mod continued;
 mod conversations;
 mod history;
-mod layers;
+pub(super) mod layers;
 mod threads;
 mod turns;
 

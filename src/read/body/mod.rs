@@ -156,10 +156,7 @@ pub(crate) fn parse(
         None
     };
     let has_messages = raw.messages.is_some() || raw.contents.is_some() || raw.is_responses();
-    let is_explicit = raw
-        .prompt_cache_options
-        .as_ref()
-        .is_some_and(|it| it["mode"] == "explicit");
+
     let edits = raw
         .context_management
         .as_ref()
@@ -183,7 +180,7 @@ pub(crate) fn parse(
         opening: as_first_call.map(|sections| (input_head(&sections), sections.history)),
         is_prewarm: raw.is_prewarm(),
         top_marker: raw.top_marker()?,
-        implicit: if is_explicit { None } else { Some(raw.ttl()?) },
+        implicit: raw.implicit()?,
         keeps_thinking: edits.is_some_and(|edits| edits.iter().any(|edit| edit["keep"] == "all")),
         ..Body::default()
     })
@@ -280,11 +277,20 @@ impl RawBody<'_> {
     }
 
     /// Whether the request names one of Gemini's explicit caches.
-    fn has_stored_system(&self) -> bool {
+    pub fn has_stored_system(&self) -> bool {
         self.contents.is_some() && self.cached_content.is_some()
     }
 
-    fn is_continued(&self) -> bool {
+    /// The TTL of the breakpoint that some providers add themselves, unless the request turns it off.
+    pub fn implicit(&self) -> Result<Option<Ttl>, ParseError> {
+        match &self.prompt_cache_options {
+            Some(options) if options["mode"] == "explicit" => Ok(None),
+            _ => self.ttl().map(Some),
+        }
+    }
+
+    /// Whether the server puts an earlier part of the conversation before these messages.
+    pub fn is_continued(&self) -> bool {
         self.previous().or(self.conversation()).is_some()
     }
 

@@ -198,10 +198,10 @@ fn placed_blocks(section: Section<'_>) -> Result<Vec<PlacedBlock>, ParseError> {
         let message = section
             .first_message
             .map(|first| format!("{key}/{}", first + index));
-        let inside = if matches!(section.syntax, Syntax::ToolsItem) {
-            "tools"
-        } else {
-            "content"
+        let inside = match section.syntax {
+            Syntax::ToolsItem => "tools",
+            Syntax::GeminiMessage => "parts",
+            _ => "content",
         };
         let content = message
             .as_ref()

@@ -23,7 +23,7 @@ pub use cost::cost;
 pub use explain::explain;
 pub use layers::layers;
 pub use listing::{models, providers};
-pub use optimize::optimize;
+pub use optimize::{optimize, planning};
 pub use simulation::simulation;
 pub use ttl::ttl;
 pub use unpriced::shares;

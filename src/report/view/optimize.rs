@@ -1,4 +1,4 @@
-use crate::analysis::optimize::{Optimum, Part, PromptOutline, UsualCompactions};
+use crate::analysis::optimize::{Optimum, Part, Planning, PromptOutline, UsualCompactions};
 use crate::report::words::{LIST_PRICES, agreement, caution, dollars, effect, estimate, percent};
 use crate::report::{Page, Table};
 use crate::strategy::Effect;
@@ -26,6 +26,34 @@ pub fn optimize(optimum: &Optimum) -> Page {
     });
     page.note(format!("{floor}Costs are simulated. {LIST_PRICES}"));
     page
+}
+
+/// How to try the winner on live calls, and what of it would then be missing.
+pub fn planning(
+    Planning {
+        left_out,
+        tried,
+        found,
+    }: &Planning,
+) -> String {
+    let mut text = String::from(
+        "With that file, `cachereplay record --strategy` applies it to live calls, and `cachereplay check --strategy` tells whether a new log follows it.",
+    );
+    if let Some(parts) = left_out {
+        text += &format!(
+            " But it {parts}, which `record` cannot do. --plannable searches only what it can."
+        );
+    }
+    if *found == 0 && *tried > 0 {
+        text += " These logs do not show how to find its layers in one request, so `record` needs a layer file with \
+                 a `heading` or `pattern` for each.";
+    } else if found < tried {
+        text += &format!(
+            " From one request alone, its layers are found rightly in only {found} of the {tried} that were tried, so the saving \
+             will be smaller. A title above each layer would help."
+        );
+    }
+    text
 }
 
 fn numbered(steps: &[String]) -> impl Iterator<Item = String> {

@@ -3,10 +3,9 @@
 use foldhash::HashMap;
 
 use super::selection::Selector;
+use super::snapshots::{Appended, Snapshots};
 use crate::strategy::assembly::{At, Place, Refresh};
-use crate::trace::{
-    Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Name, Node, Request, Trace,
-};
+use crate::trace::{Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Node, Prefix, Trace};
 use crate::units::Tokens;
 use crate::warning::Warning;
 
@@ -14,35 +13,23 @@ use crate::warning::Warning;
 const CAP_SHARES: [f64; 2] = [0.7, 0.2];
 const CAP_NOTICE: Tokens = Tokens(20);
 
-/// A rule's index, and the prompt that it is applied to: a thread may send several.
-type RuleInPrompt = (usize, Option<Name>);
-
-/// What a thread has frozen, and what it last put into its history.
-#[derive(Default)]
-pub(super) struct Snapshots {
-    frozen: HashMap<RuleInPrompt, Vec<BlockId>>,
-    appended: HashMap<RuleInPrompt, Appended>,
-}
-
-struct Appended {
-    blocks: Vec<BlockId>,
-    /// The recorded history that they follow. A request that does not go on from it lacks them.
-    after: Node,
-}
-
-impl Snapshots {
-    pub fn clear(&mut self) {
-        *self = Snapshots::default();
-    }
+/// A request, as far as the place of its layers depends on it.
+pub(crate) struct Sending {
+    pub prompt: Prefix,
+    /// The part of its history that later requests have too.
+    pub lasting_history: Node,
+    pub is_turn: bool,
+    pub agent: Agent,
+    pub window: Tokens,
 }
 
 #[derive(Default)]
-pub(super) struct Placed {
+pub(crate) struct Placed {
     pub head: Node,
     /// To go after the history, and stay there.
     pub with_turn: Vec<BlockId>,
     /// To go after the history, uncached.
-    pub tail: Tokens,
+    pub tail: Vec<BlockId>,
     pub removed: Tokens,
     pub rearranged: bool,
     /// Whether the model gets an older version of a layer than it did.
@@ -59,7 +46,7 @@ enum Derived {
     Moved { of: BlockId, kind: Kind },
 }
 
-pub(super) struct Placer<'a> {
+pub(crate) struct Placer<'a> {
     rules: &'a [Place],
     selector: Selector<'a>,
     derived: HashMap<Derived, BlockId>,
@@ -110,13 +97,14 @@ impl<'a> Placer<'a> {
         self.selector.warnings(&recorded.layers)
     }
 
-    /// `lasting_history` is the part of the request's history that later requests have too.
+    /// Those of the warnings that say what was done against a layer file.
+    pub fn overruled(&self) -> Vec<Warning> {
+        self.selector.overruled()
+    }
+
     pub fn place(
         &mut self,
-        request: &Request,
-        lasting_history: Node,
-        agent: Agent,
-        window: Tokens,
+        request: &Sending,
         snapshots: &mut Snapshots,
         trace: &mut Trace,
     ) -> Placed {
@@ -129,7 +117,7 @@ impl<'a> Placer<'a> {
             let key = (number, prompt.clone());
             let is_added = rule.add.is_some() && current.is_empty();
             let blocks = match snapshots.frozen.get(&key) {
-                Some(frozen) if rule.refresh.holds(request.turn) => {
+                Some(frozen) if rule.refresh.holds(request.is_turn) => {
                     if *frozen != current && !is_added {
                         placed.frozen = true;
                         self.selector.note_held_back(frozen, &current, trace);
@@ -148,8 +136,8 @@ impl<'a> Placer<'a> {
                 is_made_anew && !blocks.is_empty() && !matches!(rule.at, At::Turn | At::Tail);
             let whole = size(&blocks, chains);
             let mut blocks = match rule.cap {
-                _ if rule.omit_for_subagents && agent == Agent::Subagent => Vec::new(),
-                Some(cap) => self.capped(blocks, cap.at(window), chains),
+                _ if rule.omit_for_subagents && request.agent == Agent::Subagent => Vec::new(),
+                Some(cap) => self.capped(blocks, cap.at(request.window), chains),
                 None => blocks,
             };
             placed.removed += whole - size(&blocks, chains);
@@ -168,21 +156,21 @@ impl<'a> Placer<'a> {
                 At::Prefill => parts
                     .prefill
                     .extend(self.moved(&blocks, Kind::Other, chains)),
-                At::Tail => placed.tail += size(&blocks, chains),
+                At::Tail => placed.tail.extend(blocks),
                 At::Turn => {
                     let history = request.prompt.history;
                     let last = snapshots.appended.get(&key);
                     match last.filter(|last| chains.begins(last.after, history)) {
                         Some(last) if last.blocks == blocks => {}
                         // A change in the middle of a turn has to wait for the next one.
-                        Some(last) if !request.turn => {
+                        Some(last) if !request.is_turn => {
                             placed.frozen = true;
                             self.selector.note_held_back(&last.blocks, &blocks, trace);
                         }
                         _ => {
                             let moved = self.moved(&blocks, Kind::Human, chains);
                             placed.with_turn.extend(moved);
-                            let after = lasting_history;
+                            let after = request.lasting_history;
                             snapshots.appended.insert(key, Appended { blocks, after });
                         }
                     }
@@ -193,7 +181,7 @@ impl<'a> Placer<'a> {
         let blocks = parts.into_blocks();
         self.selector.note_moves(&recorded, &blocks, trace);
         placed.rearranged =
-            blocks != recorded || !placed.tail.is_zero() || !placed.with_turn.is_empty();
+            blocks != recorded || !placed.tail.is_empty() || !placed.with_turn.is_empty();
         placed.head = trace.chains.extend(Node::ROOT, blocks);
         placed
     }
@@ -319,7 +307,7 @@ impl<'a> Placer<'a> {
     }
 }
 
-fn size(blocks: &[BlockId], chains: &Chains) -> Tokens {
+pub(super) fn size(blocks: &[BlockId], chains: &Chains) -> Tokens {
     blocks.iter().map(|&block| chains.block(block).tokens).sum()
 }
 

@@ -5,13 +5,16 @@ mod head;
 mod history;
 mod rewrite;
 mod selection;
+mod snapshots;
 mod tail;
 
 use foldhash::HashMap;
-use head::Placer;
+pub(crate) use head::{Placed, Placer, Sending};
 pub(crate) use history::History;
 pub(crate) use rewrite::Summary;
+pub(crate) use snapshots::Snapshots;
 use tail::without_end;
+pub(crate) use tail::{lasting_history, lasting_history_of};
 
 use super::assembly::Subagents;
 use super::{Assembly, Effect};
@@ -135,7 +138,7 @@ fn has_layers(request: &Request, chains: &Chains) -> bool {
 #[derive(Default)]
 struct ThreadState {
     history: History,
-    snapshots: head::Snapshots,
+    snapshots: Snapshots,
     /// The head that a fork keeps.
     inherited: Option<Node>,
     /// Whether the last request was compacted by the strategy.
@@ -165,25 +168,25 @@ impl<'a> Assembler<'a> {
         let thread = recorded.thread(request);
         let is_layered = has_layers(request, &recorded.chains);
         let next = next.map(|next| &recorded.requests[next]);
-        let lasting = tail::lasting_history(request, next, recorded);
+        let lasting = lasting_history_of(request, next, recorded);
         let recorded_tail = recorded.chains.between(lasting, request.prompt.history);
         let state = self.threads.entry(request.thread).or_default();
         if request.compacted || std::mem::take(&mut state.compacted) {
-            state.snapshots.clear();
+            state.snapshots = Snapshots::default();
         }
         let placed = if is_layered {
-            self.placer.place(
-                request,
-                lasting,
-                thread.agent,
+            let sending = Sending {
+                prompt: request.prompt,
+                lasting_history: lasting,
+                is_turn: request.turn,
+                agent: thread.agent,
                 window,
-                &mut state.snapshots,
-                new,
-            )
+            };
+            self.placer.place(&sending, &mut state.snapshots, new)
         } else {
-            head::Placed {
+            Placed {
                 head: request.prompt.head,
-                ..head::Placed::default()
+                ..Placed::default()
             }
         };
         let has_lost = |parent: &RequestId| {
@@ -284,7 +287,7 @@ impl<'a> Assembler<'a> {
                 .history
                 .marker_place(at, request.prompt.history, history, chains)
         });
-        new.requests[index].size += placed.tail;
+        new.requests[index].size += head::size(&placed.tail, &new.chains);
         // Nothing outside the logs can have cached what the strategy has just made up.
         let is_rewritten = !state.history.marks.is_empty() || !removed.is_zero();
         new.drop_correction(index, |reason| {

@@ -88,6 +88,13 @@ impl<'a> Selector<'a> {
                 warnings.extend(self.widened(index, layers));
             }
         }
+        warnings.extend(self.overruled());
+        warnings
+    }
+
+    /// A warning for each fresh layer that was frozen, and for each pinned one that was moved.
+    pub fn overruled(&self) -> Vec<Warning> {
+        let mut warnings = Vec::new();
         let overruled = [
             (&self.frozen, "gives the model an old version of", "fresh"),
             (&self.moved, "moves", "pinned"),

@@ -11,13 +11,21 @@ use crate::trace::{BlockId, Chains, Kind, Node, Request, Trace};
 
 /// The end of a request's history without such text. The `next` request of its thread shows what was
 /// dropped. Where that cannot, the last marker does.
-pub(super) fn lasting_history(request: &Request, next: Option<&Request>, trace: &Trace) -> Node {
-    let chains = &trace.chains;
-    let history = request.prompt.history;
+pub(crate) fn lasting_history_of(request: &Request, next: Option<&Request>, trace: &Trace) -> Node {
     let later = next.map(|next| next.prompt.history);
+    let marked = request.markers.placed.last().map(|it| it.at.history);
+    lasting_history(request.prompt.history, later, marked, &trace.chains)
+}
+
+/// The same for a `history`, the `later` one of the next request, and the place of its last marker.
+pub(crate) fn lasting_history(
+    history: Node,
+    later: Option<Node>,
+    marked: Option<Node>,
+    chains: &Chains,
+) -> Node {
     let later = later.filter(|&later| later != history);
     let kept = later.map(|later| chains.common_node(history, later));
-    let marked = request.markers.placed.last().map(|it| it.at.history);
     let is_added_text = |node: Node| {
         let block = chains.block_at(node);
         block.content.is_some() && matches!(block.kind, Kind::Human | Kind::System)

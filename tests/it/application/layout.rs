@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::biller::{Biller, Block, tokens};
+use super::biller::{Biller, tokens};
 use super::{Application, Call, PROJECTS, Rate, Section};
 
 const MODEL: &str = "claude-sonnet-4-6";
@@ -77,6 +77,12 @@ impl Layout {
 
 impl Application {
     pub fn send(&self, layout: Layout) -> Sent {
+        self.send_through(layout, |body, _| body)
+    }
+
+    /// Hands each body and its session to `on_the_way`, and sends what that gives. The application
+    /// never learns of it, and goes on from its own history.
+    pub fn send_through(&self, layout: Layout, on_the_way: impl Fn(Value, &str) -> Value) -> Sent {
         let mut biller = Biller::default();
         let mut conversations: HashMap<usize, Conversation> = HashMap::new();
         let mut sent = Sent {
@@ -88,9 +94,11 @@ impl Application {
             let conversation = conversations.entry(call.session).or_default();
             let messages = conversation.messages_for(call, number, layout);
             let system = layout.system(call);
-            let history = messages.iter().flat_map(|(_, blocks)| blocks);
-            let prompt = Vec::from_iter(system.iter().chain(history).map(block));
-            let bill = biller.bill(&prompt, call.second, tokens(&call.reply));
+            let message = |(role, blocks)| json!({"role": role, "content": blocks});
+            let messages: Value = messages.into_iter().map(message).collect();
+            let body = json!({"model": MODEL, "system": system, "messages": messages});
+            let body = on_the_way(body, &format!("session-{}", call.session));
+            let bill = biller.bill(&body, call.second, tokens(&call.reply));
             sent.usd += bill.usd();
 
             let mut line = json!({
@@ -104,9 +112,7 @@ impl Application {
             let mut hashed = line.clone();
             hashed["layers"] = call.sections.iter().map(hashed_layer).collect();
             sent.hashed.push(hashed);
-            let message = |(role, blocks)| json!({"role": role, "content": blocks});
-            let messages: Value = messages.into_iter().map(message).collect();
-            line["request"] = json!({"model": MODEL, "system": system, "messages": messages});
+            line["request"] = body;
             sent.log.push(line);
         }
         sent
@@ -158,14 +164,6 @@ fn text(text: String) -> Value {
 fn marked(mut block: Value) -> Value {
     block["cache_control"] = json!({"type": "ephemeral"});
     block
-}
-
-fn block(block: &Value) -> Block {
-    let text = block["text"].as_str().or(block["content"].as_str());
-    Block {
-        text: text.unwrap().to_owned(),
-        is_marked: !block["cache_control"].is_null(),
-    }
 }
 
 fn hashed_layer(section: &Section) -> Value {

@@ -6,6 +6,7 @@
 mod biller;
 mod layout;
 
+pub use biller::Biller;
 use fastrand::Rng;
 pub use layout::{Layout, Place};
 

@@ -92,7 +92,7 @@ fn a_plan_for_chat_completions_never_asks_for_12h() {
 }
 
 #[test]
-fn a_converse_body_is_advised_its_cache_point_and_is_not_planned() {
+fn a_converse_body_is_advised_its_cache_point() {
     let body = |job: u64| {
         let system = json!([{"text": text('r', 500)}, {"cachePoint": {"type": "default"}}]);
         let messages = json!([{"role": "user", "content": [{"text": format!("job {job}")}]}]);
@@ -113,8 +113,4 @@ fn a_converse_body_is_advised_its_cache_point_and_is_not_planned() {
     }
     let moved = support::json("ttl --provider anthropic", &log);
     assert!(moved["setting"].to_string().contains("cache_control.ttl"));
-
-    let body = scratch.file("body.json", body(0).to_string());
-    let refusal = support::refusal("plan --provider bedrock --strategy automatic", body);
-    assert!(refusal.contains("cachePoint"), "{refusal}");
 }

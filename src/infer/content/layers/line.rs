@@ -122,6 +122,10 @@ impl Line {
         title_of(self.text().trim()).map(|(_, words)| words)
     }
 
+    pub fn is_heading(&self) -> bool {
+        matches!(self.title, Some(Title::Heading(_)))
+    }
+
     /// Whether it is a heading or an opening tag.
     pub fn may_open_section(&self) -> bool {
         matches!(self.title, Some(Title::Heading(_) | Title::Tag(_)))

@@ -7,6 +7,8 @@
 //! | [`template`], [`sections`] | The sections that its headings, tags and a [layer file](rules) mark |
 //! | [`align`], [`cells`] | Within a section, which places change, and at what [`rate`] |
 //! | [`parts`], [`found`] | Which places belong together, and their names |
+//!
+//! [`single`] finds the same layers again in one prompt, which is all that a planner sees.
 
 mod align;
 mod cells;
@@ -17,6 +19,7 @@ mod prompts;
 mod rate;
 mod rules;
 mod sections;
+pub(in crate::infer) mod single;
 mod survey;
 mod template;
 

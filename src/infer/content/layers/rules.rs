@@ -8,12 +8,15 @@ use toml::Spanned;
 
 use crate::config::{self, Document};
 use crate::error::Result;
-use crate::trace::{Changes, Name};
+use crate::trace::{Changes, Landmarks, Name};
 use crate::warning::{Warning, WarningKind};
 
 /// The layers that a user has named.
 #[derive(Debug, Default)]
-pub(crate) struct LayerRules(Vec<LayerRule>);
+pub(crate) struct LayerRules {
+    rules: Vec<LayerRule>,
+    pub landmarks: Landmarks,
+}
 
 #[derive(Debug)]
 pub(super) struct LayerRule {
@@ -38,6 +41,8 @@ struct File {
     #[serde(rename = "version")]
     _version: u32,
     layer: Vec<Spanned<Entry>>,
+    #[serde(default)]
+    landmarks: Landmarks,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +65,8 @@ impl LayerRules {
             origin: &path.display().to_string(),
             text: &config::read_text(path)?,
         };
-        let rules = document.parse::<File>()?.layer.into_iter().map(|entry| {
+        let file: File = document.parse()?;
+        let rules = file.layer.into_iter().map(|entry| {
             let place = entry.span();
             let entry = entry.into_inner();
             let span = match (entry.heading, entry.pattern, entry.found) {
@@ -83,18 +89,21 @@ impl LayerRules {
                 span,
             })
         });
-        rules.collect::<Result<_>>().map(LayerRules)
+        Ok(LayerRules {
+            rules: rules.collect::<Result<_>>()?,
+            landmarks: file.landmarks,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
     /// A warning for each rule whose index was not `matched`.
     pub fn unmatched(&self, matched: impl Fn(usize) -> bool) -> Vec<Warning> {
-        let idle = (0..self.0.len()).filter(|&index| !matched(index));
+        let idle = (0..self.rules.len()).filter(|&index| !matched(index));
         let warning = |index: usize| {
-            let LayerRule { name, span, .. } = &self.0[index];
+            let LayerRule { name, span, .. } = &self.rules[index];
             let what = match span {
                 Span::Found(found) => format!("nothing, since no layer is found as `{found}`"),
                 _ => "no line of any system prompt".to_owned(),
@@ -106,22 +115,28 @@ impl LayerRules {
     }
 
     pub(super) fn get(&self, index: usize) -> &LayerRule {
-        &self.0[index]
+        &self.rules[index]
+    }
+
+    /// The indices of the rules that say themselves where their text is.
+    pub(super) fn spans(&self) -> impl Iterator<Item = usize> {
+        (0..self.rules.len()).filter(|&index| !matches!(self.rules[index].span, Span::Found(_)))
     }
 
     /// The names that rules give to spans of text.
     pub(super) fn span_names(&self) -> impl Iterator<Item = &Name> {
-        let spans = self
-            .0
-            .iter()
-            .filter(|it| !matches!(it.span, Span::Found(_)));
-        spans.map(|rule| &rule.name)
+        self.spans().map(|index| &self.rules[index].name)
+    }
+
+    /// The first rule that gives this name.
+    pub(super) fn named(&self, name: &str) -> Option<usize> {
+        self.rules.iter().position(|rule| *rule.name == *name)
     }
 
     /// The first rule for the layer that was found under this name.
     pub(super) fn of_found(&self, name: &str) -> Option<usize> {
         let is_for = |rule: &LayerRule| matches!(&rule.span, Span::Found(it) if **it == *name);
-        self.0.iter().position(is_for)
+        self.rules.iter().position(is_for)
     }
 
     /// The first rule whose heading a line begins with. The heading's `#` signs may be left out.
@@ -130,7 +145,7 @@ impl LayerRules {
         let words = line
             .strip_prefix('#')
             .map_or(line, |it| it.trim_start_matches(['#', ' ']));
-        self.0.iter().position(|rule| match &rule.span {
+        self.rules.iter().position(|rule| match &rule.span {
             Span::Heading(heading) => line.starts_with(heading) || words.starts_with(heading),
             _ => false,
         })
@@ -143,7 +158,7 @@ impl LayerRules {
         text_at: impl Fn(usize) -> &'a str,
     ) {
         let mut whole: Option<String> = None;
-        for (index, rule) in self.0.iter().enumerate().rev() {
+        for (index, rule) in self.rules.iter().enumerate().rev() {
             let Span::Pattern(regex) = &rule.span else {
                 continue;
             };

@@ -101,6 +101,20 @@ impl Survey {
         survey
     }
 
+    /// The survey of a single system prompt, which no request has sent yet.
+    pub fn of_one(lines: Vec<Line>) -> Survey {
+        Survey {
+            passages: vec![(0..lines.len() as LineId).collect()],
+            versions: vec![Version {
+                list: List::default(),
+                passages: [0].into(),
+                first_sending: 0,
+            }],
+            lines,
+            ..Survey::default()
+        }
+    }
+
     pub fn line(&self, id: LineId) -> &Line {
         &self.lines[id as usize]
     }

@@ -1,0 +1,157 @@
+//! A planner never does half of a strategy in silence.
+
+use super::*;
+
+#[test]
+fn a_layer_that_a_request_lacks_is_told_from_one_that_cannot_be_found() {
+    let catalog = Catalog::default();
+    let rules = docs_with("at = 'tail'");
+    let with_layers = |layers: &str| planner(&catalog, "anthropic", &rules, layers);
+    let whole = || chat(&system("New."), &["Hi"]);
+    let misspelt = with_layers(&LAYERS.replace("'Docs'", "'Dcos'"));
+    assert!(declined(&misspelt, whole(), None).contains("matches no line"));
+    let unplaced = with_layers(&LAYERS.replace("heading = 'Docs'", "found = 'dynamic'"));
+    assert!(declined(&unplaced, whole(), None).contains("nothing says where the layer `docs` is"));
+
+    // All of this prompt is the policy, so the documents are surely not in it.
+    let planner = with_layers(LAYERS);
+    let planned = applied(&planner, chat(POLICY, &["Hi"]), None);
+    assert_eq!(planned["system"], json!([for_an_hour(POLICY)]));
+    // Of another prompt, that is sure only once their heading has matched somewhere.
+    let helper = || chat("Write a title.", &["Hi"]);
+    declined(&planner, helper(), None);
+    applied(&planner, whole(), None);
+    applied(&planner, helper(), None);
+}
+
+#[test]
+fn a_heading_that_may_belong_to_a_moved_layer_is_named() {
+    let catalog = Catalog::default();
+    let planner = planner(&catalog, "anthropic", &docs_with("at = 'tail'"), LAYERS);
+    let plan = planner.plan(chat(&system("See:\n# Refunds\nFive days."), &["Hi"]));
+    assert!(plan.unwrap().warnings[0].message.contains("next heading"));
+}
+
+#[test]
+fn a_rule_by_rate_needs_the_rates_and_a_preset_still_marks_without_them() {
+    let catalog = Catalog::default();
+    let unrated = LAYERS.replace(", changes = 'turn'", "");
+    let body = || chat(&system("New."), &["Hi"]);
+    let rules = format!("place = [{{changes = ['turn'], at = 'tail'}}]\n{MARKS}");
+    let by_rate = planner(&catalog, "anthropic", &rules, &unrated);
+    assert!(declined(&by_rate, body(), None).contains("how often"));
+
+    let preset = planner(&catalog, "anthropic", "extends = 'claude-code'", &unrated);
+    let plan = preset.plan(body()).unwrap();
+    assert!(
+        plan.warnings[0]
+            .message
+            .contains("its markers, but no layer")
+    );
+    assert_eq!(plan.body["system"], json!([for_an_hour(&system("New."))]));
+}
+
+#[test]
+fn what_no_planner_can_do_is_named_with_the_first_body() {
+    let catalog = Catalog::default();
+    for (rules, words) in [
+        ("warm = [{every = '4m', until = '20m'}]", "sends pings"),
+        (
+            "rewrite = [{do = 'compact', over = 90000}]",
+            "rewrites the history",
+        ),
+        ("subagents = 'fork'", "gives subagents another history"),
+        ("place = [{layers = ['docs'], cap = 1}]", "caps a layer"),
+        (
+            "place = [{layers = ['docs'], add = 9}]",
+            "makes up the text",
+        ),
+        (
+            "mark = [{at = 'layer', layer = 'memory'}]",
+            "no marker follows the layer `memory`",
+        ),
+    ] {
+        let body = chat(&system("New."), &["Hi"]);
+        let plan = planner(&catalog, "anthropic", rules, LAYERS).plan(body.clone());
+        let plan = plan.unwrap();
+        assert_eq!((codes(&plan), &plan.body), (vec!["partly_applied"], &body));
+        assert!(plan.warnings[0].message.contains(words), "{plan:?}");
+    }
+}
+
+#[test]
+fn a_conversation_that_the_server_keeps_gets_no_tail() {
+    let catalog = Catalog::default();
+    let planner = planner(&catalog, "openai", &docs_with("at = 'tail'"), LAYERS);
+    let body = json!({"model": "gpt-6.1-sol", "previous_response_id": "resp_1", "instructions": system("New."), "input": "Hi"});
+    assert!(declined(&planner, body, None).contains("the server holds"));
+}
+
+#[test]
+fn freezing_a_fresh_layer_is_named() {
+    let catalog = Catalog::default();
+    let fresh = LAYERS.replace("'turn'", "'turn', fresh = true");
+    let planner = planner(
+        &catalog,
+        "anthropic",
+        &docs_with("refresh = 'session'"),
+        &fresh,
+    );
+    applied(&planner, chat(&system("A"), &["1"]), Some("ann"));
+    let plan = planner.apply(chat(&system("B"), &["1", "r", "2"]), Some("ann"));
+    assert_eq!(codes(&plan.unwrap()), ["overruled_layer"]);
+}
+
+#[test]
+fn a_body_with_any_value_in_any_place_makes_no_panic() {
+    let catalog = Catalog::default();
+    let rules = "place = [{layers = ['tools'], sort = true, refresh = 'session'}, {layers = ['docs'], at = 'turn'}, \
+                 {layers = ['policy'], at = 'tail'}]\nmark = [{at = 'tools'}, {at = 'stable'}, {at = 'message', take = 2}]";
+    let system = system("Né.");
+    let tools = json!([{"name": "b"}, {"name": "a"}]);
+    let result = json!([{"type": "tool_result", "content": [text("x")]}]);
+    let bodies = [
+        (
+            "anthropic",
+            json!({"tools": tools, "system": [text(&system)], "messages": [{"role": "user", "content": result}]}),
+        ),
+        (
+            "openrouter",
+            json!({"messages": [{"role": "system", "content": system}, {"role": "tool", "content": "x"}]}),
+        ),
+        (
+            "openai",
+            json!({"instructions": system, "prompt_cache_options": {}, "input": [{"type": "function_call_output", "output": ["x"]}]}),
+        ),
+        (
+            "gemini",
+            json!({"tools": [{"functionDeclarations": tools}], "systemInstruction": {"parts": [{"text": system}]}, "contents": [{"parts": [{"text": "x"}]}]}),
+        ),
+        (
+            "bedrock",
+            json!({"system": [{"text": system}, {"cachePoint": {}}], "messages": [{"role": "user", "content": [{"text": "x"}]}]}),
+        ),
+    ];
+    let odd = json!([null, 1, "", " ", "é", [], [1], ["é"], [[]], {}, [{}], {"text": "é"}, {"type": "compaction", "content": ""}]);
+    for (provider, body) in bodies {
+        let planner = planner(&catalog, provider, rules, LAYERS);
+        let mut planned = 0;
+        for pointer in pointers(&body, "") {
+            for value in odd.as_array().unwrap() {
+                let mut body = body.clone();
+                *body.pointer_mut(&pointer).unwrap() = value.clone();
+                planned += usize::from(planner.apply(body, Some("ann")).is_ok());
+            }
+        }
+        assert!(planned > 0, "{provider}");
+    }
+}
+
+fn pointers(value: &Value, own: &str) -> Vec<String> {
+    let items = value.as_array().into_iter().flatten().enumerate();
+    let items = items.map(|(index, item)| (index.to_string(), item));
+    let keys = value.as_object().into_iter().flatten();
+    let inner = items.chain(keys.map(|(key, item)| (key.clone(), item)));
+    let inner = inner.flat_map(|(key, item)| pointers(item, &format!("{own}/{key}")));
+    inner.chain([own.to_owned()]).collect()
+}
