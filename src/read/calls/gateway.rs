@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use serde_json::Value;
 
 use super::{Call, Calls, Event};
 use crate::read::body::RawBody;
@@ -21,8 +22,9 @@ pub(super) struct Losses {
 
 /// What a log holds of a call beside its counts.
 pub(super) struct Kept<'a> {
-    /// The request's body, if it is whole.
-    pub body: Option<&'a str>,
+    /// The request's body, or what is left of it.
+    pub body: &'a str,
+    pub is_whole: bool,
     /// Whether the usage divides the writes by TTL.
     pub split: bool,
 }
@@ -50,9 +52,12 @@ impl Calls<'_> {
         kept: Kept<'_>,
         losses: &Losses,
     ) -> Result<(), ParseError> {
-        if let Some(body) = kept.body {
-            let request: RawBody<'_> =
-                serde_json::from_str(body).map_err(|bad| super::within("request")(bad.into()))?;
+        let has_prompt = kept.is_whole && is_chat(kept.body);
+        let request = serde_json::from_str::<RawBody<'_>>(kept.body);
+        let is_turn = request.as_ref().is_ok_and(ends_with_person);
+        let place = self.events.len();
+        if has_prompt {
+            let request = request.map_err(|bad| super::within("request")(bad.into()))?;
             let mut request = request.into_sent();
             // The body names an alias, or nothing.
             request.model = None;
@@ -61,15 +66,29 @@ impl Calls<'_> {
             call.thread.evidence = Evidence::Usage;
             self.add_with(call, |_| Ok(None))?;
         }
+        let Some(Event::Call(record)) = self.events.get_mut(place) else {
+            return Ok(());
+        };
+        record.turn = is_turn;
         // Markers of one TTL show it as well as a split does.
-        let is_ttl_known = kept.split || kept.body.is_some_and(|body| !body.contains("\"1h\""));
-        if !is_ttl_known
-            && matches!(self.events.last(), Some(Event::Call(record)) if may_hide_long_writes(record))
-        {
+        let is_ttl_known = kept.split || (has_prompt && !kept.body.contains("\"1h\""));
+        if !is_ttl_known && may_hide_long_writes(record) {
             self.add_not_recorded(losses.split);
         }
         Ok(())
     }
+}
+
+/// Whether the last message is a person's and no tool's result, which shows even in a cut body.
+fn ends_with_person(request: &RawBody<'_>) -> bool {
+    let messages = request.messages.as_ref().or(request.input.as_ref());
+    let last = messages.and_then(|messages| messages.raw().last()?.parse::<Value>().ok());
+    last.is_some_and(|last| {
+        let is_result =
+            |part: &Value| part["type"] == "tool_result" || part["toolResult"].is_object();
+        let mut parts = last["content"].as_array().into_iter().flatten();
+        last.is_string() || (last["role"] == "user" && !parts.any(is_result))
+    })
 }
 
 /// Only Claude's own usage always has a split, so only there has a producer lost one.

@@ -37,8 +37,8 @@ const EXPORT: Export = Export(|columns| {
 });
 
 const LOSSES: Losses = Losses {
-    session: "LiteLLM has no session for some calls, only a new id for each, so nothing but a whole prompt links them \
-        and their gaps may be missing. Send `litellm_session_id` with each request",
+    session: "LiteLLM has no session for some calls, only a new id for each. Unless whole prompts link them, their gaps and \
+        the misses after those are not seen. Send `litellm_session_id` with each request",
     split: "LiteLLM did not divide some cache writes by TTL, so they count as 5m. \
         Its current versions record the split in `metadata.usage_object`",
 };
@@ -108,10 +108,10 @@ struct Metadata {
 fn add(row: Row<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     let count = |cell: &Cell<'_>, name| match cell.parse::<Count>() {
         Ok(count) => Ok(count.unwrap_or_default().0.0),
-        Err(bad) => Err(within(name)(bad)),
+        Err(_) => Err(format!("`{name}` is not a token count")),
     };
-    let prompt = count(&row.prompt_tokens, "column `prompt_tokens`")?;
-    let output = count(&row.completion_tokens, "column `completion_tokens`")?;
+    let prompt = count(&row.prompt_tokens, "prompt_tokens")?;
+    let output = count(&row.completion_tokens, "completion_tokens")?;
     let metadata = row.metadata.parse::<Metadata>();
     let metadata = metadata.map_err(within("metadata"))?.unwrap_or_default();
     // The cost only checks our prices, so one that is spelled oddly is no reason to lose the row.
@@ -186,7 +186,8 @@ fn add(row: Row<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
     loss.into_iter().for_each(|it| calls.add_not_recorded(it));
     let usages = [row.metadata.text(), row.response.text()];
     let kept = Kept {
-        body: (loss.is_none() && gateway::is_chat(body)).then_some(body),
+        body,
+        is_whole: loss.is_none(),
         split: usages[usize::from(uses_response)].contains("\"ephemeral_"),
     };
     calls.add_kept(call, kept, &LOSSES)

@@ -15,8 +15,8 @@ use crate::read::usage::Count;
 use crate::units::{Duration, Time};
 
 pub(super) const LOSSES: Losses = Losses {
-    session: "Bedrock's log names no session for some calls, so nothing but a whole prompt links them. \
-        Send a `session_id` in `requestMetadata`",
+    session: "Bedrock's log names no session for some calls. Unless whole prompts link them, their gaps and \
+        the misses after those are not seen. Send a `session_id` in `requestMetadata`",
     split: "some cache writes count as 5m, since Bedrock divides them by TTL only in a response's body. \
         Turn on text delivery in its logging settings",
 };
@@ -126,14 +126,11 @@ pub(super) fn add(
     // Models that are not for chat have responses of their own shapes, and the record's counts serve.
     let mut reply = Reply::of(serde_json::from_str(response).ok()).unwrap_or_default();
     let has_usage = reply.has_output();
-    let is_chat = gateway::is_chat(request);
-    if record.model_id.contains("embed")
-        || !(is_chat
-            || has_usage
-            || [output.tokens, input.read, input.written]
-                .into_iter()
-                .any(is_some))
-    {
+    let shows_reply = has_usage
+        || [output.tokens, input.read, input.written]
+            .into_iter()
+            .any(is_some);
+    if record.model_id.contains("embed") || !(shows_reply || gateway::is_chat(request)) {
         return calls.add_left_out(&record.model_id);
     }
     if bodies.contains(&None) {
@@ -184,7 +181,8 @@ pub(super) fn add(
     call.thread.user = names.optional(arn.as_deref().map(caller));
     call.thread.workspace = names.optional(record.account_id);
     let kept = Kept {
-        body: is_chat.then_some(request),
+        body: request,
+        is_whole: true,
         split: response.contains("\"ephemeral_") || response.contains("\"cacheDetails\""),
     };
     calls.add_kept(call, kept, &LOSSES)

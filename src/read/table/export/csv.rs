@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Take};
 
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
 use super::{RowSource, too_long, write_fault};
 use crate::read::lines::MAX_LINE_BYTES;
@@ -15,6 +15,7 @@ pub(super) struct HeaderLine {
     pub offset: u64,
     pub lines_above: u64,
     pub separator: u8,
+    pub newline: u8,
 }
 
 pub(super) struct Records<R> {
@@ -29,6 +30,7 @@ impl<R: Read> Records<R> {
         io::copy(&mut (&mut bytes).take(header.offset), &mut io::sink())?;
         let mut reader = ReaderBuilder::new()
             .delimiter(header.separator)
+            .terminator(Terminator::Any(header.newline))
             .flexible(true)
             .from_reader(bytes.take(MAX_LINE_BYTES as u64));
         Ok(Records {
@@ -45,6 +47,13 @@ impl<R: Read> Records<R> {
         is_header || self.record.as_slice().trim_ascii().is_empty()
     }
 
+    /// A record's own position is before any blank lines, so this counts back from its end.
+    fn line_of_record(&self) -> u64 {
+        let inside = memchr::memchr_iter(b'\n', self.record.as_slice()).count() as u64;
+        let earliest = self.record.position().map_or(0, |start| start.line());
+        earliest.max(self.reader.position().line().saturating_sub(inside + 1))
+    }
+
     fn write_record(&self, text: &mut Vec<u8>) -> io::Result<()> {
         if self.record.len() != self.names.len() {
             let cells = plural(self.record.len(), "cell");
@@ -56,6 +65,7 @@ impl<R: Read> Records<R> {
             text.push(if place == 0 { b'{' } else { b',' });
             serde_json::to_writer(&mut *text, name)?;
             text.push(b':');
+            let cell = cell.strip_suffix(b"\r").unwrap_or(cell);
             let cell = (!cell.is_empty()).then(|| String::from_utf8_lossy(cell));
             serde_json::to_writer(&mut *text, &cell)?;
         }
@@ -80,8 +90,7 @@ impl<R: Read> RowSource for Records<R> {
                 return Ok(None);
             } else if !self.is_filler() {
                 self.write_record(text)?;
-                let line = self.record.position().map_or(0, |start| start.line());
-                return Ok(Some(self.lines_above + line));
+                return Ok(Some(self.lines_above + self.line_of_record()));
             }
         }
     }

@@ -103,6 +103,7 @@ impl Shapes {
                         offset: offset as u64,
                         lines_above,
                         separator,
+                        newline,
                     };
                     let names = line.split(|&byte| byte == separator).map(csv::name);
                     self.add(Layout::Csv(header), names.collect());
