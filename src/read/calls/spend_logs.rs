@@ -1,9 +1,10 @@
 //! LiteLLM's table `LiteLLM_SpendLogs`, from its database or its API. It shares keys with the logging
 //! payload, but not their types.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -14,6 +15,7 @@ use crate::read::json::{Keys, ParseError, Text};
 use crate::read::table::{Cell, Export};
 use crate::read::usage::Count;
 use crate::read::{Detector, Format, Log};
+use crate::text::pattern;
 use crate::trace::Name;
 use crate::units::{Money, Time};
 
@@ -21,8 +23,9 @@ pub(super) const FORMAT: Format = Format {
     name: "litellm-spend-logs",
     detector: Detector::Head(|input, _| EXPORT.is(input)),
     read: |input, context| {
+        let names: Vec<&str> = COLUMNS.split_whitespace().collect();
         let parse = |row: &[u8], calls: &mut Calls<'_>| calls.each(row, add);
-        let log = super::read_rows(EXPORT.rows(input), context, parse);
+        let log = super::read_rows(EXPORT.rows_spelled(input, &names), context, parse);
         gateway::settle_threads(without_made_up_sessions(log), &LOSSES)
     },
     default_locations: &[],
@@ -31,10 +34,16 @@ pub(super) const FORMAT: Format = Format {
 const EXPORT: Export = Export(|columns| {
     let own = ["request_id", "call_type", "startTime", "prompt_tokens"];
     // A query that takes the cache counts out of `metadata` gives a usage table.
-    let is_flattened = !columns.has("metadata")
-        && (columns.has("cache_read_input_tokens") || columns.has("cached_tokens"));
-    own.iter().all(|name| columns.has(name)) && !is_flattened && !columns.has("response_cost")
+    let has = |name| columns.has_like(name);
+    let is_flattened =
+        || !has("metadata") && (has("cache_read_input_tokens") || has("cached_tokens"));
+    own.into_iter().all(has) && !is_flattened() && !has("response_cost")
 });
+
+/// Those of [`Row`].
+const COLUMNS: &str = "request_id call_type status cache_hit startTime completionStartTime endTime model \
+    model_group model_id custom_llm_provider api_base session_id user end_user team_id prompt_tokens \
+    completion_tokens spend metadata response proxy_server_request";
 
 const LOSSES: Losses = Losses {
     session: "LiteLLM has no session for some calls, only a new id for each. Unless whole prompts link them, their gaps and \
@@ -66,7 +75,7 @@ struct Row<'a> {
     /// The text `True` where LiteLLM answered from its own store of responses.
     cache_hit: Option<Text<'a>>,
     #[serde(rename = "startTime")]
-    start: Option<Time>,
+    start: Time,
     #[serde(rename = "completionStartTime")]
     first_token: Option<Time>,
     #[serde(rename = "endTime")]
@@ -172,7 +181,7 @@ fn add(row: Row<'_>, calls: &mut Calls<'_>) -> Result<(), ParseError> {
         model: row.model.as_deref(),
         url: row.api_base.as_deref(),
         provider: names.optional(row.custom_llm_provider),
-        start: row.start,
+        start: Some(row.start),
         first_token: row.first_token,
         end: row.end,
         ..Call::new("litellm", RawBody::default(), reply.or_usage(Some(usage)))
@@ -203,9 +212,12 @@ fn prompt_loss(body: &str, tokens: u64) -> Option<&'static str> {
         #[serde(rename = "messages", alias = "input")]
         _messages: Option<[Value; 1]>,
     }
+    // Older versions ended a text with the second form.
+    static CUT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\.\.\. \((litellm_truncated |truncated [0-9]+ chars\)")"#));
     if matches!(body.trim(), "" | "{}" | "null") {
         Some(NO_PROMPT)
-    } else if body.contains("... (litellm_truncated skipped ") || body.contains("... (truncated ") {
+    } else if CUT.is_match(body) {
         Some(CUT_PROMPT)
     } else if body.contains(litellm::REDACTED) {
         Some(REDACTED)

@@ -125,6 +125,40 @@ fn a_file_that_ends_early_keeps_its_whole_rows_and_says_so() {
 }
 
 #[test]
+fn a_csv_that_was_saved_again_is_not_taken_for_a_usage_table() {
+    let scratch = Scratch::new();
+    let text = csv(&CALLS.map(row), ",");
+    let (header, rows) = text.split_once('\n').unwrap();
+    let header = header.to_uppercase().replace('_', " ");
+    let total = format!("Total,,0,6609,60{}", ",".repeat(12));
+    let cost = support::json(
+        "cost",
+        scratch.file("saved.csv", format!("{header}\n{rows}{total}")),
+    );
+    assert_eq!(tokens(&cost), TOTALS);
+    assert!(warning(&cost, "bad_lines").contains("skipped 1 bad line"));
+}
+
+#[test]
+fn no_damage_panics_or_adds_a_call() {
+    let catalog = cachereplay::Catalog::default();
+    let rows = CALLS.map(|call| with(row(call), [("proxy_server_request", json!({}))]));
+    let mut random = fastrand::Rng::with_seed(1);
+    for (name, text) in shapes(&rows) {
+        for _ in 0..200 {
+            let mut bytes = text.clone().into_bytes();
+            bytes[random.usize(..text.len())] = random.choice(*b"\"\\{}[],:\n\r\xff").unwrap();
+            bytes.truncate(random.usize(..2 * text.len()));
+            let trace = cachereplay::Loader::new(&catalog).read_bytes(name, bytes);
+            assert!(
+                trace.is_err() || trace.is_ok_and(|trace| trace.len() <= 3),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_page_without_rows_is_named() {
     let scratch = Scratch::new();
     let pages = [

@@ -133,9 +133,10 @@ fn a_prompt_that_was_cut_is_no_change_and_its_session_keeps_its_gaps() {
         assert_eq!(causes(&explained), ["cold", "expired"], "{remedy}");
         assert_lost(&explained, &[remedy]);
         let gaps = &on_rows("ttl", rows)["gaps"];
+        // Each call ends in a person's message, so no gap is a tool loop's.
         assert_eq!(
-            [&gaps["count"], &gaps["pauses"]["count"]],
-            [2, 2],
+            json!([gaps["count"], gaps["tool"]]),
+            json!([2, null]),
             "{remedy}"
         );
     }

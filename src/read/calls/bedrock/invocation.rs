@@ -22,8 +22,8 @@ pub(super) const LOSSES: Losses = Losses {
 };
 const NO_PROMPT: &str = "the prompts of some calls are not in Bedrock's log, so only their counts can explain a miss. \
     Turn on text delivery, with an S3 bucket for large bodies";
-const BODY_ELSEWHERE: &str = "some bodies of over 100 KB are missing or damaged, so those calls and their sessions are read \
-    from counts alone. Copy the folder `data` from Bedrock's S3 bucket to beside the log";
+const BODY_ELSEWHERE: &str = "some of Bedrock's bodies of over 100 KB are missing or damaged, so only their counts are read. \
+    Copy the folder `data` from its S3 bucket to beside the log";
 const NO_CACHE_COUNTS: &str = "the billed total may be too low: without a response's body, Bedrock logs no cached tokens for \
     InvokeModel, not even as input. Turn on text delivery in its logging settings";
 

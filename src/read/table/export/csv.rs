@@ -4,6 +4,7 @@ use std::io::{self, Read, Take};
 
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
+use super::shape::is_like;
 use super::{RowSource, too_long, write_fault};
 use crate::read::lines::MAX_LINE_BYTES;
 use crate::read::table::trimmed;
@@ -26,15 +27,24 @@ pub(super) struct Records<R> {
 }
 
 impl<R: Read> Records<R> {
-    pub fn new(mut bytes: R, header: HeaderLine) -> io::Result<Records<R>> {
+    pub fn new(mut bytes: R, header: HeaderLine, spellings: &[&str]) -> io::Result<Records<R>> {
         io::copy(&mut (&mut bytes).take(header.offset), &mut io::sink())?;
         let mut reader = ReaderBuilder::new()
             .delimiter(header.separator)
             .terminator(Terminator::Any(header.newline))
             .flexible(true)
             .from_reader(bytes.take(MAX_LINE_BYTES as u64));
+        let spelled = |name: String| match spellings.iter().find(|it| is_like(it, &name)) {
+            Some(&own) => own.to_owned(),
+            None => name,
+        };
         Ok(Records {
-            names: reader.byte_headers()?.iter().map(name).collect(),
+            names: reader
+                .byte_headers()?
+                .iter()
+                .map(name)
+                .map(spelled)
+                .collect(),
             reader,
             record: ByteRecord::new(),
             lines_above: header.lines_above,
@@ -43,7 +53,8 @@ impl<R: Read> Records<R> {
 
     /// Whether the record is blank, or the header of another file that was joined to this one.
     fn is_filler(&self) -> bool {
-        let is_header = (self.record.iter().zip(&self.names)).all(|(cell, it)| name(cell) == *it);
+        let is_header =
+            (self.record.iter().zip(&self.names)).all(|(cell, it)| is_like(&name(cell), it));
         is_header || self.record.as_slice().trim_ascii().is_empty()
     }
 

@@ -51,10 +51,17 @@ impl Export {
     }
 
     pub fn rows(self, input: Input<'_>) -> Rows<'_> {
+        self.rows_spelled(input, &[])
+    }
+
+    /// The same, with each name in a CSV's header that is like one of `names` spelled as that is.
+    pub fn rows_spelled<'a>(self, input: Input<'a>, names: &[&str]) -> Rows<'a> {
         match input.shapes().layout(self).unwrap_or(Layout::Lines) {
             Layout::Lines => Rows::of_lines(input),
             Layout::Values { page } => Rows::of_json(input, page),
-            Layout::Csv(header) => Rows::converted(input, |bytes| csv::Records::new(bytes, header)),
+            Layout::Csv(header) => {
+                Rows::converted(input, |bytes| csv::Records::new(bytes, header, names))
+            }
             Layout::Parquet => {
                 let file = Parquet::open(&input);
                 Rows::converted(input, |_| Ok(Objects(file?.rows(|_| true))))

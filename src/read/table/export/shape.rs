@@ -31,6 +31,19 @@ impl ColumnNames {
     pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|it| it == name)
     }
+
+    /// The same in any case and with any separators, as a warehouse or a person may respell a name.
+    pub fn has_like(&self, name: &str) -> bool {
+        self.0.iter().any(|it| is_like(it, name))
+    }
+}
+
+pub(super) fn is_like(name: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        let kept = name.bytes().filter(u8::is_ascii_alphanumeric);
+        kept.map(|letter| letter.to_ascii_lowercase())
+    }
+    letters(name).eq(letters(other))
 }
 
 #[derive(Default)]
@@ -49,7 +62,7 @@ impl Shapes {
             let columns = Parquet::open(input).map(|file| file.columns());
             let names = columns.into_iter().flatten().map(|(name, _)| name);
             shapes.add(Layout::Parquet, names.collect());
-        } else if head.starts_with(b"[") || documents::is_spread(head) {
+        } else if head.starts_with(b"[") || head.starts_with(b"{\r") || documents::is_spread(head) {
             shapes.add_json(Layout::Values { page: None }, head);
         } else {
             shapes.add_lines(&input.head);
