@@ -10,6 +10,7 @@ use serde::de::{self, DeserializeOwned, MapAccess};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::raw::Raw;
 use super::skim;
 use crate::text::pattern;
 
@@ -211,6 +212,33 @@ impl<'a> de::Visitor<'a> for &mut Keys<'a> {
             value?;
         }
         Ok(())
+    }
+}
+
+/// The members of a whole JSON object, with their values unparsed.
+pub(crate) struct Members<'a>(pub Vec<(Text<'a>, Raw<'a>)>);
+
+impl<'a> Members<'a> {
+    pub fn get(&self, key: &str) -> Option<Raw<'a>> {
+        let member = self.0.iter().find(|(name, _)| **name == *key);
+        member.map(|&(_, value)| value)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Object;
+        impl<'de> de::Visitor<'de> for Object {
+            type Value = Members<'de>;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Members<'de>, M::Error> {
+                let members = std::iter::from_fn(|| map.next_entry().transpose());
+                members.collect::<Result<_, _>>().map(Members)
+            }
+        }
+        deserializer.deserialize_map(Object)
     }
 }
 

@@ -32,6 +32,7 @@ mod sqlite;
 mod stated;
 mod stored;
 mod table;
+mod telemetry;
 mod tool_calls;
 mod unlogged;
 mod usage;
@@ -49,7 +50,7 @@ pub use logged_call::LoggedCall;
 pub(crate) use logged_call::log_of_calls;
 pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;
-use record::{BadLines, Refusal};
+use record::{BadLines, IdHash, Output, Refusal};
 pub(crate) use record::{
     Bill, HiddenWrites, Identity, Log, Origin, Parent, Prompt, Record, Shares,
 };
@@ -85,7 +86,8 @@ const FORMATS: &[Format] = &[
 ];
 
 fn formats() -> impl Iterator<Item = &'static Format> {
-    FORMATS.iter().chain(calls::FORMATS)
+    let lists = [telemetry::FORMATS, FORMATS, calls::FORMATS];
+    lists.into_iter().flatten()
 }
 
 /// How many of a file's first lines may be unfamiliar before it is given up on.
@@ -332,6 +334,7 @@ pub(crate) fn read_all(
         return Err(Error::Invalid(one_line(first)));
     }
     warnings.extend(unreadable(unread));
+    telemetry::finish(&mut logs, context.store, warnings);
     warnings.extend(drift::warnings(&logs));
     if !skipped.is_empty() {
         let needs_help = skipped_a_named_file || logs.iter().all(|log| log.records.is_empty());
@@ -356,7 +359,9 @@ fn unreadable(mut reasons: Vec<String>) -> impl Iterator<Item = Warning> {
 }
 
 fn unknown_format(paths: &[PathBuf], with_help: bool) -> String {
-    let formats: Vec<&str> = formats().map(|format| format.name).collect();
+    let mut formats: Vec<&str> = formats().map(|format| format.name).collect();
+    formats.sort_unstable();
+    formats.dedup();
     let first: Vec<String> = paths
         .iter()
         .take(3)

@@ -1,10 +1,15 @@
 //! What a reader makes of a log: calls as they were logged, before copies are merged.
 
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use foldhash::quality::FixedState;
 
 use super::drift::Drift;
+use super::telemetry::Spans;
 use super::{Body, StoredPrompt, UnloggedCalls};
 use crate::trace::{Evidence, Name, Tariff, Thread, ToolResult};
 use crate::units::{Money, Time, Tokens, Usage};
@@ -17,6 +22,8 @@ pub(super) const MAX_TOTAL_TOKENS: u64 = 1_000_000_000_000;
 pub(crate) struct Record {
     /// The provider's message or response id.
     pub id: Option<Box<str>>,
+    /// The provider's id for the HTTP request, which is all that some telemetry has.
+    pub request_id: Option<IdHash>,
     pub identity: Identity,
     pub origin: Origin,
     /// The line that it came from.
@@ -73,6 +80,7 @@ impl Record {
     pub fn new(line: u64, thread: Arc<Thread>, model: Name) -> Record {
         Record {
             id: None,
+            request_id: None,
             identity: Identity::Logged,
             origin: Origin::Transcript,
             line,
@@ -152,6 +160,23 @@ impl Record {
                 ..Record::new(self.line, Arc::new(thread), model)
             }
         })
+    }
+}
+
+/// An id that is only ever compared, and so is kept as a hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct IdHash(NonZeroU64);
+
+impl IdHash {
+    pub fn of(id: impl Hash) -> IdHash {
+        let hash = FixedState::default().hash_one(id);
+        IdHash(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
+    }
+}
+
+impl fmt::Display for IdHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
     }
 }
 
@@ -260,6 +285,8 @@ pub(crate) struct Shares {
 pub(crate) struct Log {
     pub path: Name,
     pub records: Vec<Record>,
+    /// Its telemetry, which becomes records once all files are read.
+    pub spans: Option<Box<Spans>>,
     pub bad_lines: BadLines,
     /// Calls that the log shows to have happened, without their usage.
     pub unlogged: UnloggedCalls,
@@ -306,6 +333,15 @@ pub(crate) struct BadLines {
 impl BadLines {
     pub const SHOWN: usize = 5;
 
+    /// Adds those that another pass over the same log found.
+    pub fn merge(&mut self, other: BadLines) {
+        self.count += other.count;
+        self.first.extend(other.first);
+        self.first.sort();
+        self.first.truncate(BadLines::SHOWN);
+        self.stopped = self.stopped.take().or(other.stopped);
+    }
+
     pub fn add(&mut self, line: u64, reason: impl Into<String>) {
         self.count += 1;
         if self.first.len() < BadLines::SHOWN {
@@ -315,7 +351,7 @@ impl BadLines {
 }
 
 /// Shares one allocation among equal names.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Names(HashSet<Name>);
 
 impl Names {

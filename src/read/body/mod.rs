@@ -2,6 +2,7 @@
 
 mod bill;
 mod content;
+mod frameworks;
 mod gemini;
 mod messages;
 mod reply;
@@ -13,6 +14,7 @@ mod tools;
 use std::borrow::Cow;
 use std::fmt;
 
+pub(crate) use frameworks::Form;
 pub(crate) use reply::Reply;
 pub(crate) use section::PlacedBlock;
 use section::{Section, Sections};
@@ -134,9 +136,21 @@ pub(crate) fn parse(
     model: &str,
     store: &ContentStore,
 ) -> Result<Body, ParseError> {
+    parse_as(raw, Form::Sent, model, store)
+}
+
+/// The same for a body whose items may be in a framework's own form.
+pub(crate) fn parse_as(
+    raw: &RawBody<'_>,
+    form: Form,
+    model: &str,
+    store: &ContentStore,
+) -> Result<Body, ParseError> {
     let lists = |left_out| {
         raw.read_sections(left_out, |Section { syntax, items, .. }| {
-            store.list(syntax, items, |item, blocks| syntax.parse(item, blocks))
+            store.list((syntax, form), items, |item, blocks| {
+                syntax.parse(form.reshape(item.parse()?, syntax)?, blocks)
+            })
         })
     };
     let input_head = |sections: &Sections<List>| KeptHead {
@@ -155,8 +169,6 @@ pub(crate) fn parse(
     } else {
         None
     };
-    let has_messages = raw.messages.is_some() || raw.contents.is_some() || raw.is_responses();
-
     let edits = raw
         .context_management
         .as_ref()
@@ -173,9 +185,9 @@ pub(crate) fn parse(
         },
         has_instructions: raw.is_responses() && raw.instructions.is_some(),
         is_chat: raw.messages.is_some(),
-        is_converse: raw.is_converse(),
+        is_converse: form == Form::Sent && raw.is_converse(),
         stored_system: raw.has_stored_system(),
-        messages: has_messages.then_some(sections.history),
+        messages: raw.has_messages().then_some(sections.history),
         extends_parent: raw.is_continued(),
         opening: as_first_call.map(|sections| (input_head(&sections), sections.history)),
         is_prewarm: raw.is_prewarm(),
@@ -186,7 +198,26 @@ pub(crate) fn parse(
     })
 }
 
-impl RawBody<'_> {
+impl<'a> RawBody<'a> {
+    /// A body from the parts that a tracing tool keeps apart.
+    pub fn of_parts(
+        tools: Option<Raw<'a>>,
+        system: Option<Raw<'a>>,
+        messages: Vec<Raw<'a>>,
+        cache_control: Option<Value>,
+    ) -> RawBody<'a> {
+        RawBody {
+            tools,
+            system,
+            messages: Some(Items::List(messages)),
+            cache_control,
+            ..RawBody::default()
+        }
+    }
+
+    pub fn has_messages(&self) -> bool {
+        self.messages.is_some() || self.contents.is_some() || self.is_responses()
+    }
     /// The body that an SDK would send for these arguments.
     pub fn into_sent(mut self) -> Self {
         for inner in [self.config.take(), self.extra_body.take()]

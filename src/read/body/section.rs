@@ -27,8 +27,7 @@ pub(super) enum Syntax {
 }
 
 impl Syntax {
-    pub fn parse(self, item: Raw<'_>, blocks: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
-        let item: Value = item.parse()?;
+    pub fn parse(self, item: Value, blocks: &mut Vec<ParsedBlock>) -> Result<(), ParseError> {
         match self {
             Syntax::Tools => tools::add(item, blocks),
             Syntax::ToolsItem => responses::add_tools(item, blocks),
@@ -183,7 +182,13 @@ fn head_part(item: &Raw<'_>) -> Option<Kind> {
     if keys.text("type").as_deref() == Some(responses::TOOLS_ITEM) {
         return Some(Kind::Tool);
     }
-    matches!(keys.text("role").as_deref(), Some("system" | "developer")).then_some(Kind::System)
+    // LangChain and OpenInference wrap a message, and LangChain calls its role a type.
+    let role = keys
+        .text("role")
+        .or_else(|| keys.inside("kwargs").text("type"))
+        .or_else(|| keys.inside("message").text("role"))
+        .or_else(|| keys.text("type"));
+    matches!(role.as_deref(), Some("system" | "developer")).then_some(Kind::System)
 }
 
 fn placed_blocks(section: Section<'_>) -> Result<Vec<PlacedBlock>, ParseError> {
@@ -191,7 +196,7 @@ fn placed_blocks(section: Section<'_>) -> Result<Vec<PlacedBlock>, ParseError> {
     let mut placed = Vec::new();
     for (index, &item) in section.items.iter().enumerate() {
         let mut blocks = Vec::new();
-        section.syntax.parse(item, &mut blocks)?;
+        section.syntax.parse(item.parse()?, &mut blocks)?;
         if blocks.iter().any(|block| block.holds.summary) {
             placed.clear();
         }

@@ -15,13 +15,13 @@ impl Log {
     }
 }
 
-pub(super) fn without_query(url: &str) -> &str {
+pub(in crate::read) fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
 /// The server, with the Azure deployment or the Google project and region that the path names. A user
 /// and password before the server are left out.
-pub(super) fn host(url: &str) -> Option<String> {
+pub(in crate::read) fn host(url: &str) -> Option<String> {
     let (_, address) = without_query(url).split_once("://")?;
     let mut segments = address.split('/');
     let mut host = segments.next()?.rsplit('@').next()?.to_lowercase();
@@ -35,7 +35,7 @@ pub(super) fn host(url: &str) -> Option<String> {
 }
 
 /// Bedrock, Vertex and Gemini name the model in the path.
-pub(super) fn model(url: &str) -> Option<String> {
+pub(in crate::read) fn model(url: &str) -> Option<String> {
     let url = without_query(url);
     let model = match url.split_once("/model/") {
         Some((_, rest)) => rest.rsplit_once('/')?.0,
@@ -49,7 +49,7 @@ pub(super) fn model(url: &str) -> Option<String> {
 
 /// Whether a call went to Claude or Gemini in one of Google's regions, or to OpenAI with data
 /// residency. At Bedrock the model's id says so instead.
-pub(super) fn is_regional(url: &str) -> bool {
+pub(in crate::read) fn is_regional(url: &str) -> bool {
     static REGIONAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"/locations/(?:us|eu|[a-z]+-[a-z]+\d+)/publishers/(?:anthropic|google)/|//[a-z]{2}\.api\.openai\.com/",
@@ -60,7 +60,7 @@ pub(super) fn is_regional(url: &str) -> bool {
 
 /// Whether a call is known to ask a model for a reply, unlike token counts, embeddings and telemetry.
 /// Gateways have paths of their own, where only the reply tells.
-pub(super) fn generates(url: &str) -> bool {
+pub(in crate::read) fn generates(url: &str) -> bool {
     static ACTION: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(?i)(/v1/messages|/chat/completions|/responses(/compact)?|/interactions|/converse(-stream)?|/invoke(-with-response-stream)?|:(stream)?(generateContent|rawPredict))/?$",

@@ -2,7 +2,7 @@
 
 mod bedrock;
 mod claude_trace;
-mod endpoint;
+pub(super) mod endpoint;
 mod fingerprints;
 mod gateway;
 mod har;
@@ -30,6 +30,9 @@ use super::{
 use crate::trace::{Evidence, Name, Thread};
 use crate::units::{Time, Ttl};
 use crate::warning::{Warning, WarningKind};
+
+pub(super) const FAILED: &str =
+    "calls that failed are left out, since they are neither billed nor cached";
 
 /// The request log comes last, as others have a `request` key too.
 pub(super) const FORMATS: &[Format] = &[

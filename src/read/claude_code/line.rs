@@ -12,7 +12,7 @@ use crate::read::drift;
 use crate::read::json::{self, Keys, ParseError, Text};
 use crate::read::lines::Sink;
 use crate::read::raw::Raw;
-use crate::read::record::{Bill, Names};
+use crate::read::record::{Bill, IdHash, Names};
 use crate::read::tool_calls::{Call, Returned};
 use crate::read::usage::AnthropicUsage;
 use crate::trace::Name;
@@ -46,6 +46,7 @@ pub(super) enum What {
 
 pub(super) struct Reply {
     pub id: Option<Box<str>>,
+    pub request_id: Option<IdHash>,
     pub model: Name,
     pub bill: Bill,
     pub extras: Vec<(Name, Bill)>,
@@ -76,6 +77,7 @@ struct Line<'a> {
     /// The spelling in the output of `--output-format stream-json`. Some transcripts have both.
     #[serde(rename = "session_id")]
     streamed_session_id: Option<Text<'a>>,
+    request_id: Option<Text<'a>>,
     agent_id: Option<Text<'a>>,
     is_sidechain: Option<bool>,
     cwd: Option<Text<'a>>,
@@ -375,6 +377,7 @@ fn reply(
     Ok(What::Reply(Box::new(Reply {
         calls: calls.collect(),
         id: message.id.as_deref().map(Box::from),
+        request_id: outer.request_id.as_deref().map(IdHash::of),
         extras: extras.collect(),
         model,
         bill,

@@ -226,6 +226,7 @@ impl Tree {
             self.log.records.push(Record {
                 provider: reply.id.as_deref().and_then(provider_of),
                 id: reply.id,
+                request_id: reply.request_id,
                 version: reply.version,
                 effort: reply.effort,
                 time,

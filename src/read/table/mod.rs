@@ -16,7 +16,7 @@ mod without_polars;
 
 pub use columns::Columns;
 use columns::Header;
-pub(crate) use export::{Cell, Export, Rows, Shapes};
+pub(crate) use export::{Cell, ColumnNames, Export, Rows, Shapes};
 use jiff::tz::TimeZone;
 #[cfg(not(feature = "polars"))]
 use without_polars::{self as frame, self as parquet};

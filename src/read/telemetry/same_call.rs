@@ -1,0 +1,242 @@
+//! Telling which spans are one call. Each layer of an application may trace the same call, an event
+//! may repeat it, and a parent may sum it with others.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::dialect::Role;
+use super::prompt::LoggedPrompt;
+use super::span::Span;
+use super::tree::Position;
+use crate::read::IdHash;
+use crate::units::{Duration, Tokens, Usage};
+
+/// Providers' ids are at least this long. A shorter one may be a test server's constant.
+const RANDOM_ID_BYTES: usize = 16;
+/// How far apart two spans with one id may end, and two that only have the same counts.
+const SAME_ID: Duration = Duration::from_mins(60);
+const SAME_COUNTS: Duration = Duration::from_mins(1);
+
+/// The spans of each call, as their indices. Sums of other calls are left out.
+pub(super) fn groups(spans: &[Span], positions: &[Position]) -> Vec<Vec<usize>> {
+    let usage = |span: &Span| span.counts.as_ref().map(|counts| counts.bill.usage);
+    let mut groups = Groups {
+        spans,
+        leader: (0..spans.len()).collect(),
+        usage: spans.iter().map(usage).collect(),
+        is_sum: vec![false; spans.len()],
+    };
+    groups.join_copies();
+    groups.join_by_ids();
+    groups.join_starts();
+    groups.join_nested(positions);
+    groups.join_by_counts();
+
+    let mut members = vec![Vec::new(); spans.len()];
+    for index in 0..spans.len() {
+        let leader = groups.leader_of(index);
+        if spans[index].role != Role::NoCall && !groups.is_sum[leader] {
+            members[leader].push(index);
+        }
+    }
+    members.retain(|group| group.iter().any(|&index| spans[index].is_call()));
+    members
+}
+
+/// A union-find over the spans. A group's usage and whether it is a sum stand at its leader.
+struct Groups<'a> {
+    spans: &'a [Span],
+    leader: Vec<usize>,
+    usage: Vec<Option<Usage>>,
+    is_sum: Vec<bool>,
+}
+
+impl<'a> Groups<'a> {
+    fn leader_of(&mut self, mut index: usize) -> usize {
+        while self.leader[index] != index {
+            self.leader[index] = self.leader[self.leader[index]];
+            index = self.leader[index];
+        }
+        index
+    }
+
+    fn usage_of(&mut self, index: usize) -> Option<Usage> {
+        let leader = self.leader_of(index);
+        self.usage[leader]
+    }
+
+    fn join(&mut self, one: usize, other: usize) {
+        let [one, other] = [one, other].map(|index| self.leader_of(index));
+        let (first, last) = (one.min(other), one.max(other));
+        self.leader[last] = first;
+        self.usage[first] = self.usage[first].or(self.usage[last]);
+        self.is_sum[first] |= self.is_sum[last];
+    }
+
+    /// The spans that may be a part of a billed call.
+    fn candidates(&self) -> impl Iterator<Item = (usize, &'a Span)> + use<'a> {
+        let spans = self.spans.iter().enumerate();
+        spans.filter(|(_, span)| span.role != Role::NoCall && !span.is_failure())
+    }
+
+    /// Overlapping exports hold a span more than once.
+    fn join_copies(&mut self) {
+        let mut firsts = HashMap::default();
+        for (index, span) in self.spans.iter().enumerate() {
+            if span.role != Role::NoCall {
+                self.join(*firsts.entry(span.key).or_insert(index), index);
+            }
+        }
+    }
+
+    fn join_by_ids(&mut self) {
+        let mut unbilled: HashMap<IdHash, usize> = HashMap::default();
+        for (index, span) in self.candidates().filter(|(_, it)| it.counts.is_none()) {
+            for (id, _) in ids(span) {
+                let earlier = unbilled.insert(id, index);
+                self.join_if_one_prompt(earlier, index);
+            }
+        }
+        let mut billed: HashMap<(IdHash, Tokens), usize> = HashMap::default();
+        for (index, span) in self.candidates() {
+            let Some(counts) = &span.counts else { continue };
+            for (id, is_random) in ids(span) {
+                self.join_if_one_prompt(unbilled.get(&id).copied(), index);
+                let Some(earlier) = billed.insert((id, counts.prompt()), index) else {
+                    continue;
+                };
+                // A gateway that answers from its own cache repeats the id and the usage.
+                let other = &self.spans[earlier];
+                let is_repeat = is_random && self.usage_of(earlier) == self.usage_of(index);
+                let is_view = !span.has_source_of(other) || span.role != other.role;
+                if is_repeat || ((is_view || span.is_event) && are_near(span, other, SAME_ID)) {
+                    self.join(earlier, index);
+                }
+            }
+        }
+    }
+
+    fn join_if_one_prompt(&mut self, earlier: Option<usize>, index: usize) {
+        let Some(earlier) = earlier else { return };
+        let sizes = self.usage_of(earlier).zip(self.usage_of(index));
+        if sizes.is_none_or(|(one, other)| one.prompt() == other.prompt())
+            && are_near(&self.spans[earlier], &self.spans[index], SAME_ID)
+        {
+            self.join(earlier, index);
+        }
+    }
+
+    /// Logfire logs a stream as two spans side by side, and Codex each call as two events. The first
+    /// has the start, and the second the usage.
+    fn join_starts(&mut self) {
+        let is_half = |(_, span): &(usize, &Span)| match &span.counts {
+            Some(_) => span.own.start.is_none(),
+            None => span.own.start.is_some(),
+        };
+        let mut halves: Vec<_> = self.candidates().filter(is_half).collect();
+        halves.sort_by_key(|(_, span)| (span.own.start.or(span.end), span.counts.is_some()));
+        let mut waiting: HashMap<_, Vec<usize>> = HashMap::default();
+        for (index, span) in halves {
+            let messages = match &span.prompt {
+                LoggedPrompt::Whole { body, .. } => body.messages,
+                _ => None,
+            };
+            let parent = span.parent.filter(|_| !span.is_event);
+            let key = (
+                &span.scope,
+                parent,
+                &span.own.session,
+                &span.own.model,
+                messages,
+            );
+            let starts = waiting.entry(key).or_default();
+            if span.counts.is_none() {
+                starts.push(index);
+            } else if let Some(start) = starts.pop() {
+                self.join_if_one_prompt(Some(start), index);
+            }
+        }
+    }
+
+    /// A call inside a call is the same one, unless a tool made it or the outer one sums several.
+    fn join_nested(&mut self, positions: &[Position]) {
+        let inner = self.candidates().filter(|(_, span)| span.is_call());
+        let nested = inner.filter_map(|(index, _)| {
+            let (outer, is_parent) = positions[index].below_call?;
+            Some((outer, index, is_parent))
+        });
+        let mut nested: Vec<_> = nested.collect();
+        nested.sort_by_key(|&(outer, inner, _)| (Reverse(positions[outer].depth), outer, inner));
+        for family in nested.chunk_by(|a, b| a.0 == b.0) {
+            let outer = self.leader_of(family[0].0);
+            let mut inner: Vec<(usize, bool)> = family
+                .iter()
+                .map(|&(_, inner, is_child)| (self.leader_of(inner), is_child))
+                .collect();
+            inner.sort_unstable_by_key(|&(leader, is_child)| (leader, !is_child));
+            inner.dedup_by_key(|&mut (leader, _)| leader);
+            if inner.iter().all(|&(leader, _)| leader != outer) {
+                self.settle_family(outer, &inner);
+            }
+        }
+    }
+
+    /// `inner` has the groups below `outer`, each with whether it lies directly below.
+    fn settle_family(&mut self, outer: usize, inner: &[(usize, bool)]) {
+        let own = self.usage[outer];
+        let usages = inner.iter().filter_map(|&(leader, _)| self.usage[leader]);
+        let sum: Tokens = usages.map(|usage| usage.prompt()).sum();
+        let has_own_prompt = |&&(leader, _): &&(usize, bool)| {
+            let both = own.zip(self.usage[leader]);
+            both.is_some_and(|(own, other)| own.prompt() == other.prompt())
+        };
+        if let Some(&(same, _)) = inner.iter().rfind(has_own_prompt) {
+            self.join(outer, same);
+        } else if let &[(only, true)] = inner {
+            // Two layers may disagree on what the input count holds, but not on the output.
+            let both = own.zip(self.usage[only]);
+            if both.is_none_or(|(own, other)| own.output == other.output) {
+                self.join(outer, only);
+            }
+        } else {
+            let has_children = inner.iter().any(|&(_, is_child)| is_child);
+            self.is_sum[outer] = own.map_or(has_children, |own| own.prompt() == sum);
+        }
+    }
+
+    /// Codex's events and spans share no id.
+    fn join_by_counts(&mut self) {
+        let mut earlier: HashMap<_, Vec<usize>> = HashMap::default();
+        for (index, span) in self.candidates() {
+            let (Some(session), Some(counts), None) =
+                (&span.own.session, &span.counts, ids(span).next())
+            else {
+                continue;
+            };
+            let alike = earlier.entry((session, counts.bill.usage)).or_default();
+            let is_view = |&other: &usize| {
+                let other = &self.spans[other];
+                other.is_event != span.is_event && are_near(span, other, SAME_COUNTS)
+            };
+            // Only the latest few are tried, so that a flood of equal calls stays linear.
+            let recent = alike.len().saturating_sub(64);
+            match alike[recent..].iter().position(is_view) {
+                Some(found) => self.join(alike.remove(recent + found), index),
+                None => alike.push(index),
+            }
+        }
+    }
+}
+
+/// Each id of a span, and whether it is long enough to be a provider's.
+fn ids(span: &Span) -> impl Iterator<Item = (IdHash, bool)> {
+    let texts = [&span.response_id, &span.request_id].into_iter().flatten();
+    let texts = texts.map(|id| (IdHash::of(&**id), id.len() >= RANDOM_ID_BYTES));
+    texts.chain(span.other_ids.into_iter().flatten().map(|id| (id, false)))
+}
+
+fn are_near(one: &Span, other: &Span, limit: Duration) -> bool {
+    let ends = one.end.zip(other.end);
+    ends.is_none_or(|(one, other)| one.max(other) - one.min(other) <= limit)
+}
