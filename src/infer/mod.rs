@@ -38,8 +38,9 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
     copies::prepare(&mut logs);
     let mut unlogged = UnloggedCalls::default();
     logs.iter().for_each(|log| unlogged.merge(&log.unlogged));
-    let mut records = logs.iter().filter_map(|log| log.records.first());
-    let has_request_log = records.any(|record| record.origin == Origin::RequestLog);
+    let firsts = || logs.iter().filter_map(|log| log.records.first());
+    let has = |origins: &[Origin]| firsts().any(|record| origins.contains(&record.origin));
+    let has_both_logs = has(&[Origin::RequestLog]) && has(&[Origin::Transcript, Origin::Share]);
     let aggregated = aggregated_rows(&logs, context.bills_only)?;
     let (mut trace, prompts) = merge::merge(logs, context);
     trace.unlogged_calls = unlogged.count();
@@ -68,7 +69,7 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
         hashed::build(&mut trace, &hashed, &rules);
         set_times(&mut trace);
     }
-    warn_of_unlogged_calls(&mut trace, &unlogged, has_request_log);
+    warn_of_unlogged_calls(&mut trace, &unlogged, has_both_logs);
     warn_of_prices(&mut trace, context.catalog);
     Ok((
         trace,
@@ -121,7 +122,7 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     Ok(Some(Warning::new(WarningKind::AggregatedRows, message)))
 }
 
-fn warn_of_unlogged_calls(trace: &mut Trace, unlogged: &UnloggedCalls, has_request_log: bool) {
+fn warn_of_unlogged_calls(trace: &mut Trace, unlogged: &UnloggedCalls, has_both_logs: bool) {
     let mut missing: Vec<String> = unlogged.kinds().collect();
     let unbilled = trace
         .requests
@@ -133,7 +134,7 @@ fn warn_of_unlogged_calls(trace: &mut Trace, unlogged: &UnloggedCalls, has_reque
     }
     if !missing.is_empty() {
         let calls = missing.join(", ");
-        let message = if has_request_log && unbilled == 0 {
+        let message = if has_both_logs && unbilled == 0 {
             format!(
                 "the billed total is a lower bound, unless the request log covers the same \
                  sessions: the transcripts have no usage for {calls}"

@@ -29,7 +29,8 @@ pub(super) enum Encoded<'a> {
 pub(super) struct Attribute<'a> {
     name: Text<'a>,
     value: Encoded<'a>,
-    text: OnceCell<Cow<'a, str>>,
+    /// Its text, where that had to be decoded.
+    text: OnceCell<String>,
 }
 
 impl<'a> Attribute<'a> {
@@ -43,12 +44,19 @@ impl<'a> Attribute<'a> {
 
     /// A string as it is, and any other value as JSON. It is empty if there is no value.
     fn text(&self) -> &str {
-        match &self.value {
-            Encoded::Text(text) => text,
-            Encoded::Json(json) => self.text.get_or_init(|| json.text()),
-            Encoded::OtlpArray(json) => self.text.get_or_init(|| otlp_json::array(*json).into()),
-            Encoded::OtlpObject(json) => self.text.get_or_init(|| otlp_json::object(*json).into()),
+        if let Some(decoded) = self.text.get() {
+            return decoded;
         }
+        let decoded = match &self.value {
+            Encoded::Text(text) => return text,
+            Encoded::Json(json) => match json.text() {
+                Cow::Borrowed(text) => return text,
+                Cow::Owned(text) => text,
+            },
+            Encoded::OtlpArray(json) => otlp_json::array(*json),
+            Encoded::OtlpObject(json) => otlp_json::object(*json),
+        };
+        self.text.get_or_init(|| decoded)
     }
 }
 

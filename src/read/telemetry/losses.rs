@@ -8,6 +8,7 @@ use super::call::Call;
 use super::dialect::Producer;
 use super::prompt::LoggedPrompt;
 use crate::read::List;
+use crate::text::{listed, plural};
 use crate::warning::{Warning, WarningKind};
 
 /// In order of harm: the first three change the totals.
@@ -25,18 +26,17 @@ pub(super) enum Loss {
 }
 
 impl Loss {
-    fn title(self) -> &'static str {
+    /// Its name, and what is done without it.
+    fn words(self) -> (&'static str, &'static str) {
         match self {
-            Loss::CacheCounts => "cache reads (priced as plain input)",
-            Loss::Writes => "OpenAI's cache writes (priced as plain input)",
-            Loss::Split => {
-                "the split of writes by TTL (priced as 5m unless 1h was seen to be asked for)"
-            }
-            Loss::Sessions => "sessions",
-            Loss::Prompts => "prompts",
-            Loss::WholePrompts => "whole prompts (their counts are used)",
-            Loss::Tools => "tool definitions",
-            Loss::Markers => "all markers (inferred from the bills)",
+            Loss::CacheCounts => ("cache reads", "priced as plain input"),
+            Loss::Writes => ("OpenAI's cache writes", "priced as plain input"),
+            Loss::Split => ("the TTL split", "5m unless the request shows 1h"),
+            Loss::Sessions => ("sessions", "linked only by prompt or trace"),
+            Loss::Prompts => ("prompts", "read from counts"),
+            Loss::WholePrompts => ("uncut prompts", "read from counts"),
+            Loss::Tools => ("tool definitions", "taken as unchanged"),
+            Loss::Markers => ("markers", "inferred from the bills"),
         }
     }
 
@@ -109,21 +109,23 @@ pub(super) fn warnings(calls: &[Call]) -> Vec<Warning> {
 
 /// Losses that have one remedy are named together.
 fn sentence(producer: &Producer, losses: &BTreeMap<Loss, usize>, calls: usize) -> String {
+    let mut lacks = Vec::new();
     let mut by_remedy: Vec<(&str, Vec<String>)> = Vec::new();
     for (&loss, &count) in losses {
-        let mut title = loss.title().to_owned();
-        if count < calls {
-            title += &format!(" on {count} of {calls} calls");
-        }
+        let (name, instead) = loss.words();
+        lacks.push(if count < calls {
+            format!("{name} ({}; {instead})", plural(count, "call"))
+        } else {
+            format!("{name} ({instead})")
+        });
         let remedy = producer.to_record(loss);
         match by_remedy.iter_mut().find(|(own, _)| *own == remedy) {
-            Some((_, titles)) => titles.push(title),
-            None => by_remedy.push((remedy, vec![title])),
+            Some((_, names)) => names.push(name.to_owned()),
+            None => by_remedy.push((remedy, vec![name.to_owned()])),
         }
     }
-    let parts = by_remedy
-        .iter()
-        .map(|(remedy, titles)| format!("{}: {remedy}", titles.join(" or ")));
-    let parts: Vec<String> = parts.collect();
-    format!("{} did not record {}", producer.title, parts.join(". Nor "))
+    let remedies = by_remedy.iter();
+    let remedies = remedies.map(|(remedy, names)| format!(". For {}, {remedy}", listed(names)));
+    let remedies: String = remedies.collect();
+    format!("{} lacks {}{remedies}", producer.title, listed(&lacks))
 }

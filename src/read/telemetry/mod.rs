@@ -31,7 +31,7 @@ use super::json::{Members, ParseError};
 use super::lines::Sink;
 use super::record::Names;
 use super::table::Rows;
-use super::{ContentStore, Context, Format, Input, Log, calls, documents};
+use super::{ContentStore, Context, Format, Input, Log, calls, documents, lines};
 use crate::text::plural;
 use crate::warning::{Warning, WarningKind};
 
@@ -111,25 +111,34 @@ type Parser = fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError>;
 
 /// Reads JSON lines, or values that are spread over many lines.
 fn read_json(input: Input<'_>, context: &Context<'_>, parse: Parser) -> Log {
-    let rows = if documents::is_spread(&input.head) {
-        Rows::of_json(input, None)
-    } else {
-        Rows::of_lines(input)
-    };
-    read_rows(rows, context, parse)
+    if documents::is_spread(&input.head) {
+        return read_rows(Rows::of_json(input, None), context, parse);
+    }
+    let mut log = Log::default();
+    let take = |line, event: Event| event.add_to(&mut log, line);
+    let bad_lines = lines::each_event(input, collecting(context, parse), take);
+    log.bad_lines.merge(bad_lines);
+    log
 }
 
 fn read_rows(rows: Rows<'_>, context: &Context<'_>, parse: Parser) -> Log {
-    let parse_row = |row: &[u8], sink: &mut Sink<Event>| {
+    let mut log = Log::default();
+    let take = |line, event: Event| event.add_to(&mut log, line);
+    let bad_lines = rows.each(collecting(context, parse), take);
+    log.bad_lines.merge(bad_lines);
+    log
+}
+
+fn collecting(
+    context: &Context<'_>,
+    parse: Parser,
+) -> impl Fn(&[u8], &mut Sink<Event>) -> Result<(), ParseError> {
+    move |row, sink| {
         let mut out = Collector::new(context, &mut sink.names);
         let outcome = parse(row, &mut out);
         out.events.into_iter().for_each(|event| sink.push(event));
         outcome
-    };
-    let mut log = Log::default();
-    let bad_lines = rows.each(parse_row, |line, event| event.add_to(&mut log, line));
-    log.bad_lines.merge(bad_lines);
-    log
+    }
 }
 
 /// The columns of a row.
@@ -175,7 +184,7 @@ pub(super) fn finish(logs: &mut [Log], store: &ContentStore, warnings: &mut Vec<
     transcripts::join(&mut calls, logs);
     let unbilled = calls.extract_if(.., |call| call.record.bill.is_none());
     let unlogged = &mut logs[first_log].unlogged;
-    unlogged.add("some calls in the telemetry", unbilled.count());
+    unlogged.add("calls in the telemetry", unbilled.count());
     warnings.extend(losses::warnings(&calls));
     threads::add_records(calls, logs, store);
 }

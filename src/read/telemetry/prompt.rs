@@ -77,7 +77,7 @@ fn first_usable(
     model: &str,
     store: &ContentStore,
 ) -> Result<Option<LoggedPrompt>, Cut> {
-    let with_lists = |messages| Ok(Some(Lists::of(messages, facts)?.prompt(model, store)));
+    let with_lists = |messages: Vec<Raw<'_>>| Ok(Some(Lists::of(messages, facts)?.prompt(model, store)));
     for text in facts.all(Fact::Prompt) {
         let json = whole(&text)?.trim_ascii().as_bytes();
         if json.starts_with(b"[") {
@@ -118,9 +118,7 @@ fn first_usable(
         return Err(Cut);
     }
     let text = messages.to_string();
-    Ok(Some(
-        Lists::of(list(whole(&text)?.as_bytes())?, facts)?.prompt(model, store),
-    ))
+    with_lists(list(whole(&text)?.as_bytes())?)
 }
 
 impl<'a> Lists<'a> {
