@@ -12,6 +12,15 @@ pub(crate) fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `a`, `a and b`, `a, b and c`.
+pub(crate) fn listed(mut items: Vec<String>) -> String {
+    match items.pop() {
+        Some(last) if items.is_empty() => last,
+        Some(last) => format!("{} and {last}", items.join(", ")),
+        None => String::new(),
+    }
+}
+
 /// Text from a log, unable to move the cursor, change colours, reverse what follows it or spoil XML.
 pub(crate) fn strip_control_chars(text: &str) -> String {
     let is_harmful = |c: char| {

@@ -31,6 +31,8 @@ pub(crate) struct Client {
     #[serde(default)]
     pub writes_requests: bool,
     pub own_keep_alive: Option<String>,
+    /// How its user gets the prompts of later calls, as advice on a miss that counts cannot explain.
+    pub log_bodies: Option<String>,
     ttl: Option<TtlSetting>,
     #[serde(default)]
     pub compaction: Compaction,

@@ -285,6 +285,7 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
     let Bill {
         usage,
         cache_counts,
+        lost_split,
         extra_usage,
         tariff,
     } = bill.unwrap_or_default();
@@ -308,6 +309,7 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
             .prompt(),
         billed,
         cache_counts,
+        lost_split,
         extra_usage,
         tariff,
         miss_label: record.miss_label.take(),

@@ -50,7 +50,7 @@ pub use logged_call::LoggedCall;
 pub(crate) use logged_call::log_of_calls;
 pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;
-use record::{BadLines, IdHash, Output, Refusal};
+use record::{BadLines, IdHash, Refusal};
 pub(crate) use record::{
     Bill, HiddenWrites, Identity, Log, Origin, Parent, Prompt, Record, Shares,
 };

@@ -186,6 +186,8 @@ pub(crate) struct Bill {
     /// Whether the log says what this one call cached. If it does not, all of the prompt stands as
     /// uncached, or else the counts are only a share of a sum.
     pub cache_counts: bool,
+    /// Whether the log lost the provider's split of the writes by TTL, so that short ones may be long.
+    pub lost_split: bool,
     /// The part of `usage` that is not one prompt's: inner calls, or all of an aggregated row.
     pub extra_usage: Option<Box<Usage>>,
     pub tariff: Tariff,

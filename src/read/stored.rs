@@ -189,6 +189,7 @@ impl Reader {
             bill: bill.map(|usage| Bill {
                 usage,
                 cache_counts,
+                lost_split: call.lost_split,
                 extra_usage,
                 tariff,
             }),

@@ -112,6 +112,7 @@ impl Writer<'_> {
                 .as_deref()
                 .map(|&carried| carried.into()),
             no_cache_counts: request.billed.is_some() && !request.cache_counts,
+            lost_split: request.lost_split,
             tariff: request.tariff,
             miss_label: request.miss_label.clone(),
             turn: request.turn,

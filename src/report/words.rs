@@ -136,12 +136,3 @@ pub fn capitalized(text: &str) -> String {
         .chain(letters)
         .collect()
 }
-
-/// `a`, `a and b`, `a, b and c`.
-pub fn listed(mut items: Vec<String>) -> String {
-    match items.pop() {
-        Some(last) if items.is_empty() => last,
-        Some(last) => format!("{} and {last}", items.join(", ")),
-        None => String::new(),
-    }
-}

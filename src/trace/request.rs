@@ -163,6 +163,8 @@ pub(crate) struct Request {
     /// Whether the bill says what this one request cached. If it does not, all of its prompt stands
     /// as uncached, or else the counts are only a share of a sum.
     pub cache_counts: bool,
+    /// Whether the log lost the provider's split of the writes by TTL, so that short ones may be long.
+    pub lost_split: bool,
     /// The part of the bill that is not this prompt's, such as a server's inner calls. Replays add it as it is.
     pub extra_usage: Option<Box<Usage>>,
     pub tariff: Tariff,

@@ -104,6 +104,8 @@ pub(crate) struct Call {
     #[serde(default, skip_serializing_if = "is_default")]
     pub no_cache_counts: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub lost_split: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub tariff: Tariff,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub miss_label: Option<Name>,

@@ -7,9 +7,10 @@ use super::cause::Special;
 use super::context::ExplainContext;
 use super::undo::Rewritten;
 use super::{Cause, Group, Miss};
-use crate::analysis::ttl::{ClientAdvice, TtlOption};
+use crate::analysis::ttl::{ClientAdvice, HIDDEN_TTL, TtlOption};
 use crate::client::Client;
 use crate::strategy::Effect;
+use crate::trace::Evidence;
 use crate::units::{Money, Tokens};
 
 /// Words the fix for the kind of miss, and the client, that lost most. Returns whether there is a
@@ -46,10 +47,27 @@ pub(super) fn fit_to_misses(
             }
         }
     }
+    if group.cause == Cause::Unexplained {
+        suggest_bodies(group, misses, context);
+    }
     !matches!(
         group.cause,
         Cause::Cold | Cause::Compaction | Cause::Unexplained
     ) && !special.is_some_and(Special::is_unavoidable)
+}
+
+/// Says how to log the prompts of the client that lost most without them, if it has a way.
+fn suggest_bodies(group: &mut Group, misses: &[&Miss], context: &ExplainContext<'_>) {
+    let mut losses: BTreeMap<&str, Tokens> = BTreeMap::new();
+    for miss in misses {
+        let thread = context.trace.thread(context.request(miss.request));
+        if let (Evidence::Usage, Some(how)) = (thread.evidence, &Client::of(thread).log_bodies) {
+            *losses.entry(how).or_default() += miss.finding.lost_tokens;
+        }
+    }
+    if let Some((how, _)) = losses.into_iter().max_by_key(|&(_, tokens)| tokens) {
+        group.fix = how.to_owned();
+    }
 }
 
 /// Says of each rewritten layer what the replay does with it.
@@ -101,9 +119,13 @@ pub(super) fn on_expiry(
         .collect();
     paying.sort_by_key(|option| Reverse(option.saving_usd));
     if paying.is_empty() {
-        let longer = advised.flat_map(|it| &it.advice.options).filter(is_longer);
+        let longer = advised
+            .clone()
+            .flat_map(|it| &it.advice.options)
+            .filter(is_longer);
         let best = longer.map(|option| option.saving_usd).max();
         group.fix = match best {
+            _ if advised.clone().any(|it| it.hides_ttl) => HIDDEN_TTL,
             Some(_) => "None pays: keeping the cache for longer would cost more than these misses.",
             None => "None: no setting keeps this cache for longer.",
         }

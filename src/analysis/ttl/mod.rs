@@ -2,6 +2,7 @@
 
 mod advice;
 mod asked;
+mod hidden;
 mod policy;
 mod traffic;
 
@@ -11,6 +12,7 @@ pub use advice::{Advice, KeepAliveLimit, TtlOption};
 use advice::{Adviser, PricedPolicy};
 pub use asked::Asked;
 use foldhash::HashMap;
+pub use hidden::HIDDEN_TTL;
 pub use policy::Policy;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -64,6 +66,9 @@ pub struct ClientAdvice {
     pub advice: Advice,
     /// Whether the client's latest requests follow the recommended option already.
     pub is_set: bool,
+    /// Whether it seems to ask for the long TTL although its log cannot show that. It gets no advice.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hides_ttl: bool,
     /// Whether most of its tokens have no price, so that the choice is made in shares.
     pub is_mostly_unpriced: bool,
     pub agreement: Option<Agreement>,
@@ -189,9 +194,10 @@ pub(super) fn advise_clients(
             takes_long: traffic.takes_long,
             is_mostly_unpriced: own.is_mostly_unpriced(&baseline.ledger),
             agreement: baseline.agreement(own),
+            hides_ttl: hidden::hides_long_ttl(traffic),
             ..ClientAdvice::default()
         };
-        if has_choice(traffic) {
+        if has_choice(traffic) && !client.hides_ttl {
             client.break_rate = break_rate(own, baseline);
             let mut policies = traffic.policies();
             policies.retain(|&policy| groups_by.is_some() || traffic.can_set(policy));

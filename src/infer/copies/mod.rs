@@ -43,9 +43,14 @@ pub(super) fn absorb(records: &mut [&mut Record], original: &[usize]) {
         let Bill {
             usage,
             cache_counts,
+            lost_split,
             ..
         } = record.bill.as_ref()?;
-        let writes = (!usage.written().is_zero(), !usage.write_long.is_zero());
+        let writes = (
+            !usage.written().is_zero(),
+            !usage.write_long.is_zero(),
+            !lost_split,
+        );
         Some((record.output, usage.output, *cache_counts, writes))
     };
     for (copy, &kept) in original.iter().enumerate() {

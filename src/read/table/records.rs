@@ -146,10 +146,9 @@ pub(super) fn read(
         log.aggregated_rows += usize::from(are_sums);
         log.records.push(
             match usage.map(|usage| Bill {
-                usage,
                 cache_counts,
-                extra_usage: None,
                 tariff,
+                ..Bill::of(usage)
             }) {
                 Some(bill) if is_apart => record.standalone(bill),
                 bill => Record { bill, ..record },

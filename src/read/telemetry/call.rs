@@ -57,6 +57,9 @@ impl Call {
             let bill = &mut counts.bill;
             bill.tariff = stated.fold(bill.tariff, |all, other| all | other.bill.tariff);
             let ttl = prompt.ttl(store).or(members().find_map(|span| span.ttl));
+            let is_claude = members().any(Span::is_claude);
+            bill.lost_split =
+                is_claude && !counts.has_split && ttl.is_none() && !bill.usage.written().is_zero();
             if !counts.has_split && ttl == Some(Ttl::Long) {
                 bill.usage.write_long = std::mem::take(&mut bill.usage.write_short);
             }
@@ -118,6 +121,7 @@ impl Call {
             )
         };
         Some(Call {
+            has_split: counts.has_split || prompt.has_one_ttl(store),
             record,
             prompt,
             inner: counts.inner,
@@ -126,7 +130,6 @@ impl Call {
             trace: members().find_map(|span| span.trace),
             turn: members().find_map(|span| span.turn),
             has_writes: counts.has_writes,
-            has_split: counts.has_split,
         })
     }
 }

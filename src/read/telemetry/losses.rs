@@ -125,7 +125,8 @@ fn sentence(producer: &Producer, losses: &BTreeMap<Loss, usize>, calls: usize) -
         }
     }
     let remedies = by_remedy.iter();
-    let remedies = remedies.map(|(remedy, names)| format!(". For {}, {remedy}", listed(names)));
+    let remedies =
+        remedies.map(|(remedy, names)| format!(". For {}, {remedy}", listed(names.clone())));
     let remedies: String = remedies.collect();
-    format!("{} lacks {}{remedies}", producer.title, listed(&lacks))
+    format!("{} lacks {}{remedies}", producer.title, listed(lacks))
 }

@@ -63,6 +63,16 @@ impl LoggedPrompt {
         }
     }
 
+    /// Whether its markers were kept and ask for one TTL, which shows as much as a split does.
+    pub fn has_one_ttl(&self, store: &ContentStore) -> bool {
+        let (Some(ttl), LoggedPrompt::Whole { body, .. }) = (self.ttl(store), self) else {
+            return false;
+        };
+        let head = [body.tools, body.system].map(|list| store.parts(list));
+        let mut markers = head.iter().flatten().filter_map(|part| part.marker);
+        markers.all(|marker| marker == ttl)
+    }
+
     fn parsed(raw: &RawBody<'_>, form: Form, model: &str, store: &ContentStore) -> LoggedPrompt {
         let whole = |body| LoggedPrompt::Whole {
             body: Box::new(body),
@@ -77,7 +87,8 @@ fn first_usable(
     model: &str,
     store: &ContentStore,
 ) -> Result<Option<LoggedPrompt>, Cut> {
-    let with_lists = |messages: Vec<Raw<'_>>| Ok(Some(Lists::of(messages, facts)?.prompt(model, store)));
+    let with_lists =
+        |messages: Vec<Raw<'_>>| Ok(Some(Lists::of(messages, facts)?.prompt(model, store)));
     for text in facts.all(Fact::Prompt) {
         let json = whole(&text)?.trim_ascii().as_bytes();
         if json.starts_with(b"[") {

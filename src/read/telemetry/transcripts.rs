@@ -3,26 +3,32 @@
 use foldhash::HashMap;
 
 use super::call::Call;
-use crate::read::{IdHash, Log, Output, Record};
+use crate::read::{IdHash, Log, Record};
 
 /// Gives each call its transcript's message id, by which the two are later found to be copies, and
 /// what the telemetry lacks: the index of bodies has no start, and its last response may be empty.
 pub(super) fn join(calls: &mut [Call], logs: &[Log]) {
-    let with_id = calls.iter_mut().map(|call| &mut call.record);
-    let mut wanted: HashMap<IdHash, &mut Record> = with_id
-        .filter_map(|it| Some((it.request_id?, it)))
+    let mut wanted: HashMap<IdHash, &mut Call> = calls
+        .iter_mut()
+        .filter_map(|call| Some((call.record.request_id?, call)))
         .collect();
     if wanted.is_empty() {
         return;
     }
     for logged in logs.iter().flat_map(|log| &log.records) {
-        let Some(call) = logged.request_id.and_then(|id| wanted.get_mut(&id)) else {
+        let Some(Call {
+            record: call,
+            has_split,
+            ..
+        }) = logged.request_id.and_then(|id| wanted.get_mut(&id))
+        else {
             continue;
         };
         let size = |record: &Record| record.bill.as_ref().map(|bill| bill.usage.prompt());
         if size(call).is_some_and(|own| Some(own) != size(logged)) {
             continue;
         }
+        *has_split = true;
         call.id = logged.id.clone().or(call.id.take());
         call.provider = call.provider.take().or(logged.provider.clone());
         call.version = call.version.take().or(logged.version.clone());
@@ -32,7 +38,7 @@ pub(super) fn join(calls: &mut [Call], logs: &[Log]) {
             call.start = logged.start;
             call.first_token = logged.first_token;
         }
-        if call.bill.is_none() || (call.output != Output::Final && logged.output == Output::Final) {
+        if call.bill.is_none() {
             call.bill = logged.bill.clone();
             call.output = logged.output;
         }

@@ -1,6 +1,6 @@
 use super::ceiling::show_ceilings;
 use crate::analysis::gaps::{Gaps, Quantiles};
-use crate::analysis::ttl::{Advice, ClientAdvice, TtlOption, TtlReport};
+use crate::analysis::ttl::{Advice, ClientAdvice, HIDDEN_TTL, TtlOption, TtlReport};
 use crate::report::words::{
     LIST_PRICES, agreement, capitalized, caution, estimate, percent, signed,
 };
@@ -17,7 +17,8 @@ pub fn ttl(report: &TtlReport) -> Page {
         page.text("Log each request's `timestamp`, so that the gaps between them are known.");
         return page;
     }
-    if report.weighed().next().is_none() {
+    let hidden = || report.clients.iter().filter(|client| client.hides_ttl);
+    if report.weighed().chain(hidden()).next().is_none() {
         page.lead("No TTL to choose");
         let is_billed = report
             .gaps
@@ -40,12 +41,19 @@ pub fn ttl(report: &TtlReport) -> Page {
         }
         show_verdict(client, &mut page);
     }
+    for client in hidden() {
+        if report.clients.len() > 1 {
+            page.heading(client_heading(client));
+        }
+        page.lead("No TTL can be recommended from these logs");
+        page.text(HIDDEN_TTL);
+    }
     let fixed = report
         .clients
         .iter()
-        .filter(|client| client.advice.recommended.is_none());
+        .filter(|client| client.advice.recommended.is_none() && !client.hides_ttl);
     if let count @ 1.. = fixed.map(|client| client.requests).sum()
-        && report.weighed().next().is_some()
+        && report.weighed().chain(hidden()).next().is_some()
     {
         let requests = plural(count, "other request");
         page.text(format!(

@@ -42,7 +42,13 @@ fn bill(path: &Path) -> Value {
 fn logs_give_the_clean_totals() {
     let scratch = Scratch::new();
     let read = |name| fs::read_to_string(sample(name)).unwrap();
-    for text in [read("coding-agent"), read("support-bot"), super::rollout()] {
+    let spans = crate::telemetry::sample_lines();
+    for text in [
+        read("coding-agent"),
+        read("support-bot"),
+        super::rollout(),
+        spans,
+    ] {
         let clean = bill(&scratch.file("clean.jsonl", &text));
         let last = text.lines().last().unwrap();
         let mishaps = [

@@ -3,9 +3,10 @@
 
 use super::{has_prices, with_share};
 use crate::analysis::overview::{Overview, Purpose, Saving};
-use crate::report::words::{days, listed};
+use crate::report::words::days;
 use crate::report::{Item, Page};
 use crate::strategy::Effect;
+use crate::text::listed;
 use crate::text::plural;
 use crate::warning::WarningKind;
 

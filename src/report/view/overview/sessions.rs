@@ -8,8 +8,9 @@ use super::{NO_BILLS, has_prices};
 use crate::analysis::explain::Cause;
 use crate::analysis::overview::{Overview, Purpose, Remedy, Session};
 use crate::report::chart::{Chart, Color, Plot, Series, Shape, Unit};
-use crate::report::words::{clipped, dollars, listed, percent};
+use crate::report::words::{clipped, dollars, percent};
 use crate::report::{Figure, Item, Link, Page, Table};
+use crate::text::listed;
 use crate::text::plural;
 use crate::units::{Money, Tokens, Usage};
 

@@ -3,12 +3,13 @@
 use super::{NO_PRICES, bar, code, recorded_label};
 use crate::analysis::gaps::{Bucket, Gaps, over};
 use crate::analysis::overview::{AgentTtl, Overview, TtlInUse};
-use crate::analysis::ttl::{Asked, ClientAdvice, KeepAliveLimit, TtlOption, TtlReport};
+use crate::analysis::ttl::{Asked, ClientAdvice, HIDDEN_TTL, KeepAliveLimit, TtlOption, TtlReport};
 use crate::report::chart::{Bars, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::view::ttl::client_heading;
-use crate::report::words::{estimate, listed, percent};
+use crate::report::words::{estimate, percent};
 use crate::report::{Figure, Item, Page, Table};
 use crate::strategy::HINDSIGHT;
+use crate::text::listed;
 use crate::text::plural;
 use crate::trace::Agent;
 use crate::units::{Duration, Money};
@@ -49,6 +50,8 @@ pub fn ttl(overview: &Overview, page: &mut Page) {
         if has_choice {
             advise(client, in_use, page);
             page.figure(ttl_options(client, report));
+        } else if client.hides_ttl {
+            page.text(HIDDEN_TTL);
         } else if client.advice.recommended.is_some() && !client.has_verdict() {
             page.note(NO_PRICES);
         } else {
