@@ -34,9 +34,9 @@ pub(super) fn groups(spans: &[Span], positions: &[Position]) -> Vec<Vec<usize>> 
     groups.join_by_counts();
 
     let mut members = vec![Vec::new(); spans.len()];
-    for index in 0..spans.len() {
+    for (index, span) in spans.iter().enumerate() {
         let leader = groups.leader_of(index);
-        if spans[index].role != Role::NoCall && !groups.is_sum[leader] {
+        if span.role != Role::NoCall && !groups.is_sum[leader] {
             members[leader].push(index);
         }
     }

@@ -136,7 +136,7 @@ pub(super) fn add(
         return Ok(());
     }
 
-    let (start, first_token, end) = times(facts)?;
+    let [start, first_token, end] = times(facts)?;
     let model = own.model.as_deref().unwrap_or_default();
     let prompt = match role {
         Role::NoCall | Role::StartOfCall => LoggedPrompt::Absent,
@@ -233,7 +233,7 @@ fn address(url_or_server: &str) -> String {
 }
 
 /// The start, the first token and the end.
-fn times(facts: &Facts<'_>) -> Result<(Option<Time>, Option<Time>, Option<Time>), ParseError> {
+fn times(facts: &Facts<'_>) -> Result<[Option<Time>; 3], ParseError> {
     let end = facts.time(Fact::End)?;
     let counted_back = || {
         let length = facts.duration(Fact::DurationMillis, 1.0)?.millis();
@@ -248,7 +248,7 @@ fn times(facts: &Facts<'_>) -> Result<(Option<Time>, Option<Time>, Option<Time>)
         .or(facts.duration(Fact::FirstTokenSeconds, 1e3));
     let first_token = facts.time(Fact::FirstToken)?;
     let first_token = first_token.or(start.zip(wait).map(|(start, wait)| start + wait));
-    Ok((start, first_token, end))
+    Ok([start, first_token, end])
 }
 
 /// The event's kind, such as `gen_ai.user.message`, gives the role.

@@ -11,6 +11,9 @@ struct Prompt {
     rounds: usize,
 }
 
+/// Gives the attributes that hold a prompt.
+type Spelling = fn(&Prompt) -> Value;
+
 const QUESTION: &str = "Where is my synthetic order?";
 
 impl Prompt {
@@ -77,7 +80,7 @@ impl Prompt {
 }
 
 /// Five calls, each 50 tokens longer than the last. With a `clock` on top, each writes all anew.
-fn session(scope: &'static str, spell: fn(&Prompt) -> Value, clock: bool) -> Vec<Span> {
+fn session(scope: &'static str, spell: Spelling, clock: bool) -> Vec<Span> {
     let call = |rounds: usize| {
         let second = if clock { rounds } else { 0 };
         let rules = "Follow this synthetic rule.\n".repeat(300);
@@ -101,7 +104,7 @@ fn causes(spans: Vec<Span>) -> Vec<String> {
 
 #[test]
 fn a_clock_is_found_in_every_spelling_and_a_healthy_session_has_no_miss() {
-    let spellings: [(_, fn(&Prompt) -> Value); 4] = [
+    let spellings: [(_, Spelling); 4] = [
         (OTEL, Prompt::conventions),
         ("ai", Prompt::ai_sdk),
         ("openinference.instrumentation.langchain", Prompt::langchain),
