@@ -14,6 +14,8 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use super::progress::Bar;
 use super::{memory, output};
 
+const MOST_PLACES_SHOWN: usize = 15;
+
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
@@ -193,10 +195,14 @@ impl Input {
             return Ok(loader.read(&self.paths)?);
         }
         let found = Loader::agent_logs()?;
-        let listed: String = found
-            .iter()
+        // Some agents keep a folder for each task.
+        let shown = found.iter().take(MOST_PLACES_SHOWN);
+        let mut listed: String = shown
             .map(|path| format!("\n  {}", path.display()))
             .collect();
+        if let more @ 1.. = found.len().saturating_sub(MOST_PLACES_SHOWN) {
+            listed += &format!("\n  and {more} more");
+        }
         output::say(&format!("Looking in:{listed}"));
         Ok(loader.read(&found)?)
     }

@@ -95,6 +95,9 @@ pub(crate) struct TtlSetting {
     /// It holds for all requests, or for main threads where there is one for `subagents`.
     pub set: String,
     pub subagents: Option<String>,
+    /// Whether subagents keep the short TTL whatever is set.
+    #[serde(default)]
+    pub main_only: bool,
     pub place: String,
 }
 

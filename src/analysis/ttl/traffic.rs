@@ -153,8 +153,11 @@ impl ClientTraffic<'_> {
 
     pub fn can_set(&self, policy: Policy) -> bool {
         let is_free = self.client.writes_requests;
+        let skips_subagents = self.setting.is_some_and(|it| it.main_only);
         match policy {
             Policy::All(Ttl::Short) => true,
+            Policy::All(Ttl::Long) if skips_subagents => self.selection.agents() == [Agent::Main],
+            Policy::LongFor(agent) if skips_subagents => agent == Agent::Main,
             Policy::All(Ttl::Long) => is_free || self.setting.is_some(),
             Policy::LongFor(_) => is_free || self.setting.is_some_and(|it| it.subagents.is_some()),
             Policy::LongHead | Policy::Warm(..) => is_free,
@@ -192,7 +195,8 @@ impl ClientTraffic<'_> {
                 .replace("{length}", if ttl == Ttl::Long { "long" } else { "short" })
                 .replace("{key}", &self.key)
         };
-        let mut lines: Vec<String> = agents.iter().map(fill).collect();
+        let is_reached = |agent: &&Agent| !setting.main_only || **agent == Agent::Main;
+        let mut lines: Vec<String> = agents.iter().filter(is_reached).map(fill).collect();
         lines.dedup();
         lines
     }

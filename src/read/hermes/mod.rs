@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::drift::Tested;
 use super::record::MAX_TOTAL_TOKENS;
-use super::sqlite::{Schema, bytes, get, has, name};
+use super::sqlite::{self, Schema, bytes, get, has, name};
 use super::{Bill, DefaultLocation, Log, Origin, Prompt, Record, Shares, stated};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::{Money, Time, Tokens, Usage};
@@ -112,10 +112,7 @@ impl Totals {
 
 fn read(database: &Connection) -> rusqlite::Result<Log> {
     let mut log = Log::default();
-    let version = "SELECT CAST(max(version) AS TEXT) FROM schema_version";
-    if let Ok(version) = database.query_row(version, [], |row| row.get::<_, String>(0)) {
-        log.drift.check_version(&TESTED, &version);
-    }
+    sqlite::check_schema_version(database, &TESTED, &mut log);
     let mut by_model: HashMap<Name, Vec<Result<Totals, String>>> = HashMap::default();
     if has(database, "session_model_usage", "first_seen")? {
         let mut query =
