@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::io::Read;
 
+use serde_json::Value;
+
+use crate::read::json;
 use crate::units::Time;
 
 /// The header by which an application names a session to the proxy.
@@ -28,7 +31,7 @@ pub(super) const MAX_BODY_BYTES: usize = 256 << 20;
 #[derive(Clone)]
 #[must_use]
 pub struct Exchange {
-    pub(super) url: String,
+    pub(crate) url: String,
     pub(crate) start: Time,
     pub(super) first_byte: Option<Time>,
     pub(super) end: Option<Time>,
@@ -108,6 +111,17 @@ impl Exchange {
         self.first_of(&SESSION_HEADERS)
     }
 
+    /// The request's body. No error quotes it.
+    pub(crate) fn body(&self) -> Result<Value, String> {
+        let bytes = self.request.unpacked()?;
+        let text = str::from_utf8(&bytes).or(Err("is not UTF-8"))?;
+        match json::lenient(text) {
+            Ok(body @ Value::Object(_)) => Ok(body),
+            Ok(_) => Err("is not a JSON object".to_owned()),
+            Err(bad) => Err(format!("is not JSON ({})", bad.reason)),
+        }
+    }
+
     /// The size of both bodies.
     #[cfg(feature = "record")]
     pub(crate) fn bytes(&self) -> usize {
@@ -115,7 +129,7 @@ impl Exchange {
     }
 
     /// The thread that the headers name, if it is not the main one.
-    pub(super) fn agent_name(&self) -> Option<&str> {
+    pub(crate) fn agent_name(&self) -> Option<&str> {
         let is_session = |agent: &str| {
             let mut names = self.names.iter();
             names.any(|(header, value)| SESSION_HEADERS.contains(header) && value == agent)

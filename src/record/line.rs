@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::reply::Reply;
 use super::{Exchange, hashed};
-use crate::read::{Log, json};
+use crate::read::Log;
 use crate::units::{Duration, Time};
 
 /// The keys under which a body can carry credentials: for a gateway, an MCP server or a search index.
@@ -62,7 +62,9 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
     let unlogged =
         |part: &str, cause: &str| format!("a call to {url} was not logged: its {part} {cause}");
     let reply = reply.map_err(|cause| unlogged("response", &cause))?;
-    let mut request = body(exchange).map_err(|cause| unlogged("request", &cause))?;
+    let mut request = exchange
+        .body()
+        .map_err(|cause| unlogged("request", &cause))?;
     remove_secrets(&mut request);
 
     // A whole response arrives at its end, long after the first token, which is then unknown.
@@ -86,17 +88,6 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
     };
     let line = serde_json::to_string(&line).map_err(|cause| cause.to_string())?;
     Ok(Some(line + "\n"))
-}
-
-/// The request's body. No error quotes it.
-pub(super) fn body(exchange: &Exchange) -> Result<Value, String> {
-    let bytes = exchange.request.unpacked()?;
-    let text = str::from_utf8(&bytes).or(Err("is not UTF-8"))?;
-    match json::lenient(text) {
-        Ok(body @ Value::Object(_)) => Ok(body),
-        Ok(_) => Err("is not a JSON object".to_owned()),
-        Err(bad) => Err(format!("is not JSON ({})", bad.reason)),
-    }
 }
 
 fn remove_secrets(body: &mut Value) {

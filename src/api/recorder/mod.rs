@@ -72,6 +72,8 @@ pub struct Recorded {
     pub tokens: Usage,
     /// That at list prices.
     pub usd: Money,
+    /// The part of `tokens` whose bills do not say what was cached.
+    uncounted: Usage,
 }
 
 /// Where notices go.
@@ -173,7 +175,7 @@ impl fmt::Display for Recorded {
         if self.calls > self.unbilled + self.unpriced {
             write!(f, ", billed {} at list prices", self.usd)?;
         }
-        if let Some(rate) = self.tokens.hit_rate() {
+        if let Some(rate) = (self.tokens - self.uncounted).hit_rate() {
             write!(
                 f,
                 ", with {:.0}% of the prompt tokens read from the cache",

@@ -9,11 +9,15 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::Notices;
-use crate::api::Planner;
+use crate::api::{Plan, Planner};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::read::Log;
+use crate::record::Exchange;
 use crate::record::proxy::Rewrite;
 use crate::strategy::Candidate;
+use crate::trace::Agent;
+use crate::warning::WarningKind;
 
 /// A strategy is tried on this provider before any call, so that one which cannot be applied is refused.
 const USUAL_PROVIDER: &str = "anthropic";
@@ -22,7 +26,7 @@ struct Planners<'a> {
     catalog: &'a Catalog,
     strategy: Candidate,
     layers: Option<PathBuf>,
-    by_provider: HashMap<&'a str, Planner<'a>>,
+    made: HashMap<(&'a str, Agent), Planner<'a>>,
 }
 
 pub(super) fn start(
@@ -31,22 +35,26 @@ pub(super) fn start(
     layers: Option<PathBuf>,
     notices: Notices,
 ) -> Result<mpsc::Sender<Rewrite>> {
-    Planners::new(&catalog, &strategy, &layers).of(USUAL_PROVIDER)?;
+    Planners::new(&catalog, &strategy, &layers).of(USUAL_PROVIDER, Agent::Main)?;
     let (sender, calls) = mpsc::channel::<Rewrite>();
     thread::spawn(move || {
         let mut planners = Planners::new(&catalog, &strategy, &layers);
-        for call in calls {
-            let planned = call.with(|url, body, session| {
-                let plan = planners
-                    .of(provider(&catalog, url, &body)?)?
-                    .apply(body, session)?;
-                plan.warnings
-                    .iter()
-                    .for_each(|it| notices.warn(&it.message));
-                Ok(plan.body)
-            });
-            if let Err(error) = planned {
-                notices.warn(format!("a call went without the strategy: {error}"));
+        for Rewrite { exchange, answer } in calls {
+            match planners.plan(&exchange) {
+                Ok(plan) => {
+                    plan.warnings
+                        .iter()
+                        .for_each(|it| notices.warn(&it.message));
+                    if plan
+                        .warnings
+                        .iter()
+                        .all(|it| it.kind != WarningKind::NotApplied)
+                    {
+                        // The client may have left meanwhile.
+                        let _ = answer.send(plan.body.to_string().into_bytes());
+                    }
+                }
+                Err(error) => notices.warn(format!("a call went without the strategy: {error}")),
             }
         }
     });
@@ -59,15 +67,33 @@ impl<'a> Planners<'a> {
             catalog,
             strategy: strategy.clone(),
             layers: layers.clone(),
-            by_provider: HashMap::default(),
+            made: HashMap::default(),
         }
     }
 
-    fn of(&mut self, provider: &'a str) -> Result<&Planner<'a>> {
-        Ok(match self.by_provider.entry(provider) {
+    fn plan(&mut self, call: &Exchange) -> Result<Plan> {
+        let body = call.body();
+        let mut body = body.map_err(|cause| Error::Invalid(format!("its body {cause}")))?;
+        // The planner needs the model for its limits, and some APIs name that only in the URL.
+        let borrowed = Log::model_at(&call.url).filter(|_| body.get("model").is_none());
+        if let Some(model) = &borrowed {
+            body["model"] = model.as_str().into();
+        }
+        let provider = provider(self.catalog, &call.url, &body)?;
+        let agent = call.agent_name().map_or(Agent::Main, |_| Agent::Subagent);
+        let mut plan = self.of(provider, agent)?.apply(body, call.session_name())?;
+        if let (Some(_), Value::Object(keys)) = (borrowed, &mut plan.body) {
+            keys.shift_remove("model");
+        }
+        Ok(plan)
+    }
+
+    fn of(&mut self, provider: &'a str, agent: Agent) -> Result<&Planner<'a>> {
+        Ok(match self.made.entry((provider, agent)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                let planner = Planner::new(self.catalog, provider, self.strategy.clone())?;
+                let planner =
+                    Planner::new(self.catalog, provider, self.strategy.clone())?.agent(agent);
                 place.insert(match &self.layers {
                     Some(path) => planner.layers(path)?,
                     None => planner,

@@ -137,6 +137,7 @@ impl Writer {
         match cost.filter(|cost| cost.totals.requests > 0) {
             Some(cost) => {
                 recorded.tokens += cost.totals.tokens;
+                recorded.uncounted += cost.totals.uncounted;
                 recorded.usd += cost.totals.usd;
                 recorded.unpriced += usize::from(cost.totals.unpriced > 0);
             }

@@ -78,23 +78,23 @@ mod system {
     use tokio::process::Child;
     use tokio::signal::unix::{self, SignalKind, signal};
 
-    pub struct Listener([unix::Signal; 3]);
+    /// A hang-up is left alone, so that `nohup` still shields both programs from it.
+    pub struct Listener([unix::Signal; 2]);
 
     impl Listener {
         pub fn new() -> io::Result<Listener> {
             Ok(Listener([
                 signal(SignalKind::interrupt())?,
                 signal(SignalKind::terminate())?,
-                signal(SignalKind::hangup())?,
             ]))
         }
 
         pub async fn next(&mut self) -> Signal {
-            let [interrupt, terminate, hangup] = &mut self.0;
+            let [interrupt, terminate] = &mut self.0;
             tokio::select! {
                 _ = interrupt.recv() => Signal::INT,
                 _ = terminate.recv() => Signal::TERM,
-                _ = hangup.recv() => Signal::HUP,
+
             }
         }
     }

@@ -62,8 +62,21 @@ impl Args {
         let recorded = recording.stop();
         console.release();
         output::say(&recorded.to_string());
-        say_next_step(&recorded, &self.output);
+        self.say_next_step(&recorded);
         Ok(code)
+    }
+
+    fn say_next_step(&self, recorded: &Recorded) {
+        if recorded.calls > recorded.unbilled {
+            let log = self.output.display();
+            output::say(&format!(
+                "`cachereplay explain {log}` says what broke the cache."
+            ));
+        } else if recorded.calls + recorded.lost == 0 && !self.command.is_empty() {
+            output::say(
+                "Some clients ignore the base-URL variables. Without a command, `record` prints the setting for each.",
+            );
+        }
     }
 
     fn recorder(&self) -> Result<Recorder> {
@@ -107,17 +120,4 @@ Hermes Agent  ANTHROPIC_BASE_URL as above, and the same as model.base_url
 For OpenAI's models in OpenCode, pi or OpenClaw, use {at}/openai/v1.
 "
     )
-}
-
-fn say_next_step(recorded: &Recorded, log: &Path) {
-    if recorded.calls > recorded.unbilled {
-        output::say(&format!(
-            "`cachereplay explain {}` says what broke the cache.",
-            log.display()
-        ));
-    } else if recorded.calls + recorded.lost == 0 {
-        output::say(
-            "Some clients ignore the base-URL variables. Without a command, `record` prints the setting for each.",
-        );
-    }
 }

@@ -13,6 +13,12 @@ impl Log {
     pub(crate) fn takes(url: &str, response: &str) -> bool {
         generates(url) || Reply::of_wire(response.as_bytes()).is_ok_and(|reply| reply.has_output())
     }
+
+    /// The model that a log of calls takes a URL to name.
+    #[cfg(feature = "record")]
+    pub(crate) fn model_at(url: &str) -> Option<String> {
+        model(url)
+    }
 }
 
 pub(in crate::read) fn without_query(url: &str) -> &str {

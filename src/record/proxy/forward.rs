@@ -8,7 +8,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use reqwest::{Body, Client, redirect};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{oneshot, watch};
 
 use super::call::{Call, Ended, now};
@@ -40,24 +40,8 @@ pub(crate) struct Hooks {
 
 /// A call that waits for the body to send. If this is dropped, the call is sent as it came.
 pub(crate) struct Rewrite {
-    exchange: Exchange,
-    answer: oneshot::Sender<Vec<u8>>,
-}
-
-impl Rewrite {
-    /// Sends the body that `change` makes of the URL, the body and the session.
-    pub fn with(
-        self,
-        change: impl FnOnce(&str, Value, Option<&str>) -> Result<Value>,
-    ) -> Result<()> {
-        let Rewrite { exchange, answer } = self;
-        let body =
-            line::body(&exchange).map_err(|cause| Error::Invalid(format!("its body {cause}")))?;
-        let body = change(&exchange.url, body, exchange.session_name())?;
-        // The client may have left meanwhile.
-        let _ = answer.send(body.to_string().into_bytes());
-        Ok(())
-    }
+    pub exchange: Exchange,
+    pub answer: oneshot::Sender<Vec<u8>>,
 }
 
 pub(super) struct Forwarder {

@@ -5,6 +5,7 @@ mod command;
 mod passing;
 mod running;
 mod sdks;
+mod whole_loop;
 mod wire;
 
 use std::fs;
