@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::*;
-use crate::application::{Application, Biller, Layout};
+use crate::application::{Application, Biller, Layout, Style};
 
 const OUTPUT_TOKENS: u64 = 60;
 
@@ -50,24 +50,25 @@ fn recording(calls: &[Value], flags: &[&str]) -> Recording {
     }
 }
 
+/// The file of the best strategy for a recording, and the cost that it promises.
+fn optimized(recording: &Recording) -> (String, f64) {
+    let path = recording.log.scratch.path().join("best.toml");
+    let path = path.display().to_string();
+    let optimum = json(
+        &format!("optimize --plannable -o {path}"),
+        &recording.log.path,
+    );
+    (path, number(&optimum["best"]["usd"]))
+}
+
 #[test]
 fn the_bill_with_the_strategy_is_within_three_percent_of_the_promise() {
     let calls = Application::generate(7).send(Layout::AsWritten).log;
     let before = recording(&calls, &[]);
-    let strategy = before.log.scratch.path().join("best.toml");
-    let strategy = strategy.to_str().unwrap();
-    let optimum = json(
-        &format!("optimize --plannable -o {strategy}"),
-        &before.log.path,
-    );
-    let promise = number(&optimum["best"]["usd"]);
+    let (strategy, promise) = optimized(&before);
     assert!(promise < 0.7 * before.usd, "{promise} of {}", before.usd);
 
-    let after = recording(&calls, &["--strategy", strategy]);
-    println!(
-        "{}{promise} promised, {} billed\n{}",
-        before.said, after.usd, after.said
-    );
+    let after = recording(&calls, &["--strategy", &strategy]);
     assert_near(after.usd, promise, 0.03);
     assert!(!after.said.contains("warning:"), "{}", after.said);
     assert_near(
@@ -129,5 +130,22 @@ fn a_model_that_only_the_url_names_gets_its_own_markers() {
     assert_eq!(
         sent,
         json!({"messages": [{"role": "user", "content": content}]})
+    );
+}
+
+#[test]
+fn a_strategy_from_a_log_without_text_keeps_its_promise_or_says_that_it_was_not_applied() {
+    let applications = (0..).map(Application::generate);
+    let mut titled = applications.filter(|it| it.styles == [Style::Markdown]);
+    let calls = titled.next().unwrap().send(Layout::AsWritten).log;
+    let before = recording(&calls, &["--no-text"]);
+    let (strategy, promise) = optimized(&before);
+    let after = recording(&calls, &["--strategy", &strategy]);
+    let refusal = format!("{} calls went without the strategy", calls.len());
+    let is_refused = after.said.contains(&refusal);
+    assert_near(
+        after.usd,
+        if is_refused { before.usd } else { promise },
+        0.03,
     );
 }
