@@ -47,7 +47,7 @@ fn main() -> anyhow::Result<()> {
 fn body(call: usize) -> Vec<u8> {
     let message = |number: usize| {
         let role = ["assistant", "user"][number % 2];
-        let text = format!("Message {number:02} says this.\n").repeat(BODY_BYTES / 40 / 23);
+        let text = format!("{number:02} {}\n", "word ".repeat(15)).repeat(BODY_BYTES / 40 / 80);
         json!({"role": role, "content": text})
     };
     let mut messages = Vec::from_iter((1..=40).map(message));

@@ -138,9 +138,10 @@ impl Recorder {
             notices,
             rewrite.is_some(),
         );
-        let for_warnings = queue.clone();
+        let [for_warnings, for_waiting] = [queue.clone(), queue.clone()];
         let hooks = Hooks {
             rewrite,
+            must_wait: Box::new(move || for_waiting.is_catching_up()),
             ended: Box::new(move |call| queue.add(call)),
             warn: Box::new(move |message| for_warnings.warn(message)),
         };

@@ -81,8 +81,8 @@ pub(super) fn start(
                 }
             }
             known = misses.iter().map(key).collect();
-            // Under load it rests for as long as it has worked, and then takes many calls at once.
-            thread::sleep(began.elapsed());
+            // Under load it rests three times as long as it has worked, and then takes many calls at once.
+            thread::park_timeout(3 * began.elapsed());
         }
     });
     Ok(Watcher {
@@ -103,6 +103,7 @@ impl Watcher {
     /// Returns when the last calls have been looked at.
     pub fn finish(self) {
         drop(self.wake);
+        self.thread.thread().unpark();
         let _ = self.thread.join();
     }
 }

@@ -1,8 +1,8 @@
 //! The thread that logs each call and adds up the bills.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use super::watcher::Watcher;
 use super::{Notices, Recorded};
@@ -13,7 +13,10 @@ use crate::record::RequestLog;
 use crate::record::proxy::Ended;
 use crate::trace::Depth;
 
-/// A disk that hangs must neither stop the calls nor use up the memory.
+/// With more than this to write, new calls wait for the writer, so that memory stays flat.
+const USUAL_WAITING_BYTES: usize = 64 << 20;
+/// A disk that hangs for this long must not stop the calls, and must not use up the memory either.
+const STUCK: Duration = Duration::from_secs(1);
 const MOST_WAITING_BYTES: usize = 512 << 20;
 
 enum Job {
@@ -28,19 +31,41 @@ enum Job {
 #[derive(Clone)]
 pub(super) struct Queue {
     jobs: mpsc::Sender<Job>,
-    waiting_bytes: Arc<AtomicUsize>,
+    backlog: Arc<Mutex<Backlog>>,
+}
+
+struct Backlog {
+    bytes: usize,
+    /// When the writer last took a call.
+    moved: Instant,
+}
+
+impl Backlog {
+    fn take(&mut self, call: &Ended) {
+        self.bytes -= call.exchange.bytes();
+        self.moved = Instant::now();
+    }
+}
+
+fn lock(backlog: &Mutex<Backlog>) -> MutexGuard<'_, Backlog> {
+    backlog.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Queue {
     pub fn add(&self, call: Ended) {
-        let job = if self.waiting_bytes.load(Ordering::Relaxed) > MOST_WAITING_BYTES {
+        let mut backlog = lock(&self.backlog);
+        let job = if backlog.bytes > MOST_WAITING_BYTES {
             Job::Dropped
         } else {
-            let bytes = call.exchange.bytes();
-            self.waiting_bytes.fetch_add(bytes, Ordering::Relaxed);
+            backlog.bytes += call.exchange.bytes();
             Job::Call(Box::new(call))
         };
         let _ = self.jobs.send(job);
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        let backlog = lock(&self.backlog);
+        backlog.bytes > USUAL_WAITING_BYTES && backlog.moved.elapsed() < STUCK
     }
 
     pub fn warn(&self, message: String) {
@@ -65,10 +90,13 @@ pub(super) fn start(
     has_strategy: bool,
 ) -> (Queue, JoinHandle<Recorded>) {
     let (jobs, queued) = mpsc::channel();
-    let waiting_bytes = Arc::new(AtomicUsize::new(0));
+    let backlog = Arc::new(Mutex::new(Backlog {
+        bytes: 0,
+        moved: Instant::now(),
+    }));
     let queue = Queue {
         jobs,
-        waiting_bytes: waiting_bytes.clone(),
+        backlog: backlog.clone(),
     };
     let mut writer = Writer {
         log,
@@ -82,11 +110,11 @@ pub(super) fn start(
         for job in queued {
             match job {
                 Job::Call(call) => {
-                    waiting_bytes.fetch_sub(call.exchange.bytes(), Ordering::Relaxed);
+                    lock(&backlog).take(&call);
                     writer.write(&call);
                 }
                 Job::Dropped => {
-                    writer.lose("calls end faster than the log takes them, so some are left out")
+                    writer.lose("the log takes no more calls for now, so some are left out")
                 }
                 Job::Warning(message) => writer.notices.warn(message),
             }

@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Incoming};
@@ -31,9 +32,13 @@ const CONNECTION_HEADERS: [&str; 9] = [
     "upgrade",
 ];
 
+const WAITING_STEP: Duration = Duration::from_millis(10);
+
 /// How the proxy reaches the rest of the recorder. None of these may block.
 pub(crate) struct Hooks {
     pub rewrite: Option<mpsc::Sender<Rewrite>>,
+    /// Whether a new call is to wait, because those that have ended are still being written.
+    pub must_wait: Box<dyn Fn() -> bool + Send + Sync>,
     pub ended: Box<dyn Fn(Ended) + Send + Sync>,
     pub warn: Box<dyn Fn(String) + Send + Sync>,
 }
@@ -70,6 +75,9 @@ impl Forwarder {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+        while (self.hooks.must_wait)() {
+            tokio::time::sleep(WAITING_STEP).await;
+        }
         let start = now();
         let (head, body) = request.into_parts();
         let mut headers = head.headers;
