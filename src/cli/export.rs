@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use cachereplay::{AskedTtl, Candidate, Depth};
 
 use super::input::{Destination, Input};
-use super::output::{self, Output};
+use super::output::Output;
 
 /// Write a row for each request as CSV or Parquet, or a text-free trace to share
 #[derive(clap::Args)]
@@ -41,11 +41,8 @@ impl Args {
         let strategy: Option<Candidate> = self.strategy.as_deref().map(str::parse).transpose()?;
         let loaded = if is_trace {
             self.input.load(Depth::Prefixes)?
-        } else if self.destination.is_given() {
-            output::say("With --provider or --model, `cause`, `layer` and `lost_usd` are empty.");
-            self.destination.load(&self.input)?
         } else {
-            self.input.load(Depth::Text)?
+            self.destination.load_at(&self.input, Depth::Text)?
         };
         let analysis = loaded
             .analysis()

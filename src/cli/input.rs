@@ -226,12 +226,16 @@ impl Destination {
 
     /// Reads the logs, for an analysis that sends the requests here.
     pub fn load(&self, input: &Input) -> Result<Loaded> {
+        self.load_at(input, Depth::Prefixes)
+    }
+
+    pub fn load_at(&self, input: &Input, depth: Depth) -> Result<Loaded> {
         let mut catalog = input.catalog()?;
         let given = self.provider.as_deref();
         let provider = given
             .map(|given| catalog.resolve_provider(given))
             .transpose()?;
-        let loaded = input.load_with(catalog, Depth::Prefixes)?;
+        let loaded = input.load_with(catalog, depth)?;
         Ok(Loaded {
             provider,
             model: self.model.clone(),

@@ -19,6 +19,7 @@ mod hermes;
 pub(crate) mod json;
 mod lines;
 mod logged_call;
+mod observed;
 mod opencode;
 mod own_output;
 mod packed;
@@ -81,12 +82,13 @@ const FORMATS: &[Format] = &[
     hashes::mooncake::FORMAT,
     hashes::kv_cache_tester::FORMAT,
     usage_report::FORMAT,
-    table::PARQUET,
-    table::CSV,
 ];
 
+/// These come last, since an export has a usage table's columns too, without its cache counts.
+const TABLES: &[Format] = &[table::PARQUET, table::CSV];
+
 fn formats() -> impl Iterator<Item = &'static Format> {
-    let lists = [telemetry::FORMATS, FORMATS, calls::FORMATS];
+    let lists = [telemetry::FORMATS, FORMATS, calls::FORMATS, TABLES];
     lists.into_iter().flatten()
 }
 
@@ -335,6 +337,7 @@ pub(crate) fn read_all(
     }
     warnings.extend(unreadable(unread));
     telemetry::finish(&mut logs, context.store, warnings);
+    observed::settle(&mut logs, context.store);
     warnings.extend(drift::warnings(&logs));
     if !skipped.is_empty() {
         let needs_help = skipped_a_named_file || logs.iter().all(|log| log.records.is_empty());

@@ -289,6 +289,8 @@ pub(crate) struct Log {
     pub records: Vec<Record>,
     /// Its telemetry, which becomes records once all files are read.
     pub spans: Option<Box<Spans>>,
+    /// Whether a tracer or a gateway kept it, so that its threads are settled once all files are read.
+    pub is_observed: bool,
     pub bad_lines: BadLines,
     /// Calls that the log shows to have happened, without their usage.
     pub unlogged: UnloggedCalls,

@@ -1,16 +1,12 @@
 //! What the logs of a gateway or a cloud have in common: they see every call, but may keep neither
 //! its session nor its whole prompt.
 
-use std::sync::Arc;
-
-use foldhash::HashSet;
 use serde_json::Value;
 
 use super::{Call, Calls, Event};
 use crate::read::body::RawBody;
 use crate::read::json::{Keys, ParseError};
-use crate::read::{Log, Prompt, Record};
-use crate::trace::{Evidence, Name, Thread};
+use crate::read::{Log, Record};
 use crate::warning::{Warning, WarningKind};
 
 /// For each thing that a producer can lose, the sentence that says so and names the remedy. None
@@ -48,7 +44,7 @@ impl Calls<'_> {
     /// Adds a call with its prompt if that was kept, and else with its counts alone.
     pub(super) fn add_kept(
         &mut self,
-        mut call: Call<'_>,
+        call: Call<'_>,
         kept: Kept<'_>,
         losses: &Losses,
     ) -> Result<(), ParseError> {
@@ -63,7 +59,6 @@ impl Calls<'_> {
             request.model = None;
             self.add(Call { request, ..call })?;
         } else {
-            call.thread.evidence = Evidence::Usage;
             self.add_with(call, |_| Ok(None))?;
         }
         let Some(Event::Call(record)) = self.events.get_mut(place) else {
@@ -73,6 +68,10 @@ impl Calls<'_> {
         // Markers of one TTL show it as well as a split does.
         let is_ttl_known = kept.split || (has_prompt && !kept.body.contains("\"1h\""));
         if !is_ttl_known && may_hide_long_writes(record) {
+            record
+                .bill
+                .iter_mut()
+                .for_each(|bill| bill.lost_split = true);
             self.add_not_recorded(losses.split);
         }
         Ok(())
@@ -99,35 +98,14 @@ fn may_hide_long_writes(record: &Record) -> bool {
         && models.any(|model| model.contains("claude"))
 }
 
-/// Gives each session one kind of evidence, and keeps apart the calls that nothing links.
-pub(super) fn settle_threads(mut log: Log, losses: &Losses) -> Log {
+pub(super) fn finish(mut log: Log, losses: &Losses) -> Log {
     if log.records.iter().any(|it| it.thread.session.is_empty()) {
         log.warn(Warning::new(WarningKind::NotRecorded, losses.session));
     }
-    // Counts cannot be compared with a prompt, so a session that is cut anywhere is cut throughout.
-    // As two threads, it would lose the gap between them and gain a cold start.
-    let threads = log.records.iter().map(|record| &record.thread);
-    let cut: HashSet<Name> = threads
-        .filter(|it| it.evidence == Evidence::Usage && it.branch.is_none())
-        .filter(|it| !it.session.is_empty())
-        .map(|thread| thread.session.clone())
-        .collect();
-    for record in &mut log.records {
-        let thread = &record.thread;
-        if thread.evidence == Evidence::Content && cut.contains(&thread.session) {
-            record.prompt = Prompt::Unlogged;
-            record.host = None;
-            Arc::make_mut(&mut record.thread).evidence = Evidence::Usage;
-        } else if thread.evidence == Evidence::Usage && thread.session.is_empty() {
-            let line = record.line.to_string();
-            record.thread = Arc::new(Thread {
-                session: format!("{} without a session", thread.client).into(),
-                branch: Some(record.id.as_deref().unwrap_or(&line).into()),
-                ..Thread::clone(thread)
-            });
-        }
+    Log {
+        is_observed: true,
+        ..log
     }
-    log
 }
 
 pub(super) fn is_uuid(text: &str) -> bool {

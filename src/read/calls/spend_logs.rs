@@ -26,7 +26,7 @@ pub(super) const FORMAT: Format = Format {
         let names: Vec<&str> = COLUMNS.split_whitespace().collect();
         let parse = |row: &[u8], calls: &mut Calls<'_>| calls.each(row, add);
         let log = super::read_rows(EXPORT.rows_spelled(input, &names), context, parse);
-        gateway::settle_threads(without_made_up_sessions(log), &LOSSES)
+        gateway::finish(without_made_up_sessions(log), &LOSSES)
     },
     default_locations: &[],
 };
@@ -53,11 +53,11 @@ const LOSSES: Losses = Losses {
 };
 const NO_PROMPT: &str = "LiteLLM stored no prompt for some calls, so only their counts can explain a miss. \
     Set `store_prompts_in_spend_logs: true`, and raise MAX_STRING_LENGTH_PROMPT_IN_DB";
-const CUT_PROMPT: &str = "LiteLLM cut some prompts short, so their sessions are read from counts alone. \
+const CUT_PROMPT: &str = "LiteLLM cut some prompts short, so those calls are read from their counts. \
     Raise MAX_STRING_LENGTH_PROMPT_IN_DB above your longest text";
-const LAST_TURN: &str = "some of LiteLLM's rows hold only the last message, so their sessions are read from counts alone. \
+const LAST_TURN: &str = "some of LiteLLM's rows hold only the last message, so those calls are read from their counts. \
     Remove `spend_logs_prompt_storage: latest_turn` from its settings";
-const REDACTED: &str = "messages are redacted in some of LiteLLM's rows, so their sessions are read from counts alone. \
+const REDACTED: &str = "messages are redacted in some of LiteLLM's rows, so those calls are read from their counts. \
     Remove `turn_off_message_logging` from its settings";
 const NO_CACHE_COUNTS: &str = "the export has no cache counts for some of LiteLLM's calls, so all their input is priced \
     as uncached. Export the column `metadata` too";

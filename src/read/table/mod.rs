@@ -22,20 +22,18 @@ use jiff::tz::TimeZone;
 use without_polars::{self as frame, self as parquet};
 
 use super::record::Refusal;
-use super::{Context, Detector, Format, Input, Log, calls};
+use super::{Context, Detector, Format, Input, Log};
 
 pub(super) const CSV: Format = Format {
     name: "CSV usage table",
-    detector: Detector::Head(|input, context| {
-        find_header(input, context).is_some() && !is_export(input, context)
-    }),
+    detector: Detector::Head(|input, context| find_header(input, context).is_some()),
     read: |input, context| read_csv(input, context).unwrap_or_else(unreadable),
     default_locations: &[],
 };
 
 pub(super) const PARQUET: Format = Format {
     name: "Parquet usage table",
-    detector: Detector::Head(|input, context| input.is_parquet() && !is_export(input, context)),
+    detector: Detector::Head(|input, _| input.is_parquet()),
     read: |input, context| read_parquet(input, context).unwrap_or_else(unreadable),
     default_locations: &[],
 };
@@ -44,13 +42,6 @@ pub(super) const PARQUET: Format = Format {
 const LINES_ABOVE: usize = 20;
 
 const SEPARATORS: [u8; 3] = *b",;\t";
-
-/// A gateway's export has a usage table's columns too, but they leave out its cache counts.
-fn is_export(input: &Input<'_>, context: &Context<'_>) -> bool {
-    let claims =
-        |format: &Format| matches!(format.detector, Detector::Head(is) if is(input, context));
-    calls::FORMATS.iter().any(claims)
-}
 
 /// What the user says of how to read tables.
 #[derive(Clone, Debug)]

@@ -191,6 +191,12 @@ impl Producer {
         own.unwrap_or_else(|| &DIALECTS.to_record[&loss])
     }
 
+    /// The attributes that it has names of its own for.
+    pub fn columns(&self) -> Vec<&str> {
+        let names = self.names.values().flatten();
+        names.filter_map(|name| name.split('#').next()).collect()
+    }
+
     fn index(&mut self, common: &Names) {
         let all = [&self.names, common].into_iter().flatten();
         let all = all.flat_map(|(&fact, names)| names.iter().map(move |name| (fact, name)));

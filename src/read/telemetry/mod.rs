@@ -16,9 +16,9 @@ mod losses;
 mod otlp_json;
 mod otlp_proto;
 mod prompt;
+mod records;
 mod same_call;
 mod span;
-mod threads;
 mod transcripts;
 mod tree;
 
@@ -107,10 +107,13 @@ impl Event {
     }
 }
 
-type Parser = fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError>;
+/// Finds the items in a line or a row.
+trait Parser: Fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError> + Sync {}
+
+impl<F: Fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError> + Sync> Parser for F {}
 
 /// Reads JSON lines, or values that are spread over many lines.
-fn read_json(input: Input<'_>, context: &Context<'_>, parse: Parser) -> Log {
+fn read_json(input: Input<'_>, context: &Context<'_>, parse: impl Parser) -> Log {
     if documents::is_spread(&input.head) {
         return read_rows(Rows::of_json(input, None), context, parse);
     }
@@ -121,7 +124,7 @@ fn read_json(input: Input<'_>, context: &Context<'_>, parse: Parser) -> Log {
     log
 }
 
-fn read_rows(rows: Rows<'_>, context: &Context<'_>, parse: Parser) -> Log {
+fn read_rows(rows: Rows<'_>, context: &Context<'_>, parse: impl Parser) -> Log {
     let mut log = Log::default();
     let take = |line, event: Event| event.add_to(&mut log, line);
     let bad_lines = rows.each(collecting(context, parse), take);
@@ -131,7 +134,7 @@ fn read_rows(rows: Rows<'_>, context: &Context<'_>, parse: Parser) -> Log {
 
 fn collecting(
     context: &Context<'_>,
-    parse: Parser,
+    parse: impl Parser,
 ) -> impl Fn(&[u8], &mut Sink<Event>) -> Result<(), ParseError> {
     move |row, sink| {
         let mut out = Collector::new(context, &mut sink.names);
@@ -186,7 +189,7 @@ pub(super) fn finish(logs: &mut [Log], store: &ContentStore, warnings: &mut Vec<
     let unlogged = &mut logs[first_log].unlogged;
     unlogged.add("calls in the telemetry", unbilled.count());
     warnings.extend(losses::warnings(&calls));
-    threads::add_records(calls, logs, store);
+    records::add(calls, logs);
 }
 
 /// One large file's list is taken as it is, and not copied.

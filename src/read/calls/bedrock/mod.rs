@@ -92,7 +92,7 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
             })
         }
     };
-    gateway::settle_threads(log, &invocation::LOSSES)
+    gateway::finish(log, &invocation::LOSSES)
 }
 
 fn after_time(line: &[u8]) -> Option<&[u8]> {

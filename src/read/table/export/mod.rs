@@ -12,8 +12,6 @@
 //! };
 //! ```
 //!
-//! Its format goes before the usage tables in `read::FORMATS`, or anywhere in `calls::FORMATS`.
-//!
 //! - From CSV, every cell is a string, and an empty one is null. From Parquet, maps and structs are
 //!   objects, lists are arrays, UUIDs are their usual text, and times are RFC 3339 strings. So a
 //!   count or an object may come as itself or inside a string: read such a column as a [`Cell`].
