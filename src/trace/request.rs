@@ -56,6 +56,9 @@ pub(crate) struct Thread {
 }
 
 impl Thread {
+    /// The client of an application that is known only from its spans.
+    pub const TELEMETRY: &str = "telemetry";
+
     /// The main thread of a session.
     pub fn new(client: &str, evidence: Evidence, session: Name) -> Thread {
         Thread {

@@ -25,7 +25,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("provider", &["trace"]),
     ("client", &["trace"]),
     ("stand_in", &["trace"]),
-    ("read", &["trace", "stand_in"]),
+    ("read", &["trace", "client", "stand_in"]),
     ("generate", &["trace"]),
     ("strategy", &["trace", "provider"]),
     ("catalog", &["trace", "price", "provider"]),

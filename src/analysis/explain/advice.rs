@@ -10,7 +10,7 @@ use super::{Cause, Group, Miss};
 use crate::analysis::ttl::{ClientAdvice, HIDDEN_TTL, TtlOption};
 use crate::client::Client;
 use crate::strategy::Effect;
-use crate::trace::Evidence;
+use crate::trace::{Evidence, Thread};
 use crate::units::{Money, Tokens};
 
 /// Words the fix for the kind of miss, and the client, that lost most. Returns whether there is a
@@ -56,14 +56,24 @@ pub(super) fn fit_to_misses(
     ) && !special.is_some_and(Special::is_unavoidable)
 }
 
-/// Says how to log the prompts of the client that lost most without them, if it has a way.
+/// Says how to see all that was sent, for the kind of log that lost most without showing that.
 fn suggest_bodies(group: &mut Group, misses: &[&Miss], context: &ExplainContext<'_>) {
+    const REBUILT: &str = "Telemetry seldom shows all that was sent, so a tool or a setting may have \
+        changed. Run the application under `cachereplay record` to see.";
+
     let mut losses: BTreeMap<&str, Tokens> = BTreeMap::new();
     for miss in misses {
         let thread = context.trace.thread(context.request(miss.request));
-        if let (Evidence::Usage, Some(how)) = (thread.evidence, &Client::of(thread).log_bodies) {
-            *losses.entry(how).or_default() += miss.finding.lost_tokens;
-        }
+        let how = match (thread.evidence, &Client::of(thread).log_bodies) {
+            (Evidence::Usage, Some(how)) => how,
+            _ if &*thread.client == Thread::TELEMETRY
+                && miss.finding.special != Some(Special::BestEffort) =>
+            {
+                REBUILT
+            }
+            _ => continue,
+        };
+        *losses.entry(how).or_default() += miss.finding.lost_tokens;
     }
     if let Some((how, _)) = losses.into_iter().max_by_key(|&(_, tokens)| tokens) {
         group.fix = how.to_owned();

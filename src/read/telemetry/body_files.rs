@@ -9,14 +9,16 @@ use super::facts::{Attribute, Encoded};
 use super::{Collector, Item};
 use crate::read::json::{self, Keys, Members, ParseError};
 use crate::read::record::{Names, Refusal};
+use crate::read::table::Export;
 use crate::read::{Context, Detector, Format, Input, Log};
 
 const SCOPE: &str = "claude-code-bodies";
+const INDEX_LINES: Export = Export(|keys| keys.has("query_source") && keys.has("request_file"));
 
 pub(super) const INDEX: Format = Format {
     name: "claude-code-bodies",
-    detector: Detector::Keys(|keys| keys.has("query_source") && keys.has("request_file")),
-    read: |input, context| super::read_json(input, context, add_index_line),
+    detector: Detector::Head(|input, _| INDEX_LINES.is(input)),
+    read: |input, context| super::read_rows(INDEX_LINES.rows(input), context, add_index_line),
     default_locations: &[],
 };
 

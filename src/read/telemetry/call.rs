@@ -24,6 +24,7 @@ pub(super) struct Call {
     pub turn: Option<IdHash>,
     pub has_writes: bool,
     pub has_split: bool,
+    pub dropped_attributes: bool,
 }
 
 impl Call {
@@ -69,7 +70,7 @@ impl Call {
             None => Default::default(),
         };
         let producer = spans[main].producer;
-        let is_agent = producer.is_agent;
+        let agent = producer.agent.as_deref();
         let is_side = |name: &Name| !producer.main_threads.iter().any(|it| name.starts_with(it));
         let branch = first(|span| &span.thread).filter(is_side);
         let thread = Thread {
@@ -80,10 +81,10 @@ impl Call {
             },
             branch,
             // An agent's service is named after the agent, and its transcript knows the project.
-            project: first(|span| &span.project).filter(|_| !is_agent),
+            project: first(|span| &span.project).filter(|_| agent.is_none()),
             user: first(|span| &span.own.user),
             ..Thread::new(
-                &producer.client,
+                agent.unwrap_or(Thread::TELEMETRY),
                 Evidence::Usage,
                 first(|span| &span.own.session).unwrap_or_default(),
             )
@@ -130,6 +131,7 @@ impl Call {
             trace: members().find_map(|span| span.trace),
             turn: members().find_map(|span| span.turn),
             has_writes: counts.has_writes,
+            dropped_attributes: members().any(|span| span.dropped_attributes),
         })
     }
 }

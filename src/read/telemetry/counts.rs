@@ -143,6 +143,17 @@ impl Counts {
 }
 
 fn object(text: &str) -> Result<Map<String, Value>, ParseError> {
+    // LiteLLM writes Python's spelling. A usage object has no free text that this could spoil.
+    if text.starts_with("{'") {
+        let spellings = [
+            ("'", "\""),
+            ("None", "null"),
+            ("True", "true"),
+            ("False", "false"),
+        ];
+        let respell = |text: String, (python, json)| text.replace(python, json);
+        return object(&spellings.into_iter().fold(text.to_owned(), respell));
+    }
     json::lenient(text).map_err(|bad| format!("in the usage: {}", bad.unplaced().reason).into())
 }
 

@@ -21,6 +21,8 @@ pub(super) enum Fact {
     Error,
     /// How many attributes were dropped.
     Dropped,
+    /// Whether a gateway answered from its own store of responses.
+    OwnCacheHit,
 
     Start,
     End,
@@ -119,10 +121,8 @@ struct Dialects {
 pub(super) struct Producer {
     scopes: Vec<String>,
     pub title: String,
-    /// Its name in the exported ledger.
-    pub client: String,
-    /// Whether it is a finished agent, and no part of somebody's application.
-    pub is_agent: bool,
+    /// Its name as a client, if it is a finished agent and no part of somebody's application.
+    pub agent: Option<String>,
     /// Whether it is known to count the cached tokens in `input`.
     pub is_inclusive: bool,
     /// The providers at which it does not.

@@ -112,8 +112,11 @@ impl<'a> Facts<'a> {
 
     /// Whether a flag is set, or a number is above zero.
     pub fn is_set(&self, fact: Fact) -> bool {
-        self.text(fact)
-            .is_some_and(|text| text != "0" && !text.eq_ignore_ascii_case("false"))
+        self.text(fact).is_some_and(|text| {
+            !["0", "false", "none"]
+                .iter()
+                .any(|no| no.eq_ignore_ascii_case(&text))
+        })
     }
 
     pub fn tokens(&self, fact: Fact) -> Result<Option<Tokens>, ParseError> {

@@ -11,14 +11,16 @@ use crate::read::List;
 use crate::text::{listed, plural};
 use crate::warning::{Warning, WarningKind};
 
-/// In order of harm: the first three change the totals.
+/// In order of harm: the first four change the totals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Loss {
+    Usage,
     CacheCounts,
     Writes,
     Split,
     Sessions,
+    Starts,
     Prompts,
     WholePrompts,
     Tools,
@@ -29,6 +31,8 @@ impl Loss {
     /// Its name, and what is done without it.
     fn words(self) -> (&'static str, &'static str) {
         match self {
+            Loss::Usage => ("token counts", "left out"),
+            Loss::Starts => ("start times", "taken as the ends"),
             Loss::CacheCounts => ("cache reads", "priced as plain input"),
             Loss::Writes => ("OpenAI's cache writes", "priced as plain input"),
             Loss::Split => ("the TTL split", "5m unless the request shows 1h"),
@@ -41,12 +45,12 @@ impl Loss {
     }
 
     /// `logs_writes` says whether the producer counted writes for any call to OpenAI.
-    fn of(call: &Call, logs_writes: bool) -> impl Iterator<Item = Loss> {
+    fn of(call: &Call, logs_writes: bool) -> Vec<Loss> {
         let record = &call.record;
-        let (usage, has_reads) = match &record.bill {
-            Some(bill) => (bill.usage, bill.cache_counts),
-            None => Default::default(),
+        let Some(bill) = &record.bill else {
+            return Vec::from_iter(call.dropped_attributes.then_some(Loss::Usage));
         };
+        let (usage, has_reads) = (bill.usage, bill.cache_counts);
         let is_claude = record.model.contains("claude");
         let (body, has_markers) = match &call.prompt {
             LoggedPrompt::Whole { body, has_markers } => (Some(body), *has_markers),
@@ -64,6 +68,7 @@ impl Loss {
                 is_claude && !call.has_split && !usage.written().is_zero(),
             ),
             (Loss::Sessions, record.thread.session.is_empty()),
+            (Loss::Starts, record.start.is_none() && record.end.is_some()),
             (Loss::Prompts, matches!(call.prompt, LoggedPrompt::Absent)),
             (Loss::WholePrompts, matches!(call.prompt, LoggedPrompt::Cut)),
             (Loss::Tools, lacks_tools && call.producer.drops_tools),
@@ -74,6 +79,7 @@ impl Loss {
         ]
         .into_iter()
         .filter_map(|(loss, is_lost)| is_lost.then_some(loss))
+        .collect()
     }
 }
 

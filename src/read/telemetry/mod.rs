@@ -31,7 +31,7 @@ use super::json::{Members, ParseError};
 use super::lines::Sink;
 use super::record::Names;
 use super::table::Rows;
-use super::{ContentStore, Context, Format, Input, Log, calls, documents, lines};
+use super::{ContentStore, Context, Format, Log, calls};
 use crate::text::plural;
 use crate::warning::{Warning, WarningKind};
 
@@ -107,41 +107,22 @@ impl Event {
     }
 }
 
-/// Finds the items in a line or a row.
-trait Parser: Fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError> + Sync {}
-
-impl<F: Fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError> + Sync> Parser for F {}
-
-/// Reads JSON lines, or values that are spread over many lines.
-fn read_json(input: Input<'_>, context: &Context<'_>, parse: impl Parser) -> Log {
-    if documents::is_spread(&input.head) {
-        return read_rows(Rows::of_json(input, None), context, parse);
-    }
-    let mut log = Log::default();
-    let take = |line, event: Event| event.add_to(&mut log, line);
-    let bad_lines = lines::each_event(input, collecting(context, parse), take);
-    log.bad_lines.merge(bad_lines);
-    log
-}
-
-fn read_rows(rows: Rows<'_>, context: &Context<'_>, parse: impl Parser) -> Log {
-    let mut log = Log::default();
-    let take = |line, event: Event| event.add_to(&mut log, line);
-    let bad_lines = rows.each(collecting(context, parse), take);
-    log.bad_lines.merge(bad_lines);
-    log
-}
-
-fn collecting(
+/// Reads a file of rows, in each of which `parse` finds items.
+fn read_rows(
+    rows: Rows<'_>,
     context: &Context<'_>,
-    parse: impl Parser,
-) -> impl Fn(&[u8], &mut Sink<Event>) -> Result<(), ParseError> {
-    move |row, sink| {
+    parse: impl Fn(&[u8], &mut Collector<'_>) -> Result<(), ParseError> + Sync,
+) -> Log {
+    let parse_row = |row: &[u8], sink: &mut Sink<Event>| {
         let mut out = Collector::new(context, &mut sink.names);
         let outcome = parse(row, &mut out);
         out.events.into_iter().for_each(|event| sink.push(event));
         outcome
-    }
+    };
+    let mut log = Log::default();
+    let bad_lines = rows.each(parse_row, |line, event| event.add_to(&mut log, line));
+    log.bad_lines.merge(bad_lines);
+    log
 }
 
 /// The columns of a row.
@@ -185,10 +166,10 @@ pub(super) fn finish(logs: &mut [Log], store: &ContentStore, warnings: &mut Vec<
     let mut calls: Vec<Call> = groups.into_iter().filter_map(merged).collect();
     drop(spans);
     transcripts::join(&mut calls, logs);
+    warnings.extend(losses::warnings(&calls));
     let unbilled = calls.extract_if(.., |call| call.record.bill.is_none());
     let unlogged = &mut logs[first_log].unlogged;
     unlogged.add("calls in the telemetry", unbilled.count());
-    warnings.extend(losses::warnings(&calls));
     records::add(calls, logs);
 }
 

@@ -1,26 +1,27 @@
-//! OTLP as JSON: an export request on each line, or one that is spread over the file.
+//! OTLP as JSON: an export request on each line, or requests that are indented or in a list.
 
 use serde::Deserialize;
 
 use super::dialect::Producer;
 use super::facts::{Attribute, Encoded};
 use super::{Collector, Item};
-use crate::read::json::{self, Keys, ParseError, Text};
+use crate::read::json::{self, ParseError, Text};
 use crate::read::raw::Raw;
+use crate::read::table::Export;
 use crate::read::{Detector, Format};
 
 pub(super) const FORMAT: Format = Format {
     name: "otlp",
-    detector: Detector::Keys(is_request),
-    read: |input, context| super::read_json(input, context, parse),
+    detector: Detector::Head(|input, _| REQUESTS.is(input)),
+    read: |input, context| super::read_rows(REQUESTS.rows(input), context, parse),
     default_locations: &[],
 };
 
-fn is_request(keys: &Keys<'_>) -> bool {
+const REQUESTS: Export = Export(|keys| {
     ["resourceSpans", "resourceLogs", "resourceMetrics"]
         .iter()
         .any(|key| keys.has(key))
-}
+});
 
 /// Metrics hold only sums, and are passed over.
 #[derive(Deserialize)]

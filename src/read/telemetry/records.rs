@@ -23,7 +23,14 @@ pub(super) fn add(mut calls: Vec<Call>, logs: &mut [Log]) {
     let mut threads: HashMap<(Name, Option<Name>), Progress> = HashMap::default();
     for call in calls {
         let mut record = call.record;
-        if let LoggedPrompt::Whole { mut body, .. } = call.prompt {
+        // With neither markers nor cache counts, a prompt to Claude would pass for an unmarked one.
+        let shows_caching = record.bill.as_ref().is_some_and(|bill| bill.cache_counts);
+        if let LoggedPrompt::Whole {
+            mut body,
+            has_markers,
+        } = call.prompt
+            && (has_markers || shows_caching || !record.model.contains("claude"))
+        {
             // A list of messages does not show its API, but the id of OpenAI's response does.
             body.is_chat &= !record.id.as_ref().is_some_and(|id| id.starts_with("resp_"));
             record.prompt = Prompt::Body(body);

@@ -10,6 +10,7 @@ use super::prompt::LoggedPrompt;
 use super::span::Span;
 use super::tree::Position;
 use crate::read::IdHash;
+use crate::trace::Numbering;
 use crate::units::{Duration, Tokens, Usage};
 
 /// Providers' ids are at least this long. A shorter one may be a test server's constant.
@@ -17,11 +18,16 @@ const RANDOM_ID_BYTES: usize = 16;
 /// How far apart two spans with one id may end, and two that only have the same counts.
 const SAME_ID: Duration = Duration::from_mins(60);
 const SAME_COUNTS: Duration = Duration::from_mins(1);
+/// OpenLLMetry adds the count of a stream's first event to its output.
+const OUTPUT_ERROR: Tokens = Tokens(8);
 
 /// The spans of each call, as their indices. Sums of other calls are left out.
-pub(super) fn groups(spans: &[Span], positions: &[Position]) -> Vec<Vec<usize>> {
+pub(super) fn groups<'a>(spans: &'a [Span], positions: &[Position]) -> Vec<Vec<usize>> {
     let usage = |span: &Span| span.counts.as_ref().map(|counts| counts.bill.usage);
+    let mut sources = Numbering::default();
+    let source = |span: &'a Span| 1 << (sources.of(span.source()) % u64::BITS);
     let mut groups = Groups {
+        sources: spans.iter().map(source).collect(),
         spans,
         leader: (0..spans.len()).collect(),
         usage: spans.iter().map(usage).collect(),
@@ -29,8 +35,8 @@ pub(super) fn groups(spans: &[Span], positions: &[Position]) -> Vec<Vec<usize>> 
     };
     groups.join_copies();
     groups.join_by_ids();
-    groups.join_starts();
     groups.join_nested(positions);
+    groups.join_starts();
     groups.join_by_counts();
 
     let mut members = vec![Vec::new(); spans.len()];
@@ -44,12 +50,14 @@ pub(super) fn groups(spans: &[Span], positions: &[Position]) -> Vec<Vec<usize>> 
     members
 }
 
-/// A union-find over the spans. A group's usage and whether it is a sum stand at its leader.
+/// A union-find over the spans. What is known of a group stands at its leader.
 struct Groups<'a> {
     spans: &'a [Span],
     leader: Vec<usize>,
     usage: Vec<Option<Usage>>,
     is_sum: Vec<bool>,
+    /// A bit for each source that logged one of its spans.
+    sources: Vec<u64>,
 }
 
 impl<'a> Groups<'a> {
@@ -72,6 +80,7 @@ impl<'a> Groups<'a> {
         self.leader[last] = first;
         self.usage[first] = self.usage[first].or(self.usage[last]);
         self.is_sum[first] |= self.is_sum[last];
+        self.sources[first] |= self.sources[last];
     }
 
     /// The spans that may be a part of a billed call.
@@ -109,7 +118,7 @@ impl<'a> Groups<'a> {
                 // A gateway that answers from its own cache repeats the id and the usage.
                 let other = &self.spans[earlier];
                 let is_repeat = is_random && self.usage_of(earlier) == self.usage_of(index);
-                let is_view = !span.has_source_of(other) || span.role != other.role;
+                let is_view = span.source() != other.source() || span.role != other.role;
                 if is_repeat || ((is_view || span.is_event) && are_near(span, other, SAME_ID)) {
                     self.join(earlier, index);
                 }
@@ -152,7 +161,8 @@ impl<'a> Groups<'a> {
             );
             let starts = waiting.entry(key).or_default();
             if span.counts.is_none() {
-                starts.push(index);
+                // A start with a billed span inside it has found its end already.
+                starts.extend(self.usage_of(index).is_none().then_some(index));
             } else if let Some(start) = starts.pop() {
                 self.join_if_one_prompt(Some(start), index);
             }
@@ -185,8 +195,12 @@ impl<'a> Groups<'a> {
     /// `inner` has the groups below `outer`, each with whether it lies directly below.
     fn settle_family(&mut self, outer: usize, inner: &[(usize, bool)]) {
         let own = self.usage[outer];
-        let usages = inner.iter().filter_map(|&(leader, _)| self.usage[leader]);
-        let sum: Tokens = usages.map(|usage| usage.prompt()).sum();
+        // A sum may leave out the calls that its tools made.
+        let sums = [false, true].map(|only_children| {
+            let summed = inner.iter().filter(|it| it.1 || !only_children);
+            let usages = summed.filter_map(|&(leader, _)| self.usage[leader]);
+            usages.map(|usage| usage.prompt()).sum::<Tokens>()
+        });
         let has_own_prompt = |&&(leader, _): &&(usize, bool)| {
             let both = own.zip(self.usage[leader]);
             both.is_some_and(|(own, other)| own.prompt() == other.prompt())
@@ -201,31 +215,56 @@ impl<'a> Groups<'a> {
             }
         } else {
             let has_children = inner.iter().any(|&(_, is_child)| is_child);
-            self.is_sum[outer] = own.map_or(has_children, |own| own.prompt() == sum);
+            self.is_sum[outer] = own.map_or(has_children, |own| sums.contains(&own.prompt()));
         }
     }
 
-    /// Codex's events and spans share no id.
+    /// Two sources may share no id and no parent, as Codex's events and spans do, or LangChain's
+    /// spans and those of the SDK that it calls.
     fn join_by_counts(&mut self) {
+        let first_source = self.sources.first();
+        if self.sources.iter().all(|it| Some(it) == first_source) {
+            return;
+        }
+        let mut billed: Vec<_> = self
+            .candidates()
+            .filter(|(_, it)| it.counts.is_some())
+            .collect();
+        billed.sort_by_key(|(_, span)| span.end);
         let mut earlier: HashMap<_, Vec<usize>> = HashMap::default();
-        for (index, span) in self.candidates() {
-            let (Some(session), Some(counts), None) =
-                (&span.own.session, &span.counts, ids(span).next())
-            else {
+        for (index, span) in billed {
+            let Some(usage) = self.usage_of(index) else {
                 continue;
             };
-            let alike = earlier.entry((session, counts.bill.usage)).or_default();
-            let is_view = |&other: &usize| {
-                let other = &self.spans[other];
-                other.is_event != span.is_event && are_near(span, other, SAME_COUNTS)
-            };
+            let owner = span.own.session.as_ref().or(span.project.as_ref());
+            let alike = earlier
+                .entry((owner, usage.prompt(), usage.read))
+                .or_default();
             // Only the latest few are tried, so that a flood of equal calls stays linear.
-            let recent = alike.len().saturating_sub(64);
-            match alike[recent..].iter().position(is_view) {
-                Some(found) => self.join(alike.remove(recent + found), index),
+            let mut recent = alike[alike.len().saturating_sub(64)..].iter().copied();
+            match recent.find(|&other| self.are_two_views(index, other)) {
+                Some(other) => self.join(other, index),
                 None => alike.push(index),
             }
         }
+    }
+
+    /// Whether two spans with prompts of one size ran at one time, and no source has both calls.
+    fn are_two_views(&mut self, one: usize, other: usize) -> bool {
+        let [a, b] = [one, other].map(|index| self.leader_of(index));
+        let [one, other] = [one, other].map(|index| &self.spans[index]);
+        let starts_in_time = |a: &Span, b: &Span| {
+            let times = a.own.start.zip(b.end);
+            a.is_event || b.is_event || times.is_none_or(|(start, end)| start <= end)
+        };
+        let outputs = self.usage[a].zip(self.usage[b]);
+        self.sources[a] & self.sources[b] == 0
+            && !self.is_sum[a]
+            && !self.is_sum[b]
+            && outputs.is_some_and(|(a, b)| a.output.distance(b.output) <= OUTPUT_ERROR)
+            && are_near(one, other, SAME_COUNTS)
+            && starts_in_time(one, other)
+            && starts_in_time(other, one)
     }
 }
 

@@ -74,6 +74,7 @@ pub(super) struct Span {
     pub effort: Option<Name>,
 
     pub failed: bool,
+    pub dropped_attributes: bool,
     pub counts: Option<Counts>,
     pub ttl: Option<Ttl>,
     pub stated_usd: Option<Money>,
@@ -98,8 +99,20 @@ pub(super) fn add(
     let role = match facts.text(Fact::Kind).and_then(|kind| Role::of(&kind)) {
         Some(role) => role,
         None if item.is_event => return Ok(()),
+        // A limit on attributes may drop the kind and the counts of a call.
+        None if facts.is_set(Fact::Dropped)
+            && facts
+                .text(Fact::Model)
+                .or(facts.text(Fact::Prompt))
+                .is_some() =>
+        {
+            Role::Call
+        }
         None => Role::CallIfCounted,
     };
+    if facts.is_set(Fact::OwnCacheHit) {
+        return Ok(());
+    }
     let trace = facts.text(Fact::Trace);
     let in_trace = |fact| Some(IdHash::of((trace.as_deref(), facts.text(fact)?)));
     let span = in_trace(Fact::Span);
@@ -179,6 +192,7 @@ pub(super) fn add(
         version: name(facts, Fact::Version, names),
         effort: name(facts, Fact::Effort, names),
         failed: facts.is_set(Fact::Error) || facts.all(Fact::Status).any(|it| is_failure(&it)),
+        dropped_attributes: facts.is_set(Fact::Dropped),
         counts,
         ttl: facts.text(Fact::Ttl).and_then(|ttl| ttl.parse().ok()),
         stated_usd: facts.number(Fact::Cost).map(Money::from_usd),
@@ -203,9 +217,9 @@ impl Span {
         self.failed && usage.is_none_or(|it| it.output.is_zero() && it.cached().is_zero())
     }
 
-    /// Whether both were logged in the same way, and so are not two views of one call.
-    pub fn has_source_of(&self, other: &Span) -> bool {
-        (&self.scope, self.is_event) == (&other.scope, other.is_event)
+    /// How it was logged. Two spans from one source are not two views of one call.
+    pub fn source(&self) -> (&str, bool) {
+        (&self.scope, self.is_event)
     }
 }
 

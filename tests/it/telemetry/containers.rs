@@ -23,6 +23,7 @@ fn every_framing_gives_the_same_bill_session_and_prompt() {
     for (name, bytes) in [
         ("lines", sample_lines().into_bytes()),
         ("indented", indented.concat().into_bytes()),
+        ("list", format!("[{}]", indented.join(",")).into_bytes()),
         ("lengths", framed(protobuf())),
         ("bare", protobuf().concat()),
         ("zstd-frames", framed(protobuf().map(zstd))),

@@ -69,6 +69,79 @@ fn equal_calls_side_by_side_both_count_unless_they_repeat_a_providers_id() {
 }
 
 #[test]
+fn equal_streams_at_one_time_stay_apart_through_all_their_spans() {
+    let request = json!({"gen_ai.operation.name": "chat", "gen_ai.request.model": SONNET});
+    let streams = (0..3).flat_map(|n: u8| {
+        let usage = with(
+            chat([4, 0, 0, 1]),
+            json!({"gen_ai.response.id": format!("msg_{n}")}),
+        );
+        // The first to start is the first to end.
+        let end = Span {
+            end: 10 + u64::from(n),
+            ..span(
+                "logfire.anthropic",
+                30 + n,
+                1,
+                10 + u64::from(n),
+                usage.clone(),
+            )
+        };
+        let start = span("logfire.anthropic", 10 + n, 1, n.into(), request.clone());
+        [start, span(SDK, 20 + n, 10 + n, n.into(), usage), end]
+    });
+    assert_eq!(bill(streams), (3, [12, 0, 0, 0, 3]));
+}
+
+#[test]
+fn a_framework_and_its_sdk_may_trace_each_call_side_by_side() {
+    let both = |n: u8, start| {
+        let scopes = [("openinference.instrumentation.langchain", 10), (SDK, 20)];
+        scopes.map(|(scope, id)| span(scope, id + n, 1, start, chat([4, 0, 0, 1])))
+    };
+    let result = cost([both(0, 0), both(1, 0), both(2, 30)].concat());
+    assert_eq!(counts(&result["totals"]), (3, [12, 0, 0, 0, 3]));
+    assert!(!warns(&result, "possible_copies"));
+}
+
+#[test]
+fn a_sum_that_leaves_out_a_tools_subagent_is_no_call() {
+    let mut sum = chat([10, 0, 0, 3]);
+    sum["gen_ai.operation.name"].take();
+    let spans = [
+        span(OTEL, 1, 0, 0, sum),
+        span(OTEL, 2, 1, 0, chat([4, 0, 0, 1])),
+        span(OTEL, 3, 1, 2, json!({"gen_ai.tool.name": "ask"})),
+        span(OTEL, 4, 3, 2, chat([50, 0, 0, 5])),
+        span(OTEL, 5, 1, 5, chat([6, 0, 0, 2])),
+    ];
+    assert_eq!(bill(spans), (3, [60, 0, 0, 0, 8]));
+}
+
+#[test]
+fn litellms_usage_in_pythons_spelling_is_read_and_its_own_cache_hits_are_not() {
+    let usage =
+        "{'input_tokens': 3, 'cache_read_input_tokens': 100, 'output_tokens': 1, 'speed': None}";
+    let call = |id, hit: &str| {
+        let attributes = json!({"llm.anthropic.usage": usage, "litellm.cache_hit": hit});
+        span("litellm", id, 0, 0, attributes)
+    };
+    let calls = [call(1, "False"), call(2, "None"), call(3, "True")];
+    assert_eq!(bill(calls), (2, [6, 200, 0, 0, 2]));
+}
+
+#[test]
+fn a_call_that_lost_its_counts_to_the_limit_on_attributes_names_that_limit() {
+    let cut = Span {
+        dropped: 9,
+        ..span(OTEL, 2, 0, 0, json!({"gen_ai.request.model": SONNET}))
+    };
+    let result = cost([span(OTEL, 1, 0, 0, chat([4, 0, 0, 1])), cut]);
+    assert!(warns(&result, "lower_bound"));
+    assert!(warning(&result, "not_recorded").contains("OTEL_ATTRIBUTE_COUNT_LIMIT"));
+}
+
+#[test]
 fn what_is_left_out_is_said() {
     let no_usage = json!({"gen_ai.operation.name": "chat"});
     let kind = |name| with(chat([50, 0, 0, 0]), json!({"gen_ai.operation.name": name}));

@@ -191,6 +191,16 @@ fn one_cut_prompt_does_not_hide_the_cause_of_the_other_misses() {
 }
 
 #[test]
+fn without_markers_and_cache_counts_no_prompt_is_called_unmarked() {
+    let mut spans = session("home.made", Prompt::conventions, false);
+    for span in &mut spans {
+        let attributes = span.attributes.as_object_mut().unwrap();
+        attributes.retain(|key, _| !key.contains("cache"));
+    }
+    assert_eq!(causes(spans), [""; 0]);
+}
+
+#[test]
 fn plain_text_at_a_round_length_is_taken_as_cut() {
     let mut spans = session(
         "opentelemetry.instrumentation.anthropic",
