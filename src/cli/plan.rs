@@ -19,7 +19,7 @@ pub struct Args {
     /// A preset (see `strategies`) or a TOML file
     #[arg(long)]
     strategy: String,
-    /// A layer file, which says where the strategy's layers are. One from `optimize` needs none
+    /// A layer file, which says where the layers are. A strategy from `optimize` says that itself
     #[arg(long, value_name = "FILE")]
     layers: Option<PathBuf>,
     /// Whose limits apply: a name or a TOML file

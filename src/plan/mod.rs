@@ -32,7 +32,7 @@ use shape::Shape;
 
 use crate::infer::Locator;
 use crate::provider::{Rules, Spelling};
-use crate::strategy::{Assembly, Outline, Place, Strategy, StrategyFile};
+use crate::strategy::{Assembly, Outline, Place, Strategy, StrategyFile, unsendable};
 use crate::trace::{Agent, Marker, Prefix};
 use crate::units::Ttl;
 use crate::warning::{Warning, WarningKind};
@@ -126,9 +126,9 @@ impl Job<'_> {
                 }
             }
         }
-        if let Some(parts) = crate::strategy::unsendable(planner.strategy, planner.file) {
+        if let Some(parts) = unsendable(planner.strategy, planner.file) {
             warnings.push(obstacles::partly(format!(
-                "`{name}` also {parts}, which a planner cannot do. So the bill will differ from its replay"
+                "`{name}` {parts}, which a planner cannot do, so the bill will differ from its replay"
             )));
         }
 
@@ -139,9 +139,11 @@ impl Job<'_> {
         let tail = std::mem::take(&mut layout.tail);
         let tail_after = reading.input_end().filter(|_| !tail.is_empty());
         let agent = self.agent(layout.agent);
-        let knows_rates = layout.knows_rates || !planner.stable_prefix.is_empty();
+        let knows_rates = layout.knows_rates
+            || reading.system.is_empty()
+            || (layout.spans.is_none() && !planner.stable_prefix.is_empty());
         let prompt = Prompt::of(&body, &reading, layout, tail_after, self);
-        if is_laid_out && !reading.system.is_empty() && self.rules.slots > 0 {
+        if is_laid_out && self.rules.slots > 0 {
             let has = |name: &str| prompt.layers.has(name);
             warnings.extend(obstacles::of_marks(self, knows_rates, has));
         }

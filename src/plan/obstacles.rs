@@ -15,8 +15,7 @@ use crate::trace::{Kind, Layer, Name};
 use crate::warning::{Warning, WarningKind};
 
 pub const ODD_FORM: &str = "its tools or system prompt are not in the form that the API documents";
-const HOW_TO_FIND: &str =
-    "Give a layer file with --layers; `cachereplay layers LOG -o FILE` writes one";
+const HOW_TO_FIND: &str = "Give a layer file with --layers. `cachereplay layers LOG -o FILE` writes one from a log with text";
 
 pub fn partly(message: impl Into<String>) -> Warning {
     Warning::new(WarningKind::PartlyApplied, message)
@@ -165,7 +164,7 @@ pub fn of_placement(
     }
 }
 
-/// The `mark` rules that have no place to go by. `layers` says whether a name is known.
+/// The `mark` rules that have no place to go by. `has` says whether a layer's name is known.
 pub fn of_marks(job: &Job<'_>, knows_rates: bool, has: impl Fn(&str) -> bool) -> Vec<Warning> {
     let Some(file) = job.planner.file else {
         return Vec::new();
@@ -181,6 +180,14 @@ pub fn of_marks(job: &Job<'_>, knows_rates: bool, has: impl Fn(&str) -> bool) ->
             "a marker on the stable layers may be missing or misplaced, since nothing says how often each part \
              of the system prompt changes. {HOW_TO_FIND}"
         )));
+    }
+    let planner = job.planner;
+    let knows_scaffolds =
+        !planner.scaffolds.is_empty() || !planner.locator.landmarks.scaffold.is_empty();
+    if file.marks_scaffolds() && !knows_scaffolds && !job.is_preset() {
+        warnings.push(partly(
+            "a message is marked at its end, since nothing says what fixed opening it has. Give that with --scaffold",
+        ));
     }
     warnings
 }

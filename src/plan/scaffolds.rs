@@ -24,6 +24,10 @@ impl Scaffolds {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The length in bytes of the longest scaffold that `text` begins with and goes on after.
     pub fn opening(&self, text: &str) -> Option<usize> {
         self.0

@@ -41,7 +41,7 @@ pub(crate) enum Subagents {
     Fresh,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Place {
     pub layers: Vec<Name>,
@@ -186,7 +186,7 @@ pub(crate) enum SummaryCall {
 }
 
 /// A number of tokens, or a share of the model's context window.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct Size {
     window: f64,

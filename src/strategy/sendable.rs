@@ -1,13 +1,16 @@
 //! Which parts of a strategy can be carried out on requests as they pass, and which cannot.
 
+use std::sync::LazyLock;
+
 use super::assembly::{Assembly, Place, Refresh, Subagents};
 use super::mark::Spot;
-use super::{Strategy, StrategyFile};
+use super::{PRESETS, Strategy, StrategyFile};
 use crate::trace::{Layer, Name};
 
 impl Assembly {
     /// The `place` rules, without what only a replay can do: cut text by tokens, or make some up.
     pub(crate) fn sendable(&self) -> Vec<Place> {
+        let rules = self.preset_rules().unwrap_or(&self.place);
         let sendable = |rule: &Place| Place {
             cap: None,
             add: None,
@@ -17,7 +20,22 @@ impl Assembly {
             },
             ..rule.clone()
         };
-        self.place.iter().map(sendable).collect()
+        rules.iter().map(sendable).collect()
+    }
+
+    /// A preset's `place` rules, if these are a copy of them, as `cachereplay strategies` prints it.
+    fn preset_rules(&self) -> Option<&'static Vec<Place>> {
+        static ALL: LazyLock<Vec<Vec<Place>>> = LazyLock::new(|| {
+            let presets = PRESETS.iter().flat_map(|it| StrategyFile::listed(it.0));
+            presets.map(|preset| preset.assembly.place).collect()
+        });
+        let as_preset = |rule: &Place| Place {
+            optional: true,
+            names_are_roles: true,
+            ..rule.clone()
+        };
+        let own = Vec::from_iter(self.place.iter().map(as_preset));
+        ALL.iter().find(|rules| **rules == own)
     }
 }
 

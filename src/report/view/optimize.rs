@@ -36,21 +36,22 @@ pub fn planning(
         found,
     }: &Planning,
 ) -> String {
-    let mut text = String::from(
-        "With that file, `cachereplay record --strategy` applies it to live calls, and `cachereplay check --strategy` tells whether a new log follows it.",
-    );
+    let mut text = String::from(if *found == 0 && *tried > 0 {
+        "These logs do not show how to find its layers in a request. To apply it with `cachereplay record --strategy`, \
+         optimize a log with text, or give --layers a file with each layer's `heading` or `pattern` and its `changes`."
+    } else {
+        "With that file, `cachereplay record --strategy` applies it to live calls, and `cachereplay check --strategy` \
+         tells whether a new log follows it."
+    });
     if let Some(parts) = left_out {
         text += &format!(
             " But it {parts}, which `record` cannot do. --plannable searches only what it can."
         );
     }
-    if *found == 0 && *tried > 0 {
-        text += " These logs do not show how to find its layers in one request, so `record` needs a layer file with \
-                 a `heading` or `pattern` for each.";
-    } else if found < tried {
+    if (1..*tried).contains(found) {
         text += &format!(
-            " From one request alone, its layers are found rightly in only {found} of the {tried} that were tried, so the saving \
-             will be smaller. A title above each layer would help."
+            " In one request alone, its layers are found rightly in only {found} of the {tried} that were tried, so the \
+             bill may miss this figure. A title above each layer would help."
         );
     }
     text

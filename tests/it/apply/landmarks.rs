@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use cachereplay::{Exchange, RequestLog};
+
 use super::*;
 use crate::support::{self, sample};
 
@@ -105,4 +107,27 @@ fn the_scaffold_that_optimize_found_is_marked_without_being_declared() {
     let openings = Vec::from_iter(fs::read_to_string(log).unwrap().lines().map(opening));
     assert!(openings[0]["cache_control"].is_object());
     assert!(openings.iter().all(|opening| *opening == openings[0]));
+}
+
+#[test]
+fn a_log_without_text_gives_no_landmarks_and_optimize_says_so() {
+    let scratch = Scratch::new();
+    let path = scratch.path().join("hashed.jsonl");
+    let log = RequestLog::create(&path).unwrap().keep_text(false);
+    for line in fs::read_to_string(sample("support-bot")).unwrap().lines() {
+        let line: Value = serde_json::from_str(line).unwrap();
+        let start = serde_json::from_value(line["timestamp"].clone()).unwrap();
+        let url = "https://example.com/v1/messages";
+        let exchange = Exchange::new(url, start, line["request"].to_string())
+            .session(line["session"].as_str().unwrap())
+            .response(200, line["response"].to_string());
+        log.write(exchange).unwrap();
+    }
+    let strategy = support::json("optimize", &path)["strategy"].to_string();
+    assert!(strategy.contains("tail") && !strategy.contains("landmarks"));
+    let advice = support::run("optimize", &path).stdout.replace('\n', " ");
+    assert!(
+        advice.contains("do not show how to find its layers"),
+        "{advice}"
+    );
 }

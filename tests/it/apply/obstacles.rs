@@ -52,6 +52,22 @@ fn a_rule_by_rate_needs_the_rates_and_a_preset_still_marks_without_them() {
 }
 
 #[test]
+fn a_saved_copy_of_a_preset_is_planned_as_the_preset_is() {
+    let scratch = Scratch::new();
+    let catalog = Catalog::default();
+    let copy = scratch.file(
+        "hermes.toml",
+        crate::support::run("strategies", "hermes").stdout,
+    );
+    let [copy, preset] = [&*copy, Path::new("hermes")].map(|strategy| {
+        let plan = planner_of(&catalog, "anthropic", strategy).plan(chat(POLICY, &["Hi"]));
+        plan.map(|plan| (plan.body, plan.warnings)).unwrap()
+    });
+    assert_eq!(copy.0.to_string().matches("cache_control").count(), 2);
+    assert_eq!(copy, preset);
+}
+
+#[test]
 fn what_no_planner_can_do_is_named_with_the_first_body() {
     let catalog = Catalog::default();
     for (rules, words) in [
@@ -59,6 +75,10 @@ fn what_no_planner_can_do_is_named_with_the_first_body() {
         (
             "rewrite = [{do = 'compact', over = 90000}]",
             "rewrites the history",
+        ),
+        (
+            "mark = [{at = 'result', scaffold = true}]",
+            "what fixed opening",
         ),
         ("subagents = 'fork'", "gives subagents another history"),
         ("place = [{layers = ['docs'], cap = 1}]", "caps a layer"),

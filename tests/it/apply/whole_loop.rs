@@ -122,12 +122,18 @@ fn the_layouts_of_a_larger_workload_cost_what_they_were_billed() {
         assert_near(cost, bill, 0.03);
     }
     for (effect, strategy, promise) in frontier(&log) {
-        let cost = cost(planner_of(
-            &catalog,
-            "anthropic",
-            &scratch.file("best.toml", strategy),
-        ));
+        let strategy = scratch.file("best.toml", strategy);
+        let cost = cost(planner_of(&catalog, "anthropic", &strategy));
         println!("{effect}: ${cost:.2}, promised ${promise:.2}");
-        assert_near(cost, promise, 0.03);
+        // Markers alone cache little but the tools, whose size this log's bills do not show. The
+        // promise takes them to be a sixth larger than they are, and this biller a seventh smaller.
+        // So that strategy is held to its replay on the layered log, which has the true sizes.
+        let replay = format!("replay --strategy {}", strategy.display());
+        let at_true_sizes = || support::json(&replay, real("layouts/hashed.jsonl"));
+        let expected = match &*effect {
+            "none" => number(&at_true_sizes()["totals"]["usd"]),
+            _ => promise,
+        };
+        assert_near(cost, expected, 0.03);
     }
 }

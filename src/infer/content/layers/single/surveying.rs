@@ -133,6 +133,9 @@ fn version_of(
         starts.insert((texts.len(), texts.last()?.len()), block.layer?);
         texts.last_mut()?.push_str(content.text.as_deref()?);
     }
+    if texts.iter().any(|text| is_filler(text)) {
+        return None;
+    }
     let mut signs = Vec::new();
     let mut runs: Vec<(LayerId, Range<usize>)> = Vec::new();
     for piece in pieces_of(&Vec::from_iter(texts.iter().map(String::as_str))) {
@@ -157,6 +160,20 @@ fn version_of(
         signs,
         runs,
     })
+}
+
+/// Whether a text was read from a log without text, which has a hash over and over in each line.
+fn is_filler(text: &str) -> bool {
+    const HASH_LETTERS: usize = 14;
+    let words = text.as_bytes().split(|byte| !byte.is_ascii_lowercase());
+    words
+        .filter(|word| word.len() >= 2 * HASH_LETTERS)
+        .any(|word| {
+            let hash = &word[..HASH_LETTERS];
+            word[HASH_LETTERS..].starts_with(hash)
+                && hash[..7] != hash[7..]
+                && hash[..12] != hash[2..]
+        })
 }
 
 fn describe(versions: &[&Version], trace: &Trace) -> PromptLandmarks {
