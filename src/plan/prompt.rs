@@ -47,6 +47,7 @@ impl Prompt {
         let mut builder = Builder {
             body,
             job,
+            has_layers: layout.spans.is_some(),
             prompt: Prompt {
                 layers: layout.layers,
                 top_marker: reading.top_marker,
@@ -102,6 +103,7 @@ fn take_ends(spans: &mut VecDeque<(LayerId, usize)>, bytes: usize) -> Ends {
 struct Builder<'a> {
     body: &'a Value,
     job: &'a Job<'a>,
+    has_layers: bool,
     prompt: Prompt,
 }
 
@@ -144,24 +146,20 @@ impl Builder<'_> {
         let parsed = &placed.block;
         let (carry, target) = self.target(placed);
         let (holder, part) = holder_of(placed);
-        // No API takes a part that is only white space, so no cut may leave one.
+        // Anthropic refuses a part that is only white space, so no cut between layers may leave one.
+        // A declared opening is cut just where it ends, as Hermes cuts it.
+        let has_layers = self.has_layers;
+        let is_part = |text: &str| !(if has_layers { text.trim() } else { text }).is_empty();
         let can_cut = |start: usize, end: usize| {
             let sides = [parsed.text.get(start..end), parsed.text.get(end..)];
-            sides
-                .iter()
-                .all(|it| it.is_some_and(|it| !it.trim().is_empty()))
+            sides.iter().all(|it| it.is_some_and(is_part))
         };
         let mut start = 0;
         let mut ends = ends.into_iter().peekable();
         loop {
             let (layer, end) = ends.next().unwrap_or_default();
             let is_cut = ends.peek().is_some() && can_cut(start, end) && is_text(placed, self.body);
-            if ends.peek().is_some()
-                && parsed
-                    .text
-                    .get(start..end)
-                    .is_some_and(|it| it.trim().is_empty())
-            {
+            if ends.peek().is_some() && parsed.text.get(start..end).is_some_and(|it| !is_part(it)) {
                 continue;
             }
             let end = if is_cut { end } else { parsed.text.len() };
