@@ -1,0 +1,52 @@
+//! The compiled part of the Python package, `cachereplay._native`.
+//!
+//! It only carries arguments to the library's public items, and results back. The names, defaults
+//! and documentation that users see are in `python/cachereplay`.
+
+#![forbid(unsafe_code)]
+
+mod answer;
+mod failure;
+mod ledger;
+mod logs;
+mod options;
+mod planner;
+mod recorder;
+
+use std::process;
+use std::sync::LazyLock;
+
+use pyo3::prelude::*;
+
+use failure::{Result, failure};
+
+/// The command's allocator, for the command's speed. It serves only this library. Other systems keep
+/// their own, because pyarrow brings a second copy and the two were tried together only on Linux.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        answer::Answer, failure::Error, ledger::Ledger, logs::Logs, planner::Planner,
+        recorder::Exchange, recorder::RequestLog,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// Runs work that uses all cores, while other Python threads go on.
+fn in_parallel<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    static POOL_OWNER: LazyLock<u32> = LazyLock::new(process::id);
+    py.detach(|| {
+        if *POOL_OWNER == process::id() {
+            return work();
+        }
+        // A forked child has the global pool but none of its threads, and would wait for ever.
+        let pool = rayon::ThreadPoolBuilder::new().build();
+        pool.map_err(failure)?.install(work)
+    })
+}
