@@ -107,6 +107,8 @@ pub(super) fn warnings(calls: &[Call]) -> Vec<Warning> {
         for loss in calls.iter().flat_map(|call| Loss::of(call, logs_writes)) {
             *losses.entry(loss).or_default() += 1;
         }
+        // No transcript has the calls beside a conversation, and their gaps do not matter.
+        losses.retain(|&loss, &mut count| loss != Loss::Starts || 2 * count > calls.len());
         let message = sentence(calls[0].producer, &losses, calls.len());
         (!losses.is_empty()).then(|| Warning::new(WarningKind::NotRecorded, message))
     };

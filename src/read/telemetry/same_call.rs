@@ -18,6 +18,8 @@ const RANDOM_ID_BYTES: usize = 16;
 /// How far apart two spans with one id may end, and two that only have the same counts.
 const SAME_ID: Duration = Duration::from_mins(60);
 const SAME_COUNTS: Duration = Duration::from_mins(1);
+/// Only so many neighbours are tried for a span, so that a flood of equal calls stays linear.
+const MOST_TRIED: usize = 64;
 /// OpenLLMetry adds the count of a stream's first event to its output.
 const OUTPUT_ERROR: Tokens = Tokens(8);
 
@@ -37,7 +39,14 @@ pub(super) fn groups<'a>(spans: &'a [Span], positions: &[Position]) -> Vec<Vec<u
     groups.join_by_ids();
     groups.join_nested(positions);
     groups.join_starts();
-    groups.join_by_counts();
+    if groups
+        .sources
+        .iter()
+        .any(|&source| source != groups.sources[0])
+    {
+        groups.join_by_counts();
+        groups.join_by_time();
+    }
 
     let mut members = vec![Vec::new(); spans.len()];
     for (index, span) in spans.iter().enumerate() {
@@ -222,10 +231,6 @@ impl<'a> Groups<'a> {
     /// Two sources may share no id and no parent, as Codex's events and spans do, or LangChain's
     /// spans and those of the SDK that it calls.
     fn join_by_counts(&mut self) {
-        let first_source = self.sources.first();
-        if self.sources.iter().all(|it| Some(it) == first_source) {
-            return;
-        }
         let mut billed: Vec<_> = self
             .candidates()
             .filter(|(_, it)| it.counts.is_some())
@@ -240,8 +245,9 @@ impl<'a> Groups<'a> {
             let alike = earlier
                 .entry((owner, usage.prompt(), usage.read))
                 .or_default();
-            // Only the latest few are tried, so that a flood of equal calls stays linear.
-            let mut recent = alike[alike.len().saturating_sub(64)..].iter().copied();
+            let mut recent = alike[alike.len().saturating_sub(MOST_TRIED)..]
+                .iter()
+                .copied();
             match recent.find(|&other| self.are_two_views(index, other)) {
                 Some(other) => self.join(other, index),
                 None => alike.push(index),
@@ -249,7 +255,35 @@ impl<'a> Groups<'a> {
         }
     }
 
-    /// Whether two spans with prompts of one size ran at one time, and no source has both calls.
+    /// A span that lost its counts is the call that another source logged beside it while it ran.
+    fn join_by_time(&mut self) {
+        let place = |span: &Span| Some((span.parent?, span.own.start?));
+        let calls = self.candidates().filter(|(_, span)| span.is_call());
+        let mut calls: Vec<_> = calls
+            .filter_map(|(index, it)| Some((place(it)?, index)))
+            .collect();
+        calls.sort_by_key(|&(place, index)| (place, self.spans[index].counts.is_some()));
+        for (at, &((parent, _), outer)) in calls.iter().enumerate() {
+            let later = calls[at + 1..].iter().take(MOST_TRIED);
+            for &(_, inner) in later.take_while(|((own, _), _)| *own == parent) {
+                let [a, b] = [outer, inner].map(|index| self.leader_of(index));
+                if self.usage[a].is_some() {
+                    break;
+                }
+                let is_inside = self.spans[inner].end <= self.spans[outer].end;
+                if is_inside && self.usage[b].is_some() && self.could_be_one(a, b) {
+                    self.join(a, b);
+                }
+            }
+        }
+    }
+
+    /// Whether neither of two groups is a sum, and no source logged both.
+    fn could_be_one(&self, a: usize, b: usize) -> bool {
+        self.sources[a] & self.sources[b] == 0 && !self.is_sum[a] && !self.is_sum[b]
+    }
+
+    /// Whether two spans with prompts of one size ran at one time, and gave the same output.
     fn are_two_views(&mut self, one: usize, other: usize) -> bool {
         let [a, b] = [one, other].map(|index| self.leader_of(index));
         let [one, other] = [one, other].map(|index| &self.spans[index]);
@@ -258,9 +292,7 @@ impl<'a> Groups<'a> {
             a.is_event || b.is_event || times.is_none_or(|(start, end)| start <= end)
         };
         let outputs = self.usage[a].zip(self.usage[b]);
-        self.sources[a] & self.sources[b] == 0
-            && !self.is_sum[a]
-            && !self.is_sum[b]
+        self.could_be_one(a, b)
             && outputs.is_some_and(|(a, b)| a.output.distance(b.output) <= OUTPUT_ERROR)
             && are_near(one, other, SAME_COUNTS)
             && starts_in_time(one, other)

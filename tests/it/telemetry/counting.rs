@@ -136,9 +136,16 @@ fn a_call_that_lost_its_counts_to_the_limit_on_attributes_names_that_limit() {
         dropped: 9,
         ..span(OTEL, 2, 0, 0, json!({"gen_ai.request.model": SONNET}))
     };
-    let result = cost([span(OTEL, 1, 0, 0, chat([4, 0, 0, 1])), cut]);
+    let result = cost([span(OTEL, 1, 0, 0, chat([4, 0, 0, 1])), cut.clone()]);
     assert!(warns(&result, "lower_bound"));
     assert!(warning(&result, "not_recorded").contains("OTEL_ATTRIBUTE_COUNT_LIMIT"));
+
+    let with_sdk = cost([
+        Span { parent: 1, ..cut },
+        span(SDK, 3, 1, 0, chat([4, 0, 0, 1])),
+    ]);
+    assert_eq!(counts(&with_sdk["totals"]), (1, [4, 0, 0, 0, 1]));
+    assert!(!warns(&with_sdk, "lower_bound"));
 }
 
 #[test]
