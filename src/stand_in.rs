@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use regex::Regex;
-use serde::Deserialize;
 
+use crate::client::Client;
 use crate::text::pattern;
 use crate::trace::Digest;
 
@@ -28,23 +28,9 @@ const SIGNALS: [&str; 2] = [
 
 /// The signals and the openings by which agents are recognised, each by its stand-in.
 static PHRASES: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
-    #[derive(Deserialize)]
-    struct Clients {
-        agent: Vec<Agent>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Agent {
-        prompts: Vec<String>,
-        side_prompts: Vec<String>,
-    }
-    let clients: Clients = toml::from_str(include_str!("client/clients.toml"))
-        .expect("the built-in clients are valid");
-    let agents = clients.agent.into_iter();
-    let openings = agents.flat_map(|agent| [agent.prompts, agent.side_prompts].concat());
-    let phrases = openings.chain(SIGNALS.map(String::from));
+    let phrases = Client::openings().chain(SIGNALS);
     phrases
-        .map(|phrase| (of(&phrase, LETTERS, phrase.len()), phrase))
+        .map(|phrase| (of(phrase, LETTERS, phrase.len()), phrase.to_owned()))
         .collect()
 });
 

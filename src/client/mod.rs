@@ -112,6 +112,13 @@ impl Client {
         CLIENTS.agent.iter().find(opens)
     }
 
+    /// Every opening of a system prompt by which an agent is known.
+    pub fn openings() -> impl Iterator<Item = &'static str> {
+        let agents = CLIENTS.agent.iter();
+        let all = agents.flat_map(|agent| agent.prompts.iter().chain(&agent.side_prompts));
+        all.map(String::as_str)
+    }
+
     /// Whether one of its calls beside a conversation has a system prompt that begins with this line.
     pub fn has_side_prompt(&self, line: &str) -> bool {
         self.side_prompts.iter().any(|it| line.starts_with(it))

@@ -43,6 +43,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 pub(crate) use body::{PlacedBlock, RawBody};
+pub(crate) use calls::endpoint;
 pub(crate) use content_store::{
     Body, ContentFlags, ContentStore, Fragment, KeptHead, List, MarkedFragment, ParsedBlock, Place,
 };

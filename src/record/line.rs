@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::reply::Reply;
 use super::{Exchange, hashed};
-use crate::read::Log;
+use crate::read::endpoint;
 use crate::units::{Duration, Time};
 
 /// The keys under which a body can carry credentials: for a gateway, an MCP server or a search index.
@@ -56,7 +56,8 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
     let url = without_keys(&exchange.url);
     let reply = exchange.response.unpacked().map(|body| Reply::of(&body));
     let kept = reply.as_ref().map(|reply| reply.kept.to_string());
-    if exchange.request.bytes.is_empty() || !Log::takes(&url, &kept.unwrap_or_default()) {
+    if exchange.request.bytes.is_empty() || !endpoint::is_to_model(&url, &kept.unwrap_or_default())
+    {
         return Ok(None);
     }
     let unlogged =

@@ -24,7 +24,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("price", &["trace"]),
     ("provider", &["trace"]),
     ("client", &["trace"]),
-    ("stand_in", &["trace"]),
+    ("stand_in", &["trace", "client"]),
     ("read", &["trace", "client", "stand_in"]),
     ("generate", &["trace"]),
     ("strategy", &["trace", "provider"]),

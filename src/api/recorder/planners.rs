@@ -12,7 +12,7 @@ use super::Notices;
 use crate::api::{Plan, Planner};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::read::Log;
+use crate::read::endpoint;
 use crate::record::Exchange;
 use crate::record::proxy::Rewrite;
 use crate::strategy::Candidate;
@@ -75,7 +75,7 @@ impl<'a> Planners<'a> {
         let body = call.body();
         let mut body = body.map_err(|cause| Error::Invalid(format!("its body {cause}")))?;
         // The planner needs the model for its limits, and some APIs name that only in the URL.
-        let borrowed = Log::model_at(&call.url).filter(|_| body.get("model").is_none());
+        let borrowed = endpoint::model(&call.url).filter(|_| body.get("model").is_none());
         if let Some(model) = &borrowed {
             body["model"] = model.as_str().into();
         }

@@ -4,30 +4,21 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::read::Log;
 use crate::read::body::Reply;
 use crate::text::pattern;
 
-impl Log {
-    /// Whether a call to `url` that got this response belongs in a log of calls.
-    pub(crate) fn takes(url: &str, response: &str) -> bool {
-        generates(url) || Reply::of_wire(response.as_bytes()).is_ok_and(|reply| reply.has_output())
-    }
-
-    /// The model that a log of calls takes a URL to name.
-    #[cfg(feature = "record")]
-    pub(crate) fn model_at(url: &str) -> Option<String> {
-        model(url)
-    }
+/// Whether a call to `url` that got this response belongs in a log of calls.
+pub(crate) fn is_to_model(url: &str, response: &str) -> bool {
+    generates(url) || Reply::of_wire(response.as_bytes()).is_ok_and(|reply| reply.has_output())
 }
 
-pub(in crate::read) fn without_query(url: &str) -> &str {
+pub(crate) fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
 /// The server, with the Azure deployment or the Google project and region that the path names. A user
 /// and password before the server are left out.
-pub(in crate::read) fn host(url: &str) -> Option<String> {
+pub(crate) fn host(url: &str) -> Option<String> {
     let (_, address) = without_query(url).split_once("://")?;
     let mut segments = address.split('/');
     let mut host = segments.next()?.rsplit('@').next()?.to_lowercase();
@@ -41,7 +32,7 @@ pub(in crate::read) fn host(url: &str) -> Option<String> {
 }
 
 /// Bedrock, Vertex and Gemini name the model in the path.
-pub(in crate::read) fn model(url: &str) -> Option<String> {
+pub(crate) fn model(url: &str) -> Option<String> {
     let url = without_query(url);
     let model = match url.split_once("/model/") {
         Some((_, rest)) => rest.rsplit_once('/')?.0,
@@ -55,7 +46,7 @@ pub(in crate::read) fn model(url: &str) -> Option<String> {
 
 /// Whether a call went to Claude or Gemini in one of Google's regions, or to OpenAI with data
 /// residency. At Bedrock the model's id says so instead.
-pub(in crate::read) fn is_regional(url: &str) -> bool {
+pub(crate) fn is_regional(url: &str) -> bool {
     static REGIONAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"/locations/(?:us|eu|[a-z]+-[a-z]+\d+)/publishers/(?:anthropic|google)/|//[a-z]{2}\.api\.openai\.com/",
@@ -66,7 +57,7 @@ pub(in crate::read) fn is_regional(url: &str) -> bool {
 
 /// Whether a call is known to ask a model for a reply, unlike token counts, embeddings and telemetry.
 /// Gateways have paths of their own, where only the reply tells.
-pub(in crate::read) fn generates(url: &str) -> bool {
+pub(crate) fn generates(url: &str) -> bool {
     static ACTION: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(?i)(/v1/messages|/chat/completions|/responses(/compact)?|/interactions|/converse(-stream)?|/invoke(-with-response-stream)?|:(stream)?(generateContent|rawPredict))/?$",

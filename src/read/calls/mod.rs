@@ -2,7 +2,7 @@
 
 mod bedrock;
 mod claude_trace;
-pub(super) mod endpoint;
+pub(crate) mod endpoint;
 mod fingerprints;
 mod gateway;
 mod har;

@@ -7,7 +7,7 @@ use super::dialect::Producer;
 use super::prompt::LoggedPrompt;
 use super::span::Span;
 use super::tree::Position;
-use crate::read::calls::endpoint;
+use crate::read::endpoint;
 use crate::read::{Bill, ContentStore, IdHash, List, Record};
 use crate::trace::{Agent, Evidence, Name, Thread};
 use crate::units::Ttl;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::call::Call;
 use super::prompt::LoggedPrompt;
-use crate::read::calls::endpoint;
+use crate::read::endpoint;
 use crate::read::observed::COMPACTION;
 use crate::read::{IdHash, Log, Prompt, Record};
 use crate::trace::Name;

@@ -5,7 +5,7 @@ use super::counts::Counts;
 use super::dialect::{self, Fact, Producer, Role};
 use super::facts::{Facts, unquoted};
 use super::prompt::LoggedPrompt;
-use crate::read::calls::endpoint;
+use crate::read::endpoint;
 use crate::read::json::{self, ParseError};
 use crate::read::record::Names;
 use crate::read::{ContentStore, IdHash};

@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 use super::call::{Call, Ended, now};
 use super::routes::Routes;
 use crate::error::{Error, Result};
-use crate::read::Log;
+use crate::read::endpoint;
 use crate::record::exchange::{MAX_BODY_BYTES, Payload, SESSION_HEADER};
 use crate::record::{Exchange, line};
 
@@ -97,7 +97,8 @@ impl Forwarder {
 
         let mut call = Call::new(self.hooks.clone(), self.calls.subscribe());
         let is_upload = has(&headers, header::CONTENT_TYPE, "multipart/")
-            || (body.size_hint().lower() > MAX_BODY_BYTES as u64 && !Log::takes(&shown, ""));
+            || (body.size_hint().lower() > MAX_BODY_BYTES as u64
+                && !endpoint::is_to_model(&shown, ""));
         let body = if body.is_end_stream() {
             None
         } else if head.method != Method::POST || is_upload {
@@ -144,7 +145,7 @@ impl Forwarder {
 
     async fn rewritten(&self, exchange: &Exchange) -> Option<Vec<u8>> {
         let rewriter = self.hooks.rewrite.as_ref()?;
-        if !Log::takes(&exchange.url, "") {
+        if !endpoint::is_to_model(&exchange.url, "") {
             return None;
         }
         let (answer, answered) = oneshot::channel();
