@@ -162,8 +162,9 @@ pub(super) fn finish(logs: &mut [Log], store: &ContentStore, warnings: &mut Vec<
     warnings.extend(left_out_warning(left_out.count()));
 
     let groups = same_call::groups(&spans, &positions);
+    let mut calls = Vec::with_capacity(groups.len());
     let merged = |group: Vec<usize>| Call::of(group, &mut spans, &positions, store);
-    let mut calls: Vec<Call> = groups.into_iter().filter_map(merged).collect();
+    calls.extend(groups.into_iter().filter_map(merged));
     drop(spans);
     transcripts::join(&mut calls, logs);
     warnings.extend(losses::warnings(&calls));

@@ -20,6 +20,11 @@ struct Progress {
 
 pub(super) fn add(mut calls: Vec<Call>, logs: &mut [Log]) {
     calls.sort_by_cached_key(|call| call.record.start.or(call.record.time));
+    let mut counts = vec![0; logs.len()];
+    calls.iter().for_each(|call| counts[call.log] += 1);
+    for (log, count) in logs.iter_mut().zip(counts) {
+        log.records.reserve_exact(count);
+    }
     let mut threads: HashMap<(Name, Option<Name>), Progress> = HashMap::default();
     for call in calls {
         let mut record = call.record;
