@@ -71,7 +71,7 @@ pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, 
 pub use api::{Notice, Recorded, Recorder, Recording};
 pub use catalog::Catalog;
 #[doc(hidden)]
-pub use cli::run as run_command_line;
+pub use cli::{run as run_command_line, run_with as run_command_line_with};
 #[doc(hidden)]
 pub use config::read_text;
 pub use error::Error;

@@ -57,6 +57,7 @@ jobs:
       - name: Install the wheel, and run it
         run: |
           python -m pip install --no-index --find-links packages cachereplay
+          cachereplay report --demo
           python -c 'import cachereplay; assert len(cachereplay.read(demo="support-bot").ledger())'
 
       - uses: actions/upload-artifact@v4

@@ -16,6 +16,7 @@ __all__ = [
     "Logs",
     "Planner",
     "RequestLog",
+    "run",
 ]
 
 VERSION: str
@@ -74,3 +75,5 @@ class RequestLog:
         body: bytes,
         times: tuple[float, float] | None,
     ) -> None: ...
+
+def run(arguments: list[str]) -> int: ...

@@ -28,6 +28,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use super::{
         answer::Answer, failure::Error, ledger::Ledger, logs::Logs, planner::Planner,
@@ -36,6 +40,15 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and gives its exit code.
+    #[pyfunction]
+    fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        let code = py.detach(|| cachereplay::run_command_line_with(arguments));
+        // An `ExitCode` does not tell its number, but can be compared.
+        let mut numbers = 0..=u8::MAX;
+        numbers.find(|&it| code == it.into()).unwrap_or(1)
+    }
 }
 
 /// Runs work that uses all cores, while other Python threads go on.

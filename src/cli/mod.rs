@@ -73,9 +73,14 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
+    run_with(std::env::args_os().collect())
+}
+
+/// Runs a command line, whose first word is the program's name.
+pub fn run_with(words: Vec<std::ffi::OsString>) -> ExitCode {
     memory::configure();
     quieten_polars();
-    let result = match Cli::parse().command {
+    let result = match Cli::parse_from(words).command {
         Command::Report(args) => args.run(),
         Command::Cost(args) => args.run(),
         Command::Ttl(args) => args.run(),
