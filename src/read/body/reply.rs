@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::bill::{self, Bills};
-use crate::read::json::{self, ParseError, Text};
+use crate::read::json::{self, Keys, ParseError, Text};
 use crate::trace::Name;
 use crate::units::{Money, Ttl};
 
@@ -23,6 +23,8 @@ pub(crate) struct Reply {
     pub miss_label: Option<Name>,
     /// What the log says that the call cost, outside its usage.
     pub stated_usd: Option<Money>,
+    /// Whether the only usage is that of a stream's first event, which has not counted the output.
+    pub is_unfinished: bool,
     usage: Map<String, Value>,
     service_tier: Option<Name>,
     has_error: bool,
@@ -175,6 +177,11 @@ impl Reply {
             .or(miss["reason"].as_str());
         self.miss_label = name(miss).or(self.miss_label.take());
         self.has_error |= event.error.is_some();
+        if event.usage.is_some() {
+            self.is_unfinished = false;
+        } else if let Some(message) = event.message.map(|it| Keys::of(it.get().as_bytes())) {
+            self.is_unfinished |= message.has("usage") && message.text("stop_reason").is_none();
+        }
         let usages = event
             .choices
             .into_iter()

@@ -191,6 +191,11 @@ impl<'c> Calls<'c> {
         if reply.failed() {
             return self.add_failure();
         }
+        if reply.is_unfinished {
+            let sentence = "the billed total is a lower bound: some streams were cut off before they gave their output count";
+            self.events
+                .push(Event::Note(WarningKind::LowerBound, sentence.into()));
+        }
         if thread.session.is_empty() {
             let (session, branch) = request.session();
             thread.session = self.names.optional(session).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Anthropic's rules, and the request log's own keys, from the log to the result.
 
 use super::*;
-use crate::support::warning;
+use crate::support::{run, warning};
 
 /// A tool that is taken for 2,000 tokens: 5,399 bytes of JSON at 2.7 to each.
 fn tool(name: &str) -> Value {
@@ -380,6 +380,24 @@ fn naming_a_models_default_effort_is_the_same_as_naming_none() {
             reads(&replay([first, second])),
             [0, read],
             "{model} at {effort}"
+        );
+    }
+}
+
+#[test]
+fn a_stream_that_was_cut_off_makes_the_bill_a_lower_bound() {
+    let start =
+        json!({"message": {"id": "msg_1", "usage": {"input_tokens": 9, "output_tokens": 1}}});
+    let end = json!({"usage": {"output_tokens": 500}});
+    for (events, is_cut) in [(json!([start]), true), (json!([start, end]), false)] {
+        let request =
+            json!({"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content": "Hi"}]});
+        let line = json!({"timestamp": 1_780_308_000, "request": request, "response": events});
+        let run = run("cost", Scratch::new().lines("calls.jsonl", [line]));
+        assert_eq!(
+            run.stderr
+                .contains("lower bound: some streams were cut off"),
+            is_cut
         );
     }
 }
