@@ -31,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Replays recorded LLM traffic through models of the providers' prompt caches, offline.
+/// Replays recorded LLM traffic through models of the providers' prompt caches. Only `record` uses the network.
 #[derive(Parser)]
 #[command(name = "cachereplay", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
