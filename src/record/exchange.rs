@@ -9,7 +9,7 @@ use crate::read::json;
 use crate::units::Time;
 
 /// The header by which an application names a session to the proxy.
-pub(super) const SESSION_HEADER: &str = "x-cachereplay-session";
+pub(crate) const SESSION_HEADER: &str = "x-cachereplay-session";
 /// The headers that name a session, the most trusted first: ours, Claude Code's, Codex's and OpenCode's.
 const SESSION_HEADERS: [&str; 5] = [
     SESSION_HEADER,

@@ -4,24 +4,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::reply::Reply;
-use super::{Exchange, hashed};
+use super::{Exchange, hashed, is_in, request};
 use crate::read::endpoint;
 use crate::units::{Duration, Time};
 
-/// The keys under which a body can carry credentials: for a gateway, an MCP server or a search index.
-const SECRETS: [&str; 6] = [
-    "api_key",
-    "authorization",
-    "authorization_token",
-    "authentication",
-    "headers",
-    "extra_headers",
-];
-/// Lists in a body whose items may have such keys.
-const SECRET_HOLDERS: [&str; 3] = ["mcp_servers", "tools", "data_sources"];
-/// The segment after one of these names a model or a deployment, however much it looks like a key.
-const NAMING_SEGMENTS: [&str; 5] = ["model", "models", "deployments", "projects", "locations"];
-const SHORTEST_KEY_BYTES: usize = 20;
+/// The APIs' own words in a path. Any other may be a gateway's key, however harmless it looks.
+const PATH_WORDS: &str = "v1 v2 v3 v4 v1alpha v1beta v1beta1 v1internal api anthropic openai azure gemini litellm \
+    bedrock-runtime dashscope messages count_tokens chat completions responses compact \
+    interactions converse converse-stream invoke invoke-with-response-stream generateContent \
+    streamGenerateContent rawPredict streamRawPredict";
+/// The segment after one of these is a name that the reader needs.
+const NAMING_WORDS: &str = "model models publishers deployments projects locations";
 /// A reader assumes this long until the first token, where a line does not say.
 const USUAL_LATENCY: Duration = Duration::from_secs(1);
 
@@ -66,7 +59,7 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
     let mut request = exchange
         .body()
         .map_err(|cause| unlogged("request", &cause))?;
-    remove_secrets(&mut request);
+    request::sift(&mut request);
 
     // A whole response arrives at its end, long after the first token, which is then unknown.
     let is_first_token = |&time: &Time| reply.is_stream || time - exchange.start < USUAL_LATENCY;
@@ -91,24 +84,6 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
     Ok(Some(line + "\n"))
 }
 
-fn remove_secrets(body: &mut Value) {
-    let remove = |object: &mut Value| {
-        if let Some(keys) = object.as_object_mut() {
-            keys.retain(|key, _| !SECRETS.contains(&&**key));
-        }
-    };
-    remove(body);
-    for holder in SECRET_HOLDERS {
-        let items = body.get_mut(holder).and_then(Value::as_array_mut);
-        for item in items.into_iter().flatten() {
-            remove(item);
-            if holder == "data_sources" {
-                item.get_mut("parameters").map(remove);
-            }
-        }
-    }
-}
-
 /// A URL without its user, password and query, and without what may be a key in its path.
 pub(super) fn without_keys(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or_default();
@@ -118,12 +93,24 @@ pub(super) fn without_keys(url: &str) -> String {
     let mut kept = format!("{scheme}{}", server.unwrap_or_default());
     let mut before = "";
     for segment in segments {
-        let may_be_key = segment.len() >= SHORTEST_KEY_BYTES
-            && segment.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
-            && !NAMING_SEGMENTS.contains(&before);
+        // Bedrock's name for a model may be an ARN, which has a slash in it.
+        let is_name = is_in(NAMING_WORDS, before) || before.starts_with("arn:aws");
         kept.push('/');
-        kept.push_str(if may_be_key { "-" } else { segment });
+        if is_name {
+            kept.push_str(segment);
+        } else {
+            // Google's APIs put the action after a colon.
+            kept.push_str(&Vec::from_iter(segment.split(':').map(word_or_dash)).join(":"));
+        }
         before = segment;
     }
     kept
+}
+
+fn word_or_dash(word: &str) -> &str {
+    if word.is_empty() || is_in(PATH_WORDS, word) || is_in(NAMING_WORDS, word) {
+        word
+    } else {
+        "-"
+    }
 }

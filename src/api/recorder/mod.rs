@@ -66,6 +66,8 @@ pub struct Recorded {
     pub unpriced: usize,
     /// How many were sent as they came, although there is a strategy.
     pub unchanged: usize,
+    /// How many got only a part of the strategy.
+    pub partly_changed: usize,
     /// The calls that could not be logged.
     pub lost: usize,
     /// What was billed.
@@ -158,7 +160,12 @@ impl Recording {
 
     /// The environment variables that send the vendors' SDKs here, and their values.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        self.proxy.variables()
+        self.proxy.variables.clone()
+    }
+
+    /// Sentences for the user on the calls that do not go to their vendors, or do not come here.
+    pub fn remarks(&self) -> &[String] {
+        &self.proxy.remarks
     }
 
     /// Gives the calls that are under way a second to end, and returns once all are in the log.
@@ -191,6 +198,7 @@ impl fmt::Display for Recorded {
             ),
             (self.unpriced, "had a model without a price"),
             (self.unchanged, "went without the strategy"),
+            (self.partly_changed, "got only a part of the strategy"),
             (self.lost, "could not be logged"),
         ] {
             if count > 0 {

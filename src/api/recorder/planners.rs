@@ -13,11 +13,11 @@ use crate::api::{Plan, Planner};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::read::endpoint;
-use crate::record::Exchange;
-use crate::record::proxy::Rewrite;
+use crate::record::proxy::{Applied, Rewrite};
+use crate::record::{Exchange, SESSION_HEADER};
 use crate::strategy::Candidate;
 use crate::trace::Agent;
-use crate::warning::WarningKind;
+use crate::warning::{Warning, WarningKind};
 
 /// A strategy is tried on this provider before any call, so that one which cannot be applied is refused.
 const USUAL_PROVIDER: &str = "anthropic";
@@ -42,16 +42,18 @@ pub(super) fn start(
         for Rewrite { exchange, answer } in calls {
             match planners.plan(&exchange) {
                 Ok(plan) => {
-                    plan.warnings
-                        .iter()
-                        .for_each(|it| notices.warn(&it.message));
-                    if plan
-                        .warnings
-                        .iter()
-                        .all(|it| it.kind != WarningKind::NotApplied)
-                    {
+                    for warning in &plan.warnings {
+                        notices.warn(with_remedy(warning, &exchange));
+                    }
+                    let has = |kind| plan.warnings.iter().any(|it| it.kind == kind);
+                    let applied = if has(WarningKind::PartlyApplied) {
+                        Applied::Part
+                    } else {
+                        Applied::All
+                    };
+                    if !has(WarningKind::NotApplied) {
                         // The client may have left meanwhile.
-                        let _ = answer.send(plan.body.to_string().into_bytes());
+                        let _ = answer.send((plan.body.to_string().into_bytes(), applied));
                     }
                 }
                 Err(error) => notices.warn(format!("a call went without the strategy: {error}")),
@@ -59,6 +61,16 @@ pub(super) fn start(
         }
     });
     Ok(sender)
+}
+
+/// The planner asks for a session, and only the recorder knows how a call to it names one.
+fn with_remedy(warning: &Warning, call: &Exchange) -> String {
+    let message = &warning.message;
+    if call.session_name().is_none() && message.contains("session") {
+        format!("{message}. Name each call's session in the header `{SESSION_HEADER}`")
+    } else {
+        message.clone()
+    }
 }
 
 impl<'a> Planners<'a> {

@@ -10,7 +10,7 @@ use crate::api::Analysis;
 use crate::catalog::Catalog;
 use crate::load::Loader;
 use crate::record::RequestLog;
-use crate::record::proxy::Ended;
+use crate::record::proxy::{Applied, Ended};
 use crate::trace::Depth;
 
 /// With more than this to write, new calls wait for the writer, so that memory stays flat.
@@ -148,7 +148,8 @@ impl Writer {
     fn count(&mut self, call: &Ended, line: &str) {
         let recorded = &mut self.recorded;
         recorded.calls += 1;
-        recorded.unchanged += usize::from(self.has_strategy && !call.is_rewritten);
+        recorded.unchanged += usize::from(self.has_strategy && call.applied == Applied::Nothing);
+        recorded.partly_changed += usize::from(call.applied == Applied::Part);
         if let Some(why) = &call.cut_off {
             let message = format!("a reply was cut off: {why}. Its bill in the log may be too low");
             self.notices.warn(message);

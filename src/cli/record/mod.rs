@@ -52,7 +52,12 @@ impl Args {
         let shown = console.clone();
         let recording = recorder.start(move |notice| shown.show(notice))?;
         let code = match self.command.split_first() {
-            Some((program, arguments)) => signals.run(program, arguments, recording.variables())?,
+            Some((program, arguments)) => {
+                for remark in recording.remarks() {
+                    output::say(remark);
+                }
+                signals.run(program, arguments, recording.variables())?
+            }
             None => {
                 output::print(|out| out.write_all(settings(&recording).as_bytes()))?;
                 signals.wait();
@@ -105,9 +110,14 @@ fn settings(recording: &Recording) -> String {
     let variables: String = variables
         .map(|(name, url)| format!("  export {name}={url}\n"))
         .collect();
+    let remarks = match recording.remarks() {
+        [] => "Each call goes to its vendor: Anthropic, OpenAI or Google.".to_owned(),
+        remarks => remarks.join("\n"),
+    };
     format!(
         "\
 Recording at {at} until Ctrl-C.
+{remarks}
 
 For the SDKs, Claude Code, aider and Gemini CLI (with an API key):
 {variables}

@@ -18,11 +18,18 @@ use crate::units::Time;
 const LAST_BYTES: Duration = Duration::from_millis(250);
 const HUNG_UP: &str = "the client hung up";
 
+/// How much of a strategy [`Hooks::rewrite`] applied to a call's body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Applied {
+    Nothing,
+    Part,
+    All,
+}
+
 /// A call that has ended.
 pub(crate) struct Ended {
     pub exchange: Exchange,
-    /// Whether its body is one that [`Hooks::rewrite`] gave.
-    pub is_rewritten: bool,
+    pub applied: Applied,
     /// Why its response is not whole.
     pub cut_off: Option<String>,
 }
@@ -45,10 +52,10 @@ impl Call {
     }
 
     /// From here on the call is handed over, even if its future is dropped because the client left.
-    pub fn keep(&mut self, exchange: Exchange, is_rewritten: bool) {
+    pub fn keep(&mut self, exchange: Exchange, applied: Applied) {
         self.record = Some(Ended {
             exchange,
-            is_rewritten,
+            applied,
             cut_off: Some(format!("{HUNG_UP}, or the recording ended")),
         });
     }

@@ -12,7 +12,7 @@ use reqwest::{Body, Client, redirect};
 use serde_json::json;
 use tokio::sync::{oneshot, watch};
 
-use super::call::{Call, Ended, now};
+use super::call::{Applied, Call, Ended, now};
 use super::routes::Routes;
 use crate::error::{Error, Result};
 use crate::read::endpoint;
@@ -46,7 +46,7 @@ pub(crate) struct Hooks {
 /// A call that waits for the body to send. If this is dropped, the call is sent as it came.
 pub(crate) struct Rewrite {
     pub exchange: Exchange,
-    pub answer: oneshot::Sender<Vec<u8>>,
+    pub answer: oneshot::Sender<(Vec<u8>, Applied)>,
 }
 
 pub(super) struct Forwarder {
@@ -84,14 +84,12 @@ impl Forwarder {
         if has(&headers, header::UPGRADE, "websocket") {
             return refusal(StatusCode::UPGRADE_REQUIRED, "WebSockets are not recorded");
         }
-        let Some(url) = self.routes.url(head.uri.path(), head.uri.query()) else {
-            return self.refuse(
-                StatusCode::NOT_FOUND,
-                format!(
-                    "a call to {} has no upstream. End the client's base URL in /anthropic, /openai/v1 or /gemini",
-                    line::without_keys(head.uri.path())
-                ),
-            );
+        let url = match self.routes.url(&head.uri, &headers) {
+            Ok(url) => url,
+            Err(why) => {
+                let path = line::without_keys(head.uri.path());
+                return self.refuse(StatusCode::NOT_FOUND, format!("a call to {path} {why}"));
+            }
         };
         let shown = line::without_keys(url.as_str());
 
@@ -115,13 +113,13 @@ impl Forwarder {
             let mut exchange = texts(&headers).fold(exchange, |exchange, (name, value)| {
                 exchange.request_header(name, value)
             });
-            let rewritten = self.rewritten(&exchange).await;
+            let (rewritten, applied) = self.rewritten(&exchange).await.unzip();
             if let Some(bytes) = &rewritten {
                 headers.remove(header::CONTENT_LENGTH);
                 headers.remove(header::CONTENT_ENCODING);
                 exchange.request = Payload::plain(bytes.clone());
             }
-            call.keep(exchange, rewritten.is_some());
+            call.keep(exchange, applied.unwrap_or(Applied::Nothing));
             Some(rewritten.map_or(bytes.into(), Body::from))
         };
         headers.remove(SESSION_HEADER);
@@ -143,7 +141,7 @@ impl Forwarder {
         }
     }
 
-    async fn rewritten(&self, exchange: &Exchange) -> Option<Vec<u8>> {
+    async fn rewritten(&self, exchange: &Exchange) -> Option<(Vec<u8>, Applied)> {
         let rewriter = self.hooks.rewrite.as_ref()?;
         if !endpoint::is_to_model(&exchange.url, "") {
             return None;

@@ -13,7 +13,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{env, io};
 
-pub(crate) use call::Ended;
+pub(crate) use call::{Applied, Ended};
 use forward::Forwarder;
 pub(crate) use forward::{Hooks, Rewrite};
 use hyper::server::conn::http1;
@@ -32,6 +32,10 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Proxy {
     pub address: SocketAddr,
+    /// The variables that send clients here.
+    pub variables: Vec<(&'static str, String)>,
+    /// Where calls go, if not to their vendors.
+    pub remarks: Vec<String>,
     /// Dropping it stops the proxy.
     keep_going: oneshot::Sender<Infallible>,
     thread: JoinHandle<()>,
@@ -57,6 +61,8 @@ impl Proxy {
         let listener = listen().map_err(cannot)?;
         let address = listener.local_addr().map_err(cannot)?;
         let routes = Routes::new(upstream, |name| env::var(name).ok(), address)?;
+        let variables = routes.variables.clone();
+        let remarks = routes.remarks();
         let (calls, _) = watch::channel(());
         let forwarder = Arc::new(Forwarder::new(routes, hooks, calls.clone())?);
         let (keep_going, stopped) = oneshot::channel();
@@ -72,14 +78,11 @@ impl Proxy {
         });
         Ok(Proxy {
             address,
+            variables,
+            remarks,
             keep_going,
             thread,
         })
-    }
-
-    /// The variables that send clients here.
-    pub fn variables(&self) -> Vec<(&'static str, String)> {
-        Routes::variables(self.address)
     }
 
     /// Returns when every call has been handed over, and the hooks have been dropped.

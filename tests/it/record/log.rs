@@ -116,12 +116,20 @@ fn only_calls_to_a_model_are_logged() {
 
 #[test]
 fn no_key_is_kept() {
+    let mcp = json!({"type": "mcp", "server_url": "https://SECRET", "headers": {"x": "SECRET"}});
+    let function =
+        json!({"name": "f", "input_schema": {"properties": {"api_key": {"type": "string"}}}});
     let body = json!({
         "model": "claude-sonnet-4-6", "messages": [],
-        "mcp_servers": [{"name": "files", "authorization_token": "SECRET"}],
-        "tools": [{"type": "mcp", "headers": {"x": "SECRET"}}],
+        "mcp_servers": [{"url": "https://example.com/SECRET", "authorization_token": "SECRET"}],
+        "tools": [mcp, function, {"retrieval": {"auth": "SECRET"}}],
+        "input": [{"type": "additional_tools", "tools": [mcp]}],
+        "aws_session_token": "SECRET", "fallbacks": [{"api_key": "SECRET"}],
+        "extra_body": {"api_key": "SECRET", "prompt_cache_key": "k"},
+        "config": {"http_options": {"headers": {"x": "SECRET"}}},
+        "client_metadata": {"token": "SECRET"},
     });
-    let url = "https://me:SECRET@example.com/pk-SECRET-0123456789abcdef/v1/messages?key=SECRET";
+    let url = "https://me:SECRET@example.com/SECRET/lowercase/v1/messages?key=SECRET";
     let exchange = Exchange::new(url, Time::default(), body.to_string())
         .request_header("x-api-key", "SECRET")
         .response(401, r#"{"error":{"message":"Incorrect key: SECRET"}}"#);
@@ -130,8 +138,26 @@ fn no_key_is_kept() {
     RequestLog::create(&path).unwrap().write(exchange).unwrap();
     let line = read_json(&path);
     assert!(!line.to_string().contains("SECRET"), "{line}");
-    assert_eq!(line["url"], "https://example.com/-/v1/messages");
+    assert_eq!(line["url"], "https://example.com/-/-/v1/messages");
+    assert_eq!(line["request"]["tools"][1], function);
+    assert_eq!(
+        line["request"]["extra_body"],
+        json!({"prompt_cache_key": "k"})
+    );
     assert_eq!(line["response"], json!({"error": {"status": 401}}));
+}
+
+#[test]
+fn a_path_keeps_what_the_reader_needs() {
+    for path in [
+        "/v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-sonnet-4-6:rawPredict",
+        "/openai/deployments/mine/chat/completions",
+        "/model/arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-sonnet-4-6/converse",
+        "/v1internal:streamGenerateContent",
+    ] {
+        let url = format!("https://example.com{path}");
+        assert_eq!(line(call(&url))["url"], url);
+    }
 }
 
 #[test]

@@ -129,7 +129,10 @@ fn no_text_remains_in_any_shape_of_body() {
         json!({"tools": [{"type": "function", "function": tool}], "user": "ZEBRA", "messages": [
             {"role": "system", "content": system},
             {"role": "assistant", "tool_calls": [{"function": {"name": "ZEBRA", "arguments": data.to_string()}}]},
-            {"role": "tool", "content": data}]}),
+            {"role": "tool", "content": data},
+            {"role": "tool", "content": [data, {"role": "ZEBRA", "function": {"ZEBRA@x.com": 1}}]}],
+            "ZEBRA": 73_737_373, "extra_body": {"google": data, "prompt_cache_key": "ZEBRA"}}),
+        json!({"config": {"system_instruction": system, "labels": data}, "contents": "ZEBRA"}),
         json!({"instructions": system, "text": {"format": {"schema": data}}, "input": [
             {"type": "function_call_output", "output": "ZEBRA"}]}),
         json!({"systemInstruction": {"role": "user", "parts": [{"text": system}]}, "contents": [
@@ -145,7 +148,7 @@ fn no_text_remains_in_any_shape_of_body() {
     for text in ["zebra", "73737373", "10:47"] {
         assert!(!log.to_lowercase().contains(text), "{log}");
     }
-    assert_eq!(json("cost --strict", path)["totals"]["requests"], 4);
+    assert_eq!(json("cost --strict", path)["totals"]["requests"], 5);
 }
 
 #[test]

@@ -43,6 +43,22 @@ fn the_program_gets_the_variables_and_all_of_stdout() {
 }
 
 #[test]
+fn azures_variable_is_taken_over_and_openais_are_not_introduced() {
+    let log = Log::new();
+    let script = "echo $AZURE_OPENAI_ENDPOINT $OPENAI_BASE_URL $OPENAI_API_BASE";
+    let azure = format!("http://{}", plain_server());
+    let output = shell(&log, script)
+        .env("AZURE_OPENAI_ENDPOINT", azure)
+        .output()
+        .unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert!(printed.ends_with("/azure\n"), "{printed}");
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert_has(&said, "Every call goes to http://127.0.0.1:");
+    assert_has(&said, "OPENAI_BASE_URL stays unset");
+}
+
+#[test]
 fn a_signal_goes_to_the_program_which_ends_as_it_likes() {
     let log = Log::new();
     let script = "trap 'exit 9' TERM; echo $ANTHROPIC_BASE_URL; while :; do /bin/sleep 0.1; done";

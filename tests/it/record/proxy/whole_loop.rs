@@ -118,6 +118,29 @@ fn a_call_that_a_strategy_does_not_fit_goes_as_it_came_and_is_counted() {
 }
 
 #[test]
+fn a_call_that_gets_only_a_part_of_a_strategy_is_counted() {
+    let log = Log::new();
+    let mut command = record(&log.path, &format!("http://{}", plain_server()));
+    let proxy = Running::start(command.args(["--strategy", "hermes"]));
+    let system = "# Rules\nBe brief.\n\n# Memory\nThe user likes tea.\n";
+    let messages = json!([{"role": "user", "content": "Hi"}]);
+    let body = json!({"model": "claude-sonnet-4-6", "system": system, "messages": messages});
+    call(&proxy, POST, body.to_string().as_bytes());
+    assert_has(&proxy.stop(), "1 call got only a part of the strategy.");
+}
+
+#[test]
+fn a_strategy_that_needs_a_session_names_the_header() {
+    let calls = Application::generate(7).send(Layout::AsWritten).log;
+    let (strategy, _) = optimized(&recording(&calls, &[]));
+    let log = Log::new();
+    let mut command = record(&log.path, &format!("http://{}", plain_server()));
+    let proxy = Running::start(command.args(["--strategy", &strategy]));
+    call(&proxy, POST, calls[0]["request"].to_string().as_bytes());
+    assert_has(&proxy.stop(), "in the header `x-cachereplay-session`");
+}
+
+#[test]
 fn a_model_that_only_the_url_names_gets_its_own_markers() {
     let upstream = serve(|request, wire| wire.send(OK, Some(&request.body)));
     let log = Log::new();
