@@ -66,7 +66,8 @@ pub(super) fn start(
 /// The planner asks for a session, and only the recorder knows how a call to it names one.
 fn with_remedy(warning: &Warning, call: &Exchange) -> String {
     let message = &warning.message;
-    if call.session_name().is_none() && message.contains("session") {
+    let lacks_remedy = message.contains("session") && !message.contains(SESSION_HEADER);
+    if call.session_name().is_none() && lacks_remedy {
         format!("{message}. Name each call's session in the header `{SESSION_HEADER}`")
     } else {
         message.clone()

@@ -118,26 +118,31 @@ fn a_call_that_a_strategy_does_not_fit_goes_as_it_came_and_is_counted() {
 }
 
 #[test]
-fn a_call_that_gets_only_a_part_of_a_strategy_is_counted() {
+fn a_part_of_a_strategy_is_counted_and_the_header_for_a_missing_session_is_named() {
     let log = Log::new();
-    let mut command = record(&log.path, &format!("http://{}", plain_server()));
-    let proxy = Running::start(command.args(["--strategy", "hermes"]));
-    let system = "# Rules\nBe brief.\n\n# Memory\nThe user likes tea.\n";
-    let messages = json!([{"role": "user", "content": "Hi"}]);
-    let body = json!({"model": "claude-sonnet-4-6", "system": system, "messages": messages});
-    call(&proxy, POST, body.to_string().as_bytes());
-    assert_has(&proxy.stop(), "1 call got only a part of the strategy.");
-}
+    let said = |flags: &[&str]| {
+        let mut command = record(&log.path, &format!("http://{}", plain_server()));
+        let proxy = Running::start(command.current_dir(log.scratch.path()).args(flags));
+        let system = "# Rules\nBe brief.\n\n# Memory\nThe user likes tea.\n";
+        let messages = json!([{"role": "user", "content": "Hi"}]);
+        let body = json!({"model": "claude-sonnet-4-6", "system": system, "messages": messages});
+        call(&proxy, POST, body.to_string().as_bytes());
+        proxy.stop()
+    };
+    assert_has(
+        &said(&["--strategy", "hermes"]),
+        "1 call got only a part of the strategy.",
+    );
 
-#[test]
-fn a_strategy_that_needs_a_session_names_the_header() {
-    let calls = Application::generate(7).send(Layout::AsWritten).log;
-    let (strategy, _) = optimized(&recording(&calls, &[]));
-    let log = Log::new();
-    let mut command = record(&log.path, &format!("http://{}", plain_server()));
-    let proxy = Running::start(command.args(["--strategy", &strategy]));
-    call(&proxy, POST, calls[0]["request"].to_string().as_bytes());
-    assert_has(&proxy.stop(), "in the header `x-cachereplay-session`");
+    let frozen =
+        "place = [{ layers = ['memory'], refresh = 'session' }]\nmark = [{ at = 'message' }]";
+    let layers = "layer = [{ name = 'memory', heading = 'Memory', changes = 'turn' }]";
+    log.scratch
+        .file("frozen.toml", format!("version = 1\n{frozen}"));
+    log.scratch
+        .file("layers.toml", format!("version = 1\n{layers}"));
+    let said = said(&["--strategy", "frozen.toml", "--layers", "layers.toml"]);
+    assert_eq!(said.matches("x-cachereplay-session").count(), 1, "{said}");
 }
 
 #[test]
