@@ -7,6 +7,7 @@ from typing import Any
 from . import _native
 from ._arguments import Arguments
 from ._result import StrPath
+from ._session import session_name
 from ._warning import warn
 
 
@@ -31,7 +32,7 @@ class Planner:
         names = os.fspath(strategy), os.fspath(provider)
         self._planner = _native.Planner(*names, layers, ttl, subagent)
 
-    def apply(self, body: Mapping[str, Any], *, session: str | None = None) -> dict[str, Any]:
+    def apply(self, body: Mapping[str, Any], *, session: object = None) -> dict[str, Any]:
         """Gives a new body, with the layers placed and the markers set.
 
         `body` may be the keyword arguments of an SDK's call, and is not changed. Layers are frozen,
@@ -39,6 +40,6 @@ class Planner:
         not be done is a `Warning`.
         """
         arguments = Arguments(body)
-        planned, notes = self._planner.apply(arguments.body, session)
+        planned, notes = self._planner.apply(arguments.body, session_name(session))
         warn(notes)
         return arguments.with_body(planned)

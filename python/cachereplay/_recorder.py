@@ -7,19 +7,36 @@ neither is imported here.
 import hashlib
 import inspect
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from . import _native
 from ._result import StrPath
+from ._session import session_name
 
 # `warnings` would not do, since a filter can turn a warning into an exception.
 _logger = logging.getLogger("cachereplay")
+
+# The paths whose loss is worth a warning, unlike that of a count of tokens or of an embedding.
+_MODEL_CALL = re.compile(
+    r"(messages|completions|responses|interactions|generatecontent|rawpredict"
+    r"|converse(-stream)?|invoke(-with-response-stream)?)/?$",
+    re.IGNORECASE,
+)
+# A stream that has one of these openings is whole only with one of these endings.
+_OPENING = re.compile(rb'"(message_start|response\.created|chat\.completion\.chunk)"')
+_ENDING = re.compile(
+    rb'"type": ?"(message_delta|response\.(completed|incomplete|failed))"'
+    rb'|"(completion_tokens|finishReason)":|\ndata: ?\[DONE\]'
+)
+_UNANSWERED = "a call got no response, so it is not in the log, though it may have been billed"
+_CUT_OFF = "a response was cut off before its last usage, so the log's bill for the call is too low"
 
 
 class _HttpClient(Protocol):
@@ -46,7 +63,7 @@ class Recorder:
             raise _native.Error("sample is a share from 0 to 1, such as 0.1")
         self._sample = sample
         self._session: ContextVar[str | None] = ContextVar("session", default=None)
-        self._sent: WeakKeyDictionary[Any, _native.Exchange] = WeakKeyDictionary()
+        self._sent: WeakKeyDictionary[Any, _Sent] = WeakKeyDictionary()
         self._has_warned = False
         self._log: _native.RequestLog | None = None
         with _harmless("nothing will be recorded"):
@@ -67,9 +84,9 @@ class Recorder:
         return client
 
     @contextmanager
-    def session(self, name: str) -> Iterator[None]:
+    def session(self, name: object) -> Iterator[None]:
         """Names the conversation of the calls that this thread or task starts inside the block."""
-        token = self._session.set(str(name))
+        token = self._session.set(session_name(name))
         try:
             yield
         finally:
@@ -92,22 +109,30 @@ class Recorder:
             is_upload = request.headers.get("content-type", "").startswith("multipart/")
             if request.method != "POST" or is_upload:
                 return
-            headers = request.headers.multi_items()
-            sent = _native.Exchange(
-                str(request.url), time.time(), headers, request.content, self._session.get()
+            # A redirected request has its body only as a stream, which can be read again.
+            body = (
+                request.read() if type(request.stream).__name__ == "ByteStream" else request.content
             )
-            if self._is_sampled(sent.session):
-                self._sent[request] = sent
+            headers = request.headers.multi_items()
+            exchange = _native.Exchange(
+                str(request.url), time.time(), headers, body, self._session.get()
+            )
+            if self._is_sampled(exchange.session):
+                self._sent[request] = _Sent(request, exchange)
 
     def _on_response(self, response: Any) -> None:
         with _harmless():
             sent = self._sent.pop(response.request, None)
-            if sent is None or self._log is None:
+            if sent is None:
+                return
+            sent.unanswered.detach()
+            if self._log is None or response.has_redirect_location:
                 return
             if response.is_closed:
                 # A mock or a cache gave the whole response at once, and it is unpacked already.
                 call = _Call(self._log, sent, response.status_code, [])
                 call.add(response.content)
+                call.is_read_to_end = True
                 call.finish()
             else:
                 call = _Call(self._log, sent, response.status_code, response.headers.multi_items())
@@ -120,16 +145,32 @@ class Recorder:
         self._on_response(response)
 
 
+class _Sent:
+    """A call that waits for its response."""
+
+    def __init__(self, request: Any, exchange: _native.Exchange) -> None:
+        self.exchange = exchange
+        self._is_to_model = bool(_MODEL_CALL.search(request.url.path))
+        # No hook runs for a timeout or a cancellation. The request is dropped with no response.
+        self.unanswered = finalize(request, self.warn, _UNANSWERED)
+
+    def warn(self, loss: str) -> None:
+        if self._is_to_model:
+            session = self.exchange.session
+            _logger.warning("cachereplay: %s%s", loss, f" (session {session!r})" if session else "")
+
+
 @dataclass(repr=False)
 class _Call:
     """A call whose response is arriving."""
 
     log: _native.RequestLog
-    sent: _native.Exchange
+    sent: _Sent
     status: int
     headers: list[tuple[str, str]]
     chunks: list[bytes] = field(default_factory=list)
     first_and_last_byte: tuple[float, float] | None = None
+    is_read_to_end: bool = False
     is_finished: bool = False
 
     def add(self, chunk: bytes) -> None:
@@ -144,7 +185,16 @@ class _Call:
         self.is_finished = True
         with _harmless():
             body, self.chunks = b"".join(self.chunks), []
-            self.log.write(self.sent, self.status, self.headers, body, self.first_and_last_byte)
+            times = self.first_and_last_byte
+            self.log.write(self.sent.exchange, self.status, self.headers, body, times)
+            if self.status < 300 and not self._is_whole(body):
+                self.sent.warn(_CUT_OFF)
+
+    def _is_whole(self, body: bytes) -> bool:
+        """A client may leave at a stream's last event, and a server may end a stream before it."""
+        if "event-stream" not in dict(self.headers).get("content-type", ""):
+            return self.is_read_to_end
+        return bool(_ENDING.search(body)) or (self.is_read_to_end and not _OPENING.search(body))
 
 
 class _Tap:
@@ -158,13 +208,18 @@ class _Tap:
         for chunk in self._stream:
             self._call.add(chunk)
             yield chunk
+        self._call.is_read_to_end = True
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         self._chunks: AsyncIterator[bytes] = aiter(self._stream)
         return self
 
     async def __anext__(self) -> bytes:
-        chunk = await anext(self._chunks)
+        try:
+            chunk = await anext(self._chunks)
+        except StopAsyncIteration:
+            self._call.is_read_to_end = True
+            raise
         self._call.add(chunk)
         return chunk
 

@@ -1,5 +1,6 @@
 """The result of an analysis."""
 
+import copy
 import html
 import json
 import os
@@ -37,8 +38,21 @@ class Result(dict[str, Any]):
         return self._answer.render("txt").rstrip("\n")
 
     def __reduce__(self) -> tuple[type[dict[str, Any]], tuple[dict[str, Any]]]:
-        """A copy, or what another process gets, is the plain dict."""
-        return dict, (dict(self),)
+        """A copy, or what another process gets, is the data alone, and as true or false as this."""
+        return dict if self else FailedCheck, (dict(self),)
+
+    def copy(self) -> dict[str, Any]:
+        return copy.copy(self)
+
+
+class FailedCheck(dict[str, Any]):
+    """A copy of a `check` that failed, which as a plain dict would be true."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def copy(self) -> dict[str, Any]:
+        return FailedCheck(self)
 
 
 class Report(Result):

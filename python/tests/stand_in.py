@@ -56,6 +56,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         path = self.path.partition("?")[0]
+        if path.startswith("/moved/"):
+            self.send_response(307)
+            self.send_header("location", path.removeprefix("/moved"))
+            self.end_headers()
+            return
+        if path.startswith("/silent/"):
+            # This waits until the client has hung up.
+            self.rfile.read()
+            return
+        # A gateway has a path of its own before the provider's.
+        path = path[path.index("/v1/") :]
         if path.endswith("/count_tokens"):
             self.send_json(200, {"input_tokens": 1})
         elif self.server.refusals:

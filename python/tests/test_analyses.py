@@ -1,5 +1,6 @@
 """Each analysis gives what the command gives, in Python's ways."""
 
+import copy
 import json
 import multiprocessing
 import os
@@ -86,7 +87,10 @@ def test_two_recordings_are_compared() -> None:
 @ignoring_notes
 def test_only_a_failed_check_is_false() -> None:
     logs = cachereplay.read(BOT)
-    assert not logs.check(forbid="timestamp")
+    failed = logs.check(forbid="timestamp")
+    assert not failed
+    for twin in (pickle.loads(pickle.dumps(failed)), copy.deepcopy(failed), failed.copy().copy()):
+        assert twin == failed and not twin and not copy.copy(twin)
     assert logs.check(max_usd=1_000, save_baseline="baseline.json")
     assert logs.check(baseline="baseline.json", cost_only=True)
     assert logs.cost()

@@ -44,10 +44,24 @@ def test_a_stream_is_handed_on_and_logged_when_its_reader_hangs_up(
     server: StandIn, application: Path
 ) -> None:
     server.may_go_on.clear()
-    node(application, server.url, LOG, "hang-up")
+    assert "too low" in node(application, server.url, LOG, "hang-up")
     assert not server.was_kept_waiting
     assert len(logged()) == billed()["requests"] == 1
 
 
 def test_a_full_disk_breaks_no_call(server: StandIn, application: Path) -> None:
     assert node(application, server.url, "/dev/full").count("ENOSPC") == 6
+
+
+def test_a_call_that_times_out_is_a_warning(server: StandIn, application: Path) -> None:
+    assert "got no response" in node(application, f"{server.url}/silent", LOG, "timeout")
+
+
+def test_an_unread_stream_is_logged_whole_and_with_no_key(
+    server: StandIn, application: Path
+) -> None:
+    named = f"{server.url}/deployments/support-desk-2026-06-01"
+    assert "cachereplay" not in node(application, f"{named}/dummy-key-0123456789", LOG, "unread")
+    assert billed()["usd"] == pytest.approx(server.biller.usd)
+    assert logged()[0]["url"] == f"{named}/-/v1/messages"
+    assert "dummy" not in LOG.read_text()

@@ -20,6 +20,11 @@ async function count(stream: AsyncIterable<unknown>): Promise<number> {
 
 if (scenario === "hang-up") {
   for await (const _ of await claude.messages.create({ ...call, stream: true })) break;
+} else if (scenario === "timeout") {
+  await assert.rejects(claude.messages.create(call, { timeout: 100, maxRetries: 0 }), /timed out/);
+} else if (scenario === "unread") {
+  const mcp_servers = [{ type: "url" as const, name: "desk", url: new URL(url).origin, authorization_token: "dummy-token" }];
+  await claude.beta.messages.create({ ...call, mcp_servers, stream: true });
 } else {
   await claude.models.list();
   await claude.messages.countTokens({ model: call.model, messages });
