@@ -78,3 +78,16 @@ pub(crate) fn fill(json: &str) -> Result<String, String> {
     }
     Ok(filled + &json[done..])
 }
+
+/// Whether a text came from [`fill`], which puts a hash over and over in each line.
+pub(crate) fn is_filled(text: &str) -> bool {
+    let words = text.as_bytes().split(|byte| !byte.is_ascii_lowercase());
+    words
+        .filter(|word| word.len() >= 2 * HASH_LENGTH)
+        .any(|word| {
+            let hash = &word[..HASH_LENGTH];
+            word[HASH_LENGTH..].starts_with(hash)
+                && hash[..7] != hash[7..]
+                && hash[..12] != hash[2..]
+        })
+}

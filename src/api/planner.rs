@@ -1,5 +1,6 @@
 //! Applying a strategy to a request that is about to be sent.
 
+use std::fmt;
 use std::path::Path;
 
 use serde_json::Value;
@@ -7,13 +8,16 @@ use serde_json::Value;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::infer::{LayerRules, Locator};
-use crate::plan::{self, Memory, Scaffolds};
+use crate::plan::{self, Memory, Scaffolds, digits};
 use crate::provider::Provider;
 use crate::read::json;
 use crate::strategy::{Candidate, Strategy, StrategyFile};
 use crate::trace::Agent;
 use crate::units::AskedTtl;
 use crate::warning::{Warning, WarningKind};
+
+/// The provider that `plan` takes unless it is told another. Unlike a gateway, it has only its own models.
+const ANTHROPIC: &str = "anthropic";
 
 /// Turns request bodies into what a strategy would send: layers placed, frozen or sent with the turn,
 /// and markers in the API's own spelling. It takes bodies for Anthropic's Messages, OpenAI's Chat
@@ -33,14 +37,29 @@ pub struct Planner<'a> {
     memory: Memory,
 }
 
-/// A request body as a strategy would send it.
+/// A request body as a strategy would send it. It displays as JSON, indented with `{:#}`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The body to send.
+    /// The body to send. If it was given as text, send the plan's `to_string()`, in which every number
+    /// has its own digits.
     pub body: Value,
     /// What was not done. With the code `not_applied`, the body is the one that was given.
     pub warnings: Vec<Warning>,
+    /// The body with its numbers wrapped, if `body` cannot hold them all.
+    exact: Option<Value>,
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let body = self.exact.as_ref().unwrap_or(&self.body);
+        let json = if f.alternate() {
+            format!("{body:#}")
+        } else {
+            body.to_string()
+        };
+        f.write_str(&digits::unwrap(&json))
+    }
 }
 
 impl<'a> Planner<'a> {
@@ -107,8 +126,46 @@ impl<'a> Planner<'a> {
     /// Freezing a layer and sending it with the turn need a `session`. Its requests may get text from
     /// its earlier ones, so two people must never share one.
     pub fn apply(&self, body: Value, session: Option<&str>) -> Result<Plan> {
+        self.apply_for(None, body, session)
+    }
+
+    /// Like [`plan`](Planner::plan), for a body that is still JSON text.
+    pub fn plan_json(&self, body: &str) -> Result<Plan> {
+        self.apply_json(body, None)
+    }
+
+    /// Like [`apply`](Planner::apply), for a body that is still JSON text. The plan displays each of
+    /// its numbers with the digits that it came with.
+    pub fn apply_json(&self, body: &str, session: Option<&str>) -> Result<Plan> {
+        self.apply_json_for(None, body, session)
+    }
+
+    /// `model` counts where the body names none, as some APIs have it only in the URL.
+    pub(crate) fn apply_json_for(
+        &self,
+        model: Option<&str>,
+        body: &str,
+        session: Option<&str>,
+    ) -> Result<Plan> {
+        let parse = |text: &str| json::lenient(text).map_err(|bad| Error::Invalid(bad.reason));
+        let parsed = parse(body)?;
+        let Some(wrapped) = digits::wrap(body) else {
+            return self.apply_for(model, parsed, session);
+        };
+        let plan = self.apply_for(model, parse(&wrapped)?, session)?;
+        Ok(Plan {
+            body: parse(&plan.to_string())?,
+            warnings: plan.warnings,
+            exact: Some(plan.body),
+        })
+    }
+
+    fn apply_for(&self, model: Option<&str>, body: Value, session: Option<&str>) -> Result<Plan> {
         let prices = &self.catalog.prices;
-        let named = body["model"].as_str().or(body["modelId"].as_str());
+        let named = body["model"]
+            .as_str()
+            .or(body["modelId"].as_str())
+            .or(model);
         let asked_model = prices.resolve(named.unwrap_or_default());
         let model = prices.resolve(self.provider.model_for(&asked_model));
         let rules = self.provider.rules(&model);
@@ -123,6 +180,14 @@ impl<'a> Planner<'a> {
         } else if rules.slots == 0 {
             let message = format!("{name} takes no markers for {model}");
             warnings.push(Warning::new(WarningKind::NoMarkers, message));
+        }
+        let maker = self.catalog.maker_of(&asked_model);
+        if let Some(maker) = maker.filter(|&maker| name == ANTHROPIC && maker != name) {
+            let message = format!(
+                "this is planned for {name}, which does not serve {asked_model}, and another API may refuse its markers. \
+                 Name the provider that it goes to, such as --provider {maker}"
+            );
+            warnings.push(Warning::new(WarningKind::UnlistedModel, message));
         }
         let (strategy, file) = plannable(&self.strategy)?;
         // A strategy's own landmarks have the very names that its rules use.
@@ -146,12 +211,8 @@ impl<'a> Planner<'a> {
         Ok(Plan {
             body: body.map_err(Error::Invalid)?,
             warnings,
+            exact: None,
         })
-    }
-
-    /// Like [`plan`](Planner::plan), for a body that is still JSON text.
-    pub fn plan_json(&self, body: &str) -> Result<Plan> {
-        self.plan(json::lenient(body).map_err(|bad| Error::Invalid(bad.reason))?)
     }
 }
 

@@ -20,7 +20,8 @@ pub struct Args {
     /// Also try compacting and pruning the history, which removes context
     #[arg(long)]
     allow_rewrite: bool,
-    /// Try only what `plan` and `record --strategy` can apply: no pings and no forked subagents
+    /// Try only what `plan` and `record --strategy` can apply: no pings, no forked subagents, and nothing that
+    /// needs a session where the calls name none
     #[arg(long, conflicts_with = "allow_rewrite")]
     plannable: bool,
     #[command(flatten)]

@@ -73,6 +73,6 @@ impl Args {
             .plan_json(&body)
             .with_context(|| self.body.display().to_string())?;
         output::warn(&plan.warnings);
-        output::print(|out| writeln!(out, "{:#}", plan.body))
+        output::print(|out| writeln!(out, "{plan:#}"))
     }
 }

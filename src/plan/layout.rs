@@ -77,6 +77,7 @@ impl Job<'_> {
         let placed = sketch.place(&mut placer, &sending, &mut conversation);
         doubts.extend(obstacles::of_placement(
             self,
+            body,
             reading,
             &placed,
             &conversation,

@@ -5,11 +5,13 @@
 //!
 //! | Step | Does |
 //! |---|---|
+//! | [`digits`] | Keeps the numbers of a body that came as text |
 //! | [`shape`], [`reading`] | Tells the API, and reads the blocks |
 //! | [`obstacles`] | Says what cannot be done |
 //! | [`layout`], with [`piece`], [`sketch`] and [`memory`] | Moves and freezes layers |
 //! | [`prompt`], [`edit`] | Places the markers, and then the tail |
 
+pub mod digits;
 mod edit;
 mod layout;
 mod memory;

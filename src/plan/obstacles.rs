@@ -129,6 +129,7 @@ fn unmatched_spans<'a>(
 /// Whether what the placer decided can be sent. `is_new` says that the conversation was not known.
 pub fn of_placement(
     job: &Job<'_>,
+    body: &Value,
     reading: &Reading,
     placed: &Placed,
     conversation: &Conversation,
@@ -140,6 +141,12 @@ pub fn of_placement(
     if reading.input_end().is_none() && (leaves_head || has_prefill) {
         return Err("it has no message from a person or a tool for a layer to go with".into());
     }
+    if leaves_head && answers_code(body) {
+        return Err(
+            "it answers a tool call that code made, and the API takes no text beside such a result"
+                .into(),
+        );
+    }
     let snapshots = &conversation.snapshots;
     if snapshots.blocks().next().is_none() {
         return Ok(None);
@@ -148,7 +155,7 @@ pub fn of_placement(
     let input = &reading.history[..reading.input_end().unwrap_or(0)];
     let is_under_way = input.iter().any(|placed| is_reply(placed.block.kind));
     const NO_SESSION: &str = "needs the earlier requests of a session, and this request names none. \
-        `record` and the library's `Planner` keep them";
+        Name it in the header `x-cachereplay-session` for `record`, or in the argument of the library's `apply`";
     match job.session {
         None if snapshots.freezes() => Err(format!("freezing a layer {NO_SESSION}")),
         None if is_under_way => Err(format!("sending a layer with the turn {NO_SESSION}")),
@@ -162,6 +169,17 @@ pub fn of_placement(
             )
         })),
     }
+}
+
+/// Whether the last reply has a programmatic tool call, which Anthropic's code execution makes.
+fn answers_code(body: &Value) -> bool {
+    let mut messages = body["messages"].as_array().into_iter().flatten();
+    let reply = messages.rfind(|message| message["role"] == "assistant");
+    let parts = reply.and_then(|reply| reply["content"].as_array());
+    parts.into_iter().flatten().any(|part| {
+        let caller = part["caller"]["type"].as_str().unwrap_or_default();
+        part["type"] == "tool_use" && caller.starts_with("code_execution")
+    })
 }
 
 /// The `mark` rules that have no place to go by. `has` says whether a layer's name is known.

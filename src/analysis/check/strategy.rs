@@ -10,7 +10,7 @@ use crate::strategy::assemble::lasting_history_of;
 use crate::strategy::{At, Outline, Strategy, StrategyFile};
 use crate::text::plural;
 use crate::trace::{
-    Agent, BlockId, Evidence, Kind, LayerId, Layers, Marker, Name, Node, Prefix, Request,
+    Agent, BlockId, Changes, Evidence, Kind, LayerId, Layers, Marker, Name, Node, Prefix, Request,
     RequestId, Trace,
 };
 use crate::warning::{Warning, WarningKind};
@@ -104,9 +104,14 @@ fn compare_layouts(
     let first_at = |request: &Request| format!(", first at {}", request.id);
     let replay = selection.replay().strategy(file);
     if let Some((wanted, effects)) = replay.assembled(&mut Vec::new())? {
+        let layers = with_known_rates(file, &wanted);
+        let is_fitted = !file.landmarks.prompt.is_empty();
         for (id, request) in selection.requests() {
-            let head = wanted.requests[id].prompt.head;
-            let mut found = head_differences(request.prompt.head, head, &wanted);
+            let heads = [request.prompt.head, wanted.requests[id].prompt.head];
+            let mut found = head_differences(heads[0], heads[1], &wanted);
+            if is_fitted && !found.is_empty() && swaps_only_fixed_text(heads, &layers, &wanted) {
+                found.clear();
+            }
             if effects.rewrites.binary_search(&id).is_ok() {
                 found.push((LAYOUT, None, "the history is not rewritten".into()));
             }
@@ -146,6 +151,23 @@ fn compare_layouts(
         differences.0.insert(difference, (0, String::new()));
     }
     Ok(())
+}
+
+/// Whether two heads differ only in the order of the system prompt's fixed text. Such layers are
+/// numbered as they are discovered, so another log may give them each other's names.
+fn swaps_only_fixed_text(heads: [Node; 2], layers: &Layers, trace: &Trace) -> bool {
+    let is_fixed = |&id: &BlockId| {
+        let block = trace.chains.block(id);
+        let layer = block.layer.filter(|_| block.kind == Kind::System);
+        layer.is_some_and(|it| layers.get(it).changes.is_stable())
+    };
+    let [sent, wanted] = heads.map(|head| {
+        let mut blocks = trace.chains.between(Node::ROOT, head);
+        let stretches = blocks.split_mut(|id| !is_fixed(id));
+        stretches.for_each(|fixed| fixed.sort_unstable_by_key(|id| id.index()));
+        blocks
+    });
+    sent == wanted
 }
 
 /// How the head that was `sent` differs from the `wanted` one. Both are chains of `trace`.
@@ -201,6 +223,11 @@ fn compare_markers(
     let trace = selection.trace;
     let targets = selection.replay().targets()?;
     let layers = with_known_rates(file, trace);
+    let [all_fixed, none_fixed] = [Changes::Never, Changes::Request].map(|changes| {
+        let mut layers = layers.clone();
+        layers.iter_mut().for_each(|layer| layer.changes = changes);
+        layers
+    });
     let has_tail = file.assembly.place.iter().any(|rule| rule.at == At::Tail);
     // A planner tells a subagent by its prompt, and a log may not say who sent a request.
     let mut prompts = file.landmarks.prompt.iter();
@@ -224,7 +251,8 @@ fn compare_markers(
             markers.retain(|marker| !is_implied(marker) && rules.slots > 0);
             markers
         };
-        let wanted_of = |agent: Agent| {
+        // `fixed_end` is where the fixed text ends, in place of what the log's layers say.
+        let wanted_of = |agent: Agent, fixed_end: Option<Prefix>| {
             let outline = Outline {
                 chains: &trace.chains,
                 layers: &layers,
@@ -234,12 +262,39 @@ fn compare_markers(
                 rules,
                 request: Some(request),
             };
-            let wishes = file.caches().then(|| file.mark(&outline));
+            let wishes = file.caches().then(|| {
+                let Some(end) = fixed_end else {
+                    return file.mark(&outline);
+                };
+                let mut wishes = file.mark(&Outline {
+                    prompt: end,
+                    layers: &all_fixed,
+                    ..outline
+                });
+                wishes.retain(|marker| marker.at == end);
+                wishes.extend(file.mark(&Outline {
+                    layers: &none_fixed,
+                    ..outline
+                }));
+                wishes
+            });
             explicit(outline.fit_to_rules(wishes.unwrap_or_default()))
         };
         let sent = explicit(request.markers.placed.clone());
-        let wanted = wanted_of(trace.thread(request).agent);
-        if sent != wanted && !(has_subagents && sent == wanted_of(Agent::Subagent)) {
+        let agent = trace.thread(request).agent;
+        let is_wanted = |fixed_end: Option<Prefix>| {
+            sent == wanted_of(agent, fixed_end)
+                || (has_subagents && sent == wanted_of(Agent::Subagent, fixed_end))
+        };
+        // A short log takes text for fixed that the strategy's landmarks know to change.
+        let ends_fixed_text = |&Marker { at, .. }: &Marker| {
+            file.marks_stable_layers()
+                && at == Prefix::in_head(at.head)
+                && is_wanted(Some(at))
+                && file.landmarks.allow_fixed_end(id, at.head, trace)
+        };
+        if !is_wanted(None) && !sent.iter().any(ends_fixed_text) {
+            let wanted = wanted_of(agent, None);
             differences.add((MARKERS, None, "the markers differ".into()), || {
                 let [sent, wanted] = [&sent, &wanted].map(|it| listed(it, prompt, rules, trace));
                 format!("; {} has {sent}, and the strategy {wanted}", request.id)

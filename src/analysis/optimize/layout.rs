@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::analysis::Selection;
 use crate::strategy::Effect;
-use crate::trace::{BlockId, Changes, Kind, Layer, LayerId, Node, Trace};
+use crate::trace::{BlockId, Changes, Kind, Layer, LayerId, Node, ThreadId, Trace};
 use crate::units::Tokens;
 
 /// A layer of at most this size is a clock or a status line, and not material for an answer.
@@ -38,6 +38,8 @@ pub struct Section {
     /// Summed over its changes: the tokens that it had before, and those of them that were dropped.
     before_changes: Tokens,
     dropped: Tokens,
+    /// Whether a planner is to apply the strategy, and would get this layer in calls without a session.
+    pub lacks_session: bool,
 }
 
 /// What is done with one layer.
@@ -60,8 +62,9 @@ pub struct Layout {
 }
 
 /// The layers of the system prompt, in the order in which they first appear.
-pub fn sections(selection: &Selection<'_>) -> Vec<Section> {
+pub fn sections(selection: &Selection<'_>, only_plannable: bool) -> Vec<Section> {
     let trace = selection.trace;
+    let unnamed = unnamed_sessions(trace);
     let mut sections: Vec<Section> = Vec::new();
     let mut places: HashMap<LayerId, usize> = HashMap::default();
     for (_, request) in selection.requests() {
@@ -77,6 +80,7 @@ pub fn sections(selection: &Selection<'_>) -> Vec<Section> {
             });
             let section = &mut sections[place];
             let tokens = blocks.iter().map(|&it| trace.chains.block(it).tokens).sum();
+            section.lacks_session |= only_plannable && unnamed.contains(&request.thread);
             section.weight += tokens;
             section.largest = section.largest.max(tokens);
             let Some(before) = &before else { continue };
@@ -102,6 +106,16 @@ pub fn sections(selection: &Selection<'_>) -> Vec<Section> {
         section.shares_name = namesakes[&section.layer.name] > 1;
     }
     sections
+}
+
+/// The threads whose calls named no session. Each was inferred from its messages, and is called after
+/// its first request, with `#2` and so on where that id recurs.
+fn unnamed_sessions(trace: &Trace) -> HashSet<ThreadId> {
+    let named_after = trace.requests.iter().filter(|request| {
+        let rest = trace.thread(request).session.strip_prefix(&*request.id);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
+    });
+    named_after.map(|request| request.thread).collect()
 }
 
 /// The blocks of each layer in a head, the tools aside.
@@ -134,6 +148,7 @@ impl Section {
             changes_in_tool_loops: 0,
             before_changes: Tokens::ZERO,
             dropped: Tokens::ZERO,
+            lacks_session: false,
         }
     }
 
@@ -157,7 +172,7 @@ impl Section {
         }
     }
 
-    fn is_volatile(&self) -> bool {
+    pub fn is_volatile(&self) -> bool {
         self.layer.changes >= Changes::Turn
     }
 
@@ -182,7 +197,7 @@ impl Section {
 
     /// Retrieved text is never a candidate, since later questions would get an earlier one's.
     pub fn may_freeze(&self) -> bool {
-        self.is_volatile() && !self.layer.fresh && !self.is_retrieved()
+        self.is_volatile() && !self.layer.fresh && !self.is_retrieved() && !self.lacks_session
     }
 
     /// Whether sending it with the person's message would hold back changes until the next one.
@@ -195,7 +210,8 @@ impl Section {
         let mut placements = vec![Placement::InSystem];
         if self.is_volatile() && !self.layer.pinned {
             placements.push(Placement::AtTail);
-            if !self.lags_with_turn() || (allowed >= Effect::Freezes && self.may_freeze()) {
+            let may_lag = allowed >= Effect::Freezes && self.may_freeze();
+            if !self.lacks_session && (!self.lags_with_turn() || may_lag) {
                 placements.push(Placement::WithTurn);
             }
         }

@@ -1,6 +1,7 @@
 //! The cheapest strategy for a trace at each effect, and a check that the search did not just fit
 //! the sessions that it saw.
 
+mod conditions;
 mod design;
 mod layout;
 mod marking;
@@ -10,6 +11,7 @@ mod rewriting;
 mod search;
 mod usual_compactions;
 
+pub use conditions::Conditions;
 use design::Design;
 use layout::{Layout, Placement, Section};
 pub use outline::{Part, PromptOutline};
@@ -76,6 +78,9 @@ pub struct Optimum {
     /// `None` where there is nothing to apply, or the logs are not an application's own.
     #[serde(skip)]
     pub planning: Option<Planning>,
+    /// The model and provider that every request was sent to, in words, if either was given.
+    #[serde(skip)]
+    pub destination: Option<String>,
     #[serde(skip)]
     pub warnings: Vec<Warning>,
 }
@@ -122,7 +127,7 @@ pub fn optimize(
 ) -> Result<Optimum> {
     let baseline = selection.as_recorded(replay)?;
     let rules = rules_in_use(selection, replay)?;
-    let sections = layout::sections(selection);
+    let sections = layout::sections(selection, allowed.only_plannable);
     let (session_count, held_out) = held_out(selection);
     let upgrades_cheaply = rules.iter().any(|it| it.upgrade == Upgrade::Read);
     let pricer = Pricer::new(selection, replay, &sections, &held_out, upgrades_cheaply);
@@ -184,6 +189,14 @@ pub fn optimize(
     let changes = writer.steps(winner);
     let mut warnings = best.warnings.clone();
     warnings.extend(limits_of_advice(selection, !changes.is_empty()));
+    if sections
+        .iter()
+        .any(|it| it.lacks_session && it.is_volatile())
+    {
+        let message = "freezing a layer and sending it with the turn were not searched where calls name \
+                       no session. Record them with the header `x-cachereplay-session` to search that";
+        warnings.push(Warning::new(WarningKind::PlacementSkipped, message));
+    }
     let floor = selection.floor(replay).ok();
     Ok(Optimum {
         best: selection.totals(&best),
@@ -209,11 +222,20 @@ pub fn optimize(
         },
         outlines: outline::outlines(selection, replay, winner, &sections, &file)?,
         planning: None,
+        destination: match (replay.model, replay.provider) {
+            (Some(model), Some(provider)) => Some(format!("{model} at {provider}")),
+            (model, provider) => model.or(provider).map(String::from),
+        },
         warnings,
     })
 }
 
 impl Optimum {
+    /// What applying the winner asks of the application. `None` where there is nothing to apply.
+    pub fn conditions(&self) -> Option<Conditions> {
+        self.planning.as_ref()?;
+        Some(Conditions::of(&self.strategy.parse().ok()?))
+    }
     /// Without prices all strategies tie at nothing, so the winner is taken from the same search at
     /// assumed prices. The dollars stay unknown.
     pub fn adopt_strategy(&mut self, assumed: Optimum) {

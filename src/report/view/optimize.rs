@@ -9,6 +9,7 @@ pub fn optimize(optimum: &Optimum) -> Page {
     // The section on shares gives the steps and the saving where no model has a price.
     if optimum.recorded.usd == Money::ZERO {
         show_outlines(&optimum.outlines, &mut page);
+        show_conditions(optimum, &mut page);
         return page;
     }
     caution(optimum.agreement, &mut page);
@@ -18,6 +19,7 @@ pub fn optimize(optimum: &Optimum) -> Page {
     if !optimum.changes.is_empty() || !optimum.rejected.is_empty() {
         show_check(optimum, &mut page);
     }
+    show_conditions(optimum, &mut page);
     if let Some(checked) = optimum.agreement.filter(|it| !it.is_far()) {
         page.note(agreement(checked));
     }
@@ -26,6 +28,30 @@ pub fn optimize(optimum: &Optimum) -> Page {
     });
     page.note(format!("{floor}Costs are simulated. {LIST_PRICES}"));
     page
+}
+
+fn show_conditions(optimum: &Optimum, page: &mut Page) {
+    let Some(conditions) = optimum.conditions() else {
+        return;
+    };
+    if let Some(destination) = &optimum.destination {
+        page.text(format!(
+            "These figures need the application itself to call {destination}. A strategy file, and \
+             `record` with it, changes neither the model nor the provider."
+        ));
+    }
+    if conditions.needs_session {
+        page.text(
+            "To apply this, each call must name its session: in the header `x-cachereplay-session` for \
+             `record`, or as an argument in the library. Other calls go without the strategy.",
+        );
+    }
+    for layer in conditions.untitled {
+        page.text(format!(
+            "Give {layer} a heading or a tag, and optimize again. It is found only as the text between \
+             its neighbours, so a rule that you add there later would be moved or frozen with it."
+        ));
+    }
 }
 
 /// How to try the winner on live calls, and what of it would then be missing.
@@ -64,20 +90,25 @@ fn numbered(steps: &[String]) -> impl Iterator<Item = String> {
 
 fn show_winner(optimum: &Optimum, page: &mut Page) {
     let recorded = dollars(&optimum.recorded);
+    let on = optimum.destination.as_ref();
+    let on = on.map_or(String::new(), |it| format!(" on {it}"));
     if !optimum.rejected.is_empty() {
         page.lead(format!(
-            "Nothing that was tried is sure to beat the recorded strategy, at {recorded}"
+            "Nothing that was tried is sure to beat the recorded strategy, at {recorded}{on}"
         ));
         let opening = "This came closest, but its saving may be luck:".to_owned();
         return page.text_lines([opening].into_iter().chain(numbered(&optimum.rejected)));
     }
     if optimum.changes.is_empty() {
         return page.lead(format!(
-            "Nothing that was tried beats the recorded strategy, at {recorded}"
+            "Nothing that was tried beats the recorded strategy, at {recorded}{on}"
         ));
     }
     let best = dollars(&optimum.best);
-    let outcome = format!("{best} with these changes, against {recorded} as recorded");
+    let outcome = match optimum.destination {
+        Some(_) => format!("{best}{on} with these changes, against {recorded} there without them"),
+        None => format!("{best} with these changes, against {recorded} as recorded"),
+    };
     match &optimum.with_usual_compactions {
         Some(usual) => {
             page.lead(format!(

@@ -1,5 +1,6 @@
 //! The planner, on whole strategies.
 
+mod advice;
 mod check;
 mod landmarks;
 mod obstacles;

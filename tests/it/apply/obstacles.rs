@@ -108,6 +108,65 @@ fn a_conversation_that_the_server_keeps_gets_no_tail() {
 }
 
 #[test]
+fn the_result_of_a_programmatic_tool_call_gets_no_text_beside_it() {
+    let catalog = Catalog::default();
+    let planner = planner(&catalog, "anthropic", &docs_with("at = 'tail'"), LAYERS);
+    let called_by = |caller: &str| {
+        let mut body = chat(&system("New."), &["Hi", "", ""]);
+        body["messages"][1]["content"] = json!([{"type": "tool_use", "id": "a", "name": "t", "input": {}, "caller": {"type": caller}}]);
+        body["messages"][2]["content"] =
+            json!([{"type": "tool_result", "tool_use_id": "a", "content": "r"}]);
+        body
+    };
+    let why = declined(&planner, called_by("code_execution_20250825"), None);
+    assert!(why.contains("a tool call that code made"), "{why}");
+    let planned = applied(&planner, called_by("direct"), None);
+    assert_eq!(planned["messages"][2]["content"][1], text("# Docs\nNew."));
+}
+
+#[test]
+fn another_makers_model_is_named_where_the_markers_are_anthropics() {
+    let catalog = Catalog::default();
+    let body = json!({"model": "gpt-4.1", "messages": [{"role": "user", "content": "Hi"}]});
+    let names_it = |provider: &str| {
+        let plan = planner(&catalog, provider, MARKS, LAYERS).plan(body.clone());
+        let warnings = plan.unwrap().warnings;
+        warnings
+            .iter()
+            .any(|it| it.message.contains("--provider openai"))
+    };
+    assert_eq!(
+        ["anthropic", "openai", "openrouter"].map(names_it),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn every_number_of_a_body_given_as_text_keeps_its_digits() {
+    let catalog = Catalog::default();
+    let input = r#"{"a":123456789012345678901234,"b":123456789012345678901235,"c":[94.41234567890123,19.90,1e2,-0,7],"d":"\" 1.50 \\"}"#;
+    let mut body = chat(&system("New."), &["Hi", "", "Go on"]);
+    body["messages"][1]["content"] =
+        json!([{"type": "tool_use", "id": "a", "name": "t", "input": "INPUT"}]);
+    let body = body.to_string().replace("\"INPUT\"", input);
+    // The last of these is not applied, for want of a session.
+    for rules in [
+        MARKS.into(),
+        docs_with("at = 'tail'"),
+        docs_with("at = 'turn'"),
+    ] {
+        let plan = planner(&catalog, "anthropic", &rules, LAYERS).plan_json(&body);
+        let plan = plan.unwrap();
+        assert!(plan.to_string().contains(input), "{plan}");
+        assert!(format!("{plan:#}").contains("\"a\": 123456789012345678901234,"));
+        assert_eq!(
+            plan.body["messages"][1]["content"][0]["input"]["c"][1],
+            19.9
+        );
+    }
+}
+
+#[test]
 fn freezing_a_fresh_layer_is_named() {
     let catalog = Catalog::default();
     let fresh = LAYERS.replace("'turn'", "'turn', fresh = true");

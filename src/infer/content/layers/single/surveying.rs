@@ -7,9 +7,10 @@ use foldhash::HashMap;
 
 use super::matching::{Sign, best_fit};
 use super::pieces_of;
+use crate::stand_in;
 use crate::trace::{
     Agent, Boundary, Kind, Landmark, Landmarks, Layer, LayerId, Name, Node, PromptLandmarks,
-    Request, RequestId, Scaffold, Trace,
+    RequestId, Scaffold, Trace,
 };
 
 /// Of a longer log, this many requests are looked at, evenly spread.
@@ -93,6 +94,37 @@ pub(crate) fn first_holders(
     holders
 }
 
+impl Landmarks {
+    /// Whether the fixed text of a request may end at the node `end` of its head. Its layers may be in
+    /// any order, so only the lines up to that place and the one after it can tell.
+    pub(crate) fn allow_fixed_end(&self, id: RequestId, end: Node, trace: &Trace) -> bool {
+        let mut known = Default::default();
+        let heads = [end, trace.requests[id].prompt.head];
+        let [Some(before), Some(all)] = heads.map(|it| version_of(id, it, trace, &mut known))
+        else {
+            return false;
+        };
+        let before = before.signs;
+        let (Some(last), Some(next)) = (before.last(), all.signs.get(before.len())) else {
+            return false;
+        };
+        self.prompt.iter().any(|prompt| {
+            let layers = prompt.layers.iter();
+            let (fixed, changing): (Vec<_>, Vec<_>) = layers.partition(|it| it.changes.is_stable());
+            let opens = |layers: &[&Landmark], sign: &Sign| {
+                layers.iter().any(|it| it.first == Some(sign.shape))
+            };
+            let ends_here = |it: &&Landmark| it.last.is_none_or(|shape| shape == last.shape);
+            let may_be_untitled = changing.iter().any(|it| it.first.is_none())
+                && !opens(&fixed, next)
+                && fixed.iter().any(ends_here);
+            before.iter().any(|sign| opens(&fixed, sign))
+                && !before.iter().any(|sign| opens(&changing, sign))
+                && (opens(&changing, next) || may_be_untitled)
+        })
+    }
+}
+
 /// The system prompts that the log has as text, and how many requests with one were looked at.
 fn versions_of(trace: &Trace, requests: &[RequestId]) -> (Vec<Version>, usize) {
     let mut signs = Default::default();
@@ -104,7 +136,7 @@ fn versions_of(trace: &Trace, requests: &[RequestId]) -> (Vec<Version>, usize) {
         let mut head = trace.chains.ancestors(request.prompt.head);
         if head.any(|node| trace.chains.block_at(node).kind == Kind::System) {
             tried += 1;
-            versions.extend(version_of(id, request, trace, &mut signs));
+            versions.extend(version_of(id, request.prompt.head, trace, &mut signs));
         }
     }
     (versions, tried)
@@ -113,14 +145,14 @@ fn versions_of(trace: &Trace, requests: &[RequestId]) -> (Vec<Version>, usize) {
 /// `known` has the sign of each line so far, by its text and whether it opens a content block.
 fn version_of(
     id: RequestId,
-    request: &Request,
+    head: Node,
     trace: &Trace,
     known: &mut [HashMap<String, Sign>; 2],
 ) -> Option<Version> {
     let mut texts: Vec<String> = Vec::new();
     // These are the layers of the blocks, by the content block and the byte at which each starts.
     let mut starts = BTreeMap::new();
-    for block in trace.chains.between(Node::ROOT, request.prompt.head) {
+    for block in trace.chains.between(Node::ROOT, head) {
         let block = trace.chains.block(block);
         if block.kind != Kind::System {
             continue;
@@ -133,7 +165,7 @@ fn version_of(
         starts.insert((texts.len(), texts.last()?.len()), block.layer?);
         texts.last_mut()?.push_str(content.text.as_deref()?);
     }
-    if texts.iter().any(|text| is_filler(text)) {
+    if texts.iter().any(|text| stand_in::is_filled(text)) {
         return None;
     }
     let mut signs = Vec::new();
@@ -156,24 +188,10 @@ fn version_of(
     }
     Some(Version {
         request: id,
-        agent: trace.thread(request).agent,
+        agent: trace.thread(&trace.requests[id]).agent,
         signs,
         runs,
     })
-}
-
-/// Whether a text was read from a log without text, which has a hash over and over in each line.
-fn is_filler(text: &str) -> bool {
-    const HASH_LETTERS: usize = 14;
-    let words = text.as_bytes().split(|byte| !byte.is_ascii_lowercase());
-    words
-        .filter(|word| word.len() >= 2 * HASH_LETTERS)
-        .any(|word| {
-            let hash = &word[..HASH_LETTERS];
-            word[HASH_LETTERS..].starts_with(hash)
-                && hash[..7] != hash[7..]
-                && hash[..12] != hash[2..]
-        })
 }
 
 fn describe(versions: &[&Version], trace: &Trace) -> PromptLandmarks {
