@@ -113,13 +113,16 @@ impl Exchange {
 
     /// The request's body. No error quotes it.
     pub(crate) fn body(&self) -> Result<Value, String> {
-        let bytes = self.request.unpacked()?;
-        let text = str::from_utf8(&bytes).or(Err("is not UTF-8"))?;
-        match json::lenient(text) {
+        match json::lenient(&self.text()?) {
             Ok(body @ Value::Object(_)) => Ok(body),
             Ok(_) => Err("is not a JSON object".to_owned()),
             Err(bad) => Err(format!("is not JSON ({})", bad.reason)),
         }
+    }
+
+    /// The request's body as text.
+    pub(crate) fn text(&self) -> Result<String, String> {
+        String::from_utf8(self.request.unpacked()?.into()).or(Err("is not UTF-8".to_owned()))
     }
 
     /// The size of both bodies.

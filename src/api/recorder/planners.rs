@@ -6,7 +6,6 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use foldhash::HashMap;
-use serde_json::Value;
 
 use super::Notices;
 use crate::api::{Plan, Planner};
@@ -53,7 +52,7 @@ pub(super) fn start(
                     };
                     if !has(WarningKind::NotApplied) {
                         // The client may have left meanwhile.
-                        let _ = answer.send((plan.body.to_string().into_bytes(), applied));
+                        let _ = answer.send((plan.to_string().into_bytes(), applied));
                     }
                 }
                 Err(error) => notices.warn(format!("a call went without the strategy: {error}")),
@@ -85,20 +84,17 @@ impl<'a> Planners<'a> {
     }
 
     fn plan(&mut self, call: &Exchange) -> Result<Plan> {
-        let body = call.body();
-        let mut body = body.map_err(|cause| Error::Invalid(format!("its body {cause}")))?;
+        let unfit = |cause| Error::Invalid(format!("its body {cause}"));
+        let body = call.body().map_err(unfit)?;
         // The planner needs the model for its limits, and some APIs name that only in the URL.
-        let borrowed = endpoint::model(&call.url).filter(|_| body.get("model").is_none());
-        if let Some(model) = &borrowed {
-            body["model"] = model.as_str().into();
-        }
-        let provider = provider(self.catalog, &call.url, &body)?;
+        let in_url = endpoint::model(&call.url);
+        let model = body["model"].as_str().or(in_url.as_deref());
+        let provider = provider(self.catalog, &call.url, model.unwrap_or_default())?;
         let agent = call.agent_name().map_or(Agent::Main, |_| Agent::Subagent);
-        let mut plan = self.of(provider, agent)?.apply(body, call.session_name())?;
-        if let (Some(_), Value::Object(keys)) = (borrowed, &mut plan.body) {
-            keys.shift_remove("model");
-        }
-        Ok(plan)
+        // The text is planned, and not the parsed body, so that every number keeps its digits.
+        let text = call.text().map_err(unfit)?;
+        self.of(provider, agent)?
+            .apply_json_for(model, &text, call.session_name())
     }
 
     fn of(&mut self, provider: &'a str, agent: Agent) -> Result<&Planner<'a>> {
@@ -117,8 +113,7 @@ impl<'a> Planners<'a> {
 }
 
 /// Whose cache a call goes to, as the log of it will be read.
-fn provider<'a>(catalog: &'a Catalog, url: &str, body: &Value) -> Result<&'a str> {
-    let model = body["model"].as_str().unwrap_or_default();
+fn provider<'a>(catalog: &'a Catalog, url: &str, model: &str) -> Result<&'a str> {
     let host = catalog.provider_at(url).or(catalog.provider_at(model));
     host.or_else(|| catalog.maker_of(&catalog.prices.resolve(model)))
         .ok_or_else(|| {

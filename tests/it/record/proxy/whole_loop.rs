@@ -177,3 +177,19 @@ fn a_strategy_from_a_log_without_text_keeps_its_promise_or_says_that_it_was_not_
         0.03,
     );
 }
+
+#[test]
+fn a_planned_call_keeps_the_digits_of_its_numbers() {
+    const NUMBERS: &str = "[123456789012345678901234,94.41234567890123]";
+    let upstream = serve(|request, wire| wire.send(OK, Some(&request.body)));
+    let log = Log::new();
+    let mut command = record(&log.path, &format!("http://{upstream}"));
+    let proxy = Running::start(command.args(["--strategy", "automatic"]));
+    let message = r#"{"role":"user","content":"Hi"}"#;
+    let body = format!(
+        r#"{{"model":"claude-sonnet-4-6","max_tokens":9,"messages":[{message}],"own":{NUMBERS}}}"#
+    );
+    let sent = String::from_utf8(call(&proxy, POST, body.as_bytes()).body).unwrap();
+    assert_has(&sent, "cache_control");
+    assert_has(&sent, NUMBERS);
+}
