@@ -134,13 +134,14 @@ pub(super) fn on_expiry(
             .flat_map(|it| &it.advice.options)
             .filter(is_longer);
         let best = longer.map(|option| option.saving_usd).max();
+        let hides_ttl = advised.clone().any(|it| it.hides_ttl);
         group.fix = match best {
-            _ if advised.clone().any(|it| it.hides_ttl) => HIDDEN_TTL,
+            _ if hides_ttl => HIDDEN_TTL,
             Some(_) => "None pays: keeping the cache for longer would cost more than these misses.",
             None => "None: no setting keeps this cache for longer.",
         }
         .to_owned();
-        group.saving_usd = best.filter(|&saving| saving <= Money::ZERO);
+        group.saving_usd = best.filter(|&saving| saving <= Money::ZERO && !hides_ttl);
         group.is_possible = false;
         return;
     }
