@@ -31,7 +31,9 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("catalog", &["trace", "price", "provider"]),
     (
         "infer",
-        &["trace", "read", "price", "provider", "client", "catalog"],
+        &[
+            "trace", "stand_in", "read", "price", "provider", "client", "catalog",
+        ],
     ),
     ("plan", &["trace", "read", "provider", "strategy", "infer"]),
     (
