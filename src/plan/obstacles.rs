@@ -200,8 +200,11 @@ pub fn of_marks(job: &Job<'_>, knows_rates: bool, has: impl Fn(&str) -> bool) ->
         )));
     }
     let planner = job.planner;
-    let knows_scaffolds =
-        !planner.scaffolds.is_empty() || !planner.locator.landmarks.scaffold.is_empty();
+    // Landmarks without a scaffold come from a log that had none, which is how it was priced.
+    let landmarks = &planner.locator.landmarks;
+    let knows_scaffolds = !planner.scaffolds.is_empty()
+        || !landmarks.scaffold.is_empty()
+        || !landmarks.prompt.is_empty();
     if file.marks_scaffolds() && !knows_scaffolds && !job.is_preset() {
         warnings.push(partly(
             "a message is marked at its end, since nothing says what fixed opening it has. Give that with --scaffold",

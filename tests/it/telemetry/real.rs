@@ -12,11 +12,13 @@ fn every_form_gives_its_known_totals_and_sessions() {
         let totals =
             counts(&serde_json::json!({"requests": expected["requests"], "tokens": expected}));
         assert_eq!(billed(&path), totals, "{form}");
-        assert_eq!(
-            counts(&json("replay --strict", &path)["billed"]),
-            totals,
-            "{form}"
-        );
+        // A replay shows a bill only where that has cache counts.
+        let replayed = json("replay --strict", &path)["billed"].take();
+        if form.starts_with("genai-older") {
+            assert_eq!(replayed, Value::Null);
+        } else {
+            assert_eq!(counts(&replayed), totals, "{form}");
+        }
         match expected["sessions"].as_u64() {
             Some(count) => assert_eq!(sessions(&path).len() as u64, count, "{form}"),
             None => assert!(warning(&json("cost", &path), "not_recorded").contains("session")),
