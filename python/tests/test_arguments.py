@@ -12,8 +12,8 @@ import pytest
 
 from cachereplay import Planner, Recorder
 
-from .stand_in import GPT, StandIn
-from .support import CALL, LOG, QUESTION, claude, logged
+from .stand_in import StandIn
+from .support import CALL, LOG, claude, logged
 from .test_planner import MARKER, planner, with_docs
 
 
@@ -28,7 +28,7 @@ def tool_marker() -> Planner:
 
 def test_objects_that_the_planner_left_alone_are_the_callers_own() -> None:
     tool, bias = openai.pydantic_function_tool(Weather), {50256: -100}
-    body = {"model": GPT, "messages": QUESTION, "tools": [tool], "logit_bias": bias}
+    body = {**CALL, "tools": [tool], "logit_bias": bias}
     planned = tool_marker().apply(body)
     assert planned["tools"][0]["function"] is tool["function"]
     assert planned["logit_bias"] is bias

@@ -123,7 +123,7 @@ def test_a_reply_of_openais_sdk_can_stay_in_the_history(server: StandIn) -> None
     chat = openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY).chat.completions
     reply = chat.create(model=GPT, messages=QUESTION).choices[0].message
     body = {"model": GPT, "messages": [*QUESTION, reply, *QUESTION], "tools": openai.omit}
-    chat.create(**Planner("none").apply(body))
+    chat.create(**Planner("none", provider="openai").apply(body))
     assert server.bodies[1]["messages"][1] == {"role": "assistant", "content": REPLY}
 
 

@@ -63,6 +63,7 @@ impl StrategyFile {
     pub(crate) fn needs_landmarks(&self) -> bool {
         self.assembly.place.iter().any(|it| !it.is_only_for_tools())
             || self.marks_stable_layers()
+            || self.marks_scaffolds()
             || self.marked_layers().next().is_some()
             || self.mark.iter().flatten().any(|it| it.agent.is_some())
     }

@@ -21,7 +21,7 @@ fn every_form_gives_its_known_totals_and_sessions() {
         }
         match expected["sessions"].as_u64() {
             Some(count) => assert_eq!(sessions(&path).len() as u64, count, "{form}"),
-            None => assert!(warning(&json("cost", &path), "not_recorded").contains("session")),
+            None => assert!(run("cost", &path).stderr.contains("session"), "{form}"),
         }
     }
 }
