@@ -122,7 +122,8 @@ def test_a_key_that_the_planner_adds_goes_to_extra_body_if_there_is_one() -> Non
 def test_a_reply_of_openais_sdk_can_stay_in_the_history(server: StandIn) -> None:
     chat = openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY).chat.completions
     reply = chat.create(model=GPT, messages=QUESTION).choices[0].message
-    body = {"model": GPT, "messages": [*QUESTION, reply, *QUESTION], "tools": openai.omit}
+    messages = [*QUESTION, reply, *QUESTION]
+    body = {"model": "gpt-5.6-sol", "messages": messages, "tools": openai.omit}
     chat.create(**Planner("none", provider="openai").apply(body))
     assert server.bodies[1]["messages"][1] == {"role": "assistant", "content": REPLY}
 
