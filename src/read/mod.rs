@@ -54,7 +54,7 @@ pub(crate) use own_output::UNFINISHED;
 use rayon::prelude::*;
 use record::{BadLines, IdHash, Refusal};
 pub(crate) use record::{
-    Bill, HiddenWrites, Identity, Log, Origin, Parent, Prompt, Record, Shares,
+    Bill, HiddenWrites, Identity, Log, Origin, Parent, Prompt, RANDOM_ID_BYTES, Record, Shares,
 };
 use source::Input;
 pub(crate) use source::{Source, find};

@@ -4,6 +4,8 @@ use std::io::{self, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
 
+pub(super) const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
 /// Below this size nothing is refused.
 const ALLOWANCE_BYTES: u64 = 256 << 20;
 /// Half of what each method can reach, and it reaches that only on one phrase said over and over.
@@ -23,7 +25,7 @@ pub(super) fn unpacked<'a>(
             ratio: GZIP_RATIO,
             unpacked: 0,
         }),
-        [0x28, 0xb5, 0x2f, 0xfd] => Box::new(Bounded {
+        _ if magic == ZSTD_MAGIC => Box::new(Bounded {
             decoder: zstd::Decoder::with_buffer(BufReader::new(counted(stream)))?,
             packed: |decoder| u64::MAX - decoder.get_ref().get_ref().limit(),
             ratio: ZSTD_RATIO,

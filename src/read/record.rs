@@ -15,6 +15,9 @@ use crate::trace::{Evidence, Name, Tariff, Thread, ToolResult};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::Warning;
 
+/// Providers' ids are at least this long. A shorter one may be a constant or a counter.
+pub(crate) const RANDOM_ID_BYTES: usize = 16;
+
 /// The limit on a count that sums many calls.
 pub(super) const MAX_TOTAL_TOKENS: u64 = 1_000_000_000_000;
 

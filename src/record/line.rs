@@ -86,7 +86,7 @@ pub(super) fn of(exchange: &Exchange, keeps_text: bool) -> Result<Option<String>
 
 /// A URL without its user, password and query, and without what may be a key in its path.
 pub(super) fn without_keys(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or_default();
+    let url = endpoint::without_query(url);
     let (scheme, address) = url.split_at(url.find("://").map_or(0, |at| at + 3));
     let mut segments = address.split('/');
     let server = segments.next().and_then(|it| it.rsplit('@').next());

@@ -4,11 +4,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::origin;
-use crate::read::{Identity, Log, Origin, Prompt, Record};
+use crate::read::{Identity, Log, Origin, Prompt, RANDOM_ID_BYTES, Record};
 use crate::units::{Duration, Tokens};
 
-/// Providers' ids are longer than this. A shorter one may be a constant or a counter.
-const RANDOM_ID_BYTES: usize = 16;
 /// No call takes so long that two logs of it would lie further apart.
 const LONGEST_CALL: Duration = Duration::from_mins(10);
 

@@ -7,7 +7,7 @@ use super::otlp_proto::{self, FIRST_FIELD};
 use super::{Collector, otlp_json};
 use crate::read::json::ParseError;
 use crate::read::lines::MAX_LINE_BYTES;
-use crate::read::packed::unpacked;
+use crate::read::packed::{ZSTD_MAGIC, unpacked};
 use crate::read::record::Names;
 use crate::read::{Context, Detector, Format, Input, Log};
 
@@ -18,7 +18,6 @@ pub(super) const FORMAT: Format = Format {
     default_locations: &[],
 };
 
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// A request is held whole, as a line of JSON is.
 const MAX_REQUEST_BYTES: usize = MAX_LINE_BYTES;
 

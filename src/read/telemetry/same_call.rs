@@ -9,12 +9,10 @@ use super::dialect::Role;
 use super::prompt::LoggedPrompt;
 use super::span::Span;
 use super::tree::Position;
-use crate::read::IdHash;
+use crate::read::{IdHash, RANDOM_ID_BYTES};
 use crate::trace::Numbering;
 use crate::units::{Duration, Tokens, Usage};
 
-/// Providers' ids are at least this long. A shorter one may be a test server's constant.
-const RANDOM_ID_BYTES: usize = 16;
 /// How far apart two spans with one id may end, and two that only have the same counts.
 const SAME_ID: Duration = Duration::from_mins(60);
 const SAME_COUNTS: Duration = Duration::from_mins(1);
