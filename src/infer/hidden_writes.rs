@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::catalog::Catalog;
-use crate::price::Rates;
-use crate::read::{HiddenWrites, Log, Record};
+use crate::price::{Model, Rates};
+use crate::read::{HiddenWrites, Log, Part, Record};
 use crate::units::{Duration, Money, Rate, Time, Tokens, Usage};
 
 /// Exports round their costs to this many dollars.
@@ -65,13 +65,39 @@ fn recover_in(log: &mut Log, beside_until: Option<Time>, catalog: &Catalog) {
             HiddenWrites::InCacheCost(usd) => {
                 let price = prices
                     .entry(record.model.clone())
-                    .or_insert_with(|| catalog.prices.get(&catalog.prices.resolve(&record.model)));
+                    .or_insert_with(|| price_of(&record.model, catalog));
                 let Some(price) = price else { continue };
                 let rates = price.rates(record.time, bill.usage.prompt(), bill.tariff);
                 bill.usage = with_writes(bill.usage, usd, &rates).unwrap_or(bill.usage);
             }
         }
     }
+}
+
+pub(super) fn recover_in_part(part: &mut Part, catalog: &Catalog) {
+    if !part.has_cache_costs() {
+        return;
+    }
+    let mut prices = HashMap::default();
+    for index in 0..part.rows.len() {
+        let row = &part.rows[index];
+        let Some((usd, bill)) = part.cache_cost(row).zip(part.bill(row)) else {
+            continue;
+        };
+        let model = &part.labels[row.labels()].model;
+        let price = prices
+            .entry(row.labels())
+            .or_insert_with(|| price_of(model, catalog));
+        let Some(price) = price else { continue };
+        let rates = price.rates(row.time, bill.usage.prompt(), bill.tariff);
+        if let Some(usage) = with_writes(bill.usage, usd, &rates) {
+            part.set_usage(index, usage);
+        }
+    }
+}
+
+fn price_of<'a>(spelling: &str, catalog: &'a Catalog) -> Option<&'a Model> {
+    catalog.prices.get(&catalog.prices.resolve(spelling))
 }
 
 /// `cache_cost` is what the writes cost over plain input, less what the reads saved. The writes are

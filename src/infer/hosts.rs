@@ -17,23 +17,36 @@ const SELF_HOSTED: &str = "self-hosted";
 
 /// Where a record's request went. The provider is empty if neither the log nor the model shows it.
 pub(super) fn route(record: &Record, catalog: &Catalog) -> Route {
-    let mut model = catalog.prices.resolve(&record.model);
+    let logged = record.provider.as_deref();
+    let exact = logged.filter(|name| record.provider_is_exact && catalog.provider(name).is_ok());
+    route_at(record.url.as_deref(), &record.model, logged, exact, catalog)
+}
+
+/// The same for a call that has only a model, and perhaps what its log calls the provider.
+pub(super) fn route_by_names(model: &str, provider: Option<&str>, catalog: &Catalog) -> Route {
+    route_at(None, model, provider, None, catalog)
+}
+
+fn route_at(
+    url: Option<&str>,
+    spelling: &str,
+    logged: Option<&str>,
+    exact: Option<&str>,
+    catalog: &Catalog,
+) -> Route {
+    let mut model = catalog.prices.resolve(spelling);
     if model.is_empty() {
         model = NO_MODEL.to_owned();
     }
-    let logged = record.provider.as_deref();
-    let is_exported = |name: &&str| record.provider_is_exact && catalog.provider(name).is_ok();
     // A cloud's own id for a model, such as Bedrock's, names the host as a URL does.
-    let mut addresses = [record.url.as_deref(), Some(&*record.model)]
-        .into_iter()
-        .flatten();
+    let mut addresses = [url, Some(spelling)].into_iter().flatten();
     let provider = catalog
         .host
         .as_deref()
-        .or(logged.filter(is_exported))
+        .or(exact)
         .or_else(|| catalog.provider_called(logged?))
         .or_else(|| addresses.find_map(|address| catalog.provider_at(address)))
-        .or_else(|| is_self_hosted(record.url.as_deref()?, &record.model).then_some(SELF_HOSTED))
+        .or_else(|| is_self_hosted(url?, spelling).then_some(SELF_HOSTED))
         .or_else(|| catalog.maker_of(&model));
     Route {
         provider: provider.unwrap_or_default().into(),
@@ -61,21 +74,25 @@ pub(super) fn choose_stand_ins(
         uses_markers[trace.requests[*index].route] |= is_marked;
     }
     for (index, route) in trace.routes.iter_mut().enumerate() {
-        if !route.provider.is_empty() {
-            continue;
+        if give_stand_in(route, uses_markers[index]) {
+            trace.calibration.unlisted.push(RouteId(index as u32));
         }
-        // A trace that names no model is only a workload, which a what-if sends somewhere.
-        if *route.model == *NO_MODEL {
-            route.provider = STAND_IN_WITH_MARKERS.into();
-            continue;
-        }
-        route.provider = if uses_markers[index] {
-            STAND_IN_WITH_MARKERS.into()
-        } else {
-            STAND_IN_AUTOMATIC.into()
-        };
-        trace.calibration.unlisted.push(RouteId(index as u32));
     }
+}
+
+/// Gives a route a provider if it has none. Returns whether that stands in for an unlisted model's.
+pub(super) fn give_stand_in(route: &mut Route, uses_markers: bool) -> bool {
+    if !route.provider.is_empty() {
+        return false;
+    }
+    // A trace that names no model is only a workload, which a what-if sends somewhere.
+    let has_model = *route.model != *NO_MODEL;
+    route.provider = if uses_markers || !has_model {
+        STAND_IN_WITH_MARKERS.into()
+    } else {
+        STAND_IN_AUTOMATIC.into()
+    };
+    has_model
 }
 
 /// Whether the model runs on a server of the user's own.

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Context, content, copies, hosts, stated_cost};
+use super::untimed::Clock;
+use super::{Context, content, copies, hosts, stated_cost, warnings};
 use crate::catalog::Catalog;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
-use crate::text::plural;
 use crate::trace::{
     Markers, Numbering, Prefix, Request, RequestId, RouteId, Thread, ThreadId, Trace,
 };
 use crate::units::{Duration, Time};
-use crate::warning::{Warning, WarningKind};
+use crate::warning::Warning;
 
 /// How long a response takes to begin, where the log does not say.
 const USUAL_LATENCY: Duration = Duration::from_secs(1);
-const BACK_TO_BACK: Duration = Duration::from_millis(1);
 
 /// A trace without prefixes, and what its requests logged of their prompts.
 pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(usize, Prompt)>) {
@@ -90,7 +89,7 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
         trace.requests.push(request);
     }
     trace.routes = plain_routes.into_values();
-    trace.warnings.extend(possible_copies);
+    trace.warnings.extend(possible_copies.warning());
     trace
         .warnings
         .extend(stated_cost::compare(&trace, &stated, catalog));
@@ -123,23 +122,14 @@ fn take_answering_models(records: &mut [&mut Record], catalog: &Catalog) {
     }
 }
 
-/// A clock that was never set, or a time in the wrong unit, makes gaps of years.
 fn odd_dates(logs: &[Log]) -> Option<Warning> {
-    let [from, until] =
-        [1_577_836_800, 4_102_444_800].map(|s: i64| Time::from_unix_millis(s * 1_000));
-    let mut odd = logs.iter().flat_map(|log| {
-        let is_odd = move |record: &&Record| record.time.is_some_and(|at| at < from || at >= until);
-        log.records
+    warnings::odd_dates(logs.iter().flat_map(|log| {
+        let odd = log
+            .records
             .iter()
-            .filter(is_odd)
-            .map(|record| (&log.path, record.line))
-    });
-    let (path, line) = odd.next()?;
-    let calls = plural(odd.count() + 1, "call");
-    let message = format!(
-        "the date of {calls} is before 2020 or after 2099, first at {path}:{line}. Tokens still count, but gaps and what-ifs will be off"
-    );
-    Some(Warning::new(WarningKind::OddDates, message))
+            .filter(|it| warnings::is_odd_date(it.time));
+        odd.map(|record| (&*log.path, record.line))
+    }))
 }
 
 /// For each record, a number that it shares with those of the same `key`. Neighbours mostly do.
@@ -169,26 +159,17 @@ fn by_start(records: &[&mut Record]) -> impl Iterator<Item = usize> + use<> {
 }
 
 /// All records, each with an id and a start, and with indices that count across logs.
-fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut Record> {
+pub(super) fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut Record> {
     let mut records = Vec::with_capacity(logs.iter().map(|log| log.records.len()).sum());
-    let mut untimed = 0;
-    let mut clock = Time::default();
+    let mut clock = Clock::default();
     for log in logs {
         let offset = records.len();
-        let file = log.path.rsplit(['/', '\\']).next().unwrap_or_default();
-        let mut latest = log
-            .records
-            .iter()
-            .find_map(|record| record.start.or(record.time));
+        clock.open_log(log.records.iter().find_map(|it| it.start.or(it.time)));
         for record in &mut log.records {
-            record.start = record.start.or(record.time);
-            if record.start.is_none() {
-                untimed += 1;
-                let last = latest.as_mut().unwrap_or(&mut clock);
-                *last = *last + BACK_TO_BACK;
-                (record.start, record.first_token) = (Some(*last), Some(*last));
-            } else {
-                latest = record.start;
+            let logged = record.start.or(record.time);
+            record.start = Some(clock.start(logged));
+            if logged.is_none() {
+                record.first_token = record.start;
             }
             if let Parent::Index(index) = &mut record.parent {
                 *index += offset;
@@ -200,20 +181,20 @@ fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut 
                 *index += offset;
             }
             if record.id.is_none() {
-                record.id = Some(format!("{file}:{}", record.line).into());
+                record.id = Some(place(&log.path, record.line));
                 record.identity = Identity::Unknown;
             }
             records.push(record);
         }
     }
-    if untimed > 0 {
-        let calls = plural(untimed, "call");
-        let message = format!(
-            "no time on {calls}: taken as back to back, so nothing expires. Log `timestamp` to see the gaps"
-        );
-        warnings.push(Warning::new(WarningKind::NoTimes, message));
-    }
+    warnings.extend(clock.warning());
     records
+}
+
+/// What stands for the id of a call that has none.
+pub(super) fn place(path: &str, line: u64) -> Box<str> {
+    let file = path.rsplit(['/', '\\']).next().unwrap_or_default();
+    format!("{file}:{line}").into()
 }
 
 /// For each record, the original of the one that it continues.
@@ -276,48 +257,63 @@ fn order_times(records: &mut [&mut Record], parents: &[Option<usize>]) {
 
 fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
     let start = record.start.unwrap_or_default();
-    let first_token = record
-        .first_token
-        .unwrap_or(start + USUAL_LATENCY)
-        .max(start);
-    let bill = record.bill.clone();
-    let billed = bill.as_ref().map(|bill| bill.usage);
-    let Bill {
-        usage,
-        cache_counts,
-        lost_split,
-        extra_usage,
-        tariff,
-    } = bill.unwrap_or_default();
+    let bare = bare_request(thread, route, start, record.first_token, record.bill.take());
     Request {
         id: record.id.take().unwrap_or_default(),
         no_id: record.identity != Identity::Logged,
-        thread,
-        route,
-        parent: None,
         version: record.version.take(),
         host: record.host.take(),
         effort: record.effort.take(),
-        start,
-        first_token,
-        end: record.end.unwrap_or(first_token).max(first_token),
+        end: record.end.unwrap_or(bare.end).max(bare.end),
         billed_at: record.time,
         renewed: record.renewed.filter(|&renewed| renewed <= start),
-        size: extra_usage
-            .as_deref()
-            .map_or(usage, |&extra_usage| usage - extra_usage)
-            .prompt(),
-        billed,
-        cache_counts,
-        lost_split,
-        extra_usage,
-        tariff,
         miss_label: record.miss_label.take(),
         turn: record.turn,
         compacted: record.compacted,
         compacted_by_hand: record.compacted_by_hand,
         tool_results: (!record.tool_results.is_empty())
             .then(|| std::mem::take(&mut record.tool_results).into()),
+        ..bare
+    }
+}
+
+/// A request of which only the start and the bill are known.
+#[inline(always)]
+pub(super) fn bare_request(
+    thread: ThreadId,
+    route: RouteId,
+    start: Time,
+    first_token: Option<Time>,
+    bill: Option<Bill>,
+) -> Request {
+    let first_token = first_token.unwrap_or(start + USUAL_LATENCY).max(start);
+    let billed = bill.as_ref().map(|bill| bill.usage);
+    let bill = bill.unwrap_or_default();
+    Request {
+        id: Box::default(),
+        no_id: true,
+        thread,
+        route,
+        parent: None,
+        version: None,
+        host: None,
+        effort: None,
+        start,
+        first_token,
+        end: first_token,
+        billed_at: None,
+        renewed: None,
+        size: bill.prompt_size(),
+        billed,
+        cache_counts: bill.cache_counts,
+        lost_split: bill.lost_split,
+        extra_usage: bill.extra_usage,
+        tariff: bill.tariff,
+        miss_label: None,
+        turn: false,
+        compacted: false,
+        compacted_by_hand: false,
+        tool_results: None,
         prompt: Prefix::default(),
         markers: Markers::default(),
         gap: None,

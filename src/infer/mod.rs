@@ -8,17 +8,22 @@ mod hashed;
 mod hidden_writes;
 mod hosts;
 mod merge;
+#[allow(dead_code)]
+mod rows;
 mod stated_cost;
 mod stored;
+mod untimed;
+mod warnings;
 
 pub(crate) use content::LayerRules;
 pub(crate) use content::layers::single::{
     Described, Located, Locator, Stretch, first_holders, landmarks_of,
 };
+pub(crate) use rows::Rows;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::price;
+use crate::price::Caveats;
 use crate::read::{ContentStore, Log, Origin, Prompt, UnloggedCalls};
 use crate::text::plural;
 use crate::trace::{RequestId, Trace};
@@ -34,6 +39,10 @@ pub(crate) struct Context<'a> {
 
 /// The trace, and those of its requests that came with a body.
 pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace, Vec<RequestId>)> {
+    if let Some(rows) = Rows::take_unless_relinked(&mut logs, context.catalog, usize::MAX) {
+        return Ok((trace_of_all(&rows, context), Vec::new()));
+    }
+    logs.iter_mut().for_each(Log::expand_table);
     hidden_writes::recover(&mut logs, context.catalog);
     copies::prepare(&mut logs);
     let mut unlogged = UnloggedCalls::default();
@@ -69,7 +78,9 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
         hashed::build(&mut trace, &hashed, &rules);
         set_times(&mut trace);
     }
-    warn_of_unlogged_calls(&mut trace, &unlogged, has_both_logs);
+    let unbilled = trace.requests.iter().filter(|it| it.billed.is_none());
+    let lower_bound = warnings::lower_bound(&unlogged, unbilled.count(), has_both_logs);
+    trace.warnings.extend(lower_bound);
     warn_of_prices(&mut trace, context.catalog);
     Ok((
         trace,
@@ -78,6 +89,17 @@ pub(crate) fn trace(mut logs: Vec<Log>, context: &Context<'_>) -> Result<(Trace,
             .map(|(index, _)| RequestId::new(index))
             .collect(),
     ))
+}
+
+fn trace_of_all(rows: &Rows, context: &Context<'_>) -> Trace {
+    let all: Vec<u32> = (0..rows.len() as u32).collect();
+    let (mut trace, _) = rows.requests(&all, true);
+    trace.warnings = rows.warnings().to_vec();
+    if !context.bills_only {
+        trace.warnings.extend(context.layers.unmatched(|_| false));
+        set_times(&mut trace);
+    }
+    trace
 }
 
 /// Sets each request's gap, and ends each reply of a transcript before the request that holds it.
@@ -122,55 +144,15 @@ fn aggregated_rows(logs: &[Log], bills_only: bool) -> Result<Option<Warning>> {
     Ok(Some(Warning::new(WarningKind::AggregatedRows, message)))
 }
 
-fn warn_of_unlogged_calls(trace: &mut Trace, unlogged: &UnloggedCalls, has_both_logs: bool) {
-    let mut missing: Vec<String> = unlogged.kinds().collect();
-    let unbilled = trace
-        .requests
-        .iter()
-        .filter(|request| request.billed.is_none())
-        .count();
-    if unbilled > 0 {
-        missing.push(plural(unbilled, "logged request"));
-    }
-    if !missing.is_empty() {
-        let calls = missing.join(", ");
-        let message = if has_both_logs && unbilled == 0 {
-            format!(
-                "the billed total is a lower bound, unless the request log covers the same \
-                 sessions: the transcripts have no usage for {calls}"
-            )
-        } else {
-            format!("the billed total is a lower bound: there is no usage for {calls}")
-        };
-        trace
-            .warnings
-            .push(Warning::new(WarningKind::LowerBound, message));
-    }
-}
-
 fn warn_of_prices(trace: &mut Trace, catalog: &Catalog) {
-    let mut counts = std::collections::BTreeMap::new();
-    let priced: Vec<bool> = trace
-        .routes
-        .iter()
-        .map(|route| catalog.prices.get(&route.model).is_some())
-        .collect();
-    for request in trace
-        .requests
-        .iter()
-        .filter(|request| !priced[request.route])
-    {
-        *counts
-            .entry(trace.route(request).model.clone())
-            .or_insert(0) += 1;
+    let mut counts = vec![0; trace.routes.len()];
+    let mut caveats = Caveats::new(&trace.routes, &catalog.prices);
+    for request in &trace.requests {
+        counts[request.route] += 1;
+        caveats.add(request.route, request.billed_at, request.tariff);
     }
-    trace.warnings.extend(counts.into_iter().map(|(model, count)| {
-        let requests = plural(count, "request");
-        let message = match &*model {
-            hosts::NO_MODEL => format!("{requests} name no model: tokens count, dollars do not. A replay can set one with --model"),
-            _ => format!("{model} has no price: the tokens of its {requests} count, the dollars do not. {}", price::how_to_add(&model)),
-        };
-        Warning::new(WarningKind::UnknownModel, message)
-    }));
-    trace.warnings.extend(catalog.prices.caveats(trace));
+    let unknown = warnings::unknown_models(&trace.routes, &counts, catalog);
+    trace
+        .warnings
+        .extend(unknown.into_iter().chain(caveats.warnings()));
 }

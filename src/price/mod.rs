@@ -13,7 +13,7 @@ mod offers;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub(crate) use caveats::how_to_add;
+pub(crate) use caveats::{Caveats, how_to_add};
 use model::Tier;
 pub(crate) use model::{Model, Period, Rates};
 

@@ -60,7 +60,7 @@ use source::Input;
 pub(crate) use source::{Source, find};
 pub(crate) use stored::StoredPrompt;
 pub use table::Columns;
-pub(crate) use table::Tables;
+pub(crate) use table::{Part, Row, Tables, UsageTable};
 pub(crate) use unlogged::UnloggedCalls;
 
 use crate::error::{Error, Result};
@@ -337,11 +337,15 @@ pub(crate) fn read_all(
         return Err(Error::Invalid(one_line(first)));
     }
     warnings.extend(unreadable(unread));
+    // Telemetry takes the projects of its sessions from the records of all other logs.
+    if logs.iter().any(|log| log.spans.is_some()) {
+        logs.iter_mut().for_each(Log::expand_table);
+    }
     telemetry::finish(&mut logs, context.store, warnings);
     observed::settle(&mut logs, context.store);
     warnings.extend(drift::warnings(&logs));
     if !skipped.is_empty() {
-        let needs_help = skipped_a_named_file || logs.iter().all(|log| log.records.is_empty());
+        let needs_help = skipped_a_named_file || !logs.iter().any(Log::has_calls);
         let message = unknown_format(&skipped, needs_help);
         warnings.push(Warning::new(WarningKind::SkippedFiles, message));
     }

@@ -10,7 +10,7 @@ use foldhash::quality::FixedState;
 
 use super::drift::Drift;
 use super::telemetry::Spans;
-use super::{Body, StoredPrompt, UnloggedCalls};
+use super::{Body, StoredPrompt, UnloggedCalls, UsageTable};
 use crate::trace::{Evidence, Name, Tariff, Thread, ToolResult};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::Warning;
@@ -132,13 +132,9 @@ impl Record {
             evidence: Evidence::Usage,
             ..Thread::clone(&self.thread)
         };
-        let bill = Bill {
-            extra_usage: Some(Box::new(bill.usage)),
-            ..bill
-        };
         Record {
             thread: Arc::new(thread),
-            bill: Some(bill),
+            bill: Some(bill.apart()),
             ..self
         }
     }
@@ -183,7 +179,7 @@ impl fmt::Display for IdHash {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Bill {
     pub usage: Usage,
     /// Whether the log says what this one call cached. If it does not, all of the prompt stands as
@@ -203,6 +199,21 @@ impl Bill {
             cache_counts: true,
             ..Bill::default()
         }
+    }
+
+    /// This bill, where none of it is a prompt's.
+    pub fn apart(self) -> Bill {
+        Bill {
+            extra_usage: Some(Box::new(self.usage)),
+            ..self
+        }
+    }
+
+    pub fn prompt_size(&self) -> Tokens {
+        let extra_usage = self.extra_usage.as_deref();
+        extra_usage
+            .map_or(self.usage, |&extra| self.usage - extra)
+            .prompt()
     }
 }
 
@@ -290,6 +301,8 @@ pub(crate) struct Shares {
 pub(crate) struct Log {
     pub path: Name,
     pub records: Vec<Record>,
+    /// Its rows, if it is a usage table whose rows have not become records.
+    pub table: Option<Box<UsageTable>>,
     /// Its telemetry, which becomes records once all files are read.
     pub spans: Option<Box<Spans>>,
     /// Whether a tracer or a gateway kept it, so that its threads are settled once all files are read.
@@ -321,6 +334,17 @@ impl Log {
         }
     }
 
+    pub fn has_calls(&self) -> bool {
+        !self.records.is_empty() || self.table.is_some()
+    }
+
+    /// Makes records of a usage table's rows, so that they can be merged with other logs.
+    pub fn expand_table(&mut self) {
+        if let Some(table) = self.table.take() {
+            self.records = table.into_records();
+        }
+    }
+
     pub fn warn(&mut self, warning: Warning) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
@@ -347,6 +371,14 @@ impl BadLines {
         self.first.sort();
         self.first.truncate(BadLines::SHOWN);
         self.stopped = self.stopped.take().or(other.stopped);
+    }
+
+    /// Adds those that were found after these.
+    #[cfg(feature = "polars")]
+    pub fn append(&mut self, later: BadLines) {
+        self.count += later.count;
+        self.first.extend(later.first);
+        self.first.truncate(BadLines::SHOWN);
     }
 
     pub fn add(&mut self, line: u64, reason: impl Into<String>) {

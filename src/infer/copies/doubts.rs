@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Pair;
 use super::repeated_rows::Row;
+use super::{Pair, Position};
 use crate::read::{Identity, Log, Origin, Record};
 use crate::text::plural;
 use crate::trace::Name;
@@ -65,21 +65,46 @@ pub(super) fn alike_across_files(
     pairs
 }
 
-pub(super) fn warning(
-    mut pairs: Vec<Pair>,
-    records: &[&mut Record],
-    files: &Files,
-) -> Option<Warning> {
-    pairs.sort_by_key(|pair| pair.copy);
-    pairs.dedup_by_key(|pair| pair.copy);
-    let place = |index: usize| format!("{}:{}", files.path(index), records[index].line);
-    let first = pairs.first()?;
-    let message = format!(
-        "the totals may be too high, since {} may be counted twice. {} seems to overlap {}, and no \
-         id proves it. If the files cover the same calls, give only one of them",
-        plural(pairs.len(), "call"),
-        place(first.copy),
-        place(first.kept),
-    );
-    Some(Warning::new(WarningKind::PossibleCopies, message))
+/// The calls that may count twice.
+#[derive(Default)]
+pub(crate) struct Doubts {
+    count: usize,
+    /// The first one's rank among all calls, its place, and that of the call that it resembles.
+    first: Option<(Position, String, String)>,
+}
+
+impl Doubts {
+    pub(super) fn of(mut pairs: Vec<Pair>, records: &[&mut Record], files: &Files) -> Doubts {
+        pairs.sort_by_key(|pair| pair.copy);
+        pairs.dedup_by_key(|pair| pair.copy);
+        let place = |index: usize| format!("{}:{}", files.path(index), records[index].line);
+        Doubts {
+            count: pairs.len(),
+            first: pairs
+                .first()
+                .map(|it| ((0, it.copy), place(it.copy), place(it.kept))),
+        }
+    }
+
+    /// Says where each record stands among all calls, if the records were only some of them.
+    pub(super) fn rank_by(&mut self, position: impl Fn(usize) -> Position) {
+        if let Some((rank, ..)) = &mut self.first {
+            *rank = position(rank.1);
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: Doubts) {
+        self.count += other.count;
+        self.first = self.first.take().into_iter().chain(other.first).min();
+    }
+
+    pub fn warning(self) -> Option<Warning> {
+        let (_, copy, kept) = self.first?;
+        let message = format!(
+            "the totals may be too high, since {} may be counted twice. {copy} seems to overlap {kept}, \
+             and no id proves it. If the files cover the same calls, give only one of them",
+            plural(self.count, "call"),
+        );
+        Some(Warning::new(WarningKind::PossibleCopies, message))
+    }
 }

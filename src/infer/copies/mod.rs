@@ -4,15 +4,16 @@
 mod by_counts;
 mod by_id;
 mod doubts;
+mod in_tables;
 mod repeated_rows;
 
 use std::sync::Arc;
 
-pub(super) use doubts::Files;
+pub(super) use doubts::{Doubts, Files};
+pub(super) use in_tables::{Absorbed, Position, TableCopies};
 
 use crate::read::{Bill, Log, Origin, Record};
 use crate::trace::{Evidence, Thread};
-use crate::warning::Warning;
 
 /// Two records, by their indices, that are or may be one call.
 #[derive(Clone, Copy)]
@@ -28,12 +29,12 @@ pub(super) fn prepare(logs: &mut [Log]) {
 }
 
 /// For each record, the one that stands for it: itself, unless another shows more of the same call.
-/// The warning is about the calls that may still count twice.
-pub(super) fn originals(records: &[&mut Record], files: &Files) -> (Vec<usize>, Option<Warning>) {
+/// The doubts are about the calls that may still count twice.
+pub(super) fn originals(records: &[&mut Record], files: &Files) -> (Vec<usize>, Doubts) {
     let mut original = by_id::originals(records);
     let mut unproved = by_counts::link(records, &mut original);
     unproved.extend(doubts::alike_across_files(records, &original, files));
-    (original, doubts::warning(unproved, records, files))
+    (original, Doubts::of(unproved, records, files))
 }
 
 /// Gives each kept record what only its copies know.

@@ -6,19 +6,44 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
+use super::iso::iso;
+use super::trimmed;
 use crate::text::pattern;
-use crate::units::{Money, Time};
+use crate::units::Time;
 
-pub(super) fn is_empty(cell: &str) -> bool {
-    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
+const WORDS_FOR_NOTHING: [&str; 9] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
+
+/// A cell without what surrounds it, unless it says nothing.
+#[inline]
+pub(super) fn content(cell: &str) -> Option<&str> {
+    match cell.as_bytes() {
+        [b'0'..=b'9'] | [b'0'..=b'9', .., b'#'..=b'~'] => Some(cell),
+        [b'A'..=b'z', _, _, _, .., b'#'..=b'~'] => Some(cell),
+        _ => unwrapped(cell),
+    }
+}
+
+fn unwrapped(cell: &str) -> Option<&str> {
+    let cell = trimmed(cell);
+    // Exports put an apostrophe before what a spreadsheet would take for a formula.
+    let unguarded = cell
+        .strip_prefix('\'')
+        .filter(|rest| rest.starts_with(['=', '+', '-', '@']));
+    let cell = unguarded.unwrap_or(cell);
+    let is_nothing = WORDS_FOR_NOTHING
         .iter()
-        .any(|word| cell.eq_ignore_ascii_case(word))
+        .any(|word| cell.eq_ignore_ascii_case(word));
+    (!is_nothing).then_some(cell)
+}
+
+/// The digits before an ending that is either three decimals or a group of thousands.
+pub(super) fn without_three_zeros(cell: &str) -> Option<&str> {
+    cell.strip_suffix(".000").or(cell.strip_suffix(",000"))
 }
 
 /// Whether a cell shows that its table writes three decimals, so that `2.000` is 2.
 pub(super) fn has_three_decimals(cell: &str) -> bool {
-    let whole = cell.strip_suffix(".000").or(cell.strip_suffix(",000"));
-    whole.is_some_and(|whole| {
+    without_three_zeros(cell).is_some_and(|whole| {
         whole == "0" || (whole.len() > 3 && whole.bytes().all(|byte| byte.is_ascii_digit()))
     })
 }
@@ -27,7 +52,8 @@ pub(super) fn has_three_decimals(cell: &str) -> bool {
 pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
     static NUMBER: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^([1-9][0-9]{0,2}(?:[.,'’\s][0-9]{3})+|[0-9]+)(?:[.,]0+)?$"));
-    if let Ok(count) = cell.parse() {
+    // pandas writes every count as `12.0` in a column that has an empty cell.
+    if let Ok(count) = cell.strip_suffix(".0").unwrap_or(cell).parse() {
         return Some(count);
     }
     if let Some((digits, _)) = cell.split_once(['e', 'E']) {
@@ -37,9 +63,8 @@ pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
         let is_exact = cell.contains('e') || number < 10f64.powf(digits as f64);
         return (is_exact && number >= 0.0 && number.fract() == 0.0).then_some(number as u64);
     }
-    let decimals = cell.strip_suffix(".000").or(cell.strip_suffix(",000"));
     let number = if three_decimals {
-        decimals.unwrap_or(cell)
+        without_three_zeros(cell).unwrap_or(cell)
     } else {
         cell
     };
@@ -52,8 +77,11 @@ pub(super) fn count(cell: &str, three_decimals: bool) -> Option<u64> {
 }
 
 /// An amount of dollars, whose last point or comma marks the decimals. `Included` and `Free` are none.
-pub(super) fn money(cell: &str) -> Option<Money> {
+pub(super) fn usd(cell: &str) -> Option<f64> {
     const MINUS: [char; 4] = ['-', '−', '(', ')'];
+    if let Ok(usd) = cell.parse::<f64>() {
+        return usd.is_finite().then_some(usd);
+    }
     let bare = cell.replace(['$', ' '], "");
     let digits = bare.trim_matches(MINUS);
     let number = match digits.rsplit_once(['.', ',']) {
@@ -61,7 +89,7 @@ pub(super) fn money(cell: &str) -> Option<Money> {
         None => digits.to_owned(),
     };
     let usd = number.parse::<f64>().ok().filter(|usd| usd.is_finite())?;
-    Some(Money::from_usd(if digits == bare { usd } else { -usd }))
+    Some(if digits == bare { usd } else { -usd })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +128,10 @@ fn split_date(cell: &str) -> Option<([&str; 3], &str)> {
 }
 
 pub(super) fn has_date(cell: &str) -> bool {
-    !cell.contains(':') || cell.parse::<Time>().is_ok() || split_date(cell).is_some()
+    iso(cell).is_some()
+        || !cell.contains(':')
+        || cell.parse::<Time>().is_ok()
+        || split_date(cell).is_some()
 }
 
 /// The order that a date proves. Nobody writes the month first with dots.
@@ -121,6 +152,7 @@ pub(super) fn day_order(cell: &str) -> Option<DayOrder> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum BadTime {
     /// It could be day first or month first.
     Ambiguous,
@@ -130,6 +162,12 @@ pub(super) enum BadTime {
 
 /// A time without an offset is UTC.
 pub(super) fn when(cell: &str, order: Option<DayOrder>) -> Result<When, BadTime> {
+    if let Some(time) = iso(cell) {
+        return Ok(When::At(time));
+    }
+    if let Ok(unix) = cell.parse::<u64>() {
+        return numbered(unix as f64);
+    }
     if let Some(time) = cell.contains(':').then(|| cell.parse().ok()).flatten() {
         return Ok(When::At(time));
     }
@@ -141,10 +179,10 @@ pub(super) fn when(cell: &str, order: Option<DayOrder>) -> Result<When, BadTime>
         {
             return Err(BadTime::Rounded);
         }
-        return numbered(number).ok_or(BadTime::Unknown);
+        return numbered(number);
     }
     if let Some(unix) = count(cell, false) {
-        return numbered(unix as f64).ok_or(BadTime::Unknown);
+        return numbered(unix as f64);
     }
     let ([a, b, c], clock) = split_date(cell).ok_or(BadTime::Unknown)?;
     let is_word = |part: &str| part.starts_with(|letter: char| letter.is_alphabetic());
@@ -166,9 +204,9 @@ pub(super) fn when(cell: &str, order: Option<DayOrder>) -> Result<When, BadTime>
 }
 
 /// A spreadsheet's days since 1899, a date without separators, or a Unix time.
-fn numbered(number: f64) -> Option<When> {
+pub(super) fn numbered(number: f64) -> Result<When, BadTime> {
     const DAYS_TO_1970: f64 = 25_569.0;
-    match number {
+    let when = match number {
         40_000.0..80_000.0 => {
             let time = Time::from_unix(((number - DAYS_TO_1970) * 86_400.0).round());
             let is_day = number.fract() == 0.0;
@@ -181,7 +219,8 @@ fn numbered(number: f64) -> Option<When> {
         2e7..3e7 => number.to_string().parse().ok().map(When::Day),
         1e9..1e19 => Some(When::At(Time::from_unix(number))),
         _ => None,
-    }
+    };
+    when.ok_or(BadTime::Unknown)
 }
 
 fn date(year: &str, month: &str, day: &str) -> Option<Date> {
@@ -249,7 +288,7 @@ mod tests {
     #[test]
     fn a_negative_amount_reads_as_spreadsheets_write_it() {
         for cell in ["-0.25", "−0,25", "($0.25)", "0.25-", "-$0.25", "-2.5e-1"] {
-            assert_eq!(money(cell), Some(Money::from_usd(-0.25)), "{cell}");
+            assert_eq!(usd(cell), Some(-0.25), "{cell}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! Which column of a table holds what: by its usual names, or by `--columns`.
 
+use std::fmt;
 use std::str::FromStr;
 
 use super::cells::DayOrder;
@@ -51,9 +52,11 @@ pub(super) enum Field {
     CacheCost,
 }
 
+pub(super) const FIELD_COUNT: usize = 31;
+
 /// Each field's name in `--columns`, and the headers that stand for it, best first. Headers are
 /// compared by their letters and digits alone.
-const FIELDS: [(Field, &str, &str); 31] = [
+const FIELDS: [(Field, &str, &str); FIELD_COUNT] = [
     (
         Field::Time,
         "time",
@@ -170,6 +173,11 @@ pub(super) fn counts() -> impl Iterator<Item = Field> + Clone {
         .chain([Field::Output, Field::Thoughts])
 }
 
+/// All fields that hold whole numbers.
+pub(super) fn numbers() -> impl Iterator<Item = Field> {
+    counts().chain([Field::Reasoning, Field::Total, Field::Requests])
+}
+
 pub(super) fn plain(header: &str) -> String {
     header
         .chars()
@@ -196,32 +204,71 @@ impl Field {
 }
 
 /// What a usage table's headers mean. Parse it from `time=When,uncached=Tokens in,dates=dmy`.
-#[derive(Clone, Debug, Default)]
+/// It displays in the same form.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Columns {
     given: Vec<(Field, String)>,
     pub(super) dates: Option<DayOrder>,
     /// Whether each row sums many requests.
     pub(super) sums: Option<bool>,
+    /// Whether a row without cache counts cached nothing, even if no row has any.
+    pub(super) empty_is_zero: bool,
+    /// Whether `2.000` is 2, even if no cell proves it.
+    pub(super) three_decimals: bool,
+}
+
+impl Columns {
+    /// Says whether the input count under `header` includes the cached tokens.
+    pub(super) fn settle_input(&mut self, header: &str, includes_cached: bool) {
+        let field = if includes_cached {
+            Field::Prompt
+        } else {
+            Field::Uncached
+        };
+        self.given.retain(|&(given, _)| given != Field::Input);
+        // Only letters and digits tell headers apart, and a comma would end the pair.
+        self.given.push((field, header.replace(',', "")));
+    }
+}
+
+impl fmt::Display for Columns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let given = self.given.iter();
+        let given = given.map(|(field, header)| format!("{}={header}", field.key()));
+        let words = [
+            (self.dates == Some(DayOrder::DayFirst), "dates=dmy"),
+            (self.dates == Some(DayOrder::MonthFirst), "dates=mdy"),
+            (self.sums == Some(false), "rows=requests"),
+            (self.sums == Some(true), "rows=sums"),
+            (self.empty_is_zero, "empty=zero"),
+            (self.three_decimals, "decimals=3"),
+        ];
+        let said = words.into_iter().filter(|&(is_said, _)| is_said);
+        let pairs: Vec<String> = given.chain(said.map(|(_, pair)| pair.into())).collect();
+        f.write_str(&pairs.join(","))
+    }
 }
 
 impl FromStr for Columns {
     type Err = String;
     fn from_str(text: &str) -> Result<Columns, String> {
         let mut columns = Columns::default();
-        for pair in text.split(',') {
+        for pair in text.split_terminator(',') {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             let field = FIELDS.iter().find(|(_, name, _)| *name == key.trim());
             match (field, key.trim(), value.trim()) {
                 (_, "dates", "dmy") => columns.dates = Some(DayOrder::DayFirst),
                 (_, "dates", "mdy") => columns.dates = Some(DayOrder::MonthFirst),
                 (_, "rows", rows @ ("requests" | "sums")) => columns.sums = Some(rows == "sums"),
+                (_, "empty", "zero") => columns.empty_is_zero = true,
+                (_, "decimals", "3") => columns.three_decimals = true,
                 (Some(&(field, ..)), _, header) if !plain(header).is_empty() => {
                     columns.given.push((field, header.to_owned()))
                 }
                 _ => {
                     let fields = FIELDS.map(|(_, name, _)| name).join(", ");
                     return Err(format!(
-                        "`{pair}` is not FIELD=HEADER, dates=dmy, dates=mdy, rows=requests or rows=sums. The fields are {fields}"
+                        "`{pair}` is not FIELD=HEADER, dates=dmy, dates=mdy, rows=requests, rows=sums, empty=zero or decimals=3. The fields are {fields}"
                     ));
                 }
             }
@@ -233,7 +280,7 @@ impl FromStr for Columns {
 /// A table's header, and the place of each field in it.
 pub(super) struct Header {
     pub names: Vec<String>,
-    places: [Option<usize>; FIELDS.len()],
+    places: [Option<usize>; FIELD_COUNT],
     given: Vec<Field>,
     /// Headers that `--columns` names and the table lacks.
     pub missing: Vec<String>,
@@ -245,7 +292,7 @@ impl Header {
     pub fn new(names: Vec<String>, columns: &Columns) -> Header {
         let whole: Vec<String> = names.iter().map(|name| plain(name)).collect();
         let cores: Vec<String> = names.iter().map(|name| core(name)).collect();
-        let (mut places, mut given, mut missing) = ([None; FIELDS.len()], Vec::new(), Vec::new());
+        let (mut places, mut given, mut missing) = ([None; FIELD_COUNT], Vec::new(), Vec::new());
         for (field, header) in &columns.given {
             match whole.iter().position(|name| *name == plain(header)) {
                 None => missing.push(header.clone()),
@@ -294,6 +341,20 @@ impl Header {
 
     pub fn name(&self, field: Field) -> &str {
         self.place(field).map_or("", |place| &self.names[place])
+    }
+
+    /// The place of each field.
+    pub fn places(&self) -> [Option<usize>; FIELD_COUNT] {
+        self.places
+    }
+
+    /// The places of the columns that say whose key or account a row was billed to.
+    pub fn payers(&self) -> impl Iterator<Item = usize> {
+        const WORDS: [&str; 6] = ["key", "account", "org", "team", "deployment", "region"];
+        (0..self.names.len()).filter(|&place| {
+            let name = plain(&self.names[place]);
+            WORDS.iter().any(|word| name.contains(word))
+        })
     }
 
     /// The places of the columns in use.

@@ -1,16 +1,19 @@
 //! Usage tables in CSV or Parquet: a row for each request, or for the sum of many.
 
+// A build without polars recognises a usage table, but reads none.
+#[cfg_attr(not(feature = "polars"), allow(dead_code))]
 mod cells;
+#[cfg_attr(not(feature = "polars"), allow(dead_code))]
 mod columns;
 mod export;
-mod flattened;
-#[cfg(feature = "polars")]
-mod frame;
-mod input;
+#[cfg_attr(not(feature = "polars"), allow(dead_code))]
+mod iso;
 #[cfg(feature = "polars")]
 mod parquet;
-mod records;
-mod rows;
+#[cfg_attr(not(feature = "polars"), allow(dead_code))]
+mod part;
+#[cfg(feature = "polars")]
+mod usage;
 #[cfg(not(feature = "polars"))]
 mod without_polars;
 
@@ -18,8 +21,9 @@ pub use columns::Columns;
 use columns::Header;
 pub(crate) use export::{Cell, ColumnNames, Export, Rows, Shapes};
 use jiff::tz::TimeZone;
+pub(crate) use part::{Part, Row, UsageTable};
 #[cfg(not(feature = "polars"))]
-use without_polars::{self as frame, self as parquet};
+use without_polars::{self as parquet, self as usage};
 
 use super::record::Refusal;
 use super::{Context, Detector, Format, Input, Log};
@@ -27,14 +31,17 @@ use super::{Context, Detector, Format, Input, Log};
 pub(super) const CSV: Format = Format {
     name: "CSV usage table",
     detector: Detector::Head(|input, context| find_header(input, context).is_some()),
-    read: |input, context| read_csv(input, context).unwrap_or_else(unreadable),
+    read: |input, context| match find_header(&input, context) {
+        Some(found) => usage::read_csv(input, found, context).unwrap_or_else(unreadable),
+        None => Log::refused(Refusal::Unrelated),
+    },
     default_locations: &[],
 };
 
 pub(super) const PARQUET: Format = Format {
     name: "Parquet usage table",
     detector: Detector::Head(|input, _| input.is_parquet()),
-    read: |input, context| read_parquet(input, context).unwrap_or_else(unreadable),
+    read: |input, context| usage::read_parquet(input, context).unwrap_or_else(unreadable),
     default_locations: &[],
 };
 
@@ -48,6 +55,7 @@ const SEPARATORS: [u8; 3] = *b",;\t";
 pub(crate) struct Tables {
     pub columns: Columns,
     /// Where a date without a time of day starts.
+    #[cfg_attr(not(feature = "polars"), allow(dead_code))]
     pub zone: TimeZone,
 }
 
@@ -59,8 +67,6 @@ impl Default for Tables {
         }
     }
 }
-
-type Row = Vec<Box<str>>;
 
 fn unreadable(reason: String) -> Log {
     Log::refused(Refusal::Unreadable(reason))
@@ -80,6 +86,7 @@ fn newline(head: &[u8]) -> u8 {
     }
 }
 
+#[cfg_attr(not(feature = "polars"), allow(dead_code))]
 struct Found {
     header: Header,
     separator: u8,
@@ -130,65 +137,4 @@ fn find_header(input: &Input<'_>, context: &Context<'_>) -> Option<Found> {
         .rev()
         .filter(|found| found.header.is_of_usage(input.named));
     tables.max_by_key(|found| found.header.used().count())
-}
-
-fn read_csv(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
-    let Some(Found {
-        header,
-        separator,
-        mut line,
-        body,
-    }) = find_header(&input, context)
-    else {
-        return Ok(Log::refused(Refusal::Unrelated));
-    };
-    let path = input.name.clone();
-    let named = input.named;
-    let newline = newline(&input.head);
-    let mut text = input.whole().map_err(|cause| cause.to_string())?;
-    text.iter_mut()
-        .filter(|byte| **byte == newline)
-        .for_each(|byte| *byte = b'\n');
-    let rows = frame::csv(&text[body..], separator, header.names.len()).map_err(|reason| {
-        let is_odd = |text: &[u8]| memchr::memchr_iter(b'"', text).count() % 2 == 1;
-        let mut lines = (line + 1..).zip(text[body..].split(|&byte| byte == b'\n'));
-        let first = lines.find(|(_, text)| is_odd(text));
-        first.map_or(reason.clone(), |(line, _)| {
-            format!("{reason}. Look from line {line} on")
-        })
-    })?;
-    let numbered = rows.into_iter().map(|row| {
-        let first = line + 1;
-        line = first
-            + row
-                .iter()
-                .map(|cell| cell.matches('\n').count() as u64)
-                .sum::<u64>();
-        (first, row)
-    });
-    let log = records::read(&path, &header, numbered.collect(), context.tables)?;
-    // Prose and source code can have a line that lists the same words.
-    let is_unrelated = !named && log.records.is_empty() && log.bad_lines.count == 0;
-    Ok(if is_unrelated {
-        Log::refused(Refusal::Unrelated)
-    } else {
-        log
-    })
-}
-
-fn read_parquet(input: Input<'_>, context: &Context<'_>) -> Result<Log, String> {
-    let paths = flattened::paths(&input).map_err(|cause| cause.to_string())?;
-    let names = paths.iter().map(|path| path.join(".")).collect();
-    let header = Header::new(names, &context.tables.columns);
-    if !header.is_of_usage(input.named) {
-        return Ok(Log::refused(Refusal::Unrelated));
-    }
-    let used: Vec<usize> = header.used().collect();
-    let rows = flattened::rows(&input, &paths, &used).map_err(|cause| cause.to_string())?;
-    records::read(
-        &input.name,
-        &header,
-        (1..).zip(rows).collect(),
-        context.tables,
-    )
 }

@@ -4,12 +4,16 @@ use std::{io, iter};
 
 use serde_json::{Map, Value};
 
-use super::Row;
-use crate::read::Input;
+use super::Found;
+use crate::read::{Context, Input, Log};
 
 const ABSENT: &str = "this build reads no usage tables and no Parquet. Install cachereplay with its `polars` feature, which is on by default";
 
-pub(super) fn csv(_: &[u8], _: u8, _: usize) -> Result<Vec<Row>, String> {
+pub(super) fn read_csv(_: Input<'_>, _: Found, _: &Context<'_>) -> Result<Log, String> {
+    Err(ABSENT.into())
+}
+
+pub(super) fn read_parquet(_: Input<'_>, _: &Context<'_>) -> Result<Log, String> {
     Err(ABSENT.into())
 }
 
@@ -24,7 +28,7 @@ impl Parquet {
         match *self {}
     }
 
-    pub fn rows(self, _: impl Fn(&str) -> bool) -> iter::Empty<io::Result<Map<String, Value>>> {
+    pub fn rows(self) -> iter::Empty<io::Result<Map<String, Value>>> {
         match self {}
     }
 }

@@ -62,7 +62,7 @@ impl Export {
             }
             Layout::Parquet => {
                 let file = Parquet::open(&input);
-                Rows::converted(input, |_| Ok(Objects(file?.rows(|_| true))))
+                Rows::converted(input, |_| Ok(Objects(file?.rows())))
             }
         }
     }

@@ -11,7 +11,7 @@ use polars_arrow::datatypes::{ArrowDataType, TimeUnit};
 use polars_arrow::types::NativeType;
 use serde_json::Value;
 
-pub(super) fn is_object(dtype: &ArrowDataType) -> bool {
+pub fn is_object(dtype: &ArrowDataType) -> bool {
     match dtype {
         ArrowDataType::Struct(_) | ArrowDataType::Map(..) => true,
         // polars gives most maps as lists of their entries.
@@ -23,7 +23,7 @@ pub(super) fn is_object(dtype: &ArrowDataType) -> bool {
     }
 }
 
-pub(super) fn at(array: &dyn Array, index: usize) -> PolarsResult<Value> {
+pub fn at(array: &dyn Array, index: usize) -> PolarsResult<Value> {
     let any = array.as_any();
     Ok(if array.is_null(index) {
         Value::Null
@@ -76,16 +76,21 @@ fn of_integer(whole: i128, dtype: &ArrowDataType) -> Value {
         }
         ArrowDataType::Date32 => instant(86_400_000_000_000)
             .map(|time| TimeZone::UTC.to_datetime(time).date().to_string()),
-        ArrowDataType::Timestamp(unit, _) => instant(match unit {
-            TimeUnit::Nanosecond => 1,
-            TimeUnit::Microsecond => 1_000,
-            TimeUnit::Millisecond => 1_000_000,
-            TimeUnit::Second => 1_000_000_000,
-        })
-        .map(|time| time.to_string()),
+        ArrowDataType::Timestamp(unit, _) => {
+            instant(nanos_in(*unit).into()).map(|time| time.to_string())
+        }
         _ => return serde_json::Number::from_i128(whole).into(),
     };
     spelled.into()
+}
+
+pub fn nanos_in(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Nanosecond => 1,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Second => 1_000_000_000,
+    }
 }
 
 /// A list, or a map from the list of its entries.

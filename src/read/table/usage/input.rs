@@ -1,8 +1,8 @@
 //! Whether a table's input count includes its cached tokens. Providers differ, and taking one habit
 //! for the other can multiply a bill, so the answer is proved, stated or asked for.
 
-use super::columns::{CACHED, Field, Header, plain};
-use super::rows::Parsed;
+use super::tally::Tally;
+use crate::read::table::columns::{CACHED, Field, Header, plain};
 
 pub(super) struct Meaning {
     pub includes_cached: bool,
@@ -10,49 +10,30 @@ pub(super) struct Meaning {
     pub note: Option<String>,
 }
 
-/// In `rows`, the count of `field` stands as uncached.
-pub(super) fn meaning(
-    header: &Header,
-    field: Field,
-    rows: &[Parsed<'_>],
-) -> Result<Meaning, String> {
-    let counted = rows.iter().filter_map(|row| Some((row, row.usage?)));
-    let cached: Vec<_> = counted
-        .filter(|(_, usage)| !usage.cached().is_zero())
-        .collect();
-    if field != Field::Input || cached.is_empty() {
+pub(super) fn meaning(header: &Header, field: Field, tally: &Tally) -> Result<Meaning, String> {
+    if field != Field::Input || tally.cached == 0 {
         return Ok(Meaning {
             includes_cached: field == Field::Prompt,
             note: None,
         });
     }
-    let over: Vec<_> = cached
-        .iter()
-        .filter(|(_, usage)| usage.cached() > usage.uncached)
-        .collect();
+    let over = tally.cached_over_input;
     let name = header.name(field);
-    let by_total = [true, false].into_iter().find(|&includes| {
-        cached.iter().all(|(row, usage)| {
-            row.total
-                == usage.output
-                    + if includes {
-                        usage.uncached
-                    } else {
-                        usage.prompt()
-                    }
-        })
-    });
-    // A total may be of input and output alone, so it proves nothing where a row speaks against it.
-    let by_total = by_total.filter(|&includes| !includes || over.is_empty());
+    let by_total = if tally.total_includes == tally.cached {
+        // A total may be of input and output alone, so it proves nothing where a row speaks against it.
+        (over.count == 0).then_some(true)
+    } else {
+        (tally.total_excludes == tally.cached).then_some(false)
+    };
     let evidence = by_total
         .map(|includes| (includes, "the totals add up that way"))
         .or(habit(header));
-    let (includes_cached, reason) = match (evidence, over.first()) {
+    let (includes_cached, reason) = match (evidence, over.first_line) {
         // A few rows that contradict the names are faults of their own.
-        (Some((true, reason)), _) if over.len() * 2 <= cached.len() => (true, reason.to_owned()),
-        (_, Some((row, _))) => (
+        (Some((true, reason)), _) if over.count * 2 <= tally.cached => (true, reason.to_owned()),
+        (_, Some(line)) => (
             false,
-            format!("line {} has more cached tokens than that", row.line),
+            format!("line {line} has more cached tokens than that"),
         ),
         (Some((includes, reason)), None) => (includes, reason.to_owned()),
         (None, None) => {
