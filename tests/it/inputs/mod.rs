@@ -18,6 +18,8 @@ mod opencode;
 mod pi;
 mod qwen_code;
 #[cfg(feature = "polars")]
+mod table_batches;
+#[cfg(feature = "polars")]
 mod tables;
 mod traces;
 mod usage_reports;
