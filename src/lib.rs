@@ -48,6 +48,7 @@ mod error;
 mod generate;
 mod infer;
 mod load;
+mod merge;
 mod model_name;
 mod plan;
 mod price;
@@ -56,6 +57,7 @@ mod read;
 mod record;
 mod replay;
 mod report;
+mod shard;
 mod stand_in;
 mod strategy;
 mod text;
@@ -83,6 +85,7 @@ pub use provider::{Cache, Call, Miss, Outcome, Provider, Rules};
 pub use read::{Columns, LoggedCall};
 pub use record::{Exchange, RequestLog};
 pub use replay::{Ledger, Replay, Scope, Totals};
+pub use shard::Traffic;
 pub use strategy::{
     Assembly, Candidate, Effect, KeepAlive, Outline, Strategy, StrategyFile, ThreadStrategy,
 };
@@ -90,3 +93,10 @@ pub use trace::{Agent, Changes, Depth, Marker, Prefix, Trace};
 pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;
 pub use zone::TimeZone;
+
+/// What a cluster needs to analyse traffic: each task tallies a shard, and the tallies merge into
+/// the answer. On one machine, [`Traffic`] does all this by itself.
+pub mod cluster {
+    pub use crate::api::{Question, Tally};
+    pub use crate::shard::{Cut, Role, Session};
+}

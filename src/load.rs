@@ -11,7 +11,7 @@ use crate::generate::Sample;
 use crate::infer::{self, LayerRules};
 use crate::read::{self, Columns, ContentStore, Depth, Log, LoggedCall, Source, Tables};
 use crate::strategy::Profile;
-use crate::trace::Trace;
+use crate::trace::{RequestId, Trace};
 use crate::warning::{Warning, WarningKind};
 use crate::zone::TimeZone;
 
@@ -22,7 +22,7 @@ pub struct Loader<'a> {
     pub(crate) depth: Depth,
     pub(crate) strict: bool,
     pub(crate) layers: LayerRules,
-    pub(crate) profile: Option<Profile>,
+    pub(crate) profile: Option<Arc<Profile>>,
     pub(crate) tables: Tables,
     pub(crate) progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
     /// The layer and profile files, which no output may replace.
@@ -63,7 +63,7 @@ impl<'a> Loader<'a> {
 
     /// Replaces the system prompt by the layers that a profile describes.
     pub fn profile(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        self.profile = Some(Profile::read(path.as_ref())?);
+        self.profile = Some(Arc::new(Profile::read(path.as_ref())?));
         self.settings_files.push(path.as_ref().to_owned());
         Ok(self)
     }
@@ -108,10 +108,7 @@ impl<'a> Loader<'a> {
 
     /// Reads files and folders of logs, in any mix of formats. The path `-` is standard input.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Trace> {
-        let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        let mut warnings = Vec::new();
-        let sources = read::find(&paths, &mut warnings)?;
-        self.sources(sources, warnings)
+        self.build(self.read_paths(paths)?)
     }
 
     /// Reads one log that is already in memory. Warnings call it `name`.
@@ -137,14 +134,30 @@ impl<'a> Loader<'a> {
                 return Err(Error::Invalid(format!("call {}: {unknown}", record.line)));
             }
         }
-        self.build(vec![log], &store, Vec::new(), Vec::new())
+        self.build(Logs {
+            logs: vec![log],
+            store,
+            files: Vec::new(),
+            warnings: Vec::new(),
+        })
     }
 
-    pub(crate) fn sources(
+    pub(crate) fn read_paths(&self, paths: &[impl AsRef<Path>]) -> Result<Logs> {
+        let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        let mut warnings = Vec::new();
+        let sources = read::find(&paths, &mut warnings)?;
+        self.read_sources(sources, warnings)
+    }
+
+    pub(crate) fn sources(&self, sources: Vec<Source>, warnings: Vec<Warning>) -> Result<Trace> {
+        self.build(self.read_sources(sources, warnings)?)
+    }
+
+    pub(crate) fn read_sources(
         &self,
         sources: Vec<Source>,
         mut warnings: Vec<Warning>,
-    ) -> Result<Trace> {
+    ) -> Result<Logs> {
         let store = ContentStore::new(self.depth);
         let total: u64 = sources.iter().map(|source| source.bytes).sum();
         let done = AtomicU64::new(0);
@@ -158,35 +171,71 @@ impl<'a> Loader<'a> {
             },
         };
         let (logs, files) = read::read_all(sources, &context, &mut warnings)?;
-        self.build(logs, &store, files, warnings)
+        Ok(Logs {
+            logs,
+            store,
+            files,
+            warnings,
+        })
     }
 
-    fn build(
-        &self,
-        logs: Vec<Log>,
-        store: &ContentStore,
-        files: Vec<PathBuf>,
-        warnings: Vec<Warning>,
-    ) -> Result<Trace> {
-        let bills_only = self.depth == Depth::Bills;
+    pub(crate) fn build(&self, read: Logs) -> Result<Trace> {
         let context = infer::Context {
             catalog: self.catalog,
-            store,
+            store: &read.store,
             layers: &self.layers,
-            bills_only,
+            bills_only: self.depth == Depth::Bills,
         };
-        let (mut trace, bodies) = infer::trace(logs, &context)?;
-        if !bills_only {
-            calibrate(&mut trace, &bodies, self.catalog)?;
+        let (mut trace, bodies) = infer::trace(read.logs, &context)?;
+        trace.warnings.splice(0..0, read.warnings);
+        self.finisher(read.files)
+            .finish(trace, &bodies, self.catalog)
+    }
+
+    /// `logs` are the files that were read.
+    pub(crate) fn finisher(&self, logs: Vec<PathBuf>) -> Finisher {
+        Finisher {
+            depth: self.depth,
+            profile: self.profile.clone(),
+            files: Arc::from_iter(logs.into_iter().chain(self.settings_files.clone())),
+            layer_files: Arc::from(self.settings_files.clone()),
         }
-        drop(bodies);
-        trace.warnings.splice(0..0, warnings);
-        if !bills_only && let Some(profile) = &self.profile {
-            profile.apply(&mut trace);
+    }
+}
+
+/// What has been read, before it is one trace.
+pub(crate) struct Logs {
+    pub logs: Vec<Log>,
+    store: ContentStore,
+    pub files: Vec<PathBuf>,
+    pub warnings: Vec<Warning>,
+}
+
+/// The steps of loading that come after the logs' facts are a trace. Shards take them later.
+pub(crate) struct Finisher {
+    pub depth: Depth,
+    profile: Option<Arc<Profile>>,
+    pub files: Arc<[PathBuf]>,
+    layer_files: Arc<[PathBuf]>,
+}
+
+impl Finisher {
+    /// `bodies` are the requests that came with one.
+    pub fn finish(
+        &self,
+        mut trace: Trace,
+        bodies: &[RequestId],
+        catalog: &Catalog,
+    ) -> Result<Trace> {
+        if self.depth > Depth::Bills {
+            calibrate(&mut trace, bodies, catalog)?;
+            if let Some(profile) = &self.profile {
+                profile.apply(&mut trace);
+            }
         }
         trace.depth = self.depth;
-        trace.layer_files = Arc::from(self.settings_files.clone());
-        trace.files = Arc::from_iter(files.into_iter().chain(self.settings_files.clone()));
+        trace.files = self.files.clone();
+        trace.layer_files = self.layer_files.clone();
         Ok(trace)
     }
 }

@@ -1,8 +1,10 @@
 //! Warnings: what a run skipped or assumed, and went on.
 
 mod fold;
+mod tally;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+pub(crate) use tally::{Figure, Warnings};
 
 use crate::text::one_line;
 
@@ -19,6 +21,9 @@ pub struct Warning {
     /// How many lines of the logs it says were skipped.
     #[serde(skip)]
     pub(crate) skipped_lines: usize,
+    /// The numbers in the message that add up across shards.
+    #[serde(skip)]
+    pub(crate) figures: [Option<Figure>; 2],
 }
 
 impl Warning {
@@ -29,6 +34,23 @@ impl Warning {
             message: one_line(&message.into()),
             kind,
             skipped_lines: 0,
+            figures: [None; 2],
+        }
+    }
+
+    /// The same warnings, each once.
+    pub(crate) fn distinct(mut warnings: Vec<Warning>) -> Vec<Warning> {
+        let mut seen = foldhash::HashSet::default();
+        warnings.retain(|warning| seen.insert((warning.code, warning.message.clone())));
+        warnings
+    }
+
+    /// Says which one or two numbers the message holds, as each of them displays.
+    pub(crate) fn counting(self, figures: impl IntoIterator<Item = Figure>) -> Warning {
+        let mut figures = figures.into_iter();
+        Warning {
+            figures: [figures.next(), figures.next()],
+            ..self
         }
     }
 
@@ -44,7 +66,17 @@ impl Warning {
 }
 
 /// The kinds of warning. A kind's name in snake case is its code in JSON, so none is ever renamed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum WarningKind {
     AggregatedRows,
@@ -92,7 +124,9 @@ pub(crate) enum WarningKind {
     PossibleCopies,
     Profile,
     Refused,
+    Sampled,
     SelectedByRole,
+    Sharded,
     SkippedFiles,
     StatedCost,
     Tokenizer,
@@ -127,6 +161,12 @@ impl WarningKind {
         )
     }
 
+    /// Whether it says that something never happened, which holds only if every shard says so.
+    fn says_never(self) -> bool {
+        use WarningKind::*;
+        matches!(self, NoHindsight | TtlUnused | UnmatchedRule)
+    }
+
     /// Whether its message is known to name no file, project or session.
     pub fn is_anonymous(self) -> bool {
         use WarningKind::*;
@@ -142,6 +182,8 @@ impl WarningKind {
                 | NotRecorded
                 | OutsideWarmth
                 | Profile
+                | Sampled
+                | Sharded
                 | TtlDenied
                 | TtlUpgrade
                 | UndecidedSharing

@@ -1,19 +1,20 @@
 //! A grid of strategies, providers, models and TTLs on one trace, cheapest first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Selection;
 use super::interval::Estimate;
-use super::what_if::{Agreement, AsRecorded, WhatIf};
+use super::spread::Spread;
+use super::what_if::{Agreement, Baseline};
 use crate::error::Result;
+use crate::merge::{First, Greatest, tally};
 use crate::replay::{Ledger, Replay, Totals};
-use crate::strategy::{Candidate, Effect};
-use crate::trace::RouteId;
-use crate::units::{AskedTtl, Money, Tokens, Ttl};
-use crate::warning::{Warning, WarningKind};
+use crate::strategy::{Candidate, Effect, StrategyFile};
+use crate::units::{AskedTtl, Duration, Money, Tokens, Ttl};
+use crate::warning::{Warning, WarningKind, Warnings};
 
 const RECORDED: &str = "recorded";
 
@@ -26,6 +27,8 @@ pub struct Grid {
     pub ttls: Vec<AskedTtl>,
     /// Saves a replay for each provider and model, and leaves out all that rests on hindsight.
     pub without_floor: bool,
+    /// Leaves out the strategies that place layers or rewrite histories.
+    pub only_marking: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,139 +81,245 @@ fn or_recorded<T>(list: &[T]) -> Vec<Option<&T>> {
     }
 }
 
-pub fn compare(selection: &Selection<'_>, grid: &Grid) -> Result<Comparison> {
-    let recorded = selection.as_recorded(selection.replay())?;
-    let mut destinations = Vec::new();
-    for provider in or_recorded(&grid.providers) {
-        for model in or_recorded(&grid.models) {
-            destinations.push(Replay {
-                provider: provider.map(String::as_str),
-                model: model.map(String::as_str),
-                ..selection.replay()
-            });
-        }
+tally! {
+    pub struct CompareTally {
+        baseline: Baseline,
+        /// By their places in the grid.
+        destinations: BTreeMap<usize, Destination>,
     }
-    let parts = destinations
-        .into_par_iter()
-        .map(|replay| at_destination(selection, replay, grid, &recorded));
-    let mut rows = Vec::new();
-    let mut warnings = Vec::new();
-    for (cell, own) in parts.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-        rows.extend(cell);
-        warnings.extend(own);
-    }
-    rows.sort_by_key(|cell| {
-        (
-            cell.totals.unpriced,
-            cell.totals.usd,
-            cell.recomputed_tokens,
-        )
-    });
-    Ok(Comparison {
-        rows,
-        recorded: selection.totals(&recorded.ledger),
-        agreement: recorded.agreement(selection),
-        against: None,
-        warnings,
-    })
 }
 
-fn at_destination(
-    selection: &Selection<'_>,
-    replay: Replay<'_>,
-    grid: &Grid,
-    baseline: &AsRecorded,
-) -> Result<Vec<(Option<Cell>, Vec<Warning>)>> {
-    let recorded = &baseline.ledger;
-    let targets = replay.targets()?;
-    let routes: BTreeSet<RouteId> = selection
-        .requests()
-        .map(|(_, request)| request.route)
-        .collect();
-    let used = || routes.iter().map(|&route| &targets[route]);
-    let provider = only(used().map(|target| target.provider.name()));
-    let model = only(used().map(|target| &*target.model));
-    let mut routes_kept = selection.trace.routes.iter().zip(&targets);
-    let stays = routes_kept.all(|(route, target)| {
-        let is_same = *target.provider.name() == *route.provider && *target.model == *route.model;
-        is_same && !target.other_cache
-    });
-    let floor = (!grid.without_floor).then(|| selection.floor(replay));
-    let floor_usd = floor
-        .iter()
-        .flatten()
-        .next()
-        .map(|floor| selection.totals(floor).usd);
-    let unpriced = selection.totals(recorded).unpriced;
+tally! {
+    /// The cells of one provider and model.
+    struct Destination {
+        providers: BTreeSet<String>,
+        models: BTreeSet<String>,
+        /// The short and long TTL of the first cache in use that has both.
+        lifetimes: Option<First<[Duration; 2]>>,
+        floor: Option<Totals>,
+        is_best_effort: bool,
+        has_other_model: bool,
+        cells: BTreeMap<usize, CellTally>,
+    }
+}
 
-    let lifetime = |AskedTtl { ttl, length }| {
+tally! {
+    struct CellTally {
+        totals: Totals,
+        costs: Spread,
+        effect: Greatest<Effect>,
+        rearranges: bool,
+        removed_tokens: Tokens,
+        warnings: Warnings,
+    }
+}
+
+impl Grid {
+    /// Each provider with each model.
+    fn destinations(&self) -> Vec<[Option<&str>; 2]> {
+        let with_models = |provider| {
+            let models = or_recorded(&self.models).into_iter();
+            models.map(move |model| {
+                [provider, model].map(|it: Option<&String>| it.map(String::as_str))
+            })
+        };
+        or_recorded(&self.providers)
+            .into_iter()
+            .flat_map(with_models)
+            .collect()
+    }
+
+    /// Each strategy with each TTL.
+    fn cells(&self) -> Vec<(&Candidate, Option<AskedTtl>)> {
+        let with_ttls = |strategy| {
+            or_recorded(&self.ttls)
+                .into_iter()
+                .map(move |ttl| (strategy, ttl.copied()))
+        };
+        self.strategies.iter().flat_map(with_ttls).collect()
+    }
+
+    /// A replay to each provider and model.
+    pub fn replays<'a>(&'a self, recorded: Replay<'a>) -> Vec<Replay<'a>> {
+        let replay = |[provider, model]: [_; 2]| Replay {
+            provider,
+            model,
+            ..recorded
+        };
+        self.destinations().into_iter().map(replay).collect()
+    }
+}
+
+impl CompareTally {
+    pub fn of(selection: &Selection<'_>, grid: &Grid) -> Result<CompareTally> {
+        let recorded = selection.as_recorded(selection.replay())?;
+        let replays = grid.replays(selection.replay()).into_par_iter();
+        let destinations =
+            replays.map(|replay| Destination::of(selection, replay, grid, &recorded.ledger));
+        let destinations: Vec<Destination> = destinations.collect::<Result<_>>()?;
+        Ok(CompareTally {
+            baseline: recorded.baseline(selection),
+            destinations: destinations.into_iter().enumerate().collect(),
+        })
+    }
+
+    pub fn conclude(&self, grid: &Grid) -> Comparison {
+        let recorded = &self.baseline.recorded;
+        let cells = grid.cells();
+        let mut rows = Vec::new();
+        let mut warnings = Vec::new();
+        for (own, [provider, _]) in self.destinations.values().zip(grid.destinations()) {
+            for (&place, sums) in &own.cells {
+                let (strategy, ttl) = cells[place];
+                warnings.extend(sums.warnings.conclude());
+                // A cell that some shard could not replay has no figure.
+                if sums.totals.requests == recorded.totals.requests {
+                    rows.push(own.cell(sums, strategy, provider, ttl, &self.baseline));
+                }
+            }
+        }
+        rows.sort_by_key(|cell| {
+            (
+                cell.totals.unpriced,
+                cell.totals.usd,
+                cell.recomputed_tokens,
+            )
+        });
+        Comparison {
+            rows,
+            recorded: recorded.totals,
+            agreement: recorded.agreement(),
+            against: None,
+            warnings,
+        }
+    }
+}
+
+impl Destination {
+    fn of(
+        selection: &Selection<'_>,
+        replay: Replay<'_>,
+        grid: &Grid,
+        recorded: &Ledger,
+    ) -> Result<Destination> {
+        let targets = replay.targets()?;
+        let routes = &selection.trace.routes;
+        let in_use = selection.routes_in_use();
+        let used = || in_use.iter().map(|&route| &targets[route]);
+        let stays = routes.iter().zip(&targets).all(|(route, target)| {
+            let is_same =
+                *target.provider.name() == *route.provider && *target.model == *route.model;
+            is_same && !target.other_cache
+        });
+        let floor = (!grid.without_floor).then(|| selection.floor(replay));
+        let sums = |ledger: &Ledger| CellTally::of(selection, ledger);
+        let run = |(strategy, ttl): (&Candidate, Option<AskedTtl>)| match (strategy, &floor) {
+            (Candidate::Hindsight, Some(Ok(floor))) => Ok(sums(floor)),
+            (Candidate::Hindsight, Some(Err(none))) => Ok(CellTally {
+                warnings: Warnings::of(&[Warning::new(WarningKind::NoHindsight, none.to_string())]),
+                ..CellTally::default()
+            }),
+            (Candidate::File(file), _) if stays && ttl.is_none() && file.changes_nothing() => {
+                Ok(sums(recorded))
+            }
+            (Candidate::File(file), _) if grid.only_marking && !only_marks(file) => {
+                Ok(CellTally::default())
+            }
+            _ => Replay { ttl, ..replay }
+                .run_candidate(strategy)
+                .map(|ledger| sums(&ledger)),
+        };
+        let cells: Vec<CellTally> = grid
+            .cells()
+            .into_par_iter()
+            .map(run)
+            .collect::<Result<_>>()?;
         let with_choice = used().find(|target| target.rules.long.is_some());
-        let length = with_choice
-            .map(|target| target.rules.lifetime(ttl))
-            .or(length);
-        length.map_or(
-            if ttl == Ttl::Long { "long" } else { "short" }.into(),
-            |it| it.to_string(),
-        )
-    };
-    let cell = |strategy: &Candidate, ttl: Option<AskedTtl>, ledger: &Ledger| {
-        let totals = selection.totals(ledger);
+        Ok(Destination {
+            providers: used()
+                .map(|target| target.provider.name().to_owned())
+                .collect(),
+            models: used().map(|target| target.model.clone()).collect(),
+            lifetimes: with_choice
+                .map(|it| First([Ttl::Short, Ttl::Long].map(|ttl| it.rules.lifetime(ttl)))),
+            floor: floor.and_then(|floor| Some(selection.totals(&*floor.ok()?))),
+            is_best_effort: used().any(|target| target.rules.best_effort),
+            has_other_model: in_use
+                .iter()
+                .any(|&route| *targets[route].model != *routes[route].model),
+            cells: cells.into_iter().enumerate().collect(),
+        })
+    }
+
+    fn cell(
+        &self,
+        sums: &CellTally,
+        strategy: &Candidate,
+        provider: Option<&str>,
+        ttl: Option<AskedTtl>,
+        baseline: &Baseline,
+    ) -> Cell {
+        let totals = sums.totals;
+        let floor = self.floor.filter(|floor| floor.requests == totals.requests);
         Cell {
             strategy: strategy.name().to_owned(),
-            provider: replay.provider.or(provider).unwrap_or(RECORDED).to_owned(),
-            model: model.unwrap_or(RECORDED).to_owned(),
-            ttl: ttl.map_or(RECORDED.to_owned(), lifetime),
+            provider: provider
+                .or(only(&self.providers))
+                .unwrap_or(RECORDED)
+                .to_owned(),
+            model: only(&self.models).unwrap_or(RECORDED).to_owned(),
+            ttl: ttl.map_or(RECORDED.to_owned(), |asked| self.lifetime(asked)),
             recomputed_tokens: totals.tokens.prompt() - totals.tokens.read,
-            vs_recorded: (totals.unpriced == unpriced).then(|| {
-                WhatIf::of(ledger)
-                    .saving(selection, baseline)
+            vs_recorded: (totals.unpriced == baseline.recorded.totals.unpriced).then(|| {
+                baseline
+                    .saving(&sums.costs)
                     .map(|saved| Money::ZERO - saved)
             }),
-            over_hindsight_usd: floor_usd.map(|floor| totals.usd - floor),
-            effect: ledger.effects.effect,
+            over_hindsight_usd: floor.map(|floor| totals.usd - floor.usd),
+            effect: sums.effect.0,
             is_floor: matches!(strategy, Candidate::Hindsight),
-            rearranges: ledger.effects.rearranged,
-            removed_tokens: selection.removed(ledger),
-            ceiling: used().any(|target| target.rules.best_effort),
-            other_model: routes
-                .iter()
-                .any(|&route| *targets[route].model != *selection.trace.routes[route].model),
+            rearranges: sums.rearranges,
+            removed_tokens: sums.removed_tokens,
+            ceiling: self.is_best_effort,
+            other_model: self.has_other_model,
             totals,
         }
-    };
-    let ttls = or_recorded(&grid.ttls);
-    let cells: Vec<_> = grid
-        .strategies
-        .iter()
-        .flat_map(|strategy| ttls.iter().map(move |ttl| (strategy, ttl.copied())))
-        .collect();
-    let run = |(strategy, ttl): (&Candidate, Option<AskedTtl>)| match &floor {
-        Some(Ok(floor)) if matches!(strategy, Candidate::Hindsight) => {
-            Ok((Some(cell(strategy, ttl, floor)), floor.warnings.clone()))
-        }
-        Some(Err(none)) if matches!(strategy, Candidate::Hindsight) => Ok((
-            None,
-            vec![Warning::new(WarningKind::NoHindsight, none.to_string())],
-        )),
-        _ if stays
-            && ttl.is_none()
-            && matches!(strategy, Candidate::File(file) if file.changes_nothing()) =>
+    }
+
+    fn lifetime(&self, AskedTtl { ttl, length }: AskedTtl) -> String {
+        let is_long = ttl == Ttl::Long;
+        match self
+            .lifetimes
+            .map(|First(both)| both[usize::from(is_long)])
+            .or(length)
         {
-            Ok((
-                Some(cell(strategy, ttl, recorded)),
-                recorded.warnings.clone(),
-            ))
+            Some(length) => length.to_string(),
+            None if is_long => "long".to_owned(),
+            None => "short".to_owned(),
         }
-        _ => Replay { ttl, ..replay }
-            .run_candidate(strategy)
-            .map(|ledger| (Some(cell(strategy, ttl, &ledger)), ledger.warnings)),
-    };
-    cells.into_par_iter().map(run).collect()
+    }
 }
 
-/// The one name that all of `names` are.
-fn only<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+impl CellTally {
+    fn of(selection: &Selection<'_>, ledger: &Ledger) -> CellTally {
+        CellTally {
+            totals: selection.totals(ledger),
+            costs: selection.spread(|id| ledger.rows[id].cost),
+            effect: Greatest(ledger.effects.effect),
+            rearranges: ledger.effects.rearranged,
+            removed_tokens: selection.removed(ledger),
+            warnings: Warnings::of(&ledger.warnings),
+        }
+    }
+}
+
+fn only_marks(file: &StrategyFile) -> bool {
+    file.assembly.place.is_empty() && file.assembly.rewrite.is_empty()
+}
+
+fn only(names: &BTreeSet<String>) -> Option<&str> {
     names
-        .next()
-        .filter(|&first| names.all(|name| name == first))
+        .first()
+        .filter(|_| names.len() == 1)
+        .map(String::as_str)
 }

@@ -1,10 +1,8 @@
 //! How much a difference in dollars owes to which sessions happen to be in the logs.
 
-use foldhash::HashMap;
 use serde::Serialize;
 
-use super::Selection;
-use crate::trace::{RequestId, ThreadId};
+use super::spread::{Census, MOST_KEPT, Spread};
 use crate::units::Money;
 
 const SEED: u64 = 1;
@@ -19,7 +17,7 @@ pub enum Unit {
     People,
 }
 
-/// A 95% bootstrap interval.
+/// A 95% bootstrap interval, or over very many units the normal one that it tends to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Interval {
     pub low: Money,
@@ -36,36 +34,27 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub fn of(selection: &Selection<'_>, amount: impl Fn(RequestId) -> Money) -> Estimate {
-        let mut by_thread: HashMap<ThreadId, Money> = HashMap::default();
-        for (index, request) in selection.requests() {
-            *by_thread.entry(request.thread).or_default() += amount(index);
-        }
-        let threads = by_thread
-            .iter()
-            .map(|(&thread, &sum)| (&selection.trace.threads[thread], sum));
-        let first_user = threads.clone().find_map(|(thread, _)| thread.user.as_ref());
-        let by_user = threads
-            .clone()
-            .any(|(thread, _)| thread.user.is_some() && thread.user.as_ref() != first_user);
-        let mut by_unit: HashMap<&str, Money> = HashMap::default();
-        for (thread, sum) in threads {
-            let unit = match &thread.user {
-                Some(user) if by_user => user,
-                _ => &thread.session,
-            };
-            *by_unit.entry(unit).or_default() += sum;
-        }
-        let mut sums: Vec<Money> = by_unit.into_values().collect();
-        sums.sort_unstable();
-        let over = if by_user {
-            Unit::People
-        } else {
-            Unit::Sessions
+    pub fn of(amount: &Spread, census: &Census) -> Estimate {
+        let (sums, over, units) = match census.people() {
+            Some(people) => (amount.by_person(), Unit::People, people),
+            None => (&amount.by_session, Unit::Sessions, census.sessions.count()),
         };
+        let interval = (units > 1).then(|| {
+            let [low, high] = if sums.are_of_groups() {
+                normal(sums.amounts(), units)
+            } else {
+                bootstrap(sums.amounts())
+            };
+            Interval {
+                low,
+                high,
+                over,
+                units,
+            }
+        });
         Estimate {
-            usd: sums.iter().copied().sum(),
-            interval: (sums.len() > 1).then(|| bootstrap(&sums, over)),
+            usd: amount.total(),
+            interval,
         }
     }
 
@@ -86,9 +75,10 @@ impl Estimate {
     }
 }
 
-fn bootstrap(sums: &[Money], over: Unit) -> Interval {
+fn bootstrap(sums: impl Iterator<Item = Money>) -> [Money; 2] {
     let mut random = fastrand::Rng::with_seed(SEED);
-    let dollars: Vec<f64> = sums.iter().map(|sum| sum.usd()).collect();
+    let mut dollars: Vec<f64> = sums.map(Money::usd).collect();
+    dollars.sort_unstable_by(f64::total_cmp);
     let mut draw = || {
         dollars
             .iter()
@@ -98,28 +88,50 @@ fn bootstrap(sums: &[Money], over: Unit) -> Interval {
     let mut totals: Vec<Money> = (0..DRAWS).map(|_| Money::from_usd(draw())).collect();
     totals.sort_unstable();
     let tail = DRAWS / 40;
-    Interval {
-        low: totals[tail],
-        high: totals[DRAWS - 1 - tail],
-        over,
-        units: sums.len(),
-    }
+    [totals[tail], totals[DRAWS - 1 - tail]]
+}
+
+/// What a bootstrap over so many `units` tends to, from the sums of the groups that they were dealt into.
+///
+/// Its variance is Σx² − T²/n, for amounts x with the total T. Two units share one of G groups with
+/// the chance 1/G, so the squares of the groups' sums add up to about Σx² + (T² − Σx²)/G.
+fn normal(groups: impl Iterator<Item = Money> + Clone, units: usize) -> [Money; 2] {
+    const DEVIATIONS: f64 = 1.96;
+    let total: Money = groups.clone().sum();
+    let chance = 1.0 / MOST_KEPT as f64;
+    let of_groups: f64 = groups.map(|sum| sum.usd().powi(2)).sum();
+    let of_units = (of_groups - total.usd().powi(2) * chance) / (1.0 - chance);
+    let variance = (of_units - total.usd().powi(2) / units as f64).max(0.0);
+    let margin = Money::from_usd(DEVIATIONS * variance.sqrt());
+    [total - margin, total + margin]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn none_or_two_dollars(count: u32) -> impl Iterator<Item = Money> {
+        (0..count).map(|index| Money::from_usd(f64::from(index % 2 * 2)))
+    }
+
     #[test]
     fn the_interval_is_about_two_standard_errors_wide_on_each_side() {
         // 100 draws of $0 or $2: the sum has a mean of $100 and a deviation of $10.
-        let sums: Vec<Money> = (0..100)
-            .map(|index| Money::from_usd(f64::from(index % 2 * 2)))
-            .collect();
-        let Interval { low, high, .. } = bootstrap(&sums, Unit::Sessions);
+        let [low, high] = bootstrap(none_or_two_dollars(100));
         assert!(
             (low.usd() - 80.4).abs() < 3.0 && (high.usd() - 119.6).abs() < 3.0,
             "{low} to {high}"
         );
+    }
+
+    #[test]
+    fn groups_give_the_interval_of_the_sessions_in_them() {
+        // 40,000 such draws have a deviation of $200, and 1.96 of those are $392.
+        let mut random = fastrand::Rng::with_seed(SEED);
+        let mut groups = vec![Money::ZERO; MOST_KEPT];
+        none_or_two_dollars(40_000).for_each(|usd| groups[random.usize(..MOST_KEPT)] += usd);
+        let [low, high] = normal(groups.into_iter(), 40_000);
+        assert_eq!(low + high, Money::from_usd(80_000.0));
+        assert!((high.usd() - 40_392.0).abs() < 40.0, "{low} to {high}");
     }
 }

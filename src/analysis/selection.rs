@@ -2,58 +2,21 @@
 //!
 //! Filters pick rows after a replay, so that leaving out a day or a project chills no cache.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
 use jiff::tz::TimeZone;
-use serde::Serialize;
+
+use super::cost::Bill;
+use super::spread::{Census, Spread, Units};
 
 use super::what_if::AsRecorded;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::price::{Model, Rates};
-use crate::replay::{Ledger, Replay, Row, Scope, Totals};
-use crate::trace::{Agent, Depth, Name, Request, RequestId, Trace};
-use crate::units::{Time, Tokens};
+use crate::replay::{Ledger, Replay, Scope, Totals};
+use crate::trace::{Agent, Request, RequestId, RouteId, Trace};
+use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::WarningKind;
-
-/// What requests can be grouped by. It displays as its name, and is parsed from that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
-pub enum By {
-    /// The day of the bill.
-    Day,
-    /// The month of the bill.
-    Month,
-    /// The model.
-    Model,
-    /// The project, which for a coding agent is its folder.
-    Project,
-    /// The session.
-    Session,
-    /// Main agent or subagent.
-    Agent,
-    /// The client's version.
-    Version,
-    /// The person, or the label of an exported trace.
-    User,
-    /// The system prompt, in whatever version: one for each agent, route or helper call.
-    Prompt,
-}
-
-impl By {
-    /// How deeply logs must be read for their bills to be grouped by all of these.
-    pub fn depth(all: &[By]) -> Depth {
-        if all.contains(&By::Prompt) {
-            Depth::Prefixes
-        } else {
-            Depth::Bills
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -65,8 +28,12 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn keeps(&self, request: &Request, trace: &Trace) -> bool {
-        let project = trace.thread(request).project.as_deref().unwrap_or_default();
+    pub fn keeps_all(&self) -> bool {
+        self.since.is_none() && self.until.is_none() && self.project.is_none()
+    }
+
+    pub fn keeps(&self, request: &Request, trace: &Trace) -> bool {
+        let project = || trace.thread(request).project.as_deref().unwrap_or_default();
         self.since
             .is_none_or(|since| request.billed_at.is_some_and(|at| at >= since))
             && self
@@ -75,7 +42,7 @@ impl Filter {
             && self
                 .project
                 .as_ref()
-                .is_none_or(|part| project.contains(part))
+                .is_none_or(|part| project().contains(part))
     }
 }
 
@@ -92,6 +59,7 @@ pub struct Selection<'a> {
     pub baselines: Baselines,
     /// By route, whether a replay needs its requests. `None` is all of them.
     routes: Option<&'a [bool]>,
+    units: Arc<OnceLock<Units>>,
 }
 
 /// The two replays that most analyses start from, where they have been run ahead.
@@ -105,7 +73,7 @@ impl<'a> Selection<'a> {
     pub fn new(trace: &'a Trace, catalog: &'a Catalog, filter: &Filter) -> Selection<'a> {
         let kept = trace
             .iter()
-            .filter(|(_, request)| filter.keeps(request, trace));
+            .filter(|(_, request)| !request.is_guest && filter.keeps(request, trace));
         Selection {
             trace,
             catalog,
@@ -114,6 +82,7 @@ impl<'a> Selection<'a> {
             indices: kept.map(|(id, _)| id).collect(),
             baselines: Baselines::default(),
             routes: None,
+            units: Arc::default(),
             prices: trace
                 .routes
                 .iter()
@@ -135,7 +104,13 @@ impl<'a> Selection<'a> {
 
     /// Other requests of the same trace, with the same settings.
     pub fn of(&self, indices: Vec<RequestId>) -> Selection<'a> {
+        let is_same = indices == self.indices;
         Selection {
+            units: if is_same {
+                self.units.clone()
+            } else {
+                Arc::default()
+            },
             indices,
             zone: self.zone.clone(),
             baselines: self.baselines.clone(),
@@ -170,6 +145,17 @@ impl<'a> Selection<'a> {
             .collect()
     }
 
+    /// The routes of its requests, in order.
+    pub fn routes_in_use(&self) -> Vec<RouteId> {
+        let mut is_used = vec![false; self.trace.routes.len()];
+        self.requests()
+            .for_each(|(_, request)| is_used[request.route] = true);
+        (0..is_used.len() as u32)
+            .map(RouteId)
+            .filter(|&route| is_used[route])
+            .collect()
+    }
+
     pub fn replay(&self) -> Replay<'a> {
         Replay {
             routes: self.routes,
@@ -178,12 +164,13 @@ impl<'a> Selection<'a> {
     }
 
     /// The same selection, for several analyses that would each run the same two replays.
-    pub fn with_baselines(&self) -> Result<Selection<'a>> {
+    pub fn with_baselines(&self, wants_floor: bool) -> Result<Selection<'a>> {
         let replay = self.replay();
-        let (recorded, floor) = rayon::join(|| AsRecorded::of(replay), || replay.hindsight());
+        let floor = || wants_floor.then(|| replay.hindsight().ok()).flatten();
+        let (recorded, floor) = rayon::join(|| AsRecorded::of(replay), floor);
         let baselines = Baselines {
             recorded: Some(Arc::new(recorded?)),
-            floor: floor.ok().map(Arc::new),
+            floor: floor.map(Arc::new),
         };
         Ok(Selection {
             baselines,
@@ -229,37 +216,22 @@ impl<'a> Selection<'a> {
         Some(model.rates(request.billed_at, request.size, request.tariff))
     }
 
-    /// Whether most of its prompt tokens have no price in a replay, so that the dollars of the rest
-    /// must not choose a setting for all.
-    pub fn is_mostly_unpriced(&self, ledger: &Ledger) -> bool {
-        let tokens = |priced: bool| -> Tokens {
-            let rows = self.indices.iter().map(|&id| &ledger.rows[id]);
-            rows.filter(|row| row.priced == priced)
-                .map(|row| row.usage.prompt())
-                .sum()
-        };
-        tokens(false) > tokens(true)
-    }
-
     /// What the logs say was billed. Calls without usage are left out.
     pub fn billed(&self) -> Totals {
-        let mut totals = Totals::default();
-        for (_, request) in self.requests() {
-            let Some(usage) = request.billed else {
-                continue;
-            };
-            totals.add(&Row::new(usage, self.rates(request)));
-            if !request.adds_to_cache_totals() {
-                totals.uncounted += usage;
-            }
-        }
-        totals
+        Bill::of(self).totals
+    }
+
+    /// A request's bill, if it can stand in place of its replay.
+    pub fn bill_with_cache_counts(&self, request: &Request) -> Option<Usage> {
+        request
+            .billed
+            .filter(|_| request.adds_to_cache_totals() && !self.trace.calibration.profiled)
     }
 
     /// The requests whose bills can be set beside a replay, if there are any.
     pub fn with_bills(&self) -> Option<Selection<'a>> {
-        let billed = self.only(|request| request.adds_to_cache_totals());
-        (!billed.indices.is_empty() && !self.trace.calibration.profiled).then_some(billed)
+        let billed = self.only(|request| self.bill_with_cache_counts(request).is_some());
+        (!billed.indices.is_empty()).then_some(billed)
     }
 
     /// False where no request has a time, so that the gaps are made up.
@@ -273,65 +245,17 @@ impl<'a> Selection<'a> {
                 .any(|(_, request)| request.billed_at.is_some())
     }
 
-    /// The requests of each group, in order of key.
-    pub fn groups(&self, by: &[By]) -> Vec<(String, Selection<'a>)> {
-        let (mut groups, mut keys) = (HashMap::<_, Vec<RequestId>>::default(), Vec::new());
-        for (index, request) in self.requests() {
-            keys.splice(.., by.iter().map(|&by| self.key(by, request)));
-            match groups.get_mut(&keys) {
-                Some(group) => group.push(index),
-                None => drop(groups.insert(keys.clone(), vec![index])),
-            }
-        }
-        let groups = BTreeMap::from_iter(groups);
-        let name = |keys: Vec<Key<'_>>| {
-            keys.iter()
-                .map(Key::to_string)
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        groups
-            .into_iter()
-            .map(|(keys, indices)| (name(keys), self.of(indices)))
-            .collect()
+    /// How many sessions and people it has.
+    pub fn census(&self) -> &Census {
+        &self.units().census
     }
 
-    fn key(&self, by: By, request: &'a Request) -> Key<'a> {
-        let thread = self.trace.thread(request);
-        let date = || request.billed_at.map(|at| at.local(&self.zone).date());
-        let named = |name: &'a Option<Name>| name.as_deref().map(Key::Name);
-        let key = match by {
-            By::Day => date().map(Key::Day),
-            By::Month => date().map(|date| Key::Month(date.year(), date.month())),
-            By::Model => Some(Key::Name(&self.trace.route(request).model)),
-            By::Project => named(&thread.project),
-            By::Session => Some(Key::Name(&thread.session)),
-            By::Agent => Some(Key::Name(thread.agent.name())),
-            By::Version => named(&request.version),
-            By::User => named(&thread.user),
-            By::Prompt => self
-                .trace
-                .layers
-                .prompt(request.prompt.head)
-                .map(|prompt| Key::Name(&prompt.name)),
-        };
-        key.unwrap_or(Key::Name("unknown"))
+    /// An amount of each request, summed by session and by person.
+    pub fn spread(&self, amount: impl Fn(RequestId) -> Money) -> Spread {
+        self.units().spread(&self.indices, amount)
     }
-}
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Key<'a> {
-    Day(jiff::civil::Date),
-    Month(i16, i8),
-    Name(&'a str),
-}
-
-impl std::fmt::Display for Key<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Key::Day(date) => write!(f, "{date}"),
-            Key::Month(year, month) => write!(f, "{year}-{month:02}"),
-            Key::Name(name) => f.write_str(name),
-        }
+    fn units(&self) -> &Units {
+        self.units.get_or_init(|| Units::of(self))
     }
 }

@@ -11,8 +11,10 @@ use super::context::ContextReport;
 use super::explain::{Cause, Explanation};
 use super::optimize::Optimum;
 use super::ttl::TtlReport;
+use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::replay::Replay;
+use crate::merge::tally;
+use crate::replay::{Replay, Totals};
 use crate::strategy::Effect;
 use crate::trace::Name;
 use crate::units::{Money, Tokens};
@@ -63,59 +65,106 @@ pub struct ChangeShare {
     pub setting: Option<String>,
 }
 
-/// Lets `analyse` fill in the shares of the requests that have no price where `replay` sends them.
-/// It gets those requests alone, at the assumed prices. `None` where every request has a price.
-pub fn shares(
+/// Gives `analyse` the requests that have no price where `replay` sends them, at the assumed prices.
+/// `None` where every request has a price.
+pub fn at_assumed_prices<T>(
     selection: &Selection<'_>,
     replay: Replay<'_>,
-    analyse: impl FnOnce(&Selection<'_>, Replay<'_>, &mut Shares) -> Result<()>,
-) -> Result<Option<Shares>> {
+    analyse: impl FnOnce(&Selection<'_>, Replay<'_>) -> Result<T>,
+) -> Result<Option<T>> {
     let targets = replay.targets()?;
     let lacks_price: Vec<bool> = targets.iter().map(|it| it.price.is_none()).collect();
     let unpriced = selection.only(|request| lacks_price[request.route]);
     if unpriced.indices.is_empty() {
         return Ok(None);
     }
-    let names: BTreeSet<&str> = unpriced
-        .requests()
-        .map(|(_, request)| &*targets[request.route].model)
-        .collect();
     let mut catalog = selection.catalog.clone();
-    let models = names.into_iter().map(|model| AssumedModel {
-        assumed: catalog.prices.assume(model),
-        model: model.to_owned(),
-    });
-    let models = models.collect();
-
+    let models: BTreeSet<&str> = unpriced
+        .routes_in_use()
+        .into_iter()
+        .map(|route| &*targets[route].model)
+        .collect();
+    for model in models {
+        catalog.prices.assume(model);
+    }
     let assumed = unpriced.repriced(&catalog, &lacks_price);
     let replay = Replay {
         provider: replay.provider,
         model: replay.model,
         ..assumed.replay()
     };
-    let recorded = assumed.totals(&assumed.as_recorded(replay)?.ledger);
-    let mut tokens: BTreeMap<&Name, [Tokens; 2]> = BTreeMap::new();
-    for (_, request) in selection.requests() {
-        let client = &selection.trace.thread(request).client;
-        tokens.entry(client).or_default()[usize::from(lacks_price[request.route])] += request.size;
+    analyse(&assumed, replay).map(Some)
+}
+
+tally! {
+    pub struct SharesTally {
+        requests: usize,
+        /// By client, the prompt tokens that have a price and those that have none.
+        tokens: BTreeMap<Name, [Tokens; 2]>,
+        /// The rest is of the requests without a price.
+        models: BTreeSet<String>,
+        recorded: Totals,
     }
-    let sum = |side: usize| tokens.values().map(|it| it[side]).sum::<Tokens>();
-    let advised = tokens
-        .iter()
-        .filter(|(_, [priced, unpriced])| unpriced > priced);
-    let mut shares = Shares {
-        is_most: sum(1) > sum(0),
-        advised: advised.map(|(&client, _)| client.clone()).collect(),
-        models,
-        requests: assumed.indices.len(),
-        whole: assumed.indices.len() == selection.indices.len(),
-        hit_rate: recorded.hit_rate(),
-        causes: Vec::new(),
-        changes: Vec::new(),
-        recorded: recorded.usd,
-    };
-    analyse(&assumed, replay, &mut shares)?;
-    Ok(Some(shares))
+}
+
+impl SharesTally {
+    pub fn of(selection: &Selection<'_>, replay: Replay<'_>) -> Result<SharesTally> {
+        let targets = replay.targets()?;
+        let tokens = |(client, own): (&Name, Selection<'_>)| {
+            let mut tokens = [Tokens::ZERO; 2];
+            for (_, request) in own.requests() {
+                tokens[usize::from(targets[request.route].price.is_none())] += request.size;
+            }
+            (client.clone(), tokens)
+        };
+        let used = selection
+            .routes_in_use()
+            .into_iter()
+            .map(|route| &targets[route]);
+        Ok(SharesTally {
+            requests: selection.indices.len(),
+            tokens: selection.by_client().into_iter().map(tokens).collect(),
+            models: used
+                .filter(|it| it.price.is_none())
+                .map(|it| it.model.clone())
+                .collect(),
+            recorded: Totals::default(),
+        })
+    }
+
+    /// Adds the requests without a price, as [`at_assumed_prices`] gives them.
+    pub fn add_assumed(&mut self, unpriced: &Selection<'_>, replay: Replay<'_>) -> Result<()> {
+        self.recorded = unpriced.totals(&unpriced.as_recorded(replay)?.ledger);
+        Ok(())
+    }
+
+    /// Shares without any finding yet. `None` where every request has a price.
+    pub fn conclude(&self, catalog: &Catalog) -> Option<Shares> {
+        if self.models.is_empty() {
+            return None;
+        }
+        let mut prices = catalog.prices.clone();
+        let models = self.models.iter().map(|model| AssumedModel {
+            assumed: prices.assume(model),
+            model: model.clone(),
+        });
+        let sum = |side: usize| self.tokens.values().map(|it| it[side]).sum::<Tokens>();
+        let advised = self
+            .tokens
+            .iter()
+            .filter(|(_, [priced, unpriced])| unpriced > priced);
+        Some(Shares {
+            is_most: sum(1) > sum(0),
+            advised: advised.map(|(client, _)| client.clone()).collect(),
+            models: models.collect(),
+            requests: self.recorded.requests,
+            whole: self.recorded.requests == self.requests,
+            hit_rate: self.recorded.hit_rate(),
+            causes: Vec::new(),
+            changes: Vec::new(),
+            recorded: self.recorded.usd,
+        })
+    }
 }
 
 impl Shares {

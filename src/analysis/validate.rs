@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Selection;
 use crate::calibrate;
 use crate::error::Result;
+use crate::merge::tally;
 use crate::trace::{Name, Request, Trace};
 use crate::units::{Money, Tokens, Usage};
 
@@ -23,7 +24,8 @@ pub struct Validation {
     pub requests: Vec<Prediction>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+tally! {
+#[derive(Copy)]
 pub struct Score {
     /// The requests for which a read was billed or predicted.
     pub compared: usize,
@@ -38,6 +40,7 @@ pub struct Score {
     pub predicted_usd: Money,
     /// The sum of each request's error, so that errors in the two directions do not cancel.
     pub absolute_error_usd: Money,
+}
 }
 
 #[derive(Debug, Serialize)]

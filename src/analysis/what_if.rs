@@ -4,11 +4,13 @@ use serde::Serialize;
 
 use super::Selection;
 use super::interval::Estimate;
+use super::spread::{Census, Spread};
 use crate::error::Result;
-use crate::replay::{Ledger, Replay};
+use crate::merge::tally;
+use crate::replay::{Ledger, Replay, Totals};
 use crate::strategy::Effect;
 use crate::trace::RequestId;
-use crate::units::Money;
+use crate::units::{Money, Tokens};
 
 /// A replay that is further from its bill than this share makes every saving rough.
 const FAR: f64 = 0.05;
@@ -50,6 +52,67 @@ impl Agreement {
     }
 }
 
+tally! {
+    /// The baseline's sums over some requests, beside their bills.
+    pub struct Recorded {
+        pub totals: Totals,
+        /// What was billed, or else replayed.
+        paid: Money,
+        priced_prompts: Tokens,
+        unpriced_prompts: Tokens,
+        /// The requests that have a bill with cache counts. The rest is about those.
+        comparable: usize,
+        replayed_usd: Money,
+        billed_usd: Money,
+        best_effort_usd: Money,
+    }
+}
+
+impl Recorded {
+    pub fn agreement(&self) -> Option<Agreement> {
+        (self.billed_usd > Money::ZERO).then(|| Agreement {
+            requests: self.comparable,
+            whole: self.comparable == self.totals.requests,
+            replayed_usd: self.replayed_usd,
+            billed_usd: self.billed_usd,
+            best_effort: self.best_effort_usd > self.billed_usd.times(FAR),
+        })
+    }
+
+    /// Whether most prompt tokens have no price, so that the dollars of the rest must not choose a
+    /// setting for all.
+    pub fn is_mostly_unpriced(&self) -> bool {
+        self.unpriced_prompts > self.priced_prompts
+    }
+
+    /// No change can save more than was paid, however far the replay is from the bill.
+    pub fn capped(&self, saving: Money) -> Money {
+        saving.min(self.paid)
+    }
+}
+
+tally! {
+    /// All that a saving and its interval are measured against.
+    pub struct Baseline {
+        pub recorded: Recorded,
+        pub census: Census,
+        costs: Spread,
+    }
+}
+
+impl Baseline {
+    /// What a change saves, with which the same requests cost so much. It is negative where the
+    /// change costs more.
+    pub fn saving_usd(&self, cost: Money) -> Money {
+        self.recorded.capped(self.recorded.totals.usd - cost)
+    }
+
+    /// The same with its interval.
+    pub fn saving(&self, costs: &Spread) -> Estimate {
+        Estimate::of(&(&self.costs - costs), &self.census).map(|usd| self.recorded.capped(usd))
+    }
+}
+
 impl AsRecorded {
     /// `replay` may send the requests elsewhere, but changes nothing else.
     pub fn of(replay: Replay<'_>) -> Result<AsRecorded> {
@@ -73,37 +136,41 @@ impl AsRecorded {
         self.ledger.rows[request].cost
     }
 
-    pub fn agreement(&self, selection: &Selection<'_>) -> Option<Agreement> {
-        if !self.is_billed {
-            return None;
+    pub fn tally(&self, selection: &Selection<'_>) -> Recorded {
+        let mut sums = Recorded::default();
+        for (id, request) in selection.requests() {
+            let row = &self.ledger.rows[id];
+            sums.totals.add(row);
+            if row.priced {
+                sums.priced_prompts += row.usage.prompt();
+            } else {
+                sums.unpriced_prompts += row.usage.prompt();
+            }
+            let usage = request.billed.filter(|_| self.is_billed);
+            let bill = usage.and_then(|usage| Some(selection.rates(request)?.cost(&usage)));
+            sums.paid += bill.unwrap_or(row.cost);
+            if self.is_billed && request.adds_to_cache_totals() {
+                sums.comparable += 1;
+                sums.replayed_usd += row.cost;
+                sums.billed_usd += bill.unwrap_or_default();
+                if self.is_best_effort[request.route] {
+                    sums.best_effort_usd += bill.unwrap_or_default();
+                }
+            }
         }
-        let billed = selection.with_bills()?;
-        let billed_usd = billed.billed().usd;
-        let unsure = billed.only(|request| self.is_best_effort[request.route]);
-        let agreement = Agreement {
-            requests: billed.indices.len(),
-            whole: billed.indices.len() == selection.indices.len(),
-            replayed_usd: billed.totals(&self.ledger).usd,
-            billed_usd,
-            best_effort: unsure.billed().usd > billed_usd.times(FAR),
-        };
-        (agreement.billed_usd > Money::ZERO).then_some(agreement)
+        sums
     }
 
-    /// No change can save more than was paid, however far the replay is from the bill.
-    fn capped(&self, saving: Money, selection: &Selection<'_>) -> Money {
-        let mut paid = Money::ZERO;
-        for (id, request) in selection.requests() {
-            if paid >= saving {
-                break;
-            }
-            let bill = request.billed.zip(selection.rates(request));
-            paid += match bill {
-                Some((usage, rates)) if self.is_billed => rates.cost(&usage),
-                _ => self.cost(id),
-            };
+    pub fn baseline(&self, selection: &Selection<'_>) -> Baseline {
+        Baseline {
+            recorded: self.tally(selection),
+            census: selection.census().clone(),
+            costs: selection.spread(|id| self.cost(id)),
         }
-        saving.min(paid)
+    }
+
+    pub fn agreement(&self, selection: &Selection<'_>) -> Option<Agreement> {
+        self.tally(selection).agreement()
     }
 }
 
@@ -135,18 +202,14 @@ impl WhatIf {
         selection.indices.iter().map(|&id| self.costs[id]).sum()
     }
 
-    /// What the change saves on the selected requests. It is negative where the change costs more.
     pub fn saving_usd(&self, selection: &Selection<'_>, baseline: &AsRecorded) -> Money {
-        let saved = selection
-            .indices
-            .iter()
-            .map(|&id| baseline.cost(id) - self.costs[id]);
-        baseline.capped(saved.sum(), selection)
+        let recorded = baseline.tally(selection);
+        recorded.capped(recorded.totals.usd - self.total(selection))
     }
 
-    /// The same with its interval.
     pub fn saving(&self, selection: &Selection<'_>, baseline: &AsRecorded) -> Estimate {
-        let estimate = Estimate::of(selection, |id| baseline.cost(id) - self.costs[id]);
-        estimate.map(|usd| baseline.capped(usd, selection))
+        baseline
+            .baseline(selection)
+            .saving(&selection.spread(|id| self.costs[id]))
     }
 }

@@ -1,8 +1,11 @@
 //! Comparing strategies, providers, models and TTLs on one trace.
 
 use super::answer::{Answer, Detail};
+use super::gather::Gathered;
 use super::{Analysis, figures};
-use crate::analysis::{compare, unpriced};
+use crate::analysis::compare;
+use crate::analysis::question::Wanted;
+use crate::analysis::unpriced::Shares;
 use crate::error::Result;
 use crate::strategy::{Candidate, PRESETS};
 use crate::trace::Depth;
@@ -53,7 +56,7 @@ impl Grid {
         }
     }
 
-    fn resolve(&self, has_second_trace: bool) -> Result<compare::Grid> {
+    pub(super) fn resolve(&self, has_second_trace: bool) -> Result<compare::Grid> {
         let Grid {
             mut strategies,
             providers,
@@ -86,30 +89,13 @@ impl Analysis<'_> {
         against: Option<&Analysis<'_>>,
     ) -> Result<Answer<figures::Comparison>> {
         let grid = grid.resolve(against.is_some())?;
-        let selection = self.as_recorded(Depth::Prefixes)?;
-        let mut comparison = compare::compare(&selection, &grid)?;
-        let mut shares = None;
-        // An assumed price cannot be set against that of another model or host.
-        if grid.providers.is_empty() && grid.models.is_empty() {
-            shares = unpriced::shares(&selection, selection.replay(), |unpriced, _, shares| {
-                shares.add_comparison(&compare::compare(unpriced, &grid)?);
-                Ok(())
-            })?;
-        }
-        let mut warnings = comparison.warnings.clone();
+        let (mut comparison, shares, mut warnings) = self.comparison(&grid)?;
         if let Some(second) = against {
-            let other = compare::compare(&second.as_recorded(Depth::Prefixes)?, &grid)?;
-            warnings.extend(
-                second
-                    .trace
-                    .warnings
-                    .iter()
-                    .chain(&other.warnings)
-                    .map(|warning| Warning {
-                        message: format!("second recording: {}", warning.message),
-                        ..*warning
-                    }),
-            );
+            let (other, _, own) = second.comparison(&grid)?;
+            warnings.extend(own.into_iter().map(|warning| Warning {
+                message: format!("second recording: {}", warning.message),
+                ..warning
+            }));
             comparison.against = Some(Box::new(other));
         }
         let rows = comparison.rows.iter().map(|cell| figures::ComparisonRow {
@@ -125,10 +111,26 @@ impl Analysis<'_> {
             recorded: comparison.recorded,
             rows: rows.collect(),
         };
-        let mut answer = self.answer(figures, warnings, Detail::Comparison(comparison));
+        let mut answer = self.answer_with(figures, warnings, Detail::Comparison(comparison));
         answer
             .inputs
             .extend(against.into_iter().flat_map(Analysis::inputs));
         Ok(answer.and_shares(shares))
+    }
+
+    fn comparison(
+        &self,
+        grid: &compare::Grid,
+    ) -> Result<(compare::Comparison, Option<Shares>, Vec<Warning>)> {
+        self.refuse_changes()?;
+        let Gathered { sums, mut warnings } =
+            self.gather(Depth::Prefixes, Wanted::Compare(grid))?;
+        let comparison = sums.parts.compare.conclude(grid);
+        let mut shares = sums.shares.conclude(self.catalog);
+        if let Some(shares) = &mut shares {
+            shares.add_comparison(&sums.assumed.compare.conclude(grid));
+        }
+        warnings.extend_from_slice(&comparison.warnings);
+        Ok((comparison, shares, warnings))
     }
 }

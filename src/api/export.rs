@@ -129,7 +129,7 @@ impl Analysis<'_> {
         path: impl AsRef<Path>,
         label: Option<&str>,
     ) -> Result<Answer<figures::Export>> {
-        if self.trace.calibration.profiled {
+        if self.whole()?.calibration.profiled {
             let message = "a trace holds what was recorded, so export it without a profile";
             return Err(Error::Invalid(message.to_owned()));
         }

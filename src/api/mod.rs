@@ -6,9 +6,11 @@
 mod analysis;
 mod answer;
 mod checks;
+mod commands;
 mod compare;
 mod export;
 pub mod figures;
+mod gather;
 mod landmarks;
 mod listings;
 mod names;
@@ -16,6 +18,7 @@ mod planner;
 #[cfg(feature = "record")]
 mod recorder;
 mod save;
+mod tally;
 
 pub use analysis::Analysis;
 pub use answer::{Answer, Format};
@@ -25,3 +28,4 @@ pub use export::LedgerRow;
 pub use planner::{Plan, Planner};
 #[cfg(feature = "record")]
 pub use recorder::{Notice, Recorded, Recorder, Recording};
+pub use tally::{Question, Tally};

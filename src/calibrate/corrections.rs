@@ -4,10 +4,10 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::provider::{Miss, Rules};
 use crate::replay::{Replay, Row};
-use crate::text::plural;
+
 use crate::trace::{Correction, Evidence, Request, Surprise, Trace};
 use crate::units::Tokens;
-use crate::warning::{Warning, WarningKind};
+use crate::warning::{Figure, Warning, WarningKind};
 
 /// The sizes of a logged prompt's blocks are estimates, so a read that is off by up to this share of
 /// the prompt is no surprise.
@@ -38,7 +38,7 @@ pub(super) fn find(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
             let target = &targets[request.route];
             let expected = (row.usage - target.fixed(request)).read;
             let reason = surprise(request, read, expected, row, &target.rules, trace)?;
-            if read > expected && !request.explicit_cache {
+            if read > expected && !request.explicit_cache && !request.is_guest {
                 warm_requests += 1;
                 warm_tokens += read - expected;
             }
@@ -46,13 +46,14 @@ pub(super) fn find(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
         });
     trace.calibration.corrections = corrections.collect();
     if warm_requests > 0 {
-        let requests = plural(warm_requests, "request");
+        let figures @ [requests, tokens] =
+            [Figure::Requests(warm_requests), Figure::Tokens(warm_tokens)];
         let message = format!(
-            "{requests} read {warm_tokens} tokens that no logged call had left warm; what-ifs assume the same help from outside the logs"
+            "{requests} read {tokens} that no logged call had left warm; what-ifs assume the same help from outside the logs"
         );
         trace
             .warnings
-            .push(Warning::new(WarningKind::OutsideWarmth, message));
+            .push(Warning::new(WarningKind::OutsideWarmth, message).counting(figures));
     }
     Ok(())
 }

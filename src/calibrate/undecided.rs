@@ -3,10 +3,10 @@
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::replay::Replay;
-use crate::text::plural;
+
 use crate::trace::{RequestId, Trace};
 use crate::units::{Money, Tokens, Ttl, Usage};
-use crate::warning::{Warning, WarningKind};
+use crate::warning::{Figure, Warning, WarningKind};
 
 /// Calls of about one size that read nothing and belong to no conversation.
 pub(super) struct Doubt {
@@ -30,6 +30,7 @@ pub(super) fn warn(trace: &mut Trace, doubts: &[Doubt], catalog: &Catalog) -> Re
             let target = &targets[request.route];
             let pause = request.start - trace.requests[pair[0]].start;
             if let Some((bill, rates)) = request.prompt_bill().zip(target.rates(request))
+                && !request.is_guest
                 && pause <= target.rules.lifetime(Ttl::Long)
                 && target.rules.caches(*prefix)
             {
@@ -44,14 +45,16 @@ pub(super) fn warn(trace: &mut Trace, doubts: &[Doubt], catalog: &Catalog) -> Re
         }
     }
     if most > Money::ZERO {
-        let calls = doubts.iter().map(|doubt| doubt.requests.len()).sum();
+        let all = doubts.iter().flat_map(|doubt| &doubt.requests);
+        let calls = Figure::Calls(all.filter(|&&id| !trace.requests[id].is_guest).count());
         let message = format!(
-            "nothing shows whether {} of like size share a prefix, so they are taken to share none. Better caching would \
-             save between $0 and {most} on them. To find out, log a session id or the request bodies",
-            plural(calls, "call")
+            "nothing shows whether {calls} of like size share a prefix, so they are taken to share none. Better caching would \
+             save between $0 and {most} on them. To find out, log a session id or the request bodies"
         );
         let warning = Warning::new(WarningKind::UndecidedSharing, message);
-        trace.warnings.push(warning);
+        trace
+            .warnings
+            .push(warning.counting([calls, Figure::Money(most)]));
     }
     Ok(())
 }

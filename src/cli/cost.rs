@@ -23,9 +23,9 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let loaded = self.input.load(By::depth(&self.by))?;
         let cost = loaded.analysis().cost(&self.by);
-        if cost.is_err() && !loaded.trace.is_empty() {
+        if cost.is_err() && !loaded.traffic.is_empty() {
             // The warnings may say why no request has a bill.
-            output::warn(loaded.trace.warnings());
+            output::warn(loaded.traffic.warnings());
         }
         self.output.show(&cost?)
     }

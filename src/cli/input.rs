@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use cachereplay::{
-    Analysis, Catalog, Columns, Depth, Loader, Sample, Scope, Time, TimeZone, Trace,
+    Analysis, Catalog, Columns, Depth, Loader, Sample, Scope, Time, TimeZone, Traffic,
 };
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
@@ -52,6 +52,9 @@ pub struct Input {
     /// Which requests share a cache
     #[arg(long, default_value = "workspace", value_parser = scopes())]
     scope: Scope,
+    /// Replay more requests than this in shards of about this size
+    #[arg(long, value_name = "N", default_value_t = Traffic::SHARD_CALLS, value_parser = clap::value_parser!(u64).range(100..))]
+    shard_calls: u64,
     /// Check every line, and stop at a bad one
     #[arg(long)]
     strict: bool,
@@ -97,8 +100,8 @@ pub fn catalog(prices: &[PathBuf]) -> Result<Catalog> {
 
 /// Logs that have been read, with the flags that say what to do with them.
 pub struct Loaded {
-    /// The trace is left for the end of the process to free, which is quicker.
-    pub trace: ManuallyDrop<Trace>,
+    /// It is left for the end of the process to free, which is quicker.
+    pub traffic: ManuallyDrop<Traffic>,
     catalog: Catalog,
     zone: TimeZone,
     since: Option<Time>,
@@ -111,7 +114,7 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn analysis(&self) -> Analysis<'_> {
-        Analysis::new(&self.trace, &self.catalog)
+        Analysis::of_traffic(&self.traffic, &self.catalog)
             .time_zone(self.zone.clone())
             .since(self.since)
             .until(self.until)
@@ -155,16 +158,16 @@ impl Input {
             .as_deref()
             .map(|text| zone.end_of(text))
             .transpose()?;
-        let trace = self.read(Loader::new(&catalog).depth(depth).time_zone(zone.clone()))?;
+        let traffic = self.read(Loader::new(&catalog).depth(depth).time_zone(zone.clone()))?;
         if depth != Depth::Bills {
             memory::release();
         }
-        if trace.is_empty() {
-            // Every analysis refuses an empty trace, and the warnings may say why it is empty.
-            output::warn(trace.warnings());
+        if traffic.is_empty() {
+            // Every analysis refuses empty logs, and the warnings may say why they are empty.
+            output::warn(traffic.warnings());
         }
         Ok(Loaded {
-            trace: ManuallyDrop::new(trace),
+            traffic: ManuallyDrop::new(traffic.shard_calls(self.shard_calls)),
             catalog,
             zone,
             since,
@@ -176,7 +179,7 @@ impl Input {
         })
     }
 
-    fn read(&self, loader: Loader<'_>) -> Result<Trace> {
+    fn read(&self, loader: Loader<'_>) -> Result<Traffic> {
         let bar = Bar::new();
         let mut loader = loader
             .strict(self.strict)
@@ -189,10 +192,10 @@ impl Input {
             loader = loader.profile(path)?;
         }
         if let Some(sample) = self.demo {
-            return Ok(loader.read_sample(sample)?);
+            return Ok(loader.read_sample(sample)?.into());
         }
         if !self.paths.is_empty() {
-            return Ok(loader.read(&self.paths)?);
+            return Ok(loader.read_traffic(&self.paths)?);
         }
         let found = Loader::agent_logs()?;
         // Some agents keep a folder for each task.
@@ -204,7 +207,7 @@ impl Input {
             listed += &format!("\n  and {more} more");
         }
         output::say(&format!("Looking in:{listed}"));
-        Ok(loader.read(&found)?)
+        Ok(loader.read_traffic(&found)?)
     }
 }
 

@@ -292,6 +292,7 @@ pub(super) fn bare_request(
     Request {
         id: Box::default(),
         no_id: true,
+        is_guest: false,
         thread,
         route,
         parent: None,

@@ -8,7 +8,6 @@ mod hashed;
 mod hidden_writes;
 mod hosts;
 mod merge;
-#[allow(dead_code)]
 mod rows;
 mod stated_cost;
 mod stored;

@@ -3,6 +3,7 @@
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
+use crate::merge::Merge;
 use crate::price::Rates;
 use crate::provider::Miss;
 use crate::strategy::assemble::Effects;
@@ -76,7 +77,7 @@ impl Ledger {
 }
 
 /// The tokens and cost of some requests.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Totals {
     /// How many.
@@ -89,6 +90,7 @@ pub struct Totals {
     pub unpriced: usize,
     /// The part of `tokens` that the hit rate leaves out: what a strategy's own calls use, and what
     /// has no cache counts in its log.
+    #[serde(default)]
     pub(crate) uncounted: Usage,
 }
 
@@ -116,8 +118,29 @@ impl<'a> FromIterator<&'a Row> for Totals {
     }
 }
 
+impl Merge for Totals {
+    fn merge(&mut self, later: Totals) {
+        self.requests += later.requests;
+        self.tokens += later.tokens;
+        self.usd += later.usd;
+        self.unpriced += later.unpriced;
+        self.uncounted += later.uncounted;
+    }
+}
+
+/// A format that people read gets the hit rate, and a binary one all that it is worked out from.
 impl Serialize for Totals {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return (
+                self.requests,
+                self.tokens,
+                self.usd,
+                self.unpriced,
+                self.uncounted,
+            )
+                .serialize(serializer);
+        }
         let mut object = serializer.serialize_struct("Totals", 5)?;
         object.serialize_field("requests", &self.requests)?;
         object.serialize_field("tokens", &self.tokens)?;

@@ -21,10 +21,10 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::strategy::assemble::{self, Effects};
 use crate::strategy::{Candidate, Recorded, Strategy, StrategyFile};
-use crate::text::plural;
+
 use crate::trace::{Prefix, Request, RequestId, Trace};
 use crate::units::{AskedTtl, Duration, Ttl};
-use crate::warning::{Warning, WarningKind};
+use crate::warning::{Figure, Warning, WarningKind};
 
 /// Which requests share a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -228,16 +228,19 @@ impl<'a> Replay<'a> {
                 .push(Warning::new(WarningKind::ContextRemoved, message));
         }
         ledger.effects = effects;
-        let upgrades = ledger.rows.iter().filter(|row| row.upgraded).count();
+        let upgrades = ledger
+            .rows
+            .iter()
+            .zip(&self.trace.requests)
+            .filter(|(row, request)| row.upgraded && !request.is_guest)
+            .count();
         if upgrades > 0 {
             ledger.warnings.push(Warning::new(
                 WarningKind::TtlUpgrade,
                 format!(
                     "{} ask for the long TTL over a warm short entry. Reports conflict on what that costs; \
                      the provider's `upgrade` rule decides here",
-                    plural(upgrades, "request")
-                ),
-            ));
+                    Figure::Requests(upgrades) ), ).counting([Figure::Requests(upgrades)]));
         }
         let caches_nothing = || ledger.usage().all(|usage| usage.cached().is_zero());
         if self.ttl.is_some() && self.strategy.caches() && caches_nothing() {

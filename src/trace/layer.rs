@@ -212,6 +212,15 @@ impl Layers {
         Arc::make_mut(&mut self.prompts).insert(head, prompt);
     }
 
+    /// The same layers in a trace whose chains are copies: the first node of each pair has become the second.
+    pub fn for_heads(&self, nodes: impl Iterator<Item = (Node, Node)>) -> Layers {
+        let prompts = nodes.filter_map(|(old, new)| Some((new, self.prompts.get(&old)?.clone())));
+        Layers {
+            prompts: Arc::new(prompts.collect()),
+            ..self.clone()
+        }
+    }
+
     /// The prompt that a recorded head is a version of, where the logs show that.
     pub fn prompt(&self, head: Node) -> Option<&PromptName> {
         self.prompts.get(&head)

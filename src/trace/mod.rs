@@ -10,6 +10,7 @@ mod id;
 mod landmarks;
 mod layer;
 mod length_chains;
+mod part;
 mod request;
 pub(crate) mod role;
 pub(crate) mod stored;
@@ -51,6 +52,8 @@ pub struct Trace {
     pub(crate) unlogged_calls: usize,
     /// Whether a call takes part of its head from its input items, or from an earlier call.
     pub(crate) has_pieced_heads: bool,
+    /// Only a shard has this: those of its sessions that go on in other shards.
+    pub(crate) split_sessions: Option<Arc<foldhash::HashSet<Name>>>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) depth: Depth,
     /// The files that it was read from, which no output may replace.

@@ -140,6 +140,8 @@ pub(crate) struct Request {
     /// The provider's message or response id; with `no_id`, the file and line that logged it.
     pub id: Box<str>,
     pub no_id: bool,
+    /// Whether it counts in another shard, and is here only to warm the cache.
+    pub is_guest: bool,
     pub thread: ThreadId,
     pub route: RouteId,
     /// The earlier request that this one continues.

@@ -2,7 +2,7 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul, Sub};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Tokens;
 
@@ -91,9 +91,24 @@ impl fmt::Display for Money {
     }
 }
 
+/// Dollars in a format that people read, such as JSON. A binary one keeps the exact amount.
 impl Serialize for Money {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_f64(self.usd())
+        if serializer.is_human_readable() {
+            serializer.serialize_f64(self.usd())
+        } else {
+            serializer.serialize_i128(self.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Money {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Money, D::Error> {
+        if deserializer.is_human_readable() {
+            f64::deserialize(deserializer).map(Money::from_usd)
+        } else {
+            i128::deserialize(deserializer).map(Money)
+        }
     }
 }
 

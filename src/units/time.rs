@@ -100,8 +100,12 @@ impl fmt::Display for Time {
     }
 }
 
+/// ISO 8601 in a format that people read, such as JSON, and milliseconds in a binary one.
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return serializer.serialize_i64(self.unix_millis());
+        }
         serializer.collect_str(self)
     }
 }
@@ -123,6 +127,9 @@ impl<'de> Deserialize<'de> for Time {
             fn visit_f64<E: de::Error>(self, number: f64) -> Result<Time, E> {
                 Ok(Time::from_unix(number))
             }
+        }
+        if !deserializer.is_human_readable() {
+            return i64::deserialize(deserializer).map(Time::new);
         }
         deserializer.deserialize_any(TextOrUnix)
     }
@@ -212,14 +219,21 @@ impl fmt::Display for Duration {
     }
 }
 
+/// As it displays in a format that people read, such as JSON, and milliseconds in a binary one.
 impl Serialize for Duration {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return serializer.serialize_u64(self.0);
+        }
         serializer.collect_str(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        if !deserializer.is_human_readable() {
+            return u64::deserialize(deserializer).map(Duration);
+        }
         String::deserialize(deserializer)?
             .parse()
             .map_err(de::Error::custom)

@@ -156,6 +156,10 @@ impl Usage {
         }
     }
 
+    pub(crate) fn times(self, factor: f64) -> Usage {
+        self.zip(self, |tokens, _| tokens.times(factor))
+    }
+
     fn zip(self, other: Usage, f: impl Fn(Tokens, Tokens) -> Tokens) -> Usage {
         Usage {
             uncached: f(self.uncached, other.uncached),

@@ -8,8 +8,9 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// These hold no idea of the product's own, so any module may use them.
-const BASICS: [&str; 7] = [
+const BASICS: [&str; 8] = [
     "units",
+    "merge",
     "text",
     "error",
     "warning",
@@ -19,7 +20,7 @@ const BASICS: [&str; 7] = [
 ];
 
 /// Each module, with those that it may import beside the basics. All are earlier in the list.
-const LAYERS: [(&str, &[&str]); 19] = [
+const LAYERS: [(&str, &[&str]); 20] = [
     ("trace", &[]),
     ("price", &["trace"]),
     ("provider", &["trace"]),
@@ -53,6 +54,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
             "generate",
         ],
     ),
+    ("shard", &["trace", "read", "catalog", "infer", "load"]),
     (
         "analysis",
         &[
@@ -77,7 +79,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
         "api",
         &[
             "trace", "price", "provider", "read", "generate", "strategy", "catalog", "infer",
-            "plan", "replay", "load", "analysis", "report", "record",
+            "plan", "replay", "load", "shard", "analysis", "report", "record",
         ],
     ),
     // The command line says `cachereplay::`, as any other program would.

@@ -63,10 +63,11 @@ impl<'a> Pricer<'a> {
     ) -> Pricer<'a> {
         let traffic = |model: &'a ClientModel| {
             let own = selection.only(|it| selection.trace.thread(it).client == model.name);
+            let recorded = baseline.tally(&own);
             ClientTraffic {
                 model,
-                recorded_usd: own.totals(&baseline.ledger).usd,
-                is_mostly_unpriced: own.is_mostly_unpriced(&baseline.ledger),
+                recorded_usd: recorded.totals.usd,
+                is_mostly_unpriced: recorded.is_mostly_unpriced(),
                 selection: own,
             }
         };

@@ -1,11 +1,13 @@
 //! Why a request can miss the cache, and what to do about each.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::strategy::Effect;
 
 /// Why a request missed the cache. It displays as its name, and is parsed from that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
@@ -155,7 +157,7 @@ impl Cause {
 }
 
 /// A kind of miss for which the usual fix of its cause would be wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Special {
     /// Claude Code's billing line, which a proxy has made a part of the system prompt.
     BillingLine,

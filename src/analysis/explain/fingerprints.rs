@@ -16,7 +16,7 @@ use crate::units::{Time, Tokens};
 
 const DIGITS: usize = 12;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Fingerprints {
     /// Of the tools, settings and system prompt together.
     pub prefix: String,
@@ -26,7 +26,7 @@ pub struct Fingerprints {
 }
 
 /// One request of a timeline.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Step {
     pub id: Box<str>,
     pub at: Option<Time>,

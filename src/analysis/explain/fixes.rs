@@ -1,13 +1,12 @@
 //! What each fix is worth, priced as every other change is.
 
-use super::advice;
 use super::cause::Special;
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
-use super::undo::{Rewritten, undo_changes};
-use super::{Cause, Group, Miss, apply_fix};
+use super::undo::undo_changes;
+use super::{Cause, Miss, apply_fix};
 use crate::analysis::Selection;
-use crate::analysis::ttl::{ClientAdvice, advise_clients};
+
 use crate::analysis::what_if::WhatIf;
 use crate::error::Result;
 use crate::replay::Replay;
@@ -31,62 +30,55 @@ pub(super) struct Fixes<'a> {
     pub context: &'a ExplainContext<'a>,
     pub diagnoses: &'a [(RequestId, Diagnosis)],
     pub misses: &'a [Miss],
-    /// The TTL advice, where the caller has it already.
-    pub ttl: Option<&'a [ClientAdvice]>,
 }
 
 impl Fixes<'_> {
-    pub fn price(&self, group: &mut Group) -> Result<()> {
-        let cause = group.cause;
-        let misses: Vec<&Miss> = self.misses_with(cause).collect();
-        if cause == Cause::Expired {
-            let selection = self.selection;
-            let advised = match self.ttl {
-                Some(known) => known,
-                None => {
-                    &advise_clients(selection, selection.replay(), &self.context.baseline, None)?
-                }
-            };
-            advice::on_expiry(group, &misses, advised, self.context);
-            return Ok(());
+    /// What the fix for a cause saves, if there is one to replay. `ttl` prices that for expiries.
+    pub fn saving(&self, cause: Cause) -> Result<Option<Money>> {
+        if matches!(
+            cause,
+            Cause::Cold | Cause::Compaction | Cause::Unexplained | Cause::Expired
+        ) {
+            return Ok(None);
         }
-        if cause == Cause::LayerChanged {
-            advice::on_layers(group, &Rewritten::of(self.diagnoses, self.context.trace));
-        }
-        if advice::fit_to_misses(group, &misses, self.context) {
-            group.saving_usd = Some(self.saving(&self.without(cause)?));
-        } else {
-            group.is_possible = false;
-        }
-        Ok(())
+        Ok(Some(self.saved_by(&self.without(cause)?)))
     }
 
-    fn misses_with(&self, cause: Cause) -> impl Iterator<Item = &Miss> + Clone {
+    pub fn misses_with(&self, cause: Cause) -> impl Iterator<Item = &Miss> + Clone {
         self.misses
             .iter()
             .filter(move |miss| miss.finding.cause == cause)
     }
 
-    /// What undoing every change to a prompt saves, where one kind of change hides another.
-    pub fn together(&self) -> Result<Option<Money>> {
-        let is_change = |cause: &Cause| CHANGES.contains(cause);
-        let hides = |Miss {
-                         finding, request, ..
-                     }: &Miss| {
-            !self.context.is_transcript(*request)
-                && is_change(&finding.cause)
-                && finding.also.iter().any(is_change)
+    /// The misses that a change to a logged prompt caused.
+    fn changes(&self) -> impl Iterator<Item = &Miss> {
+        let is_change = |miss: &&Miss| {
+            CHANGES.contains(&miss.finding.cause) && !self.context.is_transcript(miss.request)
         };
-        if !self.misses.iter().any(hides) {
-            return Ok(None);
+        self.misses.iter().filter(is_change)
+    }
+
+    /// Whether one kind of change to a prompt hides another.
+    pub fn hides_changes(&self) -> bool {
+        self.changes()
+            .any(|miss| miss.finding.also.iter().any(|it| CHANGES.contains(it)))
+    }
+
+    /// What undoing every change to a prompt saves. That is shown only where one hides another,
+    /// which a shard cannot know of the others.
+    pub fn together(&self) -> Result<Money> {
+        let may_be_shown = self.context.trace.is_shard() && self.changes().next().is_some();
+        if !may_be_shown && !self.hides_changes() {
+            return Ok(Money::ZERO);
         }
         let mut trace = self.context.trace.clone();
         undo_changes(&CHANGES, self.diagnoses, &mut trace, self.context);
-        Ok(Some(self.saving(&self.replayed(&trace)?)))
+        Ok(self.saved_by(&self.replayed(&trace)?))
     }
 
-    fn saving(&self, what_if: &WhatIf) -> Money {
-        what_if.saving_usd(self.selection, &self.context.baseline)
+    fn saved_by(&self, what_if: &WhatIf) -> Money {
+        let saved = |&id: &RequestId| self.context.baseline.cost(id) - what_if.cost(id);
+        self.selection.indices.iter().map(saved).sum()
     }
 
     fn replayed(&self, trace: &Trace) -> Result<WhatIf> {

@@ -25,32 +25,39 @@ mod undo;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use advice::CauseTally;
 pub use cause::Cause;
 pub use client_changes::{TtlDrop, VersionChange};
+use client_changes::{TtlRuns, Versions};
 use context::ExplainContext;
 pub use finding::Finding;
 pub use fingerprints::{Step, layer_fingerprints};
 use fixes::Fixes;
+use from_content::Diagnosis;
 use rayon::prelude::*;
 use sent_before::SentBefore;
 use serde::Serialize;
 
 use super::Selection;
-use super::ttl::ClientAdvice;
-use super::what_if::Agreement;
+use super::ttl::{ClientAdvice, TtlTally};
+use super::what_if::{Agreement, Recorded};
 use crate::error::Result;
+use crate::merge::{Merge, tally};
 use crate::strategy::Effect;
 use crate::trace::{Name, RequestId};
 use crate::units::{Money, Time, Tokens};
-use crate::warning::Warning;
+use crate::warning::{Warning, Warnings};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Explanation {
     pub requests: usize,
     /// How many of them are known only from their bills, which show fewer causes than prompts do.
     pub without_prompts: usize,
     /// What all misses cost over hits. The causes add up to it.
     pub lost_usd: Money,
+    /// Whether that lacks a miss on a model without a price.
+    #[serde(skip)]
+    pub has_unpriced_miss: bool,
     pub lost_tokens: Tokens,
     /// Dearest first.
     pub causes: Vec<Group>,
@@ -67,10 +74,13 @@ pub struct Explanation {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Miss {
+    /// In the trace or the shard where it was found.
     #[serde(skip)]
     pub request: RequestId,
+    #[serde(skip)]
+    start: Time,
     pub id: Box<str>,
     pub session: Name,
     pub at: Option<Time>,
@@ -111,39 +121,170 @@ pub struct LayerLoss {
     pub usd: Money,
 }
 
-/// What to add to an explanation.
+/// What to add to the causes of an explanation.
 #[derive(Clone, Copy, Default)]
 pub struct Extras {
+    /// Each miss, and each change of a client's TTL or version.
+    pub lists: bool,
     /// A short diff of each changed prompt.
     pub text: bool,
     /// The fingerprints of each request.
     pub timeline: bool,
 }
 
+tally! {
+    pub struct ExplainTally {
+        recorded: Recorded,
+        without_prompts: usize,
+        has_unpriced_miss: bool,
+        causes: BTreeMap<Cause, CauseTally>,
+        /// Whether one change to a prompt hides another.
+        hides_changes: bool,
+        joint_saving: Money,
+        warnings: Warnings,
+        /// They grow with the traffic, so they are not sent to another process.
+        #[serde(skip)]
+        lists: Option<Lists>,
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Lists {
+    misses: Vec<Miss>,
+    ttls: TtlRuns,
+    versions: Versions,
+    timeline: Option<Vec<Step>>,
+}
+
+impl Merge for Lists {
+    fn merge(&mut self, later: Lists) {
+        self.misses.merge(later.misses);
+        self.ttls.merge(later.ttls);
+        self.versions.merge(later.versions);
+        self.timeline.merge(later.timeline);
+    }
+}
+
 /// Telling how two messages differ takes their text, so load the trace at `Depth::Text`.
 pub fn explain(selection: &Selection<'_>) -> Result<Explanation> {
-    explain_with(selection, Extras::default())
+    let selection = &selection.with_baselines(false)?;
+    let extras = Extras {
+        lists: true,
+        ..Extras::default()
+    };
+    let tally = ExplainTally::of(selection, extras, |_| {})?;
+    let ttl = tally.ttl_for_expiries(selection)?;
+    Ok(tally.conclude(&ttl.conclude().clients))
 }
 
-pub fn explain_with(selection: &Selection<'_>, extras: Extras) -> Result<Explanation> {
-    explain_given(selection, extras, None)
+impl ExplainTally {
+    /// `inspect` is shown the misses, in time order.
+    pub fn of(
+        selection: &Selection<'_>,
+        extras: Extras,
+        inspect: impl FnOnce(&[Miss]),
+    ) -> Result<ExplainTally> {
+        let context = ExplainContext::of(selection, extras.text)?;
+        let diagnoses = from_content::diagnose(selection, &context)?;
+        let mut misses = misses(selection, &context, &diagnoses);
+        inspect(&misses);
+        let fixes = Fixes {
+            selection,
+            context: &context,
+            diagnoses: &diagnoses,
+            misses: &misses,
+        };
+        let causes: BTreeSet<Cause> = misses.iter().map(|miss| miss.finding.cause).collect();
+        let causes = causes
+            .into_par_iter()
+            .map(|cause| Ok((cause, CauseTally::of(cause, &fixes)?)));
+        let is_unpriced =
+            |miss: &Miss| miss.usd == Money::ZERO && !miss.finding.lost_tokens.is_zero();
+        Ok(ExplainTally {
+            recorded: context.baseline.tally(selection),
+            without_prompts: selection
+                .indices
+                .iter()
+                .filter(|&&index| context.is_transcript(index))
+                .count(),
+            has_unpriced_miss: misses.iter().any(is_unpriced),
+            causes: causes.collect::<Result<_>>()?,
+            hides_changes: fixes.hides_changes(),
+            joint_saving: fixes.together()?,
+            warnings: Warnings::of(&context.baseline.ledger.warnings),
+            lists: extras.lists.then(|| Lists {
+                ttls: TtlRuns::of(selection, &context, &mut misses),
+                versions: Versions::of(selection),
+                timeline: extras
+                    .timeline
+                    .then(|| fingerprints::timeline(selection, &context, &misses)),
+                misses,
+            }),
+        })
+    }
+
+    /// The TTLs that the advice on expiries weighs. A shard cannot know that no other has an expiry.
+    pub fn ttl_for_expiries(&self, selection: &Selection<'_>) -> Result<TtlTally> {
+        if self.causes.contains_key(&Cause::Expired) || selection.trace.is_shard() {
+            return TtlTally::of_settings(selection);
+        }
+        Ok(TtlTally::default())
+    }
+
+    pub fn has_lists(&self) -> bool {
+        self.lists.is_some()
+    }
+
+    /// `ttl` is the TTL advice for the same requests.
+    pub fn conclude(self, ttl: &[ClientAdvice]) -> Explanation {
+        let causes = self.causes.iter();
+        let mut causes =
+            Vec::from_iter(causes.map(|(&cause, own)| own.conclude(cause, &self.recorded, ttl)));
+        causes.sort_by_key(|group| Reverse((group.usd, group.lost_tokens)));
+        let mut explanation = Explanation {
+            requests: self.recorded.totals.requests,
+            without_prompts: self.without_prompts,
+            lost_usd: causes.iter().map(|group| group.usd).sum(),
+            has_unpriced_miss: self.has_unpriced_miss,
+            lost_tokens: causes.iter().map(|group| group.lost_tokens).sum(),
+            causes,
+            joint_saving_usd: self
+                .hides_changes
+                .then(|| self.recorded.capped(self.joint_saving)),
+            agreement: self.recorded.agreement(),
+            warnings: self.warnings.conclude(),
+            ..Explanation::default()
+        };
+        if let Some(lists) = self.lists {
+            explanation.ttl_drops = lists.ttls.conclude();
+            explanation.version_changes = lists.versions.conclude();
+            explanation.timeline = lists.timeline;
+            explanation.misses = lists.misses;
+            explanation.misses.sort_by_key(|miss| miss.start);
+        }
+        explanation
+    }
 }
 
-/// `ttl` is the TTL advice for the same requests, where the caller has it already.
-pub(super) fn explain_given(
+impl Explanation {
+    /// How many misses there were, listed or not.
+    pub fn miss_count(&self) -> usize {
+        self.causes.iter().map(|group| group.count).sum()
+    }
+}
+
+fn misses(
     selection: &Selection<'_>,
-    extras: Extras,
-    ttl: Option<&[ClientAdvice]>,
-) -> Result<Explanation> {
-    let context = ExplainContext::of(selection, extras.text)?;
-    let diagnoses = from_content::diagnose(selection, &context)?;
-    let mut sent_before = SentBefore::new(&context);
+    context: &ExplainContext<'_>,
+    diagnoses: &[(RequestId, Diagnosis)],
+) -> Vec<Miss> {
+    let mut sent_before = SentBefore::new(context);
     let misses = selection.requests().filter_map(|(index, request)| {
         let place = diagnoses.binary_search_by_key(&index, |&(index, _)| index);
         let diagnosis = place.ok().map(|place| &diagnoses[place].1);
         let finding = match diagnosis {
-            Some(it) => from_usage::with_label(it.finding.clone()?, index, &context),
-            None => from_usage::diagnose(index, &context)?,
+            Some(it) => from_usage::with_label(it.finding.clone()?, index, context),
+            None => from_usage::diagnose(index, context)?,
         };
         if finding.lost_tokens.is_zero() {
             return None;
@@ -152,6 +293,7 @@ pub(super) fn explain_given(
         let finding = sent_before.limit(index, finding, diagnosis.and_then(|it| it.sent_before));
         Some(Miss {
             request: index,
+            start: request.start,
             id: request.id.clone(),
             session: selection.trace.thread(request).session.clone(),
             at: request.billed_at,
@@ -159,78 +301,5 @@ pub(super) fn explain_given(
             finding,
         })
     });
-    let mut misses: Vec<Miss> = misses.collect();
-    let mut causes = groups(&misses);
-    let fixes = Fixes {
-        selection,
-        context: &context,
-        diagnoses: &diagnoses,
-        misses: &misses,
-        ttl,
-    };
-    causes
-        .par_iter_mut()
-        .try_for_each(|group| fixes.price(group))?;
-    Ok(Explanation {
-        requests: selection.indices.len(),
-        without_prompts: selection
-            .indices
-            .iter()
-            .filter(|&&index| context.is_transcript(index))
-            .count(),
-        lost_usd: misses.iter().map(|miss| miss.usd).sum(),
-        lost_tokens: misses.iter().map(|miss| miss.finding.lost_tokens).sum(),
-        causes,
-        joint_saving_usd: fixes.together()?,
-        agreement: context.baseline.agreement(selection),
-        ttl_drops: client_changes::ttl_drops(selection, &context, &mut misses),
-        version_changes: client_changes::version_changes(selection),
-        timeline: extras
-            .timeline
-            .then(|| fingerprints::timeline(selection, &context, &misses)),
-        misses,
-        warnings: context.baseline.ledger.warnings.clone(),
-    })
-}
-
-fn groups(misses: &[Miss]) -> Vec<Group> {
-    let mut tallies: BTreeMap<Cause, BTreeMap<Option<&Name>, (usize, Money)>> = BTreeMap::new();
-    for Miss { finding, usd, .. } in misses {
-        let layers = tallies.entry(finding.cause).or_default();
-        let (count, total) = layers.entry(finding.layer.as_ref()).or_default();
-        *count += 1;
-        *total += *usd;
-    }
-    let groups = tallies.into_iter().map(|(cause, tally)| {
-        let layers = tally.iter().filter_map(|(&layer, &(count, usd))| {
-            Some(LayerLoss {
-                layer: layer?.clone(),
-                count,
-                usd,
-            })
-        });
-        let mut layers: Vec<LayerLoss> = layers.collect();
-        layers.sort_by_key(|layer| Reverse(layer.usd));
-        let count = tally.values().map(|&(count, _)| count).sum();
-        let usd = tally.values().map(|&(_, usd)| usd).sum();
-        let own = misses.iter().filter(|miss| miss.finding.cause == cause);
-        let lost_tokens = own.clone().map(|miss| miss.finding.lost_tokens).sum();
-        let also = own.flat_map(|miss| &miss.finding.also).copied().collect();
-        Group {
-            cause,
-            count,
-            lost_tokens,
-            usd,
-            layers,
-            also,
-            fix: cause.fix().to_owned(),
-            effect: cause.effect(),
-            is_possible: true,
-            sends_updates: false,
-            saving_usd: None,
-        }
-    });
-    let mut groups: Vec<Group> = groups.collect();
-    groups.sort_by_key(|group| Reverse((group.usd, group.lost_tokens)));
-    groups
+    misses.collect()
 }

@@ -238,18 +238,18 @@ impl Optimum {
     }
     /// Without prices all strategies tie at nothing, so the winner is taken from the same search at
     /// assumed prices. The dollars stay unknown.
-    pub fn adopt_strategy(&mut self, assumed: Optimum) {
+    pub fn adopt_strategy(&mut self, assumed: &Optimum) {
         self.best.tokens = assumed.best.tokens;
         self.best.uncounted = assumed.best.uncounted;
-        self.changes = assumed.changes;
+        self.changes = assumed.changes.clone();
         self.effect = assumed.effect;
         self.rearranges = assumed.rearranges;
         self.removed_tokens = assumed.removed_tokens;
-        self.strategy = assumed.strategy;
-        self.needs = assumed.needs;
-        self.outlines = assumed.outlines;
+        self.strategy = assumed.strategy.clone();
+        self.needs = assumed.needs.clone();
+        self.outlines = assumed.outlines.clone();
         self.frontier.clear();
-        self.warnings = assumed.warnings;
+        self.warnings = assumed.warnings.clone();
     }
 }
 

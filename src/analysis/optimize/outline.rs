@@ -14,7 +14,7 @@ use crate::units::{Duration, Tokens};
 /// Only the prompts with most requests are outlined.
 const MOST_OUTLINES: usize = 3;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct PromptOutline {
     /// Which of the log's prompts it is.
     pub prompt: String,
@@ -22,7 +22,7 @@ pub struct PromptOutline {
     pub after: Vec<Part>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Part {
     pub name: String,
     pub tokens: Tokens,
@@ -80,7 +80,7 @@ pub fn outlines(
         }));
         if before != after {
             outlines.push(PromptOutline {
-                prompt,
+                prompt: prompt.name(),
                 before,
                 after,
             });

@@ -8,7 +8,9 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 use serde::Serialize;
 
-use crate::analysis::Selection;
+use super::history::Days;
+use crate::analysis::cost::Bill;
+use crate::merge::Merge;
 use crate::replay::Totals;
 use crate::units::{Money, Tokens};
 
@@ -45,22 +47,15 @@ pub struct DateRange {
 }
 
 impl DateRange {
-    fn of(selection: &Selection<'_>, dates @ [first, last]: [Date; 2]) -> Option<DateRange> {
-        let selection = selection.only(|request| {
-            let date = request.billed_at.map(|at| at.local(&selection.zone).date());
-            date.is_some_and(|date| (first..=last).contains(&date))
-                && selection.rates(request).is_some()
-        });
-        let totals = selection.billed();
+    fn of(days: &Days, dates @ [first, last]: [Date; 2]) -> Option<DateRange> {
+        let mut bill = Bill::default();
         let mut plain_input = Money::ZERO;
-        let mut output = Money::ZERO;
-        let bills = selection
-            .requests()
-            .filter_map(|(_, it)| it.billed.zip(selection.rates(it)));
-        for (bill, rates) in bills {
-            plain_input += rates.input * bill.prompt();
-            output += rates.output * bill.output;
+        for (_, day) in days.days.range(first..=last) {
+            bill.merge(day.priced);
+            plain_input += day.plain_input;
         }
+        let totals = bill.totals;
+        let output = bill.spend.usd_by_kind.output;
         let each = 1.0 / totals.requests as f64;
         let prompt = totals.tokens.prompt();
         (plain_input > Money::ZERO).then(|| DateRange {
@@ -98,15 +93,12 @@ impl DateRange {
 }
 
 /// The last 30 days against the 30 before them, or else the two halves of the logs.
-pub(super) fn cost_change(
-    selection: &Selection<'_>,
-    [first, last]: [Date; 2],
-) -> Option<CostChange> {
+pub(super) fn cost_change(billed: &Days, [first, last]: [Date; 2]) -> Option<CostChange> {
     let days = (last - first).get_days() + 1;
     let back = |days: i32| last.saturating_sub(days.days());
     let pair = |(earlier, later): (i32, i32)| {
-        let before = DateRange::of(selection, [back(earlier + later - 1), back(later)])?;
-        Some((before, DateRange::of(selection, [back(later - 1), last])?))
+        let before = DateRange::of(billed, [back(earlier + later - 1), back(later)])?;
+        Some((before, DateRange::of(billed, [back(later - 1), last])?))
     };
     // Of an odd number of days the first is left out, unless its half has no other request.
     let lengths = [

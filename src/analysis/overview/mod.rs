@@ -3,37 +3,45 @@
 mod basis;
 mod changes;
 mod cost_change;
+mod dearest;
 mod history;
 mod sessions;
 mod spent;
-mod ttl_in_use;
 
 pub use basis::Basis;
+use basis::BasisTally;
 pub use changes::{Change, Remedy, Saving};
 pub use cost_change::CostChange;
-use foldhash::HashSet;
+use dearest::Dearest;
+pub use dearest::DearestDay;
+use history::Days;
 pub use history::{History, Period};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-pub use sessions::{DearestDay, Session};
+pub use sessions::Session;
+use spent::SpentTally;
 pub use spent::{Purpose, Spent};
-pub use ttl_in_use::{AgentTtl, TtlInUse};
 
-use super::compare::{Comparison, Grid, compare};
+use super::compare::{CompareTally, Comparison, Grid};
 use super::context::{ContextReport, Source, context};
-use super::cost::{self, Cost, cost};
-use super::explain::{self, Extras};
+use super::cost::{self, Cost, CostTally};
+use super::explain::{self, ExplainTally, Extras};
+use super::extent::Sampled;
 use super::optimize::{Optimum, optimize};
-use super::ttl::{TtlReport, ttl};
+use super::question::Parts;
+use super::spread::Sessions;
+use super::ttl::{AgentTtl, TtlReport};
 use super::{By, Selection};
+use crate::catalog::Catalog;
 use crate::client::Client;
-use crate::error::{Error, Result};
-use crate::strategy::{Candidate, PRESETS, StrategyFile};
+use crate::error::Result;
+use crate::merge::{Ends, tally};
+use crate::strategy::{Candidate, PRESETS};
+use crate::trace::Name;
 use crate::units::{Money, Time};
 use crate::warning::Warning;
 
-const ROWS_IN_FLIGHT: usize = 150_000;
 /// The best known, and the yardstick. Each costs a replay.
 const PROVIDERS: [&str; 5] = ["anthropic", "openai", "gemini", "deepseek", "ideal"];
 
@@ -86,91 +94,135 @@ pub struct Waste {
     pub causes: Vec<explain::Group>,
 }
 
-/// Each replay in flight holds a ledger, so a long trace gets fewer threads: two at the least.
-///
-/// A caller's own pool is left in charge. Its thread would take up further reports while it waited
-/// for another pool, and each of them would start one more.
-pub fn overview(selection: &Selection<'_>) -> Result<Overview> {
-    let threads = (ROWS_IN_FLIGHT / selection.trace.len().max(1)).max(2);
-    if rayon::current_thread_index().is_some() || threads >= rayon::current_num_threads() {
-        return gather(selection);
-    }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    pool.map_err(|error| Error::Invalid(error.to_string()))?
-        .install(|| gather(selection))
+/// One for each client of the TTL advice.
+#[derive(Debug, Serialize)]
+pub struct TtlInUse {
+    pub client: Option<Name>,
+    pub agents: Vec<AgentTtl>,
 }
 
-fn gather(selection: &Selection<'_>) -> Result<Overview> {
-    let selection = &selection.with_baselines()?;
+/// What a report's costs are grouped by.
+const GROUPS: [By; 3] = [By::Model, By::Project, By::Agent];
+
+tally! {
+    /// All that a report adds to the TTL advice and the explanation.
+    pub struct OverviewTally {
+        sessions: Sessions,
+        times: Ends,
+        /// Whether some request is not an application's.
+        has_other_client: bool,
+        /// Whether most prompts of some shard hide their layers.
+        hides_layers: bool,
+        costs: [CostTally; 3],
+        days: Days,
+        dearest: Dearest,
+        spent: SpentTally,
+        basis: BasisTally,
+        strategies: CompareTally,
+        providers: CompareTally,
+    }
+}
+
+/// What a report takes from a sample of the traffic.
+pub struct FromSample {
+    context: Sampled<ContextReport>,
+    optimum: Option<Sampled<Optimum>>,
+}
+
+impl FromSample {
+    /// `complete` is given the optimum, if there is one.
+    pub fn of(
+        selection: &Selection<'_>,
+        complete: impl FnOnce(&mut Optimum) -> Result<()>,
+    ) -> Result<FromSample> {
+        let replay = selection.replay();
+        let context = context(selection)?;
+        let mut optimum = None;
+        if is_application(selection) && context.recorded_usd > Money::ZERO {
+            let mut found = optimize(selection, replay, Default::default())?;
+            complete(&mut found)?;
+            optimum = Some(Sampled::new(found, selection, replay)?);
+        }
+        Ok(FromSample {
+            context: Sampled::new(context, selection, replay)?,
+            optimum,
+        })
+    }
+}
+
+fn is_application(selection: &Selection<'_>) -> bool {
+    selection
+        .requests()
+        .all(|(_, request)| Client::of(selection.trace.thread(request)).writes_requests)
+}
+
+/// A report's own tally, and that of the explanation, whose misses it needs too.
+pub fn tally(selection: &Selection<'_>) -> Result<(OverviewTally, ExplainTally)> {
     let trace = selection.trace;
     let hidden = selection
         .requests()
-        .filter(|(_, request)| trace.hides_layers(request))
-        .count();
-    let layered = hidden * 2 < selection.indices.len();
-
-    let strategies = Grid {
-        strategies: presets(layered)?,
-        ..Grid::default()
-    };
-    let providers = Grid {
-        strategies: vec![Candidate::listed("recorded")?],
-        providers: PROVIDERS.map(String::from).into(),
-        without_floor: true,
-        ..Grid::default()
-    };
-    let advise = || {
-        let ttl = ttl(selection, selection.replay(), &[By::Agent])?;
-        let explanation = explain::explain_given(selection, Extras::default(), Some(&ttl.clients))?;
-        Ok((ttl, explanation))
-    };
+        .filter(|(_, request)| trace.hides_layers(request));
+    let hides_layers = hidden.count() * 2 >= selection.indices.len();
+    // Without layers, a harness's preset is left with little but its compaction, which is an estimate.
+    let grids = [
+        Grid {
+            only_marking: hides_layers,
+            ..presets()?
+        },
+        providers()?,
+    ];
     let rank = || {
         rayon::join(
-            || compare(selection, &strategies),
-            || compare(selection, &providers),
+            || CompareTally::of(selection, &grids[0]),
+            || CompareTally::of(selection, &grids[1]),
         )
     };
-    let (advice, (context, (strategies, providers))): (Result<_>, _) =
-        rayon::join(advise, || rayon::join(|| context(selection), rank));
-    let context = context?;
-    let (ttl, explanation) = advice?;
-    let strategies = strategies?;
-    let is_application = selection
-        .requests()
-        .all(|(_, request)| Client::of(trace.thread(request)).writes_requests);
-    let optimum = (is_application && strategies.recorded.usd > Money::ZERO)
-        .then(|| optimize(selection, selection.replay(), Default::default()))
-        .transpose()?;
-
-    let times = selection
-        .requests()
-        .filter_map(|(_, request)| request.billed_at);
-    let ends = times.clone().min().zip(times.max()).map(<[_; 2]>::from);
-    let dates = ends.map(|ends| ends.map(|at| at.local(&selection.zone).date()));
-    let names: HashSet<_> = selection
-        .requests()
-        .map(|(_, request)| &trace.thread(request).session)
-        .collect();
-    let (([cost, projects, agents], grounds), (history, shift)) = rayon::join(
-        || {
-            let costs = || [By::Model, By::Project, By::Agent].map(|by| cost(selection, &[by]));
-            rayon::join(costs, || basis::basis(selection))
+    let describe = || -> Result<_> {
+        let mut tally = OverviewTally {
+            sessions: selection.census().sessions.clone(),
+            times: selection
+                .requests()
+                .filter_map(|(_, request)| request.billed_at)
+                .collect(),
+            has_other_client: !is_application(selection),
+            hides_layers,
+            costs: GROUPS.map(|by| CostTally::of(selection, &[by])),
+            days: Days::of(selection),
+            basis: BasisTally::of(selection)?,
+            ..OverviewTally::default()
+        };
+        let baseline = selection.as_recorded(selection.replay())?;
+        let explained = ExplainTally::of(selection, Extras::default(), |misses| {
+            tally.dearest = Dearest::of(selection, &tally.days, misses);
+            tally.spent = SpentTally::of(selection, &baseline, misses);
+        })?;
+        Ok((tally, explained))
+    };
+    let (described, (strategies, providers)) = rayon::join(describe, rank);
+    let (tally, explained) = described?;
+    Ok((
+        OverviewTally {
+            strategies: strategies?,
+            providers: providers?,
+            ..tally
         },
-        || {
-            (
-                history::history(selection),
-                dates.and_then(|dates| cost_change::cost_change(selection, dates)),
-            )
-        },
-    );
-    let in_use = |client| TtlInUse::of(client, selection);
-    let ((sessions, dearest_day), ttl_in_use): (_, Vec<_>) = rayon::join(
-        || sessions::dearest(selection, &explanation.misses),
-        || ttl.clients.iter().map(in_use).collect(),
-    );
+        explained,
+    ))
+}
 
-    let baseline = selection.as_recorded(selection.replay())?;
-    let spent = Spent::of(selection, &baseline, &explanation.misses);
+pub fn conclude(
+    parts: Parts,
+    sample: FromSample,
+    catalog: &Catalog,
+    zone: &TimeZone,
+) -> Result<Overview> {
+    let tally = parts.overview;
+    let ttl = parts.ttl.conclude();
+    let explanation = parts.explain.conclude(&ttl.clients);
+    let context = sample.context.scaled_to(&parts.extent);
+    let optimum = sample.optimum.filter(|_| !tally.has_other_client);
+    let optimum = optimum.map(|it| it.scaled_to(&parts.extent));
+    let spent = tally.spent.conclude(&tally.costs[0].total());
     let candidates = ttl
         .clients
         .iter()
@@ -180,43 +232,53 @@ fn gather(selection: &Selection<'_>) -> Result<Overview> {
         .chain(context.clients.iter().filter_map(Change::of_habit))
         .chain(optimum.iter().flat_map(Change::of_optimum));
     let (changes, savings) = changes::worth_most(candidates.collect(), spent.usd);
+    let dates = tally
+        .times
+        .0
+        .map(|ends| ends.map(|at| at.local(zone).date()));
+    let [cost, projects, agents] =
+        std::array::from_fn(|it| tally.costs[it].conclude(&[GROUPS[it]]));
+    let (sessions, dearest_day) = tally.dearest.conclude(&tally.days);
+    let in_use = ttl.clients.iter().map(|it| TtlInUse {
+        client: it.client.clone(),
+        agents: it.agents.clone(),
+    });
     Ok(Overview {
-        requests: selection.indices.len(),
-        session_count: names.len(),
+        requests: explanation.requests,
+        session_count: tally.sessions.count(),
         dates,
-        time_zone: zone_name(selection, ends.map(|[_, last]| last)),
-        zone: selection.zone.clone(),
-        is_application,
+        time_zone: zone_name(zone, tally.times.0.map(|[_, last]| last)),
+        zone: zone.clone(),
+        is_application: !tally.has_other_client,
         spent,
         savings,
         changes,
         cost,
         projects: projects.groups,
         agents: agents.groups,
-        history,
+        history: tally.days.history(),
         dearest_day,
-        shift,
+        shift: dates.and_then(|dates| cost_change::cost_change(&tally.days, dates)),
         context,
-        grounds: grounds?,
+        grounds: tally.basis.conclude(catalog),
         warnings: ttl.warnings.clone(),
         waste: Waste {
             lost_usd: explanation.lost_usd,
-            misses: explanation.misses.len(),
+            misses: explanation.miss_count(),
             causes: explanation.causes,
         },
+        ttl_in_use: in_use.collect(),
         ttl,
-        ttl_in_use,
-        layered,
-        strategies,
-        providers: providers?,
+        layered: !tally.hides_layers,
+        strategies: tally.strategies.conclude(&presets()?),
+        providers: tally.providers.conclude(&providers()?),
         optimum,
         sessions,
     })
 }
 
 /// A zone that has no name, such as one from `TZ=EST5`, is given by its offset at `last`.
-fn zone_name(selection: &Selection<'_>, last: Option<Time>) -> String {
-    let zone = &selection.zone;
+fn zone_name(zone: &TimeZone, last: Option<Time>) -> String {
     if let Some(name) = crate::zone::name(zone) {
         return name;
     }
@@ -224,19 +286,21 @@ fn zone_name(selection: &Selection<'_>, last: Option<Time>) -> String {
     format!("UTC{}", zone.to_offset(instant.unwrap_or_default()))
 }
 
-/// Without layers, a harness's preset is left with little but its compaction, which is an estimate.
-fn presets(layered: bool) -> Result<Vec<Candidate>> {
-    let mut presets = PRESETS
-        .iter()
-        .map(|preset| Candidate::listed(preset.0))
-        .collect::<Result<Vec<_>>>()?;
-    presets.retain(|preset| match preset {
-        Candidate::File(StrategyFile { assembly, .. }) if !layered => {
-            assembly.place.is_empty() && assembly.rewrite.is_empty()
-        }
-        _ => true,
-    });
-    Ok(presets)
+fn presets() -> Result<Grid> {
+    let presets = PRESETS.iter().map(|preset| Candidate::listed(preset.0));
+    Ok(Grid {
+        strategies: presets.collect::<Result<_>>()?,
+        ..Grid::default()
+    })
+}
+
+fn providers() -> Result<Grid> {
+    Ok(Grid {
+        strategies: vec![Candidate::listed("recorded")?],
+        providers: PROVIDERS.map(String::from).into(),
+        without_floor: true,
+        ..Grid::default()
+    })
 }
 
 impl Overview {
@@ -245,7 +309,8 @@ impl Overview {
         for (session, number) in self.sessions.iter_mut().zip(1..) {
             session.group.key = format!("session {number}");
             let place = |name| self.projects.iter().position(|project| project.key == name);
-            session.project = session
+            session.story.project = session
+                .story
                 .project
                 .take()
                 .and_then(place)

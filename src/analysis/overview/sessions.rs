@@ -1,22 +1,21 @@
-//! The dearest sessions and the dearest day, and why they were dear.
+//! One session of a report: its requests, and why it was dear.
 
 use std::cmp::Reverse;
+use std::ops::Deref;
 
 use foldhash::HashMap;
-use jiff::civil::{Date, DateTime};
-use serde::Serialize;
+use jiff::civil::DateTime;
+use serde::{Deserialize, Serialize};
 
-use super::spent::Purposes;
-use crate::analysis::cost::Group;
+use super::spent::{Purposes, resent};
+use crate::analysis::Selection;
+use crate::analysis::cost::{Bill, Group};
 use crate::analysis::explain::{Cause, Miss};
-use crate::analysis::{By, Selection};
 use crate::replay::{Row, Totals};
 use crate::trace::{Agent, Name, RequestId};
 use crate::units::{Money, Tokens, Usage};
 
-/// These bound the size of a report, however many logs there are.
-const SESSIONS: usize = 6;
-const SESSIONS_OF_THE_DAY: usize = 3;
+/// These bound the size of a report, however long a session is.
 const STEPS: usize = 600;
 const STRETCHES: usize = 10;
 
@@ -24,6 +23,12 @@ const STRETCHES: usize = 10;
 pub struct Session {
     #[serde(flatten)]
     pub group: Group,
+    #[serde(flatten)]
+    pub story: Story,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Story {
     pub project: Option<String>,
     /// As in the exported ledger.
     pub client: Option<Name>,
@@ -41,7 +46,7 @@ pub struct Session {
     pub stretches: Vec<Stretch>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// From 1.
     pub number: usize,
@@ -53,14 +58,14 @@ pub struct Step {
     pub miss: Option<Cause>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CauseTotal {
     pub cause: Cause,
     pub count: usize,
     pub usd: Money,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionMiss {
     pub number: usize,
     pub at: Option<DateTime>,
@@ -70,7 +75,7 @@ pub struct SessionMiss {
     pub usd: Money,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stretch {
     /// Those of its first and last request.
     pub numbers: [usize; 2],
@@ -78,81 +83,23 @@ pub struct Stretch {
     pub totals: Totals,
 }
 
-#[derive(Debug, Serialize)]
-pub struct DearestDay {
-    pub date: Date,
-    pub totals: Totals,
-    pub session_count: usize,
-    /// Dearest first.
-    pub sessions: Vec<DayShare>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct DayShare {
-    /// A place in the report's `sessions`, from 0.
-    pub session: usize,
-    /// What that session cost on this day.
-    pub usd: Money,
-}
-
-/// The dearest sessions, then any others that the dearest day points to, and that day.
-pub(super) fn dearest(
-    selection: &Selection<'_>,
-    misses: &[Miss],
-) -> (Vec<Session>, Option<DearestDay>) {
-    let billed = selection.only(|request| request.billed.is_some());
-    let day = dearest_day(&billed);
-    let of_day = day
-        .as_ref()
-        .map_or(Vec::new(), |(_, day)| ranked(day, By::Session));
-    let leading = &of_day[..of_day.len().min(SESSIONS_OF_THE_DAY)];
-
-    let misses: HashMap<RequestId, &Miss> = misses.iter().map(|it| (it.request, it)).collect();
-    let is_leading = |key: &String| leading.iter().any(|(other, _)| other == key);
-    let sessions: Vec<Session> = ranked(&billed, By::Session)
-        .into_iter()
-        .enumerate()
-        .filter(|(rank, (key, _))| *rank < SESSIONS || is_leading(key))
-        .map(|(_, (key, part))| session(key, &part, &misses))
-        .collect();
-
-    let shares = leading.iter().filter_map(|(key, part)| {
-        Some(DayShare {
-            session: sessions.iter().position(|it| it.group.key == *key)?,
-            usd: part.billed().usd,
-        })
-    });
-    let day = day.map(|(date, day)| DearestDay {
-        date,
-        totals: day.billed(),
-        session_count: of_day.len(),
-        sessions: shares.collect(),
-    });
-    (sessions, day)
-}
-
-/// Dearest first, and without prices, largest first.
-fn ranked<'a>(selection: &Selection<'a>, by: By) -> Vec<(String, Selection<'a>)> {
-    let mut groups = selection.groups(&[by]);
-    groups.sort_by_cached_key(|(_, group)| {
-        let bill = group.billed();
-        Reverse((bill.usd, bill.tokens.prompt()))
-    });
-    groups
-}
-
-/// `None` where there is no second day to be dearer than.
-fn dearest_day<'a>(billed: &Selection<'a>) -> Option<(Date, Selection<'a>)> {
-    let days = ranked(&billed.only(|it| it.billed_at.is_some()), By::Day);
-    match &days[..] {
-        [(key, day), _, ..] if day.billed().usd > Money::ZERO => {
-            Some((key.parse().ok()?, day.clone()))
-        }
-        _ => None,
+impl Deref for Session {
+    type Target = Story;
+    fn deref(&self) -> &Story {
+        &self.story
     }
 }
 
-fn session(key: String, selection: &Selection<'_>, misses: &HashMap<RequestId, &Miss>) -> Session {
+/// `selection` is the session's billed requests, and `misses` those of all sessions, in order.
+pub(super) fn story(selection: &Selection<'_>, bill: &Bill, misses: &[Miss]) -> Story {
+    let miss_of = |id: &RequestId| {
+        Some((
+            *id,
+            &misses[misses.binary_search_by_key(id, |it| it.request).ok()?],
+        ))
+    };
+    let misses: &HashMap<RequestId, &Miss> =
+        &selection.indices.iter().filter_map(miss_of).collect();
     let own_misses = selection
         .indices
         .iter()
@@ -168,16 +115,18 @@ fn session(key: String, selection: &Selection<'_>, misses: &HashMap<RequestId, &
             usd: miss.usd,
         })
         .collect();
-    let group = Group::of(key, selection);
     let stride = selection.indices.len().div_ceil(STEPS);
     let threads = selection
         .requests()
         .map(|(_, it)| selection.trace.thread(it));
     let project = threads.clone().find_map(|thread| thread.project.as_deref());
-    Session {
+    Story {
         project: project.map(str::to_owned),
         client: threads.clone().next().map(|thread| thread.client.clone()),
-        purposes: Purposes::of(&group, selection, own_misses.map(|(miss, _)| miss)),
+        purposes: Purposes::of(
+            bill,
+            resent(own_misses.map(|(miss, _)| miss), selection.trace),
+        ),
         largest_prompt: largest_prompt(selection),
         misses: missed.len(),
         causes: by_cause(&missed),
@@ -185,7 +134,6 @@ fn session(key: String, selection: &Selection<'_>, misses: &HashMap<RequestId, &
         stride,
         timeline: timeline(selection, stride, misses),
         stretches: stretches(selection),
-        group,
     }
 }
 

@@ -1,11 +1,14 @@
 //! What was spent, and what it paid for.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::Selection;
-use crate::analysis::cost::Group;
+use crate::analysis::cost::Bill;
 use crate::analysis::explain::{Cause, Miss};
 use crate::analysis::what_if::AsRecorded;
+use crate::merge::tally;
+use crate::replay::Totals;
+use crate::trace::Trace;
 use crate::units::Money;
 
 /// The one total of a report. Every share in it is a share of this.
@@ -20,7 +23,7 @@ pub struct Spent {
 }
 
 /// A bill by what it paid for. The four parts add up to it.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Purposes {
     /// Reading from the cache what had been sent before.
     pub reread_usd: Money,
@@ -38,38 +41,56 @@ pub enum Purpose {
     Output,
 }
 
-impl Spent {
-    pub(super) fn of(selection: &Selection<'_>, baseline: &AsRecorded, misses: &[Miss]) -> Spent {
-        let billed = selection.only(|request| request.billed.is_some());
-        let bill = Group::of(String::new(), &billed);
-        let purposes = Purposes::of(&bill, selection, misses.iter());
+tally! {
+    pub(super) struct SpentTally {
+        replayed: Totals,
+        /// The replay of the requests that have no bill.
+        unbilled: Totals,
+        resent: Money,
+    }
+}
+
+impl SpentTally {
+    pub fn of(selection: &Selection<'_>, baseline: &AsRecorded, misses: &[Miss]) -> SpentTally {
+        SpentTally {
+            replayed: selection.totals(&baseline.ledger),
+            unbilled: selection
+                .only(|it| it.billed.is_none())
+                .totals(&baseline.ledger),
+            resent: resent(misses.iter(), selection.trace),
+        }
+    }
+
+    pub fn conclude(&self, bill: &Bill) -> Spent {
+        let purposes = Purposes::of(bill, self.resent);
         let (billed_usd, simulated) = match purposes {
-            Some(_) => (bill.totals.usd, &selection.only(|it| it.billed.is_none())),
-            None => (Money::ZERO, selection),
+            Some(_) => (bill.totals.usd, self.unbilled),
+            None => (Money::ZERO, self.replayed),
         };
         Spent {
-            usd: billed_usd + simulated.totals(&baseline.ledger).usd,
-            simulated: simulated.indices.len(),
+            usd: billed_usd + simulated.usd,
+            simulated: simulated.requests,
             purposes,
         }
     }
 }
 
+/// What the billed ones of some misses cost over hits, other than first uses.
+pub(super) fn resent<'a>(misses: impl Iterator<Item = &'a Miss>, trace: &Trace) -> Money {
+    let faults = misses.filter(|miss| miss.finding.cause != Cause::Cold);
+    faults
+        .filter(|miss| trace.requests[miss.request].billed.is_some())
+        .map(|miss| miss.usd)
+        .sum()
+}
+
 impl Purposes {
     /// `None` where the bill does not say what was cached.
-    pub(super) fn of<'a>(
-        bill: &Group,
-        selection: &Selection<'_>,
-        misses: impl Iterator<Item = &'a Miss>,
-    ) -> Option<Purposes> {
+    pub(super) fn of(bill: &Bill, resent: Money) -> Option<Purposes> {
         bill.totals.hit_rate()?;
         let kinds = bill.spend.usd_by_kind;
         let fresh = kinds.uncached + kinds.write_short + kinds.write_long;
-        let resent = misses
-            .filter(|miss| miss.finding.cause != Cause::Cold)
-            .filter(|miss| selection.trace.requests[miss.request].billed.is_some())
-            .map(|miss| miss.usd);
-        let resent_usd = resent.sum::<Money>().min(fresh).max(Money::ZERO);
+        let resent_usd = resent.min(fresh).max(Money::ZERO);
         Some(Purposes {
             reread_usd: kinds.read,
             resent_usd,

@@ -1,35 +1,28 @@
 //! From the cost of each policy to a recommendation for some requests.
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::policy::Policy;
-use super::traffic::ClientTraffic;
-use crate::analysis::Selection;
+use super::pricing::{Costs, PolicyCost, Trial};
+use super::settings::Settings;
 use crate::analysis::interval::Estimate;
 use crate::analysis::snippet::Snippet;
-use crate::analysis::what_if::{AsRecorded, WhatIf};
-use crate::replay::Ledger;
+use crate::analysis::what_if::Baseline;
 use crate::strategy::{Effect, HINDSIGHT};
-use crate::trace::RequestId;
+use crate::trace::Agent;
 use crate::units::{Duration, Money, Ttl};
 
 /// A lead under this share of the requests that it comes from is within a simulation's error.
 const NEGLIGIBLE: f64 = 0.005;
 
-pub(super) struct PricedPolicy {
-    pub policy: Policy,
-    pub what_if: WhatIf,
-    /// What breaks at the usual rate would add, by request.
-    pub hidden_breaks: HashMap<RequestId, Money>,
-}
-
-/// Every policy's cost for each request of one client.
+/// Weighs the policies of one client.
 pub(super) struct Adviser<'a> {
-    pub traffic: &'a ClientTraffic<'a>,
-    pub policies: Vec<PricedPolicy>,
-    pub baseline: &'a AsRecorded,
-    pub hindsight: Option<&'a Ledger>,
+    pub settings: &'a Settings,
+    /// The kinds of agent in all of the client's traffic.
+    pub agents: &'a [Agent],
+    /// The policies that were priced on all of it, simplest first.
+    pub policies: Vec<(Trial, Policy)>,
+    pub break_rate: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -102,23 +95,23 @@ impl Advice {
 }
 
 impl Adviser<'_> {
-    /// `selection` is all of the client's traffic, or a group of it.
-    pub fn advise(&self, selection: &Selection<'_>) -> Advice {
-        let agents = selection.agents();
-        let mut shown: Vec<&PricedPolicy> = Vec::new();
+    /// `costs` are those of all of the client's traffic, or of a group of it.
+    pub fn advise(&self, costs: &Costs) -> Advice {
+        let agents = Vec::from_iter(costs.agents.iter().copied());
+        let mut shown: Vec<(Trial, Policy)> = Vec::new();
         // The pings under the short TTL, and those under the long.
         let mut pinging = [Vec::new(), Vec::new()];
-        for priced in &self.policies {
-            match priced.policy {
+        for &(trial, policy) in &self.policies {
+            match policy {
                 Policy::LongFor(_) if agents.len() == 1 => {}
                 Policy::Warm(ttl, pings) => {
                     let limit = KeepAliveLimit {
                         until: pings.until,
-                        usd: priced.what_if.total(selection),
+                        usd: costs.of(trial).usd.total(),
                     };
-                    pinging[usize::from(ttl == Ttl::Long)].push((priced, limit));
+                    pinging[usize::from(ttl == Ttl::Long)].push(((trial, policy), limit));
                 }
-                _ => shown.push(priced),
+                _ => shown.push((trial, policy)),
             }
         }
         for tried in &pinging {
@@ -127,43 +120,12 @@ impl Adviser<'_> {
         }
         let [keep_alive, long_keep_alive] =
             pinging.map(|tried| tried.into_iter().map(|(_, limit)| limit).collect());
-        let option = |priced: &&PricedPolicy| {
-            let usd = priced.what_if.total(selection);
-            let hidden = selection
-                .indices
-                .iter()
-                .filter_map(|id| priced.hidden_breaks.get(id));
-            let settable = self.traffic.can_set(priced.policy);
-            TtlOption {
-                name: priced.policy.label(self.traffic.lifetimes),
-                about: priced.policy.about(self.traffic.lifetimes),
-                usd,
-                saving_usd: priced.what_if.saving_usd(selection, self.baseline),
-                usd_with_breaks: usd + hidden.copied().sum(),
-                settable,
-                setting: settable.then(|| self.traffic.setting(priced.policy, &agents)),
-                code: self
-                    .traffic
-                    .code(priced.policy, &agents)
-                    .filter(|_| settable),
-                policy: Some(priced.policy),
-                lengthens: priced.policy != Policy::All(Ttl::Short),
-            }
+
+        let option = |&(trial, policy): &(Trial, Policy)| {
+            self.option(policy, costs.of(trial), &costs.baseline, &agents)
         };
         let mut options: Vec<TtlOption> = shown.iter().map(option).collect();
-
-        let mut ranked: Vec<usize> = (0..options.len())
-            .filter(|&option| options[option].settable)
-            .collect();
-        ranked.sort_by_key(|&option| options[option].usd);
-        // Pings that only add to the cost of the long TTL are no rival to it.
-        let rank_of = |is: fn(Policy) -> bool| ranked.iter().position(|&it| is(shown[it].policy));
-        if let Some(plain) = rank_of(|policy| policy == Policy::All(Ttl::Long))
-            && let Some(pinged) = rank_of(|policy| matches!(policy, Policy::Warm(Ttl::Long, _)))
-            && plain < pinged
-        {
-            ranked.remove(pinged);
-        }
+        let ranked = ranked(&options);
         // Any client can have the short TTL, so there is always a best.
         let best = ranked[0];
         let runner_up = ranked.get(1).copied();
@@ -171,26 +133,23 @@ impl Adviser<'_> {
         if runner_up.is_none() {
             options[best].setting = None;
         }
-        let [winner, loser] = [best, second].map(|option| &shown[option].what_if);
-        let lead = Estimate::of(selection, |id| loser.cost(id) - winner.cost(id));
-        let differing = selection
-            .indices
-            .iter()
-            .filter(|&&id| winner.cost(id) != loser.cost(id));
-        let at_issue: Money = differing.map(|&id| winner.cost(id)).sum();
+        let [winner, loser] = [best, second].map(|option| shown[option].0);
+        let lead = Estimate::of(
+            &(&costs.of(loser).usd - &costs.of(winner).usd),
+            &costs.baseline.census,
+        );
+        let at_issue = options[best].usd - costs.alike(winner, loser);
         let too_close = lead.usd <= at_issue.times(NEGLIGIBLE)
             || lead
                 .interval
                 .is_some_and(|interval| interval.low < Money::ZERO)
             || options[best].usd_with_breaks > options[second].usd_with_breaks;
-
-        let recorded_usd = selection.totals(&self.baseline.ledger).usd;
-        options.extend(self.hindsight.map(|floor| TtlOption {
+        options.extend(costs.floor.map(|usd| TtlOption {
             name: HINDSIGHT.to_owned(),
             about: "the floor: every gap known beforehand".to_owned(),
-            usd: selection.totals(floor).usd,
-            saving_usd: WhatIf::of(floor).saving_usd(selection, self.baseline),
-            usd_with_breaks: selection.totals(floor).usd,
+            usd,
+            saving_usd: costs.baseline.saving_usd(usd),
+            usd_with_breaks: usd,
             settable: false,
             setting: None,
             code: None,
@@ -201,10 +160,10 @@ impl Adviser<'_> {
             recommended: Some(options[best].name.clone()),
             too_close: too_close && runner_up.is_some(),
             setting: options[best].setting.clone(),
-            adds_markers: self.traffic.adds_markers,
-            recorded_usd,
-            saving: winner.saving(selection, self.baseline),
-            effect: winner.effect,
+            adds_markers: self.settings.adds_markers,
+            recorded_usd: costs.baseline.recorded.totals.usd,
+            saving: costs.baseline.saving(&costs.of(winner).usd),
+            effect: Effect::None,
             runner_up: runner_up.map(|option| options[option].name.clone()),
             lead,
             keep_alive,
@@ -212,4 +171,49 @@ impl Adviser<'_> {
             options,
         }
     }
+
+    fn option(
+        &self,
+        policy: Policy,
+        cost: &PolicyCost,
+        baseline: &Baseline,
+        agents: &[Agent],
+    ) -> TtlOption {
+        let settings = self.settings;
+        let usd = cost.usd.total();
+        let settable = settings.can_set(policy, self.agents);
+        TtlOption {
+            name: policy.label(settings.lifetimes),
+            about: policy.about(settings.lifetimes),
+            usd,
+            saving_usd: baseline.saving_usd(usd),
+            usd_with_breaks: usd + cost.on_trust.times(self.break_rate),
+            settable,
+            setting: settable.then(|| settings.setting(policy, agents)),
+            code: settings.code(policy, agents).filter(|_| settable),
+            policy: Some(policy),
+            lengthens: policy != Policy::All(Ttl::Short),
+        }
+    }
+}
+
+/// The places of the options that can be set, cheapest first.
+fn ranked(options: &[TtlOption]) -> Vec<usize> {
+    let mut ranked: Vec<usize> = (0..options.len())
+        .filter(|&option| options[option].settable)
+        .collect();
+    ranked.sort_by_key(|&option| options[option].usd);
+    // Pings that only add to the cost of the long TTL are no rival to it.
+    let rank_of = |is: fn(Policy) -> bool| {
+        ranked
+            .iter()
+            .position(|&it| options[it].policy.is_some_and(is))
+    };
+    if let Some(plain) = rank_of(|policy| policy == Policy::All(Ttl::Long))
+        && let Some(pinged) = rank_of(|policy| matches!(policy, Policy::Warm(Ttl::Long, _)))
+        && plain < pinged
+    {
+        ranked.remove(pinged);
+    }
+    ranked
 }

@@ -2,31 +2,35 @@
 
 mod advice;
 mod asked;
+mod client;
 mod hidden;
 mod policy;
+mod pricing;
+mod settings;
 mod traffic;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 pub use advice::{Advice, KeepAliveLimit, TtlOption};
-use advice::{Adviser, PricedPolicy};
 pub use asked::Asked;
-use foldhash::HashMap;
+use client::ClientTally;
 pub use hidden::HIDDEN_TTL;
 pub use policy::Policy;
-use rayon::prelude::*;
+use pricing::Pricer;
 use serde::Serialize;
-use traffic::ClientTraffic;
+use traffic::Kind;
 
-use super::ceiling::{Ceiling, ceilings};
-use super::gaps::{self, Gaps};
-use super::what_if::{Agreement, AsRecorded, WhatIf};
+use super::ceiling::{Ceiling, CeilingTally};
+use super::gaps::{GapTally, Gaps};
+use super::what_if::Agreement;
 use super::{By, Selection};
 use crate::error::Result;
-use crate::replay::{Ledger, Replay, Target};
-use crate::trace::{Name, RequestId};
-use crate::units::{Duration, Money, Tokens};
-use crate::warning::Warning;
+use crate::merge::tally;
+use crate::replay::Replay;
+use crate::trace::{Agent, Name};
+use crate::units::{Duration, Money};
+use crate::warning::{Warning, Warnings};
 
 #[derive(Debug, Serialize)]
 pub struct TtlReport {
@@ -58,7 +62,9 @@ pub struct ClientAdvice {
     pub own_keep_alive: Option<&'static str>,
     pub requests: usize,
     #[serde(skip)]
-    pub indices: Vec<RequestId>,
+    kind: Kind,
+    #[serde(skip)]
+    pub agents: Vec<AgentTtl>,
     pub ttls: Option<[Duration; 2]>,
     /// Whether the requests' API can ask for the longer of `ttls`. If not, no option has it.
     pub takes_long: bool,
@@ -75,6 +81,15 @@ pub struct ClientAdvice {
     /// The share of the cached prefix that was lost over a person's pause although it was alive.
     pub break_rate: Option<f64>,
     pub groups: Vec<Group>,
+}
+
+/// Which TTL a kind of agent asks for now, and how long its requests lie apart.
+#[derive(Clone, Debug, Serialize)]
+pub struct AgentTtl {
+    pub agent: Agent,
+    pub requests: usize,
+    pub now: Asked,
+    pub gaps: Gaps,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -102,8 +117,7 @@ impl TtlReport {
             .chain(&mut self.other_providers)
             .chain(&mut self.clients);
         for own in all.filter(|own| own.is_mostly_unpriced) {
-            let is_same = |it: &&ClientAdvice| own.indices.binary_search(&it.indices[0]).is_ok();
-            let Some(other) = assumed.clients.iter().find(is_same) else {
+            let Some(other) = assumed.clients.iter().find(|it| it.kind == own.kind) else {
                 continue;
             };
             own.advice.adopt_choice(&other.advice);
@@ -123,166 +137,87 @@ impl TtlReport {
     }
 }
 
-/// `replay` says which provider and model the requests go to.
-pub fn ttl(selection: &Selection<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlReport> {
-    let baseline = selection.as_recorded(replay)?;
-    let (clients, mut gaps) = rayon::join(
-        || advise_clients(selection, replay, &baseline, Some(by)),
-        || gaps::gaps(selection),
-    );
-    let clients = clients?;
-    let mut with_choice = clients.iter().filter(|client| client.ttls.is_some());
-    let main = with_choice.next().cloned().unwrap_or_default();
-    // The bills say nothing of how long another cache would have lasted.
-    let best_effort = if replay.targets()?.iter().any(|target| target.other_cache) {
-        gaps.buckets
-            .iter_mut()
-            .for_each(|bucket| bucket.hit_rate = None);
-        Vec::new()
-    } else {
-        ceilings(selection, &gaps)
-    };
-    Ok(TtlReport {
-        other_providers: with_choice
-            .filter(|other| other.ttls != main.ttls)
-            .cloned()
-            .collect(),
-        main,
-        clients,
-        best_effort,
-        timed: selection.is_timed(),
-        gaps,
-        warnings: baseline.ledger.warnings.clone(),
-    })
+tally! {
+    pub struct TtlTally {
+        clients: BTreeMap<Kind, ClientTally>,
+        gaps: GapTally,
+        ceilings: CeilingTally,
+        /// Whether requests go to a cache of which the bills say nothing.
+        has_other_cache: bool,
+        is_timed: bool,
+        warnings: Warnings,
+    }
 }
 
-/// Without `groups_by`, only what each client can set is priced, which is all that a fix needs.
-pub(super) fn advise_clients(
-    selection: &Selection<'_>,
-    replay: Replay<'_>,
-    baseline: &AsRecorded,
-    groups_by: Option<&[By]>,
-) -> Result<Vec<ClientAdvice>> {
-    if !selection.is_timed() {
-        return Ok(Vec::new());
+impl TtlTally {
+    /// `replay` says which provider and model the requests go to.
+    pub fn of(selection: &Selection<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlTally> {
+        TtlTally::with_groups(selection, replay, Some(by))
     }
-    let targets = replay.targets()?;
-    let all = traffic::by_client(selection, &targets);
-    let has_choice = |traffic: &ClientTraffic<'_>| {
-        let settable = traffic
-            .policies()
-            .into_iter()
-            .filter(|&policy| traffic.can_set(policy));
-        traffic.lifetimes.long.is_some() || settable.count() > 1
-    };
-    let wants_floor = groups_by.is_some() && all.iter().any(has_choice);
-    let floor = wants_floor.then(|| selection.floor(replay)).transpose()?;
 
-    let mut clients = Vec::new();
-    for traffic in &all {
-        let own = &traffic.selection;
-        let mut client = ClientAdvice {
-            client: Some(traffic.name.clone()),
-            title: &traffic.client.title,
-            own_keep_alive: traffic.client.own_keep_alive.as_deref(),
-            requests: own.indices.len(),
-            indices: own.indices.clone(),
-            ttls: traffic
-                .lifetimes
-                .long
-                .map(|long| [traffic.lifetimes.short, long]),
-            takes_long: traffic.takes_long,
-            is_mostly_unpriced: own.is_mostly_unpriced(&baseline.ledger),
-            agreement: baseline.agreement(own),
-            hides_ttl: hidden::hides_long_ttl(traffic),
-            ..ClientAdvice::default()
+    /// Prices only what each client can set, which is all that a fix needs.
+    pub fn of_settings(selection: &Selection<'_>) -> Result<TtlTally> {
+        TtlTally::with_groups(selection, selection.replay(), None)
+    }
+
+    fn with_groups(
+        selection: &Selection<'_>,
+        replay: Replay<'_>,
+        by: Option<&[By]>,
+    ) -> Result<TtlTally> {
+        let baseline = selection.as_recorded(replay)?;
+        let targets = replay.targets()?;
+        let previous = selection.trace.previous();
+        let kinds = traffic::by_kind(selection, &targets);
+        let mut pricer = Pricer {
+            replay,
+            targets: &targets,
+            baseline: &baseline,
+            by,
+            floor: None,
         };
-        if has_choice(traffic) && !client.hides_ttl {
-            client.break_rate = break_rate(own, baseline);
-            let mut policies = traffic.policies();
-            policies.retain(|&policy| groups_by.is_some() || traffic.can_set(policy));
-            let price = |policy| {
-                let ledger = traffic.replay(policy, replay)?;
-                let rate = client.break_rate.unwrap_or(0.0);
-                let hidden_breaks = hidden_breaks(own, &ledger, baseline, &targets, rate);
-                Ok(PricedPolicy {
-                    policy,
-                    hidden_breaks,
-                    what_if: WhatIf::of(&ledger),
-                })
-            };
-            let policies = policies.into_par_iter().map(price).collect::<Result<_>>()?;
-            let adviser = Adviser {
-                traffic,
-                policies,
-                baseline,
-                hindsight: floor.as_deref(),
-            };
-            let groups = groups_by.map(|by| own.groups(by)).unwrap_or_default();
-            let advise = |(key, group)| Group {
-                key,
-                advice: adviser.advise(&group),
-            };
-            (client.advice, client.groups) = rayon::join(
-                || adviser.advise(own),
-                || groups.into_par_iter().map(advise).collect(),
-            );
-            let best = client.advice.best().and_then(|best| best.policy);
-            client.is_set = best.is_some_and(|policy| asked::follows(own, policy));
-        } else {
-            client.advice.recorded_usd = own.totals(&baseline.ledger).usd;
+        let mut clients = BTreeMap::new();
+        for (kind, own) in kinds {
+            let client = ClientTally::of(&kind, &own, &previous, &mut pricer)?;
+            clients.insert(kind, client);
         }
-        clients.push(client);
+        Ok(TtlTally {
+            clients,
+            gaps: GapTally::of(selection, &previous),
+            ceilings: CeilingTally::of(selection, &previous),
+            has_other_cache: targets.iter().any(|target| target.other_cache),
+            is_timed: selection.is_timed(),
+            warnings: Warnings::of(&baseline.ledger.warnings),
+        })
     }
-    clients.sort_by_key(|it| Reverse((it.advice.recommended.is_some(), it.advice.recorded_usd)));
-    Ok(clients)
-}
 
-/// In a transcript, a read that the recorded TTL had let expire is taken on trust, since a break may
-/// hide behind the expiry. This is what such reads would add if they broke at `rate`.
-fn hidden_breaks(
-    selection: &Selection<'_>,
-    ledger: &Ledger,
-    baseline: &AsRecorded,
-    targets: &[Target<'_>],
-    rate: f64,
-) -> HashMap<RequestId, Money> {
-    let trusted = selection.requests().filter_map(|(id, request)| {
-        let usage = ledger.rows[id].usage;
-        let gained = usage.read - baseline.ledger.rows[id].usage.read;
-        if gained.is_zero() || !selection.trace.is_transcript(request) {
-            return None;
+    pub fn conclude(&self) -> TtlReport {
+        let timed = self.clients.iter().filter(|_| self.is_timed);
+        let mut clients: Vec<ClientAdvice> = timed.map(|(kind, own)| own.conclude(kind)).collect();
+        clients
+            .sort_by_key(|it| Reverse((it.advice.recommended.is_some(), it.advice.recorded_usd)));
+        let mut with_choice = clients.iter().filter(|client| client.ttls.is_some());
+        let main = with_choice.next().cloned().unwrap_or_default();
+        let mut gaps = self.gaps.conclude();
+        let mut best_effort = self.ceilings.conclude();
+        // The bills say nothing of how long another cache would have lasted.
+        if self.has_other_cache {
+            gaps.buckets
+                .iter_mut()
+                .for_each(|bucket| bucket.hit_rate = None);
+            best_effort.clear();
         }
-        let rates = targets[request.route].rates(request)?;
-        let write = if usage.write_long.is_zero() {
-            rates.write_short
-        } else {
-            rates.write_long
-        };
-        Some((id, (write * gained - rates.read * gained).times(rate)))
-    });
-    trusted.collect()
-}
-
-fn break_rate(selection: &Selection<'_>, baseline: &AsRecorded) -> Option<f64> {
-    let mut lost = Tokens::ZERO;
-    let mut alive = Tokens::ZERO;
-    for (id, request) in selection.requests() {
-        let was_alive = baseline.ledger.rows[id].miss.is_none();
-        let before = selection
-            .trace
-            .parent(request)
-            .and_then(|parent| parent.prompt_bill());
-        if let Some((before, bill)) = before.zip(request.prompt_bill())
-            && was_alive
-            && request.turn
-            // A prompt that was compacted or has shrunk shows its break with or without an expiry.
-            && !request.compacted
-            && bill.prompt() >= before.cached()
-        {
-            alive += before.cached();
-            lost += before.cached() - bill.read;
+        TtlReport {
+            other_providers: with_choice
+                .filter(|other| other.ttls != main.ttls)
+                .cloned()
+                .collect(),
+            main,
+            clients,
+            best_effort,
+            timed: self.is_timed,
+            gaps,
+            warnings: self.warnings.conclude(),
         }
     }
-    lost.share_of(alive)
 }

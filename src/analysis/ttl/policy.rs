@@ -1,11 +1,14 @@
 //! The ways of setting TTLs that are weighed.
 
+use serde::{Deserialize, Serialize};
+
+use super::traffic::Kind;
 use crate::strategy::{KeepAlive, Outline, Strategy};
 use crate::trace::{Agent, Marker};
 use crate::units::{Duration, Ttl};
 
 /// A provider's lifetimes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Lifetimes {
     pub short: Duration,
     pub long: Option<Duration>,
@@ -32,6 +35,22 @@ pub enum Policy {
 }
 
 impl Policy {
+    /// Those that the API of some requests offers, simplest first, so that a tie goes to the simpler.
+    pub(super) fn all(kind: &Kind) -> Vec<Policy> {
+        let ttls = [Ttl::Short]
+            .into_iter()
+            .chain(kind.takes_long.then_some(Ttl::Long));
+        let mut policies: Vec<Policy> = ttls.clone().map(Policy::All).collect();
+        if kind.takes_long {
+            policies.extend([Agent::Main, Agent::Subagent].map(Policy::LongFor));
+            policies.push(Policy::LongHead);
+        }
+        for ttl in ttls.filter(|_| !kind.best_effort) {
+            let choices = KeepAlive::choices(kind.lifetimes.of(ttl));
+            policies.extend(choices.map(|pings| Policy::Warm(ttl, pings)));
+        }
+        policies
+    }
     pub fn label(self, lifetimes: Lifetimes) -> String {
         let long = lifetimes.of(Ttl::Long);
         match self {

@@ -3,17 +3,17 @@
 use foldhash::HashMap;
 
 use super::{Rows, Run};
-use crate::infer::{Context, merge, set_times};
+use crate::infer::{merge, set_times};
 use crate::read::{Part, Row};
-use crate::trace::{Name, Request, RequestId, RouteId, Thread, ThreadId, Trace};
+use crate::trace::{Depth, Name, Request, RequestId, RouteId, Thread, ThreadId, Trace};
 
 impl Rows {
     /// The uncalibrated trace of some `rows`, which ascend, and the row of each of its requests. It
     /// has no warnings. For bills alone it has no ids or links, and its threads are right only in
     /// their client, session, agent, project and user.
-    pub fn trace(&self, rows: &[u32], context: &Context<'_>) -> (Trace, Vec<u32>) {
-        let (mut trace, order) = self.requests(rows, !context.bills_only);
-        if !context.bills_only {
+    pub fn trace(&self, rows: &[u32], depth: Depth) -> (Trace, Vec<u32>) {
+        let (mut trace, order) = self.requests(rows, depth > Depth::Bills);
+        if depth > Depth::Bills {
             set_times(&mut trace);
         }
         (trace, order)

@@ -78,15 +78,14 @@ fn lead(explanation: &Explanation) -> String {
     if explanation.lost_tokens.is_zero() {
         return format!("Nothing was lost in {requests}: each miss wrote only new text.");
     }
-    let is_unpriced = |miss: &Miss| miss.usd == Money::ZERO && !miss.finding.lost_tokens.is_zero();
     let loss = match explanation.lost_usd {
         Money::ZERO => format!("lost {} tokens", explanation.lost_tokens),
-        usd if explanation.misses.iter().any(is_unpriced) => {
+        usd if explanation.has_unpriced_miss => {
             format!("cost at least {usd} more than hits")
         }
         usd => format!("cost {usd} more than hits"),
     };
-    let misses = count(explanation.misses.len());
+    let misses = count(explanation.miss_count());
     format!(
         "{misses} in {requests} {loss}. The dearest fault is {}.",
         worst.cause.about()

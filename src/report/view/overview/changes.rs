@@ -115,7 +115,7 @@ fn step(change: &Change, overview: &Overview) -> Step {
             catch: if *sure {
                 step.catch.clone()
             } else {
-                "The saving rests on few sessions. The model sees the same prompt.".to_owned()
+                "The saving rests on a few of the sessions, so it may be luck. The model sees the same prompt.".to_owned()
             },
             ..step
         },

@@ -15,6 +15,7 @@ use crate::text::plural;
 use crate::units::{Money, Tokens, Usage};
 
 const TITLE: &str = "session";
+const SPLIT: &str = "These logs name no sessions, or only ones that are larger than a shard.";
 /// A longer list of misses is closed, under a table of their causes.
 const FEW_MISSES: usize = 8;
 /// This bounds the size of the page. The table of causes still counts every miss.
@@ -31,7 +32,8 @@ pub fn link(place: usize, detail: String, overview: &Overview) -> Link {
 
 pub fn sessions(overview: &Overview, page: &mut Page) {
     if overview.sessions.is_empty() {
-        return page.note(NO_BILLS);
+        let is_billed = overview.cost.totals.requests > 0;
+        return page.note(if is_billed { SPLIT } else { NO_BILLS });
     }
     let titles = [
         TITLE,

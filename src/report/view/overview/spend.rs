@@ -86,13 +86,13 @@ fn worth_of_caching(overview: &Overview) -> String {
 }
 
 fn dearest_day(day: &DearestDay, overview: &Overview, page: &mut Page) {
-    let which = if day.session_count > day.sessions.len() {
-        ". The dearest of them"
-    } else {
-        ""
+    let which = match day.sessions.len() {
+        0 => ".",
+        shown if shown < day.session_count => ". The dearest of them:",
+        _ => ":",
     };
     page.text(format!(
-        "The dearest day was {}, with {} in {}{which}:",
+        "The dearest day was {}, with {} in {}{which}",
         days([day.date; 2]),
         with_share(day.totals.usd, overview),
         plural(day.session_count, "session"),

@@ -2,7 +2,8 @@
 
 use super::{NO_PRICES, bar, code, recorded_label};
 use crate::analysis::gaps::{Bucket, Gaps, over};
-use crate::analysis::overview::{AgentTtl, Overview, TtlInUse};
+use crate::analysis::overview::{Overview, TtlInUse};
+use crate::analysis::ttl::AgentTtl;
 use crate::analysis::ttl::{Asked, ClientAdvice, HIDDEN_TTL, KeepAliveLimit, TtlOption, TtlReport};
 use crate::report::chart::{Bars, Chart, Color, Plot, Series, Shape, Unit};
 use crate::report::view::ttl::client_heading;
