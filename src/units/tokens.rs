@@ -147,15 +147,6 @@ impl Usage {
         (!self.written().is_zero()).then_some(ttl)
     }
 
-    /// The same request with no cache.
-    pub(crate) fn without_cache(&self) -> Usage {
-        Usage {
-            uncached: self.prompt(),
-            output: self.output,
-            ..Usage::default()
-        }
-    }
-
     pub(crate) fn times(self, factor: f64) -> Usage {
         self.zip(self, |tokens, _| tokens.times(factor))
     }

@@ -24,6 +24,7 @@ mod released;
 mod replay;
 mod reports;
 mod robustness;
+mod shards;
 mod strategies;
 mod support;
 mod telemetry;

@@ -1,0 +1,335 @@
+//! Traffic that is replayed in shards gives the answers of one replay.
+
+mod fleet;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, assert_near, item, json, list, number, real, refusal, warning};
+
+/// The share by which simulated dollars may differ.
+const CLOSE: f64 = 0.005;
+
+/// The answer of one replay, and that of shards of so many calls.
+fn whole_and_sharded(words: &str, calls: usize, logs: &Path) -> [Value; 2] {
+    let sharded = json(&format!("{words} --shard-calls {calls}"), logs);
+    assert!(warning(&sharded, "sharded").contains("shards of whole sessions"));
+    [json(words, logs), sharded]
+}
+
+fn assert_close([whole, sharded]: [&Value; 2], pointer: &str) {
+    let [whole, sharded] = [whole, sharded].map(|it| number(it.pointer(pointer).expect(pointer)));
+    assert_near(sharded, whole, CLOSE);
+}
+
+fn assert_same([whole, sharded]: [&Value; 2], pointers: &[&str]) {
+    for pointer in pointers {
+        assert_eq!(
+            whole.pointer(pointer).expect(pointer),
+            sharded.pointer(pointer).unwrap(),
+            "{pointer}"
+        );
+    }
+}
+
+/// Pairs the items of two lists that have the same `key`.
+fn pairs<'a>([whole, sharded]: [&'a Value; 2], pointer: &str, key: &str) -> Vec<[&'a Value; 2]> {
+    let [whole, sharded] = [whole, sharded].map(|it| it.pointer(pointer).expect(pointer));
+    assert_eq!(list(whole).len(), list(sharded).len(), "{pointer}");
+    let pair = |own: &'a Value| [own, item(sharded, key, own[key].as_str().unwrap())];
+    list(whole).iter().map(pair).collect()
+}
+
+fn assert_reports_agree(calls: usize, logs: &Path) {
+    let [whole, sharded] = whole_and_sharded("report", calls, logs);
+    let both = [&whole, &sharded];
+    assert_same(
+        both,
+        &[
+            "/requests",
+            "/session_count",
+            "/dates",
+            "/cost",
+            "/projects",
+            "/agents",
+            "/history",
+            "/shift",
+            "/ttl/gaps/count",
+            "/ttl/gaps/tool",
+            "/ttl/gaps/human",
+        ],
+    );
+    for (own, other) in list(&whole["ttl"]["clients"])
+        .iter()
+        .zip(list(&sharded["ttl"]["clients"]))
+    {
+        assert_same(
+            [own, other],
+            &[
+                "/client",
+                "/requests",
+                "/recommended",
+                "/setting",
+                "/is_set",
+            ],
+        );
+        assert_close([own, other], "/recorded_usd");
+        pairs([own, other], "/options", "name")
+            .into_iter()
+            .for_each(|it| assert_close(it, "/usd"));
+    }
+    for (rows, key) in [
+        ("/strategies/rows", "strategy"),
+        ("/providers/rows", "provider"),
+    ] {
+        pairs(both, rows, key)
+            .into_iter()
+            .for_each(|it| assert_close(it, "/usd"));
+    }
+    let [lost, lost_in_shards] = both.map(|it| number(&it["waste"]["lost_usd"]));
+    assert!(
+        (lost - lost_in_shards).abs() <= CLOSE * number(&whole["spent"]["usd"]),
+        "{lost} {lost_in_shards}"
+    );
+}
+
+#[test]
+fn a_transcript_gives_the_same_report() {
+    let scratch = Scratch::new();
+    assert_reports_agree(2_000, &fleet::transcript(&fleet::calls(1_500), &scratch));
+}
+
+#[test]
+fn a_request_log_gives_the_same_report() {
+    let scratch = Scratch::new();
+    assert_reports_agree(
+        1_000,
+        &fleet::request_log(&fleet::calls(400), false, &scratch),
+    );
+}
+
+#[test]
+#[cfg(feature = "polars")]
+fn a_table_gives_the_same_report() {
+    let scratch = Scratch::new();
+    assert_reports_agree(2_000, &fleet::table(&fleet::calls(1_500), true, &scratch));
+}
+
+#[test]
+#[ignore = "needs the real logs"]
+fn the_real_logs_give_the_same_report() {
+    for logs in ["logs/claude-code", "logs/codex", "logs"] {
+        assert_reports_agree(1_000, &real(logs));
+    }
+}
+
+#[test]
+fn the_dearest_sessions_and_day_are_those_of_all_shards() {
+    let scratch = Scratch::new();
+    let [whole, sharded] = whole_and_sharded(
+        "report",
+        2_000,
+        &fleet::transcript(&fleet::calls(3_000), &scratch),
+    );
+    assert!(whole["dearest_day"].is_object());
+    assert_same([&whole, &sharded], &["/dearest_day", "/ttl_in_use"]);
+    for session in pairs([&whole, &sharded], "/sessions", "key") {
+        assert_same(session, &["/usd", "/requests", "/stretches"]);
+    }
+}
+
+#[test]
+fn intervals_add_up_over_sessions_and_over_people() {
+    let scratch = Scratch::new();
+    // With `--scope session` no shard lacks anything, so even the intervals must be equal.
+    let cases = [
+        (
+            fleet::request_log(&fleet::calls(300), false, &scratch),
+            "people",
+            100,
+        ),
+        (
+            fleet::transcript(&fleet::calls(1_500), &scratch),
+            "sessions",
+            1_500,
+        ),
+    ];
+    for (logs, over, units) in cases {
+        let [whole, sharded] = whole_and_sharded("ttl --scope session", 500, &logs);
+        assert_same(
+            [&whole, &sharded],
+            &["/saving", "/lead", "/options", "/too_close"],
+        );
+        assert_eq!(sharded["lead"]["interval"]["over"], over);
+        assert_eq!(sharded["lead"]["interval"]["units"], units);
+    }
+}
+
+#[test]
+fn causes_and_their_fixes_add_up() {
+    let scratch = Scratch::new();
+    let [whole, sharded] = whole_and_sharded(
+        "explain",
+        1_000,
+        &fleet::request_log(&fleet::calls(400), true, &scratch),
+    );
+    let clock = [&whole, &sharded].map(|it| item(&it["causes"], "cause", "timestamp"));
+    assert_same(clock, &["/fix"]);
+    ["/count", "/usd", "/saving_usd"]
+        .into_iter()
+        .for_each(|it| assert_close(clock, it));
+    let times = Vec::from_iter(
+        list(&sharded["misses"])
+            .iter()
+            .map(|miss| miss["at"].as_str()),
+    );
+    assert!(times.is_sorted() && times.len() == list(&whole["misses"]).len());
+}
+
+#[test]
+fn a_ttl_drop_counts_its_misses_in_later_shards_too() {
+    let mut calls = fleet::calls(600);
+    calls
+        .iter_mut()
+        .take(400)
+        .for_each(|call| call.is_long = true);
+    let scratch = Scratch::new();
+    let [whole, sharded] =
+        whole_and_sharded("explain", 1_000, &fleet::transcript(&calls, &scratch));
+    assert!(number(&whole["ttl_drops"][0]["misses"]) > 100.0);
+    assert_same([&whole, &sharded], &["/ttl_drops", "/version_changes"]);
+}
+
+#[test]
+fn a_model_without_a_price_in_some_shards_keeps_its_shares() {
+    let mut calls = fleet::calls(600);
+    calls
+        .iter_mut()
+        .skip(2_000)
+        .for_each(|call| call.model = "claude-sonnet-9");
+    let scratch = Scratch::new();
+    let [whole, sharded] = whole_and_sharded("ttl", 1_000, &fleet::transcript(&calls, &scratch));
+    let both = [&whole, &sharded];
+    assert_same(
+        both,
+        &[
+            "/unpriced_shares/requests",
+            "/unpriced_shares/models",
+            "/recommended",
+        ],
+    );
+    assert_eq!(
+        list(&whole["keep_alive"]).len(),
+        list(&sharded["keep_alive"]).len()
+    );
+    assert_close(both, "/unpriced_shares/hit_rate");
+}
+
+#[test]
+fn optimize_says_that_it_ran_on_a_sample_and_scales_it_up() {
+    let scratch = Scratch::new();
+    let [whole, sharded] = whole_and_sharded(
+        "optimize",
+        400,
+        &fleet::request_log(&fleet::calls(400), true, &scratch),
+    );
+    assert!(warning(&sharded, "sampled").contains("whole sessions"));
+    assert_same([&whole, &sharded], &["/effect", "/best/requests"]);
+    assert_close([&whole, &sharded], "/recorded/usd");
+    let interval = &sharded["saving"]["interval"];
+    assert!(
+        (number(&interval["low"])..number(&interval["high"]))
+            .contains(&number(&whole["saving"]["usd"]))
+    );
+}
+
+#[test]
+fn the_sources_of_a_sample_add_up_to_the_whole_bill() {
+    let scratch = Scratch::new();
+    let [whole, sharded] = whole_and_sharded(
+        "context",
+        500,
+        &fleet::transcript(&fleet::calls(1_500), &scratch),
+    );
+    warning(&sharded, "sampled");
+    assert_same(
+        [&whole, &sharded],
+        &["/prompt_usd", "/output_usd", "/clients/0/requests"],
+    );
+    let sum: f64 = list(&sharded["sources"])
+        .iter()
+        .map(|it| number(&it["usd"]))
+        .sum();
+    assert_near(sum, number(&whole["prompt_usd"]), 1e-9);
+}
+
+#[test]
+fn a_narrow_filter_is_not_sampled_and_an_empty_one_is_refused() {
+    let scratch = Scratch::new();
+    let logs = fleet::transcript(&fleet::calls(600), &scratch);
+    let [whole, sharded] = whole_and_sharded("context --project tenant-3", 1_000, &logs);
+    assert!(!sharded["warnings"].to_string().contains("sampled"));
+    assert_same([&whole, &sharded], &["/sources"]);
+    assert!(
+        refusal("ttl --shard-calls 1000 --project nobody", &logs).contains("no request is left")
+    );
+}
+
+#[test]
+fn a_bounded_cache_is_replayed_whole() {
+    let scratch = Scratch::new();
+    let logs = fleet::transcript(&fleet::calls(300), &scratch);
+    let words = "compare --provider self-hosted:20k";
+    assert_eq!(
+        json(&format!("{words} --shard-calls 200"), &logs),
+        json(words, &logs)
+    );
+}
+
+#[test]
+#[cfg(feature = "polars")]
+fn one_session_of_a_table_is_explained_from_its_shard() {
+    let scratch = Scratch::new();
+    let logs = fleet::table(&fleet::calls(1_500), true, &scratch);
+    let [whole, sharded] =
+        ["", " --shard-calls 1000"].map(|cut| json(&format!("explain --session s14{cut}"), &logs));
+    assert_same([&whole, &sharded], &["/requests", "/lost_usd", "/causes"]);
+    assert!(
+        refusal("explain --session t --shard-calls 1000", &logs).contains("no session is called")
+    );
+}
+
+#[test]
+#[cfg(feature = "polars")]
+fn a_table_without_sessions_stays_one_session() {
+    let scratch = Scratch::new();
+    let [whole, sharded] = whole_and_sharded(
+        "report",
+        2_000,
+        &fleet::table(&fleet::calls(1_500), false, &scratch),
+    );
+    assert_same(
+        [&whole, &sharded],
+        &["/session_count", "/cost", "/dearest_day/totals"],
+    );
+    assert_close([&whole, &sharded], "/strategies/recorded/usd");
+    assert_eq!(sharded["sessions"], Value::Array(Vec::new()));
+}
+
+#[test]
+fn the_number_of_threads_changes_nothing() {
+    let scratch = Scratch::new();
+    let logs = fleet::transcript(&fleet::calls(600), &scratch);
+    let [one, many] = ["1", "5"].map(|threads| {
+        let mut command = crate::support::command();
+        command.env("RAYON_NUM_THREADS", threads).args([
+            "report",
+            "--json",
+            "--shard-calls",
+            "300",
+        ]);
+        command.arg(&logs).output().unwrap().stdout
+    });
+    assert!(!one.is_empty() && one == many);
+}
