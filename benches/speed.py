@@ -19,6 +19,7 @@ import corpus
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 WORK = ROOT / "target/bench"
+RELEASE = ROOT / "target/release/cachereplay"
 PEER = "ccusage@20.0.24"
 
 
@@ -50,8 +51,8 @@ class Job:
         return f"{self.seconds:.2f} s, {self.mib:.0f} MiB"
 
 
-def ours(words: str, logs: Path, **env: str) -> Job:
-    return Job([ROOT / "target/release/cachereplay", *words.split(), logs], env)
+def ours(words: str, logs: Path, program: Path = RELEASE, **env: str) -> Job:
+    return Job([program, *words.split(), logs], env)
 
 
 def peer(agent: str, **env: str) -> Job:
@@ -81,8 +82,8 @@ def against_peer(runs: int, name: str, other: Job, jobs: dict[str, Job]) -> None
     print(f"| tokens, {name} | {tokens:,} | ccusage: {theirs:,} | {tokens - theirs:+,} |")
 
 
-def against_base(runs: int, name: str, words: str, logs: Path, base: Path) -> None:
-    job, other = ours(words, logs), ours(words, base)
+def against_base(runs: int, program: Path, name: str, words: str, logs: Path, base: Path) -> None:
+    job, other = ours(words, logs, program), ours(words, base, program)
     race(runs, job, other)
     ratios = f"{job.seconds / other.seconds:.1f}x the time, {job.mib / other.mib:.1f}x the memory"
     print(f"| {words.split()[0]}, {name} | {job} | {other} | {ratios} |")
@@ -92,18 +93,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--large", action="store_true", help="also ten times the corpus")
+    parser.add_argument(
+        "--program", type=Path, help="time this program: build nothing, and skip `cargo bench`"
+    )
     args = parser.parse_args()
     runs: int = args.runs
-    subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
+    if not args.program:
+        subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
+    program: Path = (args.program or RELEASE).resolve()
+    beside = partial(against_base, runs, program)
     claude = corpus.replicated(SHARED, WORK, "claude-code/projects", 12)
     codex = corpus.replicated(SHARED, WORK, "codex/sessions", 12)
     cost, report = "cost --json", f"report -o {WORK.relative_to(ROOT)}/report.html"
     os.chdir(ROOT)
 
     print("| Work | cachereplay | Beside | Result |\n|---|---|---|---|")
-    jobs = {"cost": ours(cost, claude), "report": ours(report, claude)}
+    jobs = {"cost": ours(cost, claude, program), "report": ours(report, claude, program)}
     against_peer(runs, "Claude Code", peer("claude", CLAUDE_CONFIG_DIR=str(claude.parent)), jobs)
-    jobs = {"cost": ours(cost, codex)}
+    jobs = {"cost": ours(cost, codex, program)}
     against_peer(runs, "Codex", peer("codex", CODEX_HOME=str(codex.parent)), jobs)
 
     one_file = corpus.made(WORK / "one.jsonl", partial(corpus.join, claude))
@@ -112,15 +119,15 @@ def main() -> None:
         for n in (10_000, 100_000)
     )
     for words in (cost, report):
-        against_base(runs, "one file against many", words, one_file, claude)
-        against_base(runs, "a session of 100,000 requests against 10,000", words, long, short)
+        beside("one file against many", words, one_file, claude)
+        beside("a session of 100,000 requests against 10,000", words, long, short)
         if args.large:
             large = corpus.replicated(SHARED, WORK, "claude-code/projects", 120)
-            against_base(runs, "ten times the corpus", words, large, claude)
+            beside("ten times the corpus", words, large, claude)
 
     calls = corpus.made(WORK / "calls.jsonl", partial(corpus.write, corpus.request_log(20, 120)))
-    one_core = ours("replay --json", calls, RAYON_NUM_THREADS="1")
-    grid = ours("compare --provider anthropic,openai --ttl 5m,1h", claude)
+    one_core = ours("replay --json", calls, program, RAYON_NUM_THREADS="1")
+    grid = ours("compare --provider anthropic,openai --ttl 5m,1h", claude, program)
     race(runs, one_core)
     race(1, grid)
     rate = calls.stat().st_size / 1e6 / one_core.seconds
@@ -128,8 +135,9 @@ def main() -> None:
     print(
         f"| compare, a grid | {grid} | | {grid.cpu / grid.seconds:.1f} cores busy |\n", flush=True
     )
-    # With other features, this would replace the release program by one that lacks them.
-    subprocess.run(["cargo", "bench", "-q", "--bench", "replay", "--", claude], check=True)
+    if not args.program:
+        # With other features, this would replace the release program by one that lacks them.
+        subprocess.run(["cargo", "bench", "-q", "--bench", "replay", "--", claude], check=True)
 
 
 if __name__ == "__main__":
