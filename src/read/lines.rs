@@ -16,8 +16,9 @@ pub(crate) const MAX_LINE_BYTES: usize = 128 << 20;
 /// A file with more bad lines than this is no log, and saying what is wrong with each takes long.
 const MAX_BAD_LINES: usize = 1_000_000;
 
-/// Chunks are parsed in waves, each while the events of the wave before it are taken.
-const CHUNKS_IN_WAVE: usize = 64;
+/// Chunks are parsed in waves, each while the events of the wave before it are taken. A wave has
+/// so many for each thread: with more, its events would have left the processor's cache by then.
+const CHUNKS_IN_WAVE: usize = 6;
 
 /// Where a line's parser puts what it finds.
 pub(crate) struct Sink<E> {
@@ -69,7 +70,7 @@ pub(crate) fn each_event<E: Send>(
     let mut next_wave = || {
         let wave = chunks
             .by_ref()
-            .take(CHUNKS_IN_WAVE)
+            .take(CHUNKS_IN_WAVE * rayon::current_num_threads())
             .enumerate()
             .par_bridge();
         let mut sinks: Vec<_> = wave

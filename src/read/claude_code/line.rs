@@ -8,13 +8,13 @@ use serde::{Deserialize, Deserializer, de};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::stream::Sums;
-use crate::read::drift;
 use crate::read::json::{self, Keys, ParseError, Text};
 use crate::read::lines::Sink;
 use crate::read::raw::Raw;
 use crate::read::record::{Bill, IdHash, Names};
 use crate::read::tool_calls::{Call, Returned};
 use crate::read::usage::AnthropicUsage;
+use crate::read::{Context, drift};
 use crate::trace::Name;
 use crate::units::{Time, Usage};
 
@@ -213,8 +213,20 @@ pub(super) fn bills_nothing(line: &[u8]) -> bool {
     json::looks_whole(line) && USAGE.find(line).is_none() && !may_be_system()
 }
 
-pub(super) fn parse(line: &[u8], strict: bool, sink: &mut Sink<Event>) -> Result<(), ParseError> {
-    let parsed = json::each_skimmed(line, strict, |record: Line<'_>| push(&record, line, sink));
+pub(super) fn parse(
+    line: &[u8],
+    context: &Context<'_>,
+    sink: &mut Sink<Event>,
+) -> Result<(), ParseError> {
+    let parsed = json::each_skimmed(line, context.strict, |mut record: Line<'_>| {
+        if context.bills_only
+            && let Some(message) = &mut record.message
+            && message.usage.is_some()
+        {
+            message.content = None;
+        }
+        push(&record, line, sink)
+    });
     let valid = || json::looks_whole(line) && json::each(line, |_: de::IgnoredAny| Ok(())).is_ok();
     if parsed.is_err() && memchr::memmem::find(line, b"\"usage\"").is_none() && valid() {
         // A kind of record that gives one of our keys another shape. Only its links matter.

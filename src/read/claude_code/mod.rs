@@ -12,7 +12,7 @@ use stream::Streams;
 
 use super::drift::Tested;
 use super::json::Keys;
-use super::record::Output;
+use super::record::{IdHash, Output};
 use super::tool_calls::ToolCalls;
 use super::{Context, DefaultLocation, Detector, Format, Input, Log, Parent, Record, lines};
 use crate::trace::{Agent, Evidence, Name, Thread};
@@ -67,7 +67,7 @@ fn read(input: Input<'_>, context: &Context<'_>) -> Log {
         if context.bills_only && line::bills_nothing(line) {
             return Ok(());
         }
-        line::parse(line, context.strict, sink)
+        line::parse(line, context, sink)
     };
     tree.log.bad_lines = lines::each_event(input, parse, |number, event| tree.add(number, event));
     tree.tool_calls.finish(&mut tree.log.records);
@@ -110,7 +110,7 @@ struct Tree {
     streams: Streams,
     tool_calls: ToolCalls,
     /// The record of each reply, by id and prompt size, since some gateways give every reply one id.
-    replies: HashMap<(Box<str>, Tokens), usize>,
+    replies: HashMap<(IdHash, Tokens), usize>,
     threads: HashMap<(Name, Option<Name>), Arc<Thread>>,
     /// The project of each session.
     projects: HashMap<Name, Option<Name>>,
@@ -188,7 +188,10 @@ impl Tree {
     /// Adds a reply's first line as a record, or merges a later one. Returns the record's index.
     fn reply(&mut self, number: u64, mut reply: Reply, time: Option<Time>, path: Path) -> usize {
         let thread = self.thread(&reply, path);
-        let key = reply.id.clone().map(|id| (id, reply.bill.usage.prompt()));
+        let key = reply
+            .id
+            .as_deref()
+            .map(|id| (IdHash::of(id), reply.bill.usage.prompt()));
         let known = key.as_ref().and_then(|key| self.replies.get(key).copied());
         let extras = std::mem::take(&mut reply.extras);
         let is_unfinished = reply.is_streamed && !reply.has_stopped;
