@@ -190,7 +190,7 @@ fn predict_and_pin(
             let request = &trace.requests[id];
             let call = Call {
                 chains,
-                ..target.call(trace, request, &request.markers)
+                ..target.call(&trace.chains, request.into(), &request.markers)
             };
             let mut outcome = cache.serve(&call);
             let Some(bill) = request.prompt_bill() else {

@@ -122,7 +122,8 @@ impl Sketch {
             |piece| Some(self.add(piece)),
             |&anchor| history.iter().find(|it| it.1 == anchor).map(|it| it.0),
         );
-        let placed = placer.place(sending, &mut snapshots, &mut self.trace);
+        let Trace { chains, layers, .. } = &mut self.trace;
+        let placed = placer.place(sending, &mut snapshots, chains, layers);
         conversation.snapshots = snapshots.converted(
             |&id| self.piece(id),
             |&node| history.iter().find(|it| it.0 == node).map(|it| it.1),

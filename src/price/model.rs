@@ -103,6 +103,15 @@ impl Period {
         }
     }
 
+    fn under(&self, tariff: Tariff, rates: Rates) -> Rates {
+        let factor = self.factor(tariff, self.batch);
+        let read = self.factor(tariff, self.batch_read.or(self.batch));
+        Rates {
+            read: rates.read.times(read),
+            ..rates.times(factor, factor)
+        }
+    }
+
     /// What multiplies a rate under a tariff, where a batch multiplies that rate by `batch`.
     fn factor(&self, tariff: Tariff, batch: Option<f64>) -> f64 {
         let factors = [
@@ -140,6 +149,7 @@ impl Model {
         begun.unwrap_or(&self.periods[0])
     }
 
+    #[inline]
     pub fn rates(&self, at: Option<Time>, prompt: Tokens, tariff: Tariff) -> Rates {
         let period = self.period(at);
         let mut tiers = period.long_context.iter();
@@ -153,14 +163,7 @@ impl Model {
         if tariff == Tariff::default() {
             return rates;
         }
-        let factor = period.factor(tariff, period.batch);
-        let read = rates
-            .read
-            .times(period.factor(tariff, period.batch_read.or(period.batch)));
-        Rates {
-            read,
-            ..rates.times(factor, factor)
-        }
+        period.under(tariff, rates)
     }
 }
 

@@ -7,16 +7,24 @@
 //! For example, a session writes entries A at 0:00, AB at 0:04 and ABC at 0:08, each for 5 minutes.
 //! At 0:11 a rewind asks for A, whose own clock ran out at 0:09, five minutes after it was last read
 //! directly. The log shows that AB was read at 0:08, so A is renewed until 0:13 and is found.
+//!
+//! Each branch of the tree of histories has a log of its own, so an entry does not search the hits of
+//! other sessions that merely begin alike.
+
+use std::collections::hash_map;
 
 use foldhash::HashMap;
 
 use super::rules::Breakpoint;
+use super::window::Window;
 use super::{Cache, Call, Miss, Outcome, Renewal, Rules, Upgrade};
-use crate::trace::{Block, Boundary, Chains, Kind, Marker, Node, Prefix};
-use crate::units::{Time, Tokens, Ttl};
+use crate::trace::{Marker, Node, Prefix};
+use crate::units::{Duration, Time, Ttl};
 
 /// A cache with fewer entries than this is not worth a sweep.
-const FEW_ENTRIES: usize = 256;
+const FEW_ENTRIES: usize = 64;
+/// The room that the log of a branch begins with.
+const USUAL_HITS: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -25,6 +33,8 @@ struct Entry {
     /// The last write or renewal that `expires` accounts for.
     used: Time,
     expires: Time,
+    /// The branch of the tree that its history ends on.
+    branch: Node,
 }
 
 impl Entry {
@@ -40,23 +50,94 @@ impl Entry {
 
 struct Hit {
     at: Time,
-    history: Node,
+    /// How far along its branch it read.
+    depth: u32,
     asked: Ttl,
+}
+
+/// The hits on each branch under each head, in time order.
+#[derive(Default)]
+struct Hits(HashMap<(Node, Node), Vec<Hit>>);
+
+impl Hits {
+    fn add(&mut self, hit: Prefix, asked: Ttl, call: &Call<'_>) {
+        let mut node = hit.history;
+        while node != Node::ROOT {
+            let branch = call.chains.branch(node);
+            self.0
+                .entry((hit.head, branch))
+                .or_insert_with(|| Vec::with_capacity(USUAL_HITS))
+                .push(Hit {
+                    at: call.start,
+                    depth: call.chains.depth(node),
+                    asked,
+                });
+            node = call.chains.parent(branch);
+        }
+    }
+
+    /// Whether the entry at `prefix` is alive, once the hits on longer prefixes have renewed it.
+    fn keep_alive(
+        &self,
+        entry: &mut Entry,
+        prefix: Prefix,
+        call: &Call<'_>,
+        rules: &Rules,
+    ) -> bool {
+        if entry.expires < call.start
+            && let Some(hits) = self.0.get(&(prefix.head, entry.branch))
+        {
+            let depth = call.chains.depth(prefix.history);
+            for hit in &hits[hits.partition_point(|hit| hit.at < entry.used)..] {
+                if hit.at > entry.expires {
+                    break;
+                }
+                if hit.depth >= depth {
+                    entry.renew(hit.at, hit.asked, rules);
+                }
+            }
+            // No later hit can bring it back, so the log need not be searched for it again.
+            if entry.expires < call.start {
+                entry.used = call.start;
+            }
+        }
+        entry.expires >= call.start
+    }
+}
+
+/// A prefix of the call in hand, with a TTL. Without blocks it stands for none.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    at: Prefix,
+    /// The number of its blocks.
+    order: u32,
+    ttl: Ttl,
+}
+
+/// A place where the call in hand leaves an entry.
+#[derive(Clone, Copy)]
+struct Point {
+    place: Place,
+    looks_back: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Found {
-    longest: Option<(Prefix, Ttl)>,
-    longest_long: Option<Prefix>,
+    longest: Place,
+    longest_long: Place,
 }
 
 pub(super) struct Breakpoints {
     rules: Rules,
     entries: HashMap<Prefix, Entry>,
-    /// The hits in each conversation, in time order. The key is that of [`conversation`].
-    hits: HashMap<Prefix, Vec<Hit>>,
-    /// The breakpoints of the call in hand. The list is kept only to save an allocation.
-    points: Vec<Breakpoint>,
+    hits: Hits,
+    /// Bit `n % 64` is set if a head has had an entry after `n` blocks. A head may have a hundred
+    /// tools, and this spares looking for an entry after each.
+    head_depths: u64,
+    /// The longest lifetime that an entry in a history has had, and so the age of the oldest hit that counts.
+    longest: Duration,
+    /// Those of the call in hand, in prompt order. The list is kept only to save an allocation.
+    points: Vec<Point>,
     /// The number of entries at which the dead ones are next swept out.
     sweep_at: usize,
 }
@@ -66,84 +147,74 @@ impl Breakpoints {
         Breakpoints {
             rules,
             entries: HashMap::default(),
-            hits: HashMap::default(),
+            hits: Hits::default(),
+            head_depths: 0,
+            longest: Duration::ZERO,
             points: Vec::new(),
             sweep_at: FEW_ENTRIES,
         }
     }
 
     /// Forgets what no hit can bring back, so that the tables stay in the processor's cache.
-    fn sweep(&mut self, call: &Call<'_>) {
-        let longest = self
-            .rules
-            .lifetime(Ttl::Long)
-            .max(self.rules.lifetime(Ttl::Short));
-        self.hits
-            .retain(|_, log| log.last().is_some_and(|hit| hit.at + longest >= call.start));
-        self.entries.retain(|&prefix, entry| {
-            entry.expires >= call.start
-                || self.hits.contains_key(&conversation(prefix, call.chains))
+    fn sweep(&mut self, now: Time) {
+        let longest = self.longest;
+        let hits = &mut self.hits.0;
+        hits.retain(|_, log| log.last().is_some_and(|hit| hit.at + longest >= now));
+        self.entries.retain(|prefix, entry| {
+            entry.expires >= now || hits.contains_key(&(prefix.head, entry.branch))
         });
-        self.sweep_at = FEW_ENTRIES + 2 * self.entries.len();
+        self.sweep_at = FEW_ENTRIES + 3 * self.entries.len();
     }
 
     fn gather_points(&mut self, call: &Call<'_>) {
         self.points.clear();
-        let is_cached = |point: &Breakpoint| self.rules.caches(call.tokens(point.marker.at));
-        self.points
-            .extend(self.rules.breakpoints(call).filter(is_cached));
-        self.points
-            .sort_by_key(|point| call.chains.order(point.marker.at));
-    }
-
-    /// The entry at `prefix`, if it is alive once the hits on longer prefixes have renewed it.
-    fn live(&mut self, prefix: Prefix, call: &Call<'_>) -> Option<&mut Entry> {
-        let entry = self.entries.get_mut(&prefix)?;
-        if entry.expires < call.start && !prefix.is_in_head() {
-            let hits = self
-                .hits
-                .get(&conversation(prefix, call.chains))
-                .map_or(&[][..], Vec::as_slice);
-            for hit in &hits[hits.partition_point(|hit| hit.at < entry.used)..] {
-                if hit.at > entry.expires {
-                    break;
-                }
-                if call.chains.begins(prefix.history, hit.history) {
-                    entry.renew(hit.at, hit.asked, &self.rules);
-                }
+        for Breakpoint { marker, looks_back } in self.rules.breakpoints(call) {
+            let Marker { at, ttl } = marker;
+            if self.rules.caches(call.tokens(at)) {
+                let order = call.chains.order(at);
+                let place = Place { at, order, ttl };
+                self.points.push(Point { place, looks_back });
             }
         }
-        (entry.expires >= call.start).then_some(entry)
+        if !self.points.is_sorted_by_key(|point| point.place.order) {
+            self.points.sort_by_key(|point| point.place.order);
+        }
+    }
+
+    fn live(&mut self, prefix: Prefix, call: &Call<'_>) -> Option<Entry> {
+        let entry = self.entries.get_mut(&prefix)?;
+        let is_alive = self.hits.keep_alive(entry, prefix, call, &self.rules);
+        is_alive.then_some(*entry)
     }
 
     /// Finds the longest readable entry, and if the call `wants_long` also the longest long one.
     fn search(&mut self, call: &Call<'_>, wants_long: bool) -> Found {
-        let order = |prefix: Option<Prefix>| prefix.map_or(0, |prefix| call.chains.order(prefix));
         let mut found = Found::default();
+        let mut to_beat = 0;
         let window = Window::of(&self.rules);
         for index in (0..self.points.len()).rev() {
-            for prefix in window.seen_from(self.points[index], call.chains) {
-                let longest = found.longest.map(|(prefix, _)| prefix);
-                if order(Some(prefix))
-                    <= order(if wants_long {
-                        found.longest_long
-                    } else {
-                        longest
-                    })
-                {
+            let point = self.points[index];
+            if point.place.order <= to_beat {
+                break;
+            }
+            for at in window.seen_from(point.place.at, point.looks_back, call.chains) {
+                let order = call.chains.order(at);
+                if order <= to_beat {
                     break;
                 }
-                let Some(entry) = self
-                    .live(prefix, call)
-                    .filter(|entry| entry.readable <= call.start)
-                else {
+                let live = self.live(at, call);
+                let Some(Entry { ttl, .. }) = live.filter(|it| it.readable <= call.start) else {
                     continue;
                 };
-                if order(Some(prefix)) > order(longest) {
-                    found.longest = Some((prefix, entry.ttl));
+                if order > found.longest.order {
+                    found.longest = Place { at, order, ttl };
                 }
-                if entry.ttl == Ttl::Long {
-                    found.longest_long = Some(prefix);
+                if ttl == Ttl::Long {
+                    found.longest_long = Place { at, order, ttl };
+                }
+                if ttl == Ttl::Long || !wants_long {
+                    to_beat = order;
+                    break;
                 }
             }
         }
@@ -151,127 +222,108 @@ impl Breakpoints {
     }
 
     fn read(&mut self, hit: Prefix, asked: Ttl, call: &Call<'_>) {
-        let in_history = (!hit.is_in_head()).then_some(hit);
-        for prefix in call
-            .chains
-            .ancestors(hit.head)
-            .map(Prefix::in_head)
-            .chain(in_history)
-        {
-            if let Some(entry) = self
-                .entries
-                .get_mut(&prefix)
-                .filter(|entry| entry.expires >= call.start)
+        let mut renew = |prefix: Prefix| {
+            if let Some(entry) = self.entries.get_mut(&prefix)
+                && entry.expires >= call.start
             {
                 entry.renew(call.start, asked, &self.rules);
             }
+        };
+        for node in call.chains.ancestors(hit.head) {
+            if self.head_depths & depth_bit(call.chains.depth(node)) != 0 {
+                renew(Prefix::in_head(node));
+            }
         }
-        if let Some(hit) = in_history {
-            let log = self.hits.entry(conversation(hit, call.chains)).or_default();
-            log.push(Hit {
-                at: call.start,
-                history: hit.history,
-                asked,
-            });
+        if !hit.is_in_head() {
+            renew(hit);
+            self.hits.add(hit, asked, call);
         }
     }
 
-    fn write(&mut self, marker: Marker, call: &Call<'_>) {
-        let expires = call.start + self.rules.lifetime(marker.ttl);
-        let new = Entry {
-            ttl: marker.ttl,
+    fn write(&mut self, Place { at, order, ttl }: Place, call: &Call<'_>) {
+        let lifetime = self.rules.lifetime(ttl);
+        if !at.is_in_head() {
+            self.longest = self.longest.max(lifetime);
+        }
+        let expires = call.start + lifetime;
+        let new = || Entry {
+            ttl,
             readable: call.readable,
             used: call.start,
             expires,
+            branch: call.chains.branch(at.history),
         };
-        match self.live(marker.at, call) {
-            Some(old) => {
-                old.ttl = old.ttl.max(new.ttl);
-                old.readable = old.readable.min(new.readable);
-                old.expires = old.expires.max(new.expires);
+        match self.entries.entry(at) {
+            hash_map::Entry::Occupied(old) => {
+                let old = old.into_mut();
+                if self.hits.keep_alive(old, at, call, &self.rules) {
+                    old.ttl = old.ttl.max(ttl);
+                    old.readable = old.readable.min(call.readable);
+                    old.expires = old.expires.max(expires);
+                } else {
+                    *old = new();
+                }
             }
-            None => drop(self.entries.insert(marker.at, new)),
+            hash_map::Entry::Vacant(free) => {
+                free.insert(new());
+                if at.is_in_head() {
+                    self.head_depths |= depth_bit(order);
+                }
+            }
         }
     }
 }
 
-/// A key that all prefixes of one conversation share: its head and its first message block.
-fn conversation(prefix: Prefix, chains: &Chains) -> Prefix {
-    Prefix {
-        history: chains.first(prefix.history),
-        ..prefix
-    }
+fn depth_bit(depth: u32) -> u64 {
+    1 << (depth % u64::BITS)
 }
 
 impl Cache for Breakpoints {
     fn serve(&mut self, call: &Call<'_>) -> Outcome {
         if self.entries.len() >= self.sweep_at {
-            self.sweep(call);
+            self.sweep(call.start);
         }
         self.gather_points(call);
-        let mut markers = self.points.iter().map(|point| point.marker);
-        let Some(last) = markers.clone().next_back() else {
+        let mut places = self.points.iter().map(|point| point.place);
+        let Some(last) = places.clone().next_back() else {
             return Outcome::default();
         };
-        let last_long = markers
-            .rfind(|marker| marker.ttl == Ttl::Long)
-            .map(|marker| marker.at);
-        let order = |prefix: Option<Prefix>| prefix.map_or(0, |prefix| call.chains.order(prefix));
+        let last_long = places.rfind(|it| it.ttl == Ttl::Long).unwrap_or_default();
 
-        let found = self.search(call, last_long.is_some());
-        let upgraded = order(last_long) > order(found.longest_long)
-            && found.longest.is_some_and(|(_, ttl)| ttl == Ttl::Short);
+        let found = self.search(call, last_long.ttl == Ttl::Long);
+        let upgraded = last_long.order > found.longest_long.order
+            && found.longest.order > 0
+            && found.longest.ttl == Ttl::Short;
         let hit = match self.rules.upgrade {
-            Upgrade::Rewrite if upgraded => found.longest_long.map(|prefix| (prefix, Ttl::Long)),
+            Upgrade::Rewrite if upgraded => found.longest_long,
             _ => found.longest,
         };
-        let read = hit.map(|(prefix, _)| prefix);
-        if let Some(prefix) = read {
-            self.read(
-                prefix,
-                if last_long.is_some() {
-                    Ttl::Long
-                } else {
-                    Ttl::Short
-                },
-                call,
-            );
-        }
+        self.read(hit.at, last_long.ttl, call);
         for index in 0..self.points.len() {
-            let marker = self.points[index].marker;
+            let mut place = self.points[index].place;
             // What was only read cannot come to last longer than the entry that it was read from.
-            let limit = match hit {
-                Some((_, ttl)) if order(Some(marker.at)) <= order(read) => ttl,
-                _ => Ttl::Long,
-            };
-            self.write(
-                Marker {
-                    ttl: marker.ttl.min(limit),
-                    ..marker
-                },
-                call,
-            );
+            if place.order <= hit.order {
+                place.ttl = place.ttl.min(hit.ttl);
+            }
+            self.write(place, call);
         }
-        let tokens =
-            |prefix: Option<Prefix>| prefix.map_or(Tokens::ZERO, |prefix| call.tokens(prefix));
         Outcome {
-            read: tokens(read),
-            long_until: tokens(last_long),
+            read: call.tokens(hit.at),
+            long_until: call.tokens(last_long.at),
             written_until: call.tokens(last.at),
-            hit: read,
+            hit: (hit.order > 0).then_some(hit.at),
             upgraded,
         }
     }
 
     fn renew(&mut self, call: &Call<'_>) {
         self.gather_points(call);
-        if let Some((prefix, ttl)) = self.search(call, false).longest {
-            self.read(prefix, ttl, call);
-        }
+        let hit = self.search(call, false).longest;
+        self.read(hit.at, hit.ttl, call);
     }
 
     fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {
-        let Some(&mut found) = self.live(entry, call) else {
+        let Some(found) = self.live(entry, call) else {
             return Some(Miss::Expired);
         };
         if found.readable > call.start {
@@ -282,68 +334,18 @@ impl Cache for Breakpoints {
         let covering = || {
             self.points
                 .iter()
-                .filter(|it| chains.tokens(it.marker.at) >= chains.tokens(entry))
+                .filter(|it| chains.tokens(it.place.at) >= chains.tokens(entry))
         };
         let is_rewritten = self.rules.upgrade == Upgrade::Rewrite && found.ttl == Ttl::Short;
-        if is_rewritten && covering().any(|point| point.marker.ttl == Ttl::Long) {
+        if is_rewritten && covering().any(|point| point.place.ttl == Ttl::Long) {
             return Some(Miss::ShortTtl);
         }
         let window = Window::of(&self.rules);
-        let is_seen = |point: &Breakpoint| window.seen_from(*point, chains).any(|at| at == entry);
-        let is_covered = covering().any(|point| chains.contains(point.marker.at, entry));
+        let is_seen = |point: &Point| {
+            let mut seen = window.seen_from(point.place.at, point.looks_back, chains);
+            seen.any(|at| at == entry)
+        };
+        let is_covered = covering().any(|point| chains.contains(point.place.at, entry));
         (is_covered && !covering().any(is_seen)).then_some(Miss::OutOfReach)
-    }
-}
-
-/// The positions that a breakpoint looks at.
-#[derive(Clone, Copy)]
-pub(super) struct Window {
-    len: usize,
-    tool_runs: bool,
-    messages_only: bool,
-}
-
-impl Window {
-    pub const EVERY_BLOCK: Window = Window {
-        len: usize::MAX,
-        tool_runs: false,
-        messages_only: false,
-    };
-
-    fn of(rules: &Rules) -> Window {
-        // OpenAI counts the earlier message ends only; Anthropic counts the marker's own block too.
-        let len = rules.lookback.saturating_add(usize::from(rules.implicit));
-        Window {
-            len,
-            tool_runs: rules.tool_runs || rules.implicit,
-            messages_only: rules.implicit,
-        }
-    }
-
-    fn seen_from(self, point: Breakpoint, chains: &Chains) -> impl Iterator<Item = Prefix> {
-        self.from(point.marker.at, chains)
-            .take(if point.looks_back { self.len } else { 1 })
-    }
-
-    /// Every position from a marker's own back to the start of the prompt.
-    pub fn from(self, marker: Prefix, chains: &Chains) -> impl Iterator<Item = Prefix> {
-        let mut later: Option<&Block> = None;
-        let blocks = chains
-            .prefixes(marker)
-            .filter(move |&(prefix, block)| prefix == marker || block.kind != Kind::Settings);
-        blocks.filter_map(move |(prefix, block)| {
-            later
-                .replace(block)
-                .is_none_or(|next| self.ends_position(block, next))
-                .then_some(prefix)
-        })
-    }
-
-    fn ends_position(self, block: &Block, next: &Block) -> bool {
-        let in_run = self.tool_runs && matches!(block.kind, Kind::ToolUse | Kind::ToolResult);
-        let continues = block.kind == next.kind && (in_run || next.opens == Boundary::Cut);
-        let is_input =
-            next.opens == Boundary::Message && matches!(block.kind, Kind::Human | Kind::ToolResult);
-        !continues && (is_input || !self.messages_only)
     }
 }

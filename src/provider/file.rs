@@ -1,7 +1,8 @@
 //! A provider as dated TOML: one of the mechanisms, its parameters, and exceptions by model.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use foldhash::HashMap;
 use serde::Deserialize;
 use toml::value::Datetime;
 use toml::{Spanned, Table};
@@ -70,6 +71,26 @@ pub(crate) struct ProviderFile {
     pub bases: Vec<Arc<ProviderFile>>,
     #[serde(skip)]
     pub text: String,
+    #[serde(skip)]
+    listed: ByModel<bool>,
+    #[serde(skip)]
+    rules: ByModel<Rules>,
+}
+
+/// Answers that were worked out before. Every replay asks again, for each model of its trace.
+#[derive(Debug, Default)]
+struct ByModel<T>(Mutex<HashMap<String, T>>);
+
+impl<T: Clone> ByModel<T> {
+    fn get(&self, model: &str, work_out: impl FnOnce() -> T) -> T {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(answer) = known().get(model) {
+            return answer.clone();
+        }
+        let answer = work_out();
+        known().insert(model.to_owned(), answer.clone());
+        answer
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -141,6 +162,7 @@ impl ProviderFile {
 
     /// Takes over what this file does not say from the provider of the same name that it replaces.
     pub fn inherit_names(&mut self, replaced: &ProviderFile) {
+        self.rules = ByModel::default();
         self.hosts.extend_from_slice(&replaced.hosts);
         self.aliases.extend_from_slice(&replaced.aliases);
         let spelling = replaced
@@ -162,7 +184,9 @@ impl ProviderFile {
     }
 
     pub fn lists(&self, model: &str) -> bool {
-        matches(&self.serves, &model_name::normalize(model))
+        self.listed.get(model, || {
+            matches(&self.serves, &model_name::normalize(model))
+        })
     }
 }
 
@@ -207,16 +231,18 @@ impl Provider for ProviderFile {
     }
 
     fn rules(&self, model: &str) -> Rules {
-        let base = self.base_for(model);
-        let inherited = base.map(|base| base.rules(model)).unwrap_or_default();
-        let model = model_name::normalize(model);
-        let exceptions = self.exceptions.iter().map(Spanned::get_ref);
-        let exceptions = exceptions.filter(|exception| matches(&exception.names, &model));
-        let own = self.cache.iter().map(Spanned::get_ref);
-        own.chain(exceptions.map(|exception| &exception.changes))
-            .fold(inherited, |rules, changes| {
-                changed(&rules, changes).unwrap_or(rules)
-            })
+        self.rules.get(model, || {
+            let base = self.base_for(model);
+            let inherited = base.map(|base| base.rules(model)).unwrap_or_default();
+            let model = model_name::normalize(model);
+            let exceptions = self.exceptions.iter().map(Spanned::get_ref);
+            let exceptions = exceptions.filter(|exception| matches(&exception.names, &model));
+            let own = self.cache.iter().map(Spanned::get_ref);
+            own.chain(exceptions.map(|exception| &exception.changes))
+                .fold(inherited, |rules, changes| {
+                    changed(&rules, changes).unwrap_or(rules)
+                })
+        })
     }
 
     fn open(&self, rules: &Rules) -> Box<dyn Cache> {

@@ -9,6 +9,7 @@ mod rules;
 mod spelling;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub(crate) use capacity::{parse_capacity, split_capacity};
 pub(crate) use file::{BUILTIN, ProviderFile};
@@ -122,7 +123,7 @@ impl Call<'_> {
 
     /// The prefixes that end with a content block, from `from` back to the start of the prompt.
     pub fn positions(&self, from: Prefix) -> impl Iterator<Item = Prefix> {
-        breakpoints::Window::EVERY_BLOCK.from(from, self.chains)
+        window::Window::EVERY_BLOCK.from(from, self.chains)
     }
 
     /// The longest prefix that the prompt has in common with an earlier one.

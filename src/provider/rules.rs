@@ -161,17 +161,13 @@ impl Rules {
             looks_back: !self.implicit,
         });
         let implicit_ttl = if self.implicit { call.implicit } else { None };
-        let implicit = implicit_ttl.into_iter().flat_map(|ttl| {
-            [
-                (Prefix::in_head(call.prompt.head), false),
-                (call.prompt, true),
-            ]
-            .map(|(at, looks_back)| Breakpoint {
-                marker: Marker { at, ttl },
-                looks_back,
-            })
-        });
-        explicit.chain(implicit)
+        let implicit = |at: Prefix, looks_back: bool| {
+            let marker = Marker::new(at, implicit_ttl?);
+            Some(Breakpoint { marker, looks_back })
+        };
+        explicit
+            .chain(implicit(Prefix::in_head(call.prompt.head), false))
+            .chain(implicit(call.prompt, true))
     }
 
     /// Whether a prefix of this length is long enough to be cached.

@@ -1,23 +1,21 @@
 //! The client's side of a replay: the markers and pings that a strategy gives each request.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 
-use super::{Replay, Target};
+use super::{Replay, Schedule, Target};
 use crate::strategy::{KeepAlive, Outline, Recorded, Strategy};
-use crate::trace::{Agent, Marker, Markers, Request, RequestId};
-use crate::units::{Time, Ttl};
+use crate::trace::{Agent, Marker, Markers, Request, RequestId, Sent};
+use crate::units::Ttl;
 
 pub(super) struct Marking<'a> {
     pub replay: Replay<'a>,
     pub targets: &'a [Target<'a>],
+    pub schedule: Schedule,
     /// By thread, whether the replay's strategy and TTL apply to it.
     applies: Vec<bool>,
-    /// By request, what a strategy with state chose. A thread can span several caches, which are
-    /// replayed in parallel, so such a strategy is asked beforehand and in time order.
+    /// By request, what a strategy with state chose. It sees each request once and in time order,
+    /// while a replay looks back at earlier ones, so it is asked beforehand.
     chosen: Vec<(Markers, Option<KeepAlive>)>,
-    /// By request, the next one of its thread. Only a strategy that pings needs it.
-    next: OnceLock<Vec<Option<RequestId>>>,
 }
 
 impl<'a> Marking<'a> {
@@ -31,7 +29,7 @@ impl<'a> Marking<'a> {
             targets,
             applies: applies.collect(),
             chosen: Vec::new(),
-            next: OnceLock::new(),
+            schedule: Schedule::of(&replay, targets),
         };
         let states: Option<Vec<_>> = threads
             .iter()
@@ -40,11 +38,11 @@ impl<'a> Marking<'a> {
         if let Some(mut states) = states {
             let choose = |(id, request): (RequestId, &'a Request)| {
                 let state = &mut states[request.thread];
-                let markers = marking.marked_by(request, |outline| state.mark(outline));
+                let markers = marking.marked_by(replay.sent(id), |outline| state.mark(outline));
                 let idle = marking.is_idle_after(id);
                 (
                     markers,
-                    idle.and_then(|idle| state.warm(&marking.outline(request), idle)),
+                    idle.and_then(|idle| state.warm(&marking.outline(replay.sent(id)), idle)),
                 )
             };
             marking.chosen = replay.trace.iter().map(choose).collect();
@@ -68,67 +66,54 @@ impl<'a> Marking<'a> {
         if let Some((markers, _)) = self.chosen.get(id.index()) {
             return Cow::Borrowed(markers);
         }
-        let request = &self.replay.trace.requests[id];
-        Cow::Owned(self.marked_by(request, |outline| self.strategy(request).mark(outline)))
+        let sent = self.replay.sent(id);
+        Cow::Owned(self.marked_by(sent, |outline| self.strategy(sent.recorded).mark(outline)))
     }
 
     pub fn pings(&self, id: RequestId) -> Option<KeepAlive> {
         if let Some(&(_, pings)) = self.chosen.get(id.index()) {
             return pings;
         }
-        let request = &self.replay.trace.requests[id];
-        let outline = self.outline(request);
-        let [busy, idle] = [false, true].map(|idle| self.strategy(request).warm(&outline, idle));
-        busy.or(idle)?;
-        if self.is_idle_after(id)? { idle } else { busy }
-    }
-
-    /// When the next request of the same thread starts.
-    pub fn next_start(&self, id: RequestId) -> Option<Time> {
-        self.next_request(id).map(|next| next.start)
-    }
-
-    fn next_request(&self, id: RequestId) -> Option<&Request> {
-        let trace = self.replay.trace;
-        self.next.get_or_init(|| trace.next())[id].map(|next| &trace.requests[next])
+        let sent = self.replay.sent(id);
+        let idle = self.is_idle_after(id)?;
+        self.strategy(sent.recorded).warm(&self.outline(sent), idle)
     }
 
     /// Whether the client waits for a person after a request. It is `None` after a subagent's last
     /// request: a client knows that a subagent is done, but not that a person has left for good.
     fn is_idle_after(&self, id: RequestId) -> Option<bool> {
         let trace = self.replay.trace;
-        match self.next_request(id) {
-            Some(next) => Some(next.turn),
+        let slot = &self.schedule.slots[id];
+        match slot.next_start {
+            Some(_) => Some(slot.next_is_turn),
             None => (trace.thread(&trace.requests[id]).agent == Agent::Main).then_some(true),
         }
     }
 
-    fn outline(&self, request: &'a Request) -> Outline<'a> {
-        let trace = self.replay.trace;
-        let rules = self.targets[request.route].rules_for(request);
+    #[inline]
+    fn outline(&self, sent: Sent<'a>) -> Outline<'a> {
+        let request = sent.recorded;
+        let rules = self.targets[request.route].rules_for(sent);
         Outline {
-            chains: &trace.chains,
-            layers: &trace.layers,
-            prompt: request.prompt,
-            agent: trace.thread(request).agent,
-            recorded: rules.honored(&request.markers.placed, request.markers.implicit),
+            chains: self.replay.chains(),
+            layers: self.replay.layers(),
+            prompt: sent.prompt,
+            agent: self.replay.trace.thread(request).agent,
+            recorded: rules.honored(sent.markers, request.markers.implicit),
             rules,
             request: Some(request),
         }
     }
 
     /// The markers that the provider gets when `mark` chooses them.
-    fn marked_by(
-        &self,
-        request: &'a Request,
-        mark: impl FnOnce(&Outline<'_>) -> Vec<Marker>,
-    ) -> Markers {
+    fn marked_by(&self, sent: Sent<'a>, mark: impl FnOnce(&Outline<'_>) -> Vec<Marker>) -> Markers {
+        let request = sent.recorded;
         let target = &self.targets[request.route];
-        let mut outline = self.outline(request);
+        let mut outline = self.outline(sent);
         let mut implicit = request.markers.implicit;
         let usual: Vec<Marker>;
         if target.other_mechanism {
-            let ttl = target.carried_ttl(&request.markers);
+            let ttl = target.carried_ttl(sent);
             usual = outline.default_markers(ttl).collect();
             outline.recorded = &usual;
             implicit = Some(ttl);
@@ -142,14 +127,14 @@ impl<'a> Marking<'a> {
             wanted.iter_mut().for_each(|marker| marker.ttl = ttl);
         }
         let wants_long =
-            asked == Some(Ttl::Long) || wanted.iter().any(|marker| marker.ttl == Ttl::Long);
-        if wants_long && !target.takes_long_ttl(request) {
+            || asked == Some(Ttl::Long) || wanted.iter().any(|marker| marker.ttl == Ttl::Long);
+        if outline.rules.long.is_none() && wants_long() {
             target.note_clamped();
         }
         let mut placed = outline.fit_to_rules(wanted);
         // The provider's own breakpoint at the end takes the place, and the TTL, of a marker there.
         let has_implicit = target.rules.implicit && implicit.is_some();
-        let at_end = placed.pop_if(|last| has_implicit && last.at == request.prompt);
+        let at_end = placed.pop_if(|last| has_implicit && last.at == sent.prompt);
         let ttl = asked.or(at_end.map(|marker| marker.ttl));
         Markers {
             placed,

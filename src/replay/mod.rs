@@ -3,26 +3,26 @@
 mod hindsight;
 mod ledger;
 mod marking;
+mod schedule;
 mod scope;
 mod target;
 #[cfg(test)]
 mod tests;
 mod window;
 
-use foldhash::HashMap;
 pub(crate) use ledger::Row;
 pub use ledger::{Ledger, Totals};
 use marking::Marking;
 use rayon::prelude::*;
+use schedule::Schedule;
 pub(crate) use scope::ScopeRun;
 pub(crate) use target::Target;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::strategy::assemble::{self, Effects};
+use crate::strategy::assemble::{self, Assembled, Effects};
 use crate::strategy::{Candidate, Recorded, Strategy, StrategyFile};
-
-use crate::trace::{Prefix, Request, RequestId, Trace};
+use crate::trace::{Chains, Correction, Edited, Layers, Prefix, RequestId, Sent, Trace};
 use crate::units::{AskedTtl, Duration, Ttl};
 use crate::warning::{Figure, Warning, WarningKind};
 
@@ -41,6 +41,8 @@ pub enum Scope {
 #[derive(Clone, Copy)]
 pub struct Replay<'a> {
     pub(crate) trace: &'a Trace,
+    /// What a what-if has changed in the trace.
+    pub(crate) edited: Option<&'a Edited<'a>>,
     pub(crate) catalog: &'a Catalog,
     pub(crate) strategy: &'a dyn Strategy,
     pub(crate) provider: Option<&'a str>,
@@ -60,6 +62,7 @@ impl<'a> Replay<'a> {
     pub fn new(trace: &'a Trace, catalog: &'a Catalog) -> Replay<'a> {
         Replay {
             trace,
+            edited: None,
             catalog,
             strategy: &Recorded,
             provider: None,
@@ -109,16 +112,17 @@ impl<'a> Replay<'a> {
     /// Simulates every request. It fails on an unknown provider, or if only the bills were read.
     pub fn run(&self) -> Result<Ledger> {
         let mut warnings = Vec::new();
-        let mut ledger = self.run_assembled(&self.assembled(&mut warnings)?)?;
+        let assembled = self.assembled(&mut warnings)?;
+        let mut ledger = self.run_assembled(assembled.as_ref())?;
         ledger.warnings.extend(warnings);
         Ok(ledger)
     }
 
     /// Marks and replays what [`assembled`](Self::assembled) gave for a strategy that places and
     /// rewrites as this one does.
-    pub(crate) fn run_assembled(&self, assembled: &Option<(Trace, Effects)>) -> Result<Ledger> {
+    pub(crate) fn run_assembled(&self, assembled: Option<&Assembled<'_>>) -> Result<Ledger> {
         match assembled {
-            Some((trace, effects)) => Replay { trace, ..*self }.marked(effects.clone()),
+            Some(Assembled { edited, effects }) => self.edited(edited).marked(effects.clone()),
             None => self.marked(Effects::default()),
         }
     }
@@ -133,10 +137,40 @@ impl<'a> Replay<'a> {
         let markers = marking.markers(id);
         let mut all: Vec<_> = markers.placed.iter().map(|it| (it.at, it.ttl)).collect();
         if rules.implicit {
-            all.extend(markers.implicit.map(|ttl| (request.prompt, ttl)));
+            all.extend(markers.implicit.map(|ttl| (self.sent(id).prompt, ttl)));
         }
         let lifetimes = all.into_iter().map(|(at, ttl)| (at, rules.lifetime(ttl)));
         Ok(lifetimes.collect())
+    }
+
+    /// Replays the trace with these edits. The strategy must not assemble prompts of its own.
+    pub(crate) fn edited(self, edited: &'a Edited<'a>) -> Replay<'a> {
+        Replay {
+            edited: Some(edited),
+            ..self
+        }
+    }
+
+    pub(crate) fn sent(&self, id: RequestId) -> Sent<'a> {
+        match self.edited {
+            Some(edited) => edited.requests.sent(id),
+            None => Sent::from(&self.trace.requests[id]),
+        }
+    }
+
+    fn correction(&self, id: RequestId) -> Option<Correction> {
+        match self.edited {
+            Some(edited) => edited.requests.correction(id),
+            None => self.trace.calibration.correction(id),
+        }
+    }
+
+    pub(crate) fn chains(&self) -> &'a Chains {
+        self.edited.map_or(&self.trace.chains, |it| &it.chains)
+    }
+
+    pub(crate) fn layers(&self) -> &'a Layers {
+        self.edited.map_or(&self.trace.layers, |it| &it.layers)
     }
 
     /// Whether every request goes to its recorded provider and model.
@@ -166,34 +200,24 @@ impl<'a> Replay<'a> {
     /// Runs a strategy that does nothing but rewrite histories. A cache in which no prompt changes
     /// would only repeat its rows of `recorded`, so those are copied.
     pub(crate) fn run_rewriting(&self, recorded: &Ledger) -> Result<Ledger> {
-        let Some((trace, effects)) = self.assembled(&mut Vec::new())? else {
+        let Some(Assembled { edited, effects }) = self.assembled(&mut Vec::new())? else {
             return Ok(recorded.clone());
         };
-        let rewritten = Replay {
-            trace: &trace,
-            ..*self
-        };
+        let rewritten = self.edited(&edited);
         let targets = rewritten.targets()?;
+        let is_changed = |id| rewritten.sent(id).prompt != self.trace.requests[id].prompt;
         let marking = Marking::new(rewritten, &targets);
-        let is_changed =
-            |&id: &RequestId| trace.requests[id].prompt != self.trace.requests[id].prompt;
-        let ledger = rewritten.by_scope(&targets, |members, rows| {
-            if members.iter().any(is_changed) {
-                return ScopeRun::new(&marking, members, rows)
-                    .finish(&effects.summaries, |_, _| {});
-            }
-            for (row, &id) in rows.into_iter().zip(members) {
-                row.clone_from(&recorded.rows[id]);
-            }
+        let rows = scope::run_all(&marking, &effects.summaries, is_changed, |id| {
+            recorded.rows[id].clone()
         });
-        Ok(Ledger { effects, ..ledger })
+        Ok(Ledger {
+            effects,
+            ..rewritten.ledger(rows, &targets)
+        })
     }
 
     /// The trace as the strategy would have sent it, unless that is as it was recorded.
-    pub(crate) fn assembled(
-        &self,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<Option<(Trace, Effects)>> {
+    pub(crate) fn assembled(&self, warnings: &mut Vec<Warning>) -> Result<Option<Assembled<'a>>> {
         let Some(assembly) = self
             .strategy
             .assembly()
@@ -213,14 +237,9 @@ impl<'a> Replay<'a> {
     fn marked(&self, effects: Effects) -> Result<Ledger> {
         let targets = self.targets()?;
         let marking = Marking::new(*self, &targets);
-        let mut ledger = self.by_scope(&targets, |members, rows| {
-            if members
-                .iter()
-                .any(|&id| marking.applies_to(&self.trace.requests[id]))
-            {
-                ScopeRun::new(&marking, members, rows).finish(&effects.summaries, |_, _| {});
-            }
-        });
+        let applies = |id| marking.applies_to(&self.trace.requests[id]);
+        let rows = scope::run_all(&marking, &effects.summaries, applies, |_| Row::default());
+        let mut ledger = self.ledger(rows, &targets);
         if !effects.removed.is_empty() {
             let message = "a strategy that removes context changes what the agent would have done, so its cost is only an estimate";
             ledger
@@ -264,15 +283,13 @@ impl<'a> Replay<'a> {
         let in_scope = |members: Vec<RequestId>| {
             let mut answers = Vec::new();
             if let Some(mut observe) = observer(&members) {
-                let mut rows = vec![Row::default(); members.len()];
-                let run = ScopeRun::new(&marking, &members, rows.iter_mut().collect());
-                run.finish(&[], |id, run| {
+                ScopeRun::observe(&marking, &members, |id, run| {
                     answers.extend(observe(id, run).map(|it| (id, it)))
                 });
             }
             answers
         };
-        let scopes = self.scopes(&targets).into_par_iter();
+        let scopes = marking.schedule.members().into_par_iter();
         let mut answers: Vec<_> = scopes.flat_map_iter(in_scope).collect();
         answers.sort_unstable_by_key(|&(id, _)| id);
         Ok(answers)
@@ -282,9 +299,17 @@ impl<'a> Replay<'a> {
     pub(crate) fn hindsight(&self) -> Result<Ledger> {
         let targets = self.targets()?;
         target::check_floor(&targets)?;
-        Ok(self.by_scope(&targets, |members, rows| {
-            hindsight::floor(self.trace, &targets, members, rows)
-        }))
+        let mut rows = vec![Row::default(); self.trace.len()];
+        let mut free: Vec<Option<&mut Row>> = rows.iter_mut().map(Some).collect();
+        let with_rows = |members: Vec<RequestId>| {
+            let own = Vec::from_iter(members.iter().filter_map(|&id| free[id].take()));
+            (members, own)
+        };
+        let scopes = Vec::from_iter(self.scopes(&targets).into_iter().map(with_rows));
+        scopes
+            .into_par_iter()
+            .for_each(|(members, own)| hindsight::floor(self.trace, &targets, &members, own));
+        Ok(self.ledger(rows, &targets))
     }
 
     /// Where the requests of each recorded route go.
@@ -297,23 +322,7 @@ impl<'a> Replay<'a> {
             .collect()
     }
 
-    /// Runs the scopes in parallel. `run` fills in the row of each of a scope's requests.
-    fn by_scope(
-        &self,
-        targets: &[Target<'_>],
-        run: impl Fn(&[RequestId], Vec<&mut Row>) + Sync,
-    ) -> Ledger {
-        let mut rows = vec![Row::default(); self.trace.len()];
-        let mut free: Vec<Option<&mut Row>> = rows.iter_mut().map(Some).collect();
-        let with_rows = |members: Vec<RequestId>| {
-            let mut own = Vec::with_capacity(members.len());
-            own.extend(members.iter().filter_map(|&index| free[index].take()));
-            (members, own)
-        };
-        let scopes: Vec<_> = self.scopes(targets).into_iter().map(with_rows).collect();
-        scopes
-            .into_par_iter()
-            .for_each(|(members, own)| run(&members, own));
+    fn ledger(&self, rows: Vec<Row>, targets: &[Target<'_>]) -> Ledger {
         Ledger {
             rows,
             warnings: target::warnings(self, targets),
@@ -323,32 +332,6 @@ impl<'a> Replay<'a> {
 
     /// The requests that share each cache, in time order.
     pub(crate) fn scopes(&self, targets: &[Target<'_>]) -> Vec<Vec<RequestId>> {
-        let isolated = self.scope == Scope::Session;
-        let places = self
-            .trace
-            .number_threads(|thread| (&thread.workspace, isolated.then_some(&thread.session)));
-        let same = |a: &Target<'_>, b: &Target<'_>| {
-            a.provider.name() == b.provider.name() && a.model == b.model
-        };
-        let caches: Vec<_> = targets
-            .iter()
-            .map(|target| targets.iter().position(|other| same(target, other)))
-            .collect();
-        // Traffic that is sent elsewhere goes to one host there.
-        let keeps_hosts = self.stays();
-        let key = |request: &'a Request| {
-            let host = if keeps_hosts { &request.host } else { &None };
-            (caches[request.route], places[request.thread], host)
-        };
-        let mut scopes: HashMap<_, Vec<RequestId>> = HashMap::default();
-        for (index, request) in self.trace.iter() {
-            if self
-                .routes
-                .is_none_or(|wanted| wanted[request.route.index()])
-            {
-                scopes.entry(key(request)).or_default().push(index);
-            }
-        }
-        scopes.into_values().collect()
+        Schedule::of(self, targets).members()
     }
 }

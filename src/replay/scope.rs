@@ -3,161 +3,250 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hint::black_box;
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::marking::Marking;
-use super::{Row, Target};
+use super::{Replay, Row, Target};
+use crate::price::Rates;
 use crate::provider::{Cache, Call, Miss, Outcome, scaled};
 use crate::strategy::KeepAlive;
 use crate::strategy::assemble::Summary;
-use crate::trace::{Correction, Prefix, Request, RequestId, Surprise, Trace};
+use crate::trace::{Correction, Markers, Prefix, RequestId, Sent, Surprise};
 use crate::units::{Duration, Time, Tokens, Ttl, Usage};
 
 const LONGEST_KEEP_ALIVE: Duration = Duration::from_mins(7 * 24 * 60);
+/// So many requests are fetched from memory at a time.
+const BATCH: usize = 64;
+
+/// The row of every request. Only a cache with a request that `matters` is replayed, and the others'
+/// rows are as `known`.
+///
+/// All caches advance together, so that requests and rows are passed in the order in which they lie
+/// in memory. That is faster than a thread for each cache, and an analysis runs many replays at once.
+pub(super) fn run_all(
+    marking: &Marking<'_>,
+    summaries: &[(RequestId, Summary)],
+    matters: impl Fn(RequestId) -> bool,
+    known: impl Fn(RequestId) -> Row,
+) -> Vec<Row> {
+    let schedule = &marking.schedule;
+    let is_replayed = schedule.scopes_with(matters);
+    let mut runs = Vec::from_iter(schedule.scopes.iter().map(|_| None));
+    let mut summaries = summaries.iter().peekable();
+    let mut rows: Vec<Row> = Vec::with_capacity(schedule.slots.len());
+    for (id, slot) in (0..).map(RequestId).zip(&schedule.slots) {
+        if id.index().is_multiple_of(BATCH) {
+            fetch(
+                &marking.replay,
+                id.index()..schedule.slots.len().min(id.index() + BATCH),
+            );
+        }
+        let own = std::iter::from_fn(|| summaries.next_if(|&&(other, _)| other == id));
+        let Some(scope) = slot.scope().filter(|&scope| is_replayed[scope]) else {
+            own.for_each(drop);
+            rows.push(slot.scope().map_or_else(Row::default, |_| known(id)));
+            continue;
+        };
+        let run = runs[scope].get_or_insert_with(|| Box::new(ScopeRun::new(marking, id)));
+        let start = marking.replay.trace.requests[id].start;
+        run.events_until(Some(start), |id, usage, rates| {
+            rows[id].add_overhead(usage, rates)
+        });
+        rows.push(Row::default());
+        own.for_each(|&(_, summary)| run.summarize(id, summary, &mut rows[id]));
+        run.serve(id, &mut rows[id]);
+        if id == schedule.scopes[scope].last {
+            run.events_until(None, |id, usage, rates| rows[id].add_overhead(usage, rates));
+            runs[scope] = None;
+        }
+    }
+    rows
+}
+
+/// Brings what some requests need into the processor's cache. Here its waits for memory overlap,
+/// while in serving a request they would come one after another.
+fn fetch(replay: &Replay<'_>, requests: Range<usize>) {
+    let chains = replay.chains();
+    for id in requests.map(RequestId::new) {
+        let sent = replay.sent(id);
+        let request = sent.recorded;
+        black_box((
+            request.start,
+            request.first_token,
+            request.billed_at,
+            request.billed,
+            request.tariff,
+        ));
+        black_box((
+            sent.size,
+            sent.markers.last().copied(),
+            replay.correction(id),
+        ));
+        black_box((
+            replay.trace.thread(request).agent,
+            chains.depth(sent.prompt.history),
+            chains.branch(sent.prompt.history),
+        ));
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     /// An unlogged call reused the prompt of this request.
-    Renew { request: RequestId },
-    /// A ping for the request at this place in the scope, and more of them until `last`.
-    Ping {
-        place: usize,
-        every: Duration,
-        last: Time,
-    },
+    Renew(RequestId),
+    Ping(RequestId),
+}
+
+/// A request that is being sent again and again.
+struct Pings<'a> {
+    sent: Sent<'a>,
+    markers: Markers,
+    rates: Option<Rates>,
+    every: Duration,
+    last: Time,
+    /// That of the pings so far.
+    usage: Usage,
 }
 
 /// One cache, part of the way through its requests.
 pub(crate) struct ScopeRun<'a> {
     marking: &'a Marking<'a>,
-    trace: &'a Trace,
-    members: &'a [RequestId],
+    replay: &'a Replay<'a>,
+    scope: Option<usize>,
     cache: Box<dyn Cache>,
     events: BinaryHeap<Reverse<(Time, Event)>>,
-    /// The ledger's row for each of `members`.
-    rows: Vec<&'a mut Row>,
+    pings: HashMap<RequestId, Pings<'a>>,
 }
 
 impl<'a> ScopeRun<'a> {
-    /// `members` are in time order, and there is at least one.
-    pub(super) fn new(
-        marking: &'a Marking<'a>,
-        members: &'a [RequestId],
-        rows: Vec<&'a mut Row>,
-    ) -> ScopeRun<'a> {
-        let trace = marking.replay.trace;
-        let target = &marking.targets[trace.requests[members[0]].route];
-        let renewals = members.iter().filter_map(|&id| {
-            let request = &trace.requests[id];
-            let at = request.renewed?;
-            let parent = request
-                .parent
-                .filter(|&it| trace.requests[it].route == request.route)?;
-            Some(Reverse((at, Event::Renew { request: parent })))
-        });
-        let cache = target.provider.open(&target.rules);
+    /// The empty cache that the request `first` is the first to reach.
+    fn new(marking: &'a Marking<'a>, first: RequestId) -> ScopeRun<'a> {
+        let replay = &marking.replay;
+        let scope = marking.schedule.slots[first].scope();
+        let renewals = scope
+            .iter()
+            .flat_map(|&it| &marking.schedule.scopes[it].renewals);
+        let renewals = renewals.map(|&(at, id)| Reverse((at, Event::Renew(id))));
+        let target = &marking.targets[replay.trace.requests[first].route];
         ScopeRun {
             marking,
-            trace,
-            members,
-            cache,
+            replay,
+            scope,
+            cache: target.provider.open(&target.rules),
             events: renewals.collect(),
-            rows,
+            pings: HashMap::default(),
         }
     }
 
-    /// Serves every request. `before` sees the cache just as each request is about to reach it.
-    pub(super) fn finish(
-        mut self,
-        summaries: &[(RequestId, Summary)],
+    /// Serves the `members` of one scope. `before` sees the cache just as each is about to reach it.
+    pub(super) fn observe(
+        marking: &'a Marking<'a>,
+        members: &[RequestId],
         mut before: impl FnMut(RequestId, &mut ScopeRun<'a>),
     ) {
-        for (place, &id) in self.members.iter().enumerate() {
-            self.events_until(Some(self.trace.requests[id].start));
-            let later = &summaries[summaries.partition_point(|&(other, _)| other < id)..];
-            for &(_, summary) in later.iter().take_while(|&&(other, _)| other == id) {
-                self.summarize(place, summary);
-            }
-            before(id, &mut self);
-            self.serve(place);
+        let mut run = ScopeRun::new(marking, members[0]);
+        for &id in members {
+            run.events_until(Some(run.replay.trace.requests[id].start), |_, _, _| {});
+            before(id, &mut run);
+            run.serve(id, &mut Row::default());
         }
-        self.events_until(None);
     }
 
     /// Why request `id` cannot read the longest entry that `source` left within `prefix`, or `None`
     /// if it can.
     pub fn why_missed(&mut self, id: RequestId, source: RequestId, prefix: Prefix) -> Option<Miss> {
-        let Some(entry) = self.entry_of(source, prefix) else {
-            return Some(Miss::NotCached);
-        };
-        let request = &self.trace.requests[id];
         let markers = self.marking.markers(id);
-        self.cache.why_missed(
-            entry,
-            &self.target(request).call(self.trace, request, &markers),
-        )
+        self.why_call_missed(&self.call(self.replay.sent(id), &markers), source, prefix)
+    }
+
+    fn why_call_missed(
+        &mut self,
+        call: &Call<'_>,
+        source: RequestId,
+        prefix: Prefix,
+    ) -> Option<Miss> {
+        match self.entry_of(source, prefix) {
+            Some(entry) => self.cache.why_missed(entry, call),
+            None => Some(Miss::NotCached),
+        }
     }
 
     fn entry_of(&self, source: RequestId, prefix: Prefix) -> Option<Prefix> {
-        let request = &self.trace.requests[source];
-        if self.members.binary_search(&source).is_err() || !self.marking.strategy(request).caches()
-        {
+        let sent = self.replay.sent(source);
+        let is_here = self.marking.schedule.slots[source].scope() == self.scope;
+        if !is_here || !self.marking.strategy(sent.recorded).caches() {
             return None;
         }
-        let target = self.target(request);
+        let rules = &self.target(sent).rules;
         let markers = self.marking.markers(source);
-        let call = target.call(self.trace, request, &markers);
-        let entry = target.rules.entry_within(prefix, &call)?.at;
-        target.rules.caches(call.tokens(entry)).then_some(entry)
+        let call = self.call(sent, &markers);
+        let entry = rules.entry_within(prefix, &call)?.at;
+        rules.caches(call.tokens(entry)).then_some(entry)
     }
 
-    fn target(&self, request: &Request) -> &'a Target<'a> {
-        &self.marking.targets[request.route]
+    fn target(&self, sent: Sent<'_>) -> &'a Target<'a> {
+        &self.marking.targets[sent.recorded.route]
     }
 
-    fn serve(&mut self, place: usize) {
-        let id = self.members[place];
-        let request = &self.trace.requests[id];
-        let target = self.target(request);
+    fn call<'c>(&self, sent: Sent<'_>, markers: &'c Markers) -> Call<'c>
+    where
+        'a: 'c,
+    {
+        self.target(sent).call(self.replay.chains(), sent, markers)
+    }
+
+    fn serve(&mut self, id: RequestId, row: &mut Row) {
+        let sent = self.replay.sent(id);
+        let request = sent.recorded;
+        let target = self.target(sent);
+        let rates = target.rates(sent);
         let mut outcome = Outcome::default();
         if self.marking.strategy(request).caches() {
-            if self.marking.replay.explains
+            let markers = self.marking.markers(id);
+            let call = self.call(sent, &markers);
+            if self.replay.explains
                 && let Some(parent) = request.parent
             {
-                let miss = self.why_missed(id, parent, self.trace.requests[parent].prompt);
-                self.rows[place].miss = miss;
+                row.miss = self.why_call_missed(&call, parent, self.replay.sent(parent).prompt);
             }
-            let markers = self.marking.markers(id);
-            let call = target.call(self.trace, request, &markers);
             outcome = self.cache.serve(&call);
-            if let Some(correction) = self.trace.calibration.correction(id) {
+            if let Some(correction) = self.replay.correction(id) {
                 outcome.read = corrected_read(correction, &outcome, target, &call, markers.ttl());
             }
-            if !target.rules.bills_writes() || !outcome.written_until.is_zero() {
-                self.plan_pings(place, target.rules.lifetime(markers.ttl()));
+            if (!target.rules.bills_writes() || !outcome.written_until.is_zero())
+                && let Some(keep_alive) = self.marking.pings(id)
+            {
+                self.plan_pings(id, keep_alive, markers.into_owned(), rates);
             }
         }
-        if !target.bills_short_writes(request, self.trace) {
+        if !target.bills_short_writes(request, self.replay.trace) {
             outcome.written_until = outcome.long_until;
         }
-        let usage = outcome.usage(target.size(request)) + target.fixed(request);
-        self.rows[place].bill(usage, target.rates(request));
-        self.rows[place].upgraded = outcome.upgraded;
+        row.bill(
+            outcome.usage(target.size(sent)) + target.fixed(request),
+            rates,
+        );
+        row.upgraded = outcome.upgraded;
     }
 
     /// Bills the call that writes a summary just before a request. A fork of the session reads what
     /// the request before it left, if that is still there, and writes nothing.
-    fn summarize(&mut self, place: usize, summary: Summary) {
-        let request = &self.trace.requests[self.members[place]];
-        let target = self.target(request);
+    fn summarize(&mut self, id: RequestId, summary: Summary, row: &mut Row) {
+        let sent = self.replay.sent(id);
+        let target = self.target(sent);
         let input = scaled(summary.input, target.scale);
         let mut read = Tokens::ZERO;
         if summary.forks
-            && let Some(parent) = request.parent
-            && let Some(entry) = self.entry_of(parent, self.trace.requests[parent].prompt)
+            && let Some(parent) = sent.recorded.parent
+            && let before = self.replay.sent(parent)
+            && let Some(entry) = self.entry_of(parent, before.prompt)
         {
             let markers = self.marking.markers(parent);
-            let call = target.call(self.trace, &self.trace.requests[parent], &markers);
-            let call = call.at(request.start);
+            let call = target.call(self.replay.chains(), before, &markers);
+            let call = call.at(sent.recorded.start);
             if self.cache.why_missed(entry, &call).is_none() {
                 self.cache.renew(&call);
                 read = target.rules.read_of(call.tokens(entry), input);
@@ -170,51 +259,90 @@ impl<'a> ScopeRun<'a> {
             output,
             ..Usage::default()
         };
-        self.rows[place].add_overhead(usage, target.rates(request));
+        row.add_overhead(usage, target.rates(sent));
     }
 
-    fn plan_pings(&mut self, place: usize, lifetime: Duration) {
-        let id = self.members[place];
-        let Some(KeepAlive { every, until }) = self.marking.pings(id) else {
-            return;
-        };
-        let start = self.trace.requests[id].start;
-        let every = every.max(KeepAlive::FASTEST);
-        let mut last = start + until.min(LONGEST_KEEP_ALIVE);
-        if let Some(next) = self.marking.next_start(id) {
+    fn plan_pings(
+        &mut self,
+        id: RequestId,
+        plan: KeepAlive,
+        markers: Markers,
+        rates: Option<Rates>,
+    ) {
+        let sent = self.replay.sent(id);
+        let start = sent.recorded.start;
+        let every = plan.every.max(KeepAlive::FASTEST);
+        let mut last = start + plan.until.min(LONGEST_KEEP_ALIVE);
+        if let Some(next) = self.marking.schedule.slots[id].next_start {
             last = last.min(Time::from_unix_millis(next.unix_millis() - 1));
         }
         // No client would ping less often than its entries last, since that keeps nothing warm.
-        if every <= lifetime && start + every <= last {
-            self.events
-                .push(Reverse((start + every, Event::Ping { place, every, last })));
+        if start + every <= last && every <= self.target(sent).rules.lifetime(markers.ttl()) {
+            self.events.push(Reverse((start + every, Event::Ping(id))));
+            let usage = Usage::default();
+            self.pings.insert(
+                id,
+                Pings {
+                    sent,
+                    markers,
+                    rates,
+                    every,
+                    last,
+                    usage,
+                },
+            );
         }
     }
 
-    fn events_until(&mut self, now: Option<Time>) {
+    /// `pinged` gets the sum of a request's pings, after the last of them.
+    fn events_until(
+        &mut self,
+        now: Option<Time>,
+        mut pinged: impl FnMut(RequestId, Usage, Option<Rates>),
+    ) {
         while let Some(&Reverse((at, event))) = self.events.peek()
             && now.is_none_or(|now| at <= now)
         {
-            self.events.pop();
-            let id = match event {
-                Event::Renew { request } => request,
-                Event::Ping { place, .. } => self.members[place],
-            };
-            let request = &self.trace.requests[id];
-            let target = self.target(request);
-            let markers = self.marking.markers(id);
-            let call = target.call(self.trace, request, &markers).at(at);
-            match event {
-                Event::Renew { .. } => self.cache.renew(&call),
-                Event::Ping { place, every, last } => {
-                    let usage = self.cache.serve(&call).usage(target.size(request));
-                    self.rows[place].add_overhead(usage, target.rates(request));
-                    if at + every <= last {
-                        self.events.push(Reverse((at + every, event)));
-                    }
+            let again = match event {
+                Event::Renew(id) => {
+                    let markers = self.marking.markers(id);
+                    let call = self.call(self.replay.sent(id), &markers);
+                    self.cache.renew(&call.at(at));
+                    None
                 }
+                Event::Ping(id) => self.ping(id, at, &mut pinged),
+            };
+            // Moving an event takes half the work of taking it off and putting it back.
+            if let Some(again) = again
+                && let Some(mut first) = self.events.peek_mut()
+            {
+                *first = Reverse((again, event));
+            } else {
+                self.events.pop();
             }
         }
+    }
+
+    /// Sends a ping, and returns the time of the next.
+    fn ping(
+        &mut self,
+        id: RequestId,
+        at: Time,
+        pinged: impl FnOnce(RequestId, Usage, Option<Rates>),
+    ) -> Option<Time> {
+        let pings = self.pings.get_mut(&id)?;
+        let target = &self.marking.targets[pings.sent.recorded.route];
+        let call = target.call(self.replay.chains(), pings.sent, &pings.markers);
+        pings.usage += self
+            .cache
+            .serve(&call.at(at))
+            .usage(target.size(pings.sent));
+        if at + pings.every <= pings.last {
+            return Some(at + pings.every);
+        }
+        pinged(id, pings.usage, pings.rates);
+        self.pings.remove(&id);
+        None
     }
 }
 

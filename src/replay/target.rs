@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use foldhash::HashSet;
+
 use super::Replay;
 use crate::error::{Error, Result};
 use crate::price::{Model, Rates};
 use crate::provider::{Call, Provider, Readable, Rules, scaled};
-use crate::trace::{Markers, Request, Route, Tariff, Trace};
+use crate::trace::{Chains, Markers, Request, Route, Sent, Tariff, Trace};
 use crate::units::{Time, Tokens, Ttl, Usage};
 use crate::warning::{Warning, WarningKind};
 
@@ -101,11 +103,14 @@ impl<'a> Target<'a> {
         })
     }
 
-    pub fn size(&self, request: &Request) -> Tokens {
-        scaled(request.size, self.scale)
+    pub fn size<'r>(&self, request: impl Into<Sent<'r>>) -> Tokens {
+        scaled(request.into().size, self.scale)
     }
 
-    pub fn rates(&self, request: &Request) -> Option<Rates> {
+    #[inline]
+    pub fn rates<'r>(&self, request: impl Into<Sent<'r>>) -> Option<Rates> {
+        let sent = request.into();
+        let request = sent.recorded;
         let tariff = Tariff {
             fast: request.tariff.fast && self.keeps_fast,
             regional: request.tariff.regional && self.keeps_region,
@@ -113,9 +118,9 @@ impl<'a> Target<'a> {
         };
         let rates = self
             .price?
-            .rates(request.billed_at, self.size(request), tariff | self.named);
-        let is_marked = self.rules.bills_writes()
-            && (self.other_mechanism || !request.markers.placed.is_empty());
+            .rates(request.billed_at, self.size(sent), tariff | self.named);
+        let is_marked =
+            self.rules.bills_writes() && (self.other_mechanism || !sent.markers.is_empty());
         if !is_marked {
             return Some(rates);
         }
@@ -158,22 +163,23 @@ impl<'a> Target<'a> {
 
     /// The TTL that a request asks for under another mechanism. One that asked Anthropic for 1h gets
     /// OpenAI's default 30m, not 12h, which costs twice as much to write.
-    pub fn carried_ttl(&self, recorded: &Markers) -> Ttl {
+    pub fn carried_ttl(&self, sent: Sent<'_>) -> Ttl {
         let longs = self.rules.long.zip(self.recorded_rules.long);
         if longs.is_some_and(|(here, there)| here != there) {
             Ttl::Short
         } else {
-            recorded.ttl()
+            sent.ttl()
         }
     }
 
     /// The rules within which a request is marked, which depend on its API.
-    pub fn rules_for(&self, request: &Request) -> &Rules {
+    pub fn rules_for<'r>(&self, request: impl Into<Sent<'r>>) -> &Rules {
+        let sent = request.into();
         // A request that asked for the long TTL and was served went through a gateway that takes it.
         let was_served_long =
-            self.same_provider && request.billed.is_some() && request.markers.ttl() == Ttl::Long;
+            || self.same_provider && sent.recorded.billed.is_some() && sent.ttl() == Ttl::Long;
         match &self.chat_rules {
-            Some(rules) if request.is_chat && !was_served_long => rules,
+            Some(rules) if sent.recorded.is_chat && !was_served_long() => rules,
             _ => &self.rules,
         }
     }
@@ -199,14 +205,19 @@ impl<'a> Target<'a> {
         flag.store(true, Ordering::Relaxed);
     }
 
-    pub fn call<'c>(&self, trace: &'c Trace, request: &Request, markers: &'c Markers) -> Call<'c> {
+    pub fn call<'c>(&self, chains: &'c Chains, sent: Sent<'_>, markers: &'c Markers) -> Call<'c> {
+        let request = sent.recorded;
         Call {
-            chains: &trace.chains,
-            prompt: request.prompt,
+            chains,
+            prompt: sent.prompt,
             markers: &markers.placed,
             implicit: markers.implicit,
             start: request.start,
-            readable: self.readable(request),
+            readable: if sent.answers_at_once {
+                request.start
+            } else {
+                self.readable(request)
+            },
             scale: self.scale,
         }
     }
@@ -236,15 +247,15 @@ pub(super) fn check_floor(targets: &[Target<'_>]) -> Result<()> {
 /// What a replay that has run to these targets assumed.
 pub(super) fn warnings(replay: &Replay<'_>, targets: &[Target<'_>]) -> Vec<Warning> {
     let mut warnings = Vec::new();
+    let mut said = HashSet::default();
     let mut clamped: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
     for (route, target) in replay.trace.routes.iter().zip(targets) {
         let provider = target.provider.name();
         let model = &target.model;
         let rules = &target.rules;
         let mut warn = |code, message: String| {
-            let warning = Warning::new(code, message);
-            if !warnings.contains(&warning) {
-                warnings.push(warning);
+            if said.insert(message.clone()) {
+                warnings.push(Warning::new(code, message));
             }
         };
         let from = &*route.model;

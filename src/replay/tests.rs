@@ -119,7 +119,7 @@ proptest! {
         for preset in presets() {
             let replay = Replay::new(&recorded, &catalog).strategy(&preset);
             let assembled = replay.assembled(&mut Vec::new()).unwrap();
-            let trace = assembled.as_ref().map_or(&recorded, |(trace, _)| trace);
+            let trace = &assembled.map_or(recorded.clone(), |it| it.edited.into_trace());
             let floor = Replay::new(trace, &catalog).hindsight().unwrap().totals();
             for ttl in [Ttl::Short, Ttl::Long] {
                 let ledger = replay.ttl(ttl).run().unwrap();

@@ -156,11 +156,18 @@ pub(super) fn place(rules: &[Mark], prompt: &Outline<'_>) -> Vec<Marker> {
             Spot::Tools => prompt.tools_end(),
             Spot::Stable => prompt.end_of_layers_up_to(rule.changes.unwrap_or(Changes::Release)),
             Spot::Layer => rule.layer.as_ref().and_then(|name| {
-                if rule.name_is_role || !prompt.layers.has_name(name) {
-                    prompt.layer_end(name)
-                } else {
-                    prompt.end_of_layer(|layer| layer.is_called(name))
+                if rule.name_is_role {
+                    return prompt.layer_end(name);
                 }
+                // A trace can have a layer for each tenant, so all of them are searched last.
+                let by_role = || {
+                    prompt
+                        .layer_end(name)
+                        .filter(|_| !prompt.layers.has_name(name))
+                };
+                prompt
+                    .end_of_layer(|layer| layer.is_called(name))
+                    .or_else(by_role)
             }),
             Spot::System => prompt.system_text_end(),
             Spot::Recorded => {

@@ -3,7 +3,7 @@
 use super::messages::Messages;
 use crate::provider::Rules;
 use crate::trace::{
-    Agent, Block, Chains, Changes, Kind, Layer, Layers, Markable, Marker, Node, Prefix, Request,
+    Agent, Chains, Changes, Kind, Layer, Layers, Markable, Marker, Node, Prefix, Request, Shape,
 };
 use crate::units::{Duration, Time, Tokens, Ttl};
 
@@ -66,7 +66,7 @@ impl<'a> Outline<'a> {
 
     /// The end of the last tool.
     pub fn tools_end(&self) -> Option<Prefix> {
-        self.last_in_head(|block| block.kind == Kind::Tool)
+        self.last_in_head(|_, block| block.kind == Kind::Tool)
     }
 
     /// The end of the opening layers that unrelated sessions share.
@@ -80,7 +80,10 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn end_of_layer(&self, wanted: impl Fn(&Layer) -> bool) -> Option<Prefix> {
-        self.last_in_head(|block| block.layer.is_some_and(|id| wanted(self.layers.get(id))))
+        self.last_in_head(|at, _| {
+            let layer = self.chains.block_at(at.head).layer;
+            layer.is_some_and(|id| wanted(self.layers.get(id)))
+        })
     }
 
     /// The end of the system prompt, or of the tools if there is none.
@@ -95,11 +98,11 @@ impl<'a> Outline<'a> {
 
     /// The last block of the prompt that can carry a marker.
     pub fn end(&self) -> Option<Prefix> {
-        self.markable(self.prompt).next().map(|(prefix, _)| prefix)
+        self.last_where(self.prompt, |_, _| true)
     }
 
     pub(super) fn system_text_end(&self) -> Option<Prefix> {
-        self.last_in_head(|block| block.kind == Kind::System)
+        self.last_in_head(|_, block| block.kind == Kind::System)
     }
 
     /// Where the logs show no layers, the first system block stands in for the stable ones.
@@ -115,25 +118,21 @@ impl<'a> Outline<'a> {
         let first_past = chains.ancestors(self.prompt.head).filter(is_past).last();
         let stable =
             Prefix::in_head(first_past.map_or(self.prompt.head, |node| chains.parent(node)));
-        self.markable(stable)
-            .find(|(_, block)| block.kind == Kind::System)
-            .map(|(prefix, _)| prefix)
+        self.last_where(stable, |_, block| block.kind == Kind::System)
     }
 
-    fn last_in_head(&self, wanted: impl Fn(&Block) -> bool) -> Option<Prefix> {
-        self.markable(Prefix::in_head(self.prompt.head))
-            .find(|(_, block)| wanted(block))
-            .map(|(prefix, _)| prefix)
+    fn last_in_head(&self, wanted: impl Fn(Prefix, Shape) -> bool) -> Option<Prefix> {
+        self.last_where(Prefix::in_head(self.prompt.head), wanted)
     }
 
-    fn markable(&self, from: Prefix) -> impl Iterator<Item = (Prefix, &'a Block)> + use<'a> {
-        let outline = *self;
-        self.chains
-            .prefixes(from)
-            .filter(move |(_, block)| outline.carries(block))
+    /// The last `wanted` place within a prefix that can carry a marker.
+    fn last_where(&self, within: Prefix, wanted: impl Fn(Prefix, Shape) -> bool) -> Option<Prefix> {
+        let mut places = self.chains.shapes(within);
+        let found = places.find(|&(at, block)| self.carries(block) && wanted(at, block));
+        found.map(|(at, _)| at)
     }
 
-    fn carries(&self, block: &Block) -> bool {
+    fn carries(&self, block: Shape) -> bool {
         block.carry == Markable::Yes || (block.carry == Markable::Envelope && !self.rules.envelope)
     }
 
@@ -165,6 +164,6 @@ impl<'a> Outline<'a> {
     fn can_carry(&self, at: Prefix) -> bool {
         at != Prefix::default()
             && self.chains.contains(self.prompt, at)
-            && self.carries(self.chains.block_at(at.last_node()))
+            && self.carries(self.chains.shape_at(at.last_node()))
     }
 }

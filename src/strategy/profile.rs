@@ -9,8 +9,8 @@ use serde::Deserialize;
 use crate::config::{self, Document};
 use crate::error::Result;
 use crate::trace::{
-    Agent, Block, Boundary, Changes, Kind, Layer, Marker, Name, Node, Prefix, RequestId, ThreadId,
-    Trace,
+    Agent, Block, Boundary, Changes, Edit, Kind, Layer, Marker, Name, Node, Prefix, RequestId,
+    ThreadId, Trace,
 };
 use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
@@ -112,7 +112,9 @@ impl Profile {
             *sent += 1;
 
             let recorded = request.prompt;
-            trace.set_prompt(id, Prefix { head, ..recorded }, |history, _| history);
+            let mut edit = Edit::of(request, None);
+            edit.set_prompt(Prefix { head, ..recorded }, chains, |history| history);
+            edit.apply_to(&mut requests[id]);
             // A client that marked its history would have marked this new system prompt too.
             let markers = &mut trace.requests[id].markers.placed;
             if recorded.head == Node::ROOT && head != Node::ROOT && !markers.is_empty() {

@@ -60,7 +60,22 @@ pub(crate) struct Block {
     pub content: Option<Arc<Content>>,
 }
 
+/// All that decides whether a block is a place for a marker or an entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub kind: Kind,
+    pub opens: Boundary,
+    pub carry: Markable,
+}
+
 impl Block {
+    pub fn shape(&self) -> Shape {
+        Shape {
+            kind: self.kind,
+            opens: self.opens,
+            carry: self.carry,
+        }
+    }
     /// A message of which only the size is known.
     pub fn opaque(kind: Kind, tokens: Tokens) -> Block {
         Block {

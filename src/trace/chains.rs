@@ -2,13 +2,15 @@
 //!
 //! A prompt is two spans: a head (tools, settings, system prompt) and a history. Each is a path
 //! from the root, named by its last node. The two are independent, so a new head, such as one with
-//! a clock in it, copies no history, and a session of n requests takes O(n) nodes.
+//! a clock in it, copies no history, and a session of n requests takes O(n) nodes. A copy of the
+//! tree shares all of it, and holds only the nodes that are added to that copy.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::Block;
+use super::shared_list::SharedList;
+use super::{Block, Shape};
 use crate::units::Tokens;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,6 +75,8 @@ struct Link {
     depth: u32,
     /// From the root through this block.
     tokens: Tokens,
+    /// That of its block. It is here so that a replay need not fetch the block.
+    shape: Shape,
 }
 
 /// Where a node's subtree lies in a depth-first walk.
@@ -80,6 +84,8 @@ struct Link {
 struct Interval {
     first: u32,
     len: u32,
+    /// See [`Chains::branch`].
+    branch: Node,
 }
 
 /// Sorts prefixes so that those with most in common are neighbours.
@@ -88,10 +94,36 @@ pub(crate) struct Rank(u32, u32);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Chains {
-    blocks: Vec<Block>,
-    links: Vec<Link>,
-    children: HashMap<(Node, BlockId), Node>,
-    walk: OnceLock<Vec<Interval>>,
+    blocks: SharedList<Block>,
+    links: SharedList<Link>,
+    children: Children,
+    walk: OnceLock<Arc<[Interval]>>,
+}
+
+/// The node that a chain and a further block lead to. Copies share it as they do a [`SharedList`].
+#[derive(Clone, Debug, Default)]
+struct Children {
+    shared: Arc<HashMap<(Node, BlockId), Node>>,
+    own: HashMap<(Node, BlockId), Node>,
+}
+
+impl Children {
+    fn get(&self, key: (Node, BlockId)) -> Option<Node> {
+        self.own
+            .get(&key)
+            .or_else(|| self.shared.get(&key))
+            .copied()
+    }
+
+    fn insert(&mut self, key: (Node, BlockId), node: Node) {
+        if self.own.is_empty()
+            && let Some(only) = Arc::get_mut(&mut self.shared)
+        {
+            only.insert(key, node);
+        } else {
+            self.own.insert(key, node);
+        }
+    }
 }
 
 impl Default for Chains {
@@ -101,16 +133,17 @@ impl Default for Chains {
         let first = Node::ROOT;
         let block = BlockId(u32::MAX);
         Chains {
-            blocks: Vec::new(),
-            links: vec![Link {
+            blocks: SharedList::new(Vec::new()),
+            links: SharedList::new(vec![Link {
                 parent,
                 jump,
                 first,
                 block,
                 depth: 0,
                 tokens: Tokens::ZERO,
-            }],
-            children: HashMap::default(),
+                shape: Block::opaque(super::Kind::Other, Tokens::ZERO).shape(),
+            }]),
+            children: Children::default(),
             walk: OnceLock::new(),
         }
     }
@@ -118,18 +151,18 @@ impl Default for Chains {
 
 impl Chains {
     pub fn reserve(&mut self, blocks: usize) {
-        self.blocks.reserve_exact(blocks);
-        self.links.reserve_exact(blocks);
+        self.blocks.end_mut().reserve_exact(blocks);
+        self.links.end_mut().reserve_exact(blocks);
     }
 
     pub fn add_block(&mut self, block: Block) -> BlockId {
-        self.blocks.push(block);
+        self.blocks.end_mut().push(block);
         BlockId(self.blocks.len() as u32 - 1)
     }
 
     /// `parent` followed by `block`.
     pub fn push(&mut self, parent: Node, block: BlockId) -> Node {
-        if let Some(&known) = self.children.get(&(parent, block)) {
+        if let Some(known) = self.children.get((parent, block)) {
             return known;
         }
         let node = self.link(parent, block);
@@ -151,9 +184,15 @@ impl Chains {
 
     /// Makes the nodes from [`Chains::push_new`] known to [`Chains::push`], before blocks are reused.
     pub fn index_all(&mut self) {
-        let nodes = self.links.iter().zip(0..).skip(1);
-        self.children
-            .extend(nodes.map(|(link, index)| ((link.parent, link.block), Node(index))));
+        if self.children.shared.len() + self.children.own.len() + 1 == self.nodes() {
+            return;
+        }
+        for node in self.all_nodes() {
+            let key = (self.parent(node), self.id_at(node));
+            if self.children.get(key) != Some(node) {
+                self.children.insert(key, node);
+            }
+        }
     }
 
     fn link(&mut self, parent: Node, block: BlockId) -> Node {
@@ -161,7 +200,7 @@ impl Chains {
         let far = self.links[above.jump.index()];
         let even = above.depth - far.depth == far.depth - self.depth(far.jump);
         let node = Node(self.links.len() as u32);
-        self.links.push(Link {
+        let link = Link {
             parent,
             first: if parent == Node::ROOT {
                 node
@@ -172,24 +211,27 @@ impl Chains {
             block,
             depth: above.depth + 1,
             tokens: above.tokens + self.block(block).tokens,
-        });
+            shape: self.block(block).shape(),
+        };
+        self.links.end_mut().push(link);
         self.walk.take();
         node
     }
 
     /// Gives every block a new size; `sizes` is indexed by block.
     pub fn resize(&mut self, sizes: impl IntoIterator<Item = Tokens>) {
-        for (block, tokens) in self.blocks.iter_mut().zip(sizes) {
+        for (block, tokens) in self.blocks.all_mut().iter_mut().zip(sizes) {
             block.tokens = tokens;
         }
-        for index in 1..self.links.len() {
-            let Link { parent, block, .. } = self.links[index];
-            self.links[index].tokens = self.length(parent) + self.block(block).tokens;
+        let links = self.links.all_mut();
+        for index in 1..links.len() {
+            let Link { parent, block, .. } = links[index];
+            links[index].tokens = links[parent.index()].tokens + self.blocks[block.index()].tokens;
         }
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = (BlockId, &Block)> {
-        (0..).map(BlockId).zip(&self.blocks)
+        (0..).map(BlockId).zip(self.blocks.iter())
     }
 
     pub fn block(&self, id: BlockId) -> &Block {
@@ -203,6 +245,10 @@ impl Chains {
 
     pub fn block_at(&self, node: Node) -> &Block {
         self.block(self.id_at(node))
+    }
+
+    pub fn shape_at(&self, node: Node) -> Shape {
+        self.links[node.index()].shape
     }
 
     pub fn parent(&self, node: Node) -> Node {
@@ -219,7 +265,12 @@ impl Chains {
 
     /// Every chain but the empty one. A chain comes after all of its beginnings.
     pub fn all_nodes(&self) -> impl DoubleEndedIterator<Item = Node> + use<> {
-        (1..self.links.len() as u32).map(Node)
+        self.nodes_from(1)
+    }
+
+    /// The chains that were added once there were `count`.
+    pub fn nodes_from(&self, count: usize) -> impl DoubleEndedIterator<Item = Node> + use<> {
+        (count as u32..self.links.len() as u32).map(Node)
     }
 
     pub fn depth(&self, node: Node) -> u32 {
@@ -245,6 +296,11 @@ impl Chains {
             .take_while(|&node| node != Node::ROOT)
     }
 
+    /// The nodes after `from` through `to`, in prompt order, at O(log n) each.
+    pub fn after(&self, from: Node, to: Node) -> impl Iterator<Item = Node> {
+        (self.depth(from) + 1..=self.depth(to)).map(move |depth| self.at_depth(to, depth))
+    }
+
     /// The blocks after `from` through `to`, in prompt order.
     pub fn between(&self, from: Node, to: Node) -> Vec<BlockId> {
         let nodes = self.ancestors(to).take_while(|&node| node != from);
@@ -253,14 +309,28 @@ impl Chains {
         blocks
     }
 
-    /// A prefix and each shorter one, longest first, with its last block.
+    /// A prefix and each shorter one, longest first, with the shape of its last block.
+    pub fn shapes(&self, mut rest: Prefix) -> impl Iterator<Item = (Prefix, Shape)> {
+        std::iter::from_fn(move || {
+            let prefix = rest;
+            let last = if rest.is_in_head() {
+                &mut rest.head
+            } else {
+                &mut rest.history
+            };
+            if *last == Node::ROOT {
+                return None;
+            }
+            let link = &self.links[last.index()];
+            *last = link.parent;
+            Some((prefix, link.shape))
+        })
+    }
+
+    /// The same with the whole block.
     pub fn prefixes(&self, prefix: Prefix) -> impl Iterator<Item = (Prefix, &Block)> {
-        let history = self
-            .ancestors(prefix.history)
-            .map(move |history| Prefix { history, ..prefix });
-        history
-            .chain(self.ancestors(prefix.head).map(Prefix::in_head))
-            .map(|prefix| (prefix, self.block_at(prefix.last_node())))
+        self.shapes(prefix)
+            .map(|(prefix, _)| (prefix, self.block_at(prefix.last_node())))
     }
 
     /// The longest beginning of a chain that `fits`, which must hold for all shorter ones too.
@@ -291,11 +361,26 @@ impl Chains {
         Prefix { history, ..prompt }
     }
 
-    /// Whether the chain `node` begins with the chain `start`.
+    /// Whether the chain `node` begins with the chain `start`. The first call after a node was added
+    /// numbers the whole tree.
     pub fn begins(&self, start: Node, node: Node) -> bool {
+        if start == node {
+            return true;
+        }
         let walk = self.walk();
         let outer = walk[start.index()];
         walk[node.index()].first.wrapping_sub(outer.first) < outer.len
+    }
+
+    /// The same in O(log n), for a tree that is still growing.
+    pub fn begins_so_far(&self, start: Node, node: Node) -> bool {
+        self.at_depth(node, self.depth(start)) == start
+    }
+
+    /// The first node of the branch that a node lies on. At a fork, only a subtree with most of
+    /// the nodes goes on with the branch, and others begin their own. So a chain crosses O(log n).
+    pub fn branch(&self, node: Node) -> Node {
+        self.walk()[node.index()].branch
     }
 
     pub fn contains(&self, prompt: Prefix, prefix: Prefix) -> bool {
@@ -331,16 +416,26 @@ impl Chains {
     /// Parents precede their children in `links`, so two passes number the tree without recursion.
     fn walk(&self) -> &[Interval] {
         self.walk.get_or_init(|| {
-            let mut walk = vec![Interval { first: 0, len: 1 }; self.links.len()];
-            for (index, link) in self.links.iter().enumerate().skip(1).rev() {
-                let parent = link.parent.index();
+            let leaf = Interval {
+                first: 0,
+                len: 1,
+                branch: Node::ROOT,
+            };
+            let mut walk = vec![leaf; self.nodes()];
+            for node in self.all_nodes().rev() {
+                let [index, parent] = [node, self.parent(node)].map(Node::index);
                 walk[index].first = walk[parent].len;
                 walk[parent].len += walk[index].len;
             }
-            for (index, link) in self.links.iter().enumerate().skip(1) {
-                walk[index].first += walk[link.parent.index()].first;
+            for node in self.all_nodes() {
+                let parent = self.parent(node);
+                let above = walk[parent.index()];
+                let own = &mut walk[node.index()];
+                own.first += above.first;
+                let goes_on = parent != Node::ROOT && own.len > (above.len - 1) / 2;
+                own.branch = if goes_on { above.branch } else { node };
             }
-            walk
+            walk.into()
         })
     }
 }
@@ -351,6 +446,24 @@ mod tests {
 
     use super::*;
     use crate::trace::Kind;
+
+    #[test]
+    fn a_copy_finds_the_old_chains_and_keeps_its_new_ones_to_itself() {
+        let mut chains = Chains::default();
+        let [a, b] = [3, 4].map(|size| chains.add_block(Block::opaque(Kind::Human, Tokens(size))));
+        let old = chains.extend(Node::ROOT, [a, b]);
+        let mut copy = chains.clone();
+        assert_eq!(copy.extend(Node::ROOT, [a, b]), old);
+        let new = copy.push(old, a);
+        let other = chains.push(old, b);
+        assert!(copy.begins(old, new));
+        assert_eq!(copy.length(new), Tokens(3 + 4 + 3));
+        assert_eq!(chains.length(other), Tokens(3 + 4 + 4));
+
+        copy.resize([Tokens(1), Tokens(1)]);
+        assert_eq!(copy.length(new), Tokens(3));
+        assert_eq!(chains.length(old), Tokens(7));
+    }
 
     proptest! {
         #[test]

@@ -13,6 +13,9 @@ use crate::units::Tokens;
 struct Branch {
     /// The branch that holds token number `from`, the last one shared.
     base: Option<usize>,
+    /// A skew-binary jump pointer along the bases, and their number. A first branch jumps to itself.
+    jump: usize,
+    depth: u32,
     from: Tokens,
     /// Up to here the new tokens are the previous reply, and after it a message of kind `input`.
     reply_end: Tokens,
@@ -56,6 +59,8 @@ impl ChainBuilder {
             .unwrap_or(new.start);
         self.branches.push(Branch {
             base,
+            jump: base.map_or(self.branches.len(), |base| self.jump_over(base)),
+            depth: base.map_or(0, |base| self.branches[base].depth + 1),
             from: new.start,
             reply_end,
             input,
@@ -75,9 +80,25 @@ impl ChainBuilder {
         Some(holder)
     }
 
-    fn holder(&self, branch: usize, offset: Tokens) -> Option<usize> {
-        std::iter::successors(Some(branch), |&branch| self.branches[branch].base)
-            .find(|&branch| self.branches[branch].from < offset)
+    fn jump_over(&self, base: usize) -> usize {
+        let near = &self.branches[base];
+        let far = &self.branches[near.jump];
+        if near.depth - far.depth == far.depth - self.branches[far.jump].depth {
+            far.jump
+        } else {
+            base
+        }
+    }
+
+    /// A base begins earlier than its branches, so the search can pass over many at once.
+    fn holder(&self, mut branch: usize, offset: Tokens) -> Option<usize> {
+        let is_past = |branch: usize| self.branches[branch].from >= offset;
+        while is_past(branch) {
+            let Branch { base, jump, .. } = self.branches[branch];
+            let base = base?;
+            branch = if is_past(jump) { jump } else { base };
+        }
+        Some(branch)
     }
 
     pub fn build(&mut self, chains: &mut Chains) {
@@ -92,6 +113,7 @@ impl ChainBuilder {
                 from,
                 reply_end,
                 input,
+                ..
             } = self.branches[index];
             let (start, parent) = match last {
                 (same, start, parent) if same == index => (start, parent),
@@ -123,5 +145,32 @@ impl ChainBuilder {
             .holder(branch, offset)
             .and_then(|holder| self.cuts.binary_search(&(holder, offset)).ok());
         cut.map_or(Node::ROOT, |cut| self.nodes[cut])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_can_share_any_beginning_of_a_long_session() {
+        let mut builder = ChainBuilder::with_capacity(0);
+        let mut add = |with, from| {
+            builder.add(
+                with,
+                Tokens(from)..Tokens(from + 10),
+                Tokens::ZERO,
+                Kind::Human,
+            )
+        };
+        let last = (0..100).fold(None, |with, turn| Some(add(with, 10 * turn)));
+        let forks = Vec::from_iter((0..1_000).step_by(7).map(|from| (add(last, from), from)));
+        let mut chains = Chains::default();
+        builder.build(&mut chains);
+        let session = builder.node(last.unwrap(), Tokens(1_000));
+        for (fork, from) in forks {
+            let shared = chains.common_node(builder.node(fork, Tokens(from + 10)), session);
+            assert_eq!(chains.length(shared), Tokens(from));
+        }
     }
 }

@@ -13,17 +13,18 @@ mod length_chains;
 mod part;
 mod request;
 pub(crate) mod role;
+mod shared_list;
 pub(crate) mod stored;
 mod tariff;
 
 use std::sync::Arc;
 
-pub(crate) use block::{Block, Boundary, Content, Digest, Kind, Markable};
+pub(crate) use block::{Block, Boundary, Content, Digest, Kind, Markable, Shape};
 pub(crate) use calibration::{Calibration, Correction, Surprise};
 pub use chains::Prefix;
 pub(crate) use chains::{BlockId, Chains, Node, Rank};
 pub use depth::Depth;
-pub(crate) use edit::place_in_head;
+pub(crate) use edit::{Edit, Edited, Sent, place_in_head};
 pub(crate) use id::{RequestId, RouteId, ThreadId};
 pub(crate) use landmarks::{Landmark, Landmarks, PromptLandmarks, Scaffold};
 pub use layer::Changes;

@@ -119,11 +119,12 @@ pub(crate) struct Markers {
 impl Markers {
     /// The TTL of the longest cached prefix.
     pub fn ttl(&self) -> Ttl {
-        self.placed
-            .last()
-            .map(|marker| marker.ttl)
-            .or(self.implicit)
-            .unwrap_or_default()
+        Markers::ttl_of(&self.placed, self.implicit)
+    }
+
+    pub(super) fn ttl_of(placed: &[Marker], implicit: Option<Ttl>) -> Ttl {
+        let last = placed.last().map(|marker| marker.ttl);
+        last.or(implicit).unwrap_or_default()
     }
 }
 

@@ -103,7 +103,8 @@ fn compare_layouts(
     let trace = selection.trace;
     let first_at = |request: &Request| format!(", first at {}", request.id);
     let replay = selection.replay().strategy(file);
-    if let Some((wanted, effects)) = replay.assembled(&mut Vec::new())? {
+    if let Some(assembled) = replay.assembled(&mut Vec::new())? {
+        let (wanted, effects) = (assembled.edited.into_trace(), assembled.effects);
         let layers = with_known_rates(file, &wanted);
         let is_fitted = !file.landmarks.prompt.is_empty();
         for (id, request) in selection.requests() {

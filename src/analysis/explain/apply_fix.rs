@@ -7,7 +7,7 @@ use super::from_content::Diagnosis;
 use super::undo::undo_changes;
 use super::{Cause, Miss};
 use crate::trace::{
-    Block, BlockId, Boundary, Kind, Marker, Node, Prefix, Request, RequestId, Trace,
+    Block, BlockId, Boundary, Edited, Kind, Marker, Node, Prefix, Request, RequestId,
 };
 use crate::units::Tokens;
 
@@ -38,13 +38,13 @@ impl Diagnosis {
 }
 
 /// `misses` are those of this cause that the fix can be replayed for.
-pub(super) fn with_fix(
+pub(super) fn with_fix<'a>(
     cause: Cause,
     diagnoses: &[(RequestId, Diagnosis)],
     misses: &[&Miss],
-    context: &ExplainContext<'_>,
-) -> Trace {
-    let mut trace = context.trace.clone();
+    context: &ExplainContext<'a>,
+) -> Edited<'a> {
+    let mut trace = Edited::new(context.trace);
     let unread = diagnoses
         .iter()
         .filter_map(|(index, it)| Some((*index, it.unread_for(cause)?)));
@@ -71,9 +71,7 @@ pub(super) fn with_fix(
         // To wait for the first reply costs what a write that is readable at once would.
         Cause::Concurrent => {
             for (_, (source, _)) in unread {
-                let source = &mut trace.requests[source];
-                source.first_token = source.start;
-                source.end = source.start;
+                trace.requests.edit(source).answers_at_once = true;
             }
         }
         Cause::BelowMinimum => pad(
@@ -83,14 +81,11 @@ pub(super) fn with_fix(
         ),
         Cause::InstructionsLast => {
             for (index, request) in context.trace.iter() {
-                set_head(index, request.whole_prompt().head, &mut trace);
-                trace.requests[index].size = request.size;
+                trace.set_head(index, request.whole_prompt().head);
+                trace.requests.edit(index).size = request.size;
             }
         }
-        Cause::HostChanged => trace
-            .requests
-            .iter_mut()
-            .for_each(|request| request.host = None),
+        Cause::HostChanged => trace.has_one_host = true,
         Cause::PerUser => share_first(diagnoses, &mut trace, context),
         _ => undo_changes(&[cause], diagnoses, &mut trace, context),
     }
@@ -100,7 +95,7 @@ pub(super) fn with_fix(
 /// Moves the layers that tell sessions apart to the end of the system prompt, and marks the rest.
 fn share_first(
     diagnoses: &[(RequestId, Diagnosis)],
-    trace: &mut Trace,
+    trace: &mut Edited<'_>,
     context: &ExplainContext<'_>,
 ) {
     let recorded = context.trace;
@@ -125,7 +120,7 @@ fn share_first(
         };
         let shared = trace.chains.extend(Node::ROOT, blocks.drain(..=last));
         let head = trace.chains.extend(shared, moved.into_iter().chain(blocks));
-        set_head(index, head, trace);
+        trace.set_head(index, head);
         if context.entry(index, request.prompt).is_some() {
             mark(index, Prefix::in_head(shared), trace, context);
         }
@@ -143,23 +138,19 @@ pub(super) fn changed_layers(cause: Cause, diagnoses: &[(RequestId, Diagnosis)])
 }
 
 /// Adds a marker. If there is no slot for it, the nearest one before it gives way.
-fn mark(index: RequestId, at: Prefix, trace: &mut Trace, context: &ExplainContext<'_>) {
-    let markers = &mut trace.requests[index].markers;
+fn mark(index: RequestId, at: Prefix, trace: &mut Edited<'_>, context: &ExplainContext<'_>) {
+    let last_ttl = trace.requests.sent(index).ttl();
+    let markers = &mut trace.requests.edit(index).markers;
     let chains = &trace.chains;
-    let Err(place) = markers
-        .placed
-        .binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
+    let Err(place) = markers.binary_search_by_key(&chains.order(at), |it| chains.order(it.at))
     else {
         return;
     };
-    let ttl = markers
-        .placed
-        .get(place)
-        .map_or(markers.ttl(), |later| later.ttl);
-    markers.placed.insert(place, Marker { at, ttl });
-    if markers.placed.len() > context.rules(index).slots {
-        markers.placed.remove(if place == 0 {
-            markers.placed.len().min(2) - 1
+    let ttl = markers.get(place).map_or(last_ttl, |later| later.ttl);
+    markers.insert(place, Marker { at, ttl });
+    if markers.len() > context.rules(index).slots {
+        markers.remove(if place == 0 {
+            markers.len().min(2) - 1
         } else {
             place - 1
         });
@@ -169,7 +160,7 @@ fn mark(index: RequestId, at: Prefix, trace: &mut Trace, context: &ExplainContex
 /// Lengthens each head that is too short, in all requests that have it.
 fn pad(
     short: impl Iterator<Item = (RequestId, Prefix)>,
-    trace: &mut Trace,
+    trace: &mut Edited<'_>,
     context: &ExplainContext<'_>,
 ) {
     let chains = &context.trace.chains;
@@ -198,12 +189,6 @@ fn pad(
             .into_iter()
             .chain(chains.between(Node::ROOT, request.prompt.head));
         let head = trace.chains.extend(Node::ROOT, blocks);
-        set_head(index, head, trace);
+        trace.set_head(index, head);
     }
-}
-
-/// Gives a request another head, with its markers in the same places.
-pub(super) fn set_head(index: RequestId, head: Node, trace: &mut Trace) {
-    let prompt = trace.requests[index].prompt;
-    trace.set_prompt(index, Prefix { head, ..prompt }, |at, _| at);
 }

@@ -115,7 +115,7 @@ impl<'a> ExplainContext<'a> {
     pub fn call(&self, index: RequestId) -> Call<'a> {
         let request = self.request(index);
         self.target(index)
-            .call(self.trace, request, &request.markers)
+            .call(&self.trace.chains, request.into(), &request.markers)
     }
 
     /// The longest entry that a request asks for within a `prefix` of its prompt.

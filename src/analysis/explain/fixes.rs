@@ -9,8 +9,7 @@ use crate::analysis::Selection;
 
 use crate::analysis::what_if::WhatIf;
 use crate::error::Result;
-use crate::replay::Replay;
-use crate::trace::{RequestId, Trace};
+use crate::trace::{Edited, RequestId};
 use crate::units::Money;
 
 /// The changes to a prompt that a client can simply stop making.
@@ -71,7 +70,7 @@ impl Fixes<'_> {
         if !may_be_shown && !self.hides_changes() {
             return Ok(Money::ZERO);
         }
-        let mut trace = self.context.trace.clone();
+        let mut trace = Edited::new(self.context.trace);
         undo_changes(&CHANGES, self.diagnoses, &mut trace, self.context);
         Ok(self.saved_by(&self.replayed(&trace)?))
     }
@@ -81,14 +80,8 @@ impl Fixes<'_> {
         self.selection.indices.iter().map(saved).sum()
     }
 
-    fn replayed(&self, trace: &Trace) -> Result<WhatIf> {
-        Ok(WhatIf::of(
-            &Replay {
-                trace,
-                ..self.selection.replay()
-            }
-            .run()?,
-        ))
+    fn replayed(&self, trace: &Edited<'_>) -> Result<WhatIf> {
+        Ok(WhatIf::of(&self.selection.replay().edited(trace).run()?))
     }
 
     /// The traffic with the fix for one cause.

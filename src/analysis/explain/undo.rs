@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::Cause;
-use super::apply_fix::{changed_layers, set_head};
+use super::apply_fix::changed_layers;
 use super::blocks::{self, layer_of};
 use super::context::ExplainContext;
 use super::from_content::Diagnosis;
 use super::head::{LayerChange, VALUE};
 use crate::strategy::assemble::History;
-use crate::trace::{Block, BlockId, Boundary, Kind, Node, Prefix, RequestId, Trace};
+use crate::trace::{Block, BlockId, Boundary, Edited, Kind, Node, Prefix, RequestId, Sent, Trace};
 use crate::units::Tokens;
 
 /// What a clock or an id comes to at most, once it has a line of its own after the last marker.
@@ -89,7 +89,7 @@ impl Diagnosis {
 pub(super) fn undo_changes(
     causes: &[Cause],
     diagnoses: &[(RequestId, Diagnosis)],
-    trace: &mut Trace,
+    trace: &mut Edited<'_>,
     context: &ExplainContext<'_>,
 ) {
     let mut rewritten = Rewritten::default();
@@ -134,18 +134,19 @@ pub(super) fn undo_changes(
         if has_new_histories && !context.trace.hides_layers(request) {
             history = histories.follow(recorded, chains);
         }
-        trace.set_prompt(*index, Prefix { head, history }, |at, chains| {
-            if history == recorded {
-                at
-            } else {
+        if history == recorded {
+            trace.set_head(*index, head);
+        } else {
+            let edit = trace.requests.edit(*index);
+            edit.set_prompt(Prefix { head, history }, chains, |at| {
                 histories.marker_place(at, recorded, history, chains)
-            }
-        });
+            });
+        }
     }
     if causes.contains(&Cause::ToolsChanged) {
-        send_all_tools(diagnoses, trace);
+        send_all_tools(diagnoses, trace, context.trace);
     }
-    send_after_last_marker(&rewritten.moved, diagnoses, trace);
+    send_after_last_marker(&rewritten.moved, diagnoses, trace, context.trace);
     if causes.contains(&Cause::Timestamp) {
         pay_for_moved_values(diagnoses, trace, context);
     }
@@ -158,14 +159,15 @@ fn steady_head(
     diagnosis: &Diagnosis,
     causes: &[Cause],
     rewritten: &Rewritten<'_>,
-    trace: &mut Trace,
+    trace: &mut Edited<'_>,
     context: &ExplainContext<'_>,
 ) -> Node {
     let own = context.request(index).prompt.head;
     let Some(pair) = diagnosis.pair else {
         return own;
     };
-    let [old, sent] = [context.trace, trace].map(|it| it.requests[pair.old].prompt.head);
+    let old = context.request(pair.old).prompt.head;
+    let sent = trace.requests.sent(pair.old).prompt.head;
     let is_undone = |layer: &LayerChange| match layer.cause {
         None | Some(Cause::ToolsChanged) => false,
         Some(Cause::LayerChanged) => rewritten.amended.contains(&*layer.name),
@@ -184,15 +186,15 @@ fn steady_head(
     if kept.is_empty() {
         sent
     } else {
-        keeping(&kept, own, sent, trace)
+        keeping(&kept, own, sent, trace, context.trace)
     }
 }
 
 /// The head `own`, with all its layers but those `kept` as they are in `sent`.
-fn keeping(kept: &[&str], own: Node, sent: Node, trace: &mut Trace) -> Node {
+fn keeping(kept: &[&str], own: Node, sent: Node, trace: &mut Edited<'_>, recorded: &Trace) -> Node {
     let [own, sent] = [own, sent].map(|head| trace.chains.between(Node::ROOT, head));
-    let name = |blocks: &[BlockId]| layer_of(blocks[0], trace);
-    let same_layer = |a: &BlockId, b: &BlockId| layer_of(*a, trace) == layer_of(*b, trace);
+    let name = |blocks: &[BlockId]| layer_of(blocks[0], recorded);
+    let same_layer = |a: &BlockId, b: &BlockId| layer_of(*a, recorded) == layer_of(*b, recorded);
     let mut unused: Vec<&[BlockId]> = sent.chunk_by(same_layer).collect();
     let runs = own.chunk_by(same_layer).flat_map(|run| {
         if kept.contains(&name(run)) {
@@ -209,46 +211,48 @@ fn keeping(kept: &[&str], own: Node, sent: Node, trace: &mut Trace) -> Node {
 /// for, after the last marker.
 fn edit_heads(
     diagnoses: &[(RequestId, Diagnosis)],
-    trace: &mut Trace,
-    edit: impl Fn(Vec<BlockId>, &Trace) -> Vec<BlockId>,
+    trace: &mut Edited<'_>,
+    edit: impl Fn(Vec<BlockId>) -> Vec<BlockId>,
 ) {
     let mut edited: HashMap<Node, Node> = HashMap::default();
     for &(index, _) in diagnoses {
-        let size = trace.requests[index].size;
-        let own = trace.requests[index].prompt.head;
+        let Sent { size, prompt, .. } = trace.requests.sent(index);
+        let own = prompt.head;
         let head = *edited.entry(own).or_insert_with(|| {
-            let blocks = edit(trace.chains.between(Node::ROOT, own), trace);
+            let blocks = edit(trace.chains.between(Node::ROOT, own));
             trace.chains.extend(Node::ROOT, blocks)
         });
-        set_head(index, head, trace);
-        let request = &mut trace.requests[index];
-        request.size = request.size.max(size);
+        trace.set_head(index, head);
+        if trace.requests.sent(index).size < size {
+            trace.requests.edit(index).size = size;
+        }
     }
 }
 
 fn send_after_last_marker(
     moved: &BTreeSet<&str>,
     diagnoses: &[(RequestId, Diagnosis)],
-    trace: &mut Trace,
+    trace: &mut Edited<'_>,
+    recorded: &Trace,
 ) {
     if moved.is_empty() {
         return;
     }
-    edit_heads(diagnoses, trace, |mut blocks, trace| {
-        blocks.retain(|&id| varying_layer(id, trace).is_none_or(|name| !moved.contains(name)));
+    edit_heads(diagnoses, trace, |mut blocks| {
+        blocks.retain(|&id| varying_layer(id, recorded).is_none_or(|name| !moved.contains(name)));
         blocks
     });
 }
 
 /// Where one list of tools gave way to another, every request with either gets the tools of both.
 /// Of a tool that was edited, all get the first version.
-fn send_all_tools(diagnoses: &[(RequestId, Diagnosis)], trace: &mut Trace) {
-    let is_tool = |id: &BlockId, trace: &Trace| trace.chains.block(*id).kind == Kind::Tool;
+fn send_all_tools(diagnoses: &[(RequestId, Diagnosis)], trace: &mut Edited<'_>, recorded: &Trace) {
+    let is_tool = |id: &BlockId| recorded.chains.block(*id).kind == Kind::Tool;
     let tools_of = |index: RequestId| {
         let mut blocks = trace
             .chains
-            .between(Node::ROOT, trace.requests[index].prompt.head);
-        blocks.retain(|id| is_tool(id, trace));
+            .between(Node::ROOT, trace.requests.sent(index).prompt.head);
+        blocks.retain(is_tool);
         blocks
     };
     // Each list points to an earlier one of its family, and the first of a family to itself.
@@ -290,17 +294,13 @@ fn send_all_tools(diagnoses: &[(RequestId, Diagnosis)], trace: &mut Trace) {
             .or_default()
             .extend(tools.iter().filter(is_new));
     }
-    edit_heads(diagnoses, trace, |mut blocks, trace| {
+    edit_heads(diagnoses, trace, |mut blocks| {
         // Only settings can stand before the tools.
-        let place = blocks.iter().position(|id| is_tool(id, trace)).unwrap_or(0);
-        let own: Vec<BlockId> = blocks
-            .iter()
-            .copied()
-            .filter(|id| is_tool(id, trace))
-            .collect();
+        let place = blocks.iter().position(is_tool).unwrap_or(0);
+        let own: Vec<BlockId> = blocks.iter().copied().filter(is_tool).collect();
         if let Some(&number) = numbers.get(&own) {
             let all = &all_tools[&first_of(number, &earlier)];
-            blocks.retain(|id| !is_tool(id, trace));
+            blocks.retain(|id| !is_tool(id));
             blocks.splice(place..place, all.iter().copied());
         }
         blocks
@@ -310,7 +310,7 @@ fn send_all_tools(diagnoses: &[(RequestId, Diagnosis)], trace: &mut Trace) {
 /// The value that now stands still in a head is sent after the last marker of each request.
 fn pay_for_moved_values(
     diagnoses: &[(RequestId, Diagnosis)],
-    trace: &mut Trace,
+    trace: &mut Edited<'_>,
     context: &ExplainContext<'_>,
 ) {
     let recorded = context.trace;
@@ -318,7 +318,7 @@ fn pay_for_moved_values(
     let mut sizes: HashMap<Node, Tokens> = HashMap::default();
     for &(index, _) in diagnoses {
         let head = context.request(index).prompt.head;
-        trace.requests[index].size += *sizes.entry(head).or_insert_with(|| {
+        trace.requests.edit(index).size += *sizes.entry(head).or_insert_with(|| {
             let mut values = recorded.chains.between(Node::ROOT, head);
             values.retain(|&id| clocks.contains(layer_of(id, recorded)));
             blocks::size(&values, recorded).min(MOVED_VALUE)

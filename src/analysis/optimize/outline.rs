@@ -39,7 +39,7 @@ pub fn outlines(
 ) -> Result<Vec<PromptOutline>> {
     let assembled = replay.strategy(file).assembled(&mut Vec::new())?;
     let changed = Replay {
-        trace: assembled.as_ref().map_or(replay.trace, |(trace, _)| trace),
+        edited: assembled.as_ref().map(|it| &it.edited),
         ..replay.strategy(file)
     };
     // A transcript shows no prompts, but a subagent's is sure to be another than the main one.
@@ -100,21 +100,21 @@ fn size_of(section: &Section, replay: Replay<'_>, id: RequestId) -> Tokens {
 
 /// A request's blocks, joined where they have one name and no marker between them.
 fn parts(replay: Replay<'_>, id: RequestId, history: &str) -> Result<Vec<Part>> {
-    let trace = replay.trace;
+    let chains = replay.chains();
     let markers = replay.markers_of(id)?;
-    let mut blocks: Vec<_> = trace.chains.prefixes(trace.requests[id].prompt).collect();
+    let mut blocks: Vec<_> = chains.prefixes(replay.sent(id).prompt).collect();
     blocks.reverse();
     let mut parts: Vec<Part> = Vec::new();
     let marked = markers.iter().map(|it| it.0).filter(|at| !at.is_in_head());
-    let last_marked = marked.map(|at| trace.chains.order(at)).max();
+    let last_marked = marked.map(|at| chains.order(at)).max();
     for (end, block) in blocks {
         let name = match (block.kind, block.layer) {
-            _ if last_marked.is_some_and(|last| trace.chains.order(end) > last) => {
+            _ if last_marked.is_some_and(|last| chains.order(end) > last) => {
                 "after the last marker"
             }
             _ if end.history != Node::ROOT => history,
             (Kind::Tool, _) => "tools",
-            (_, Some(layer)) => &trace.layers.get(layer).name,
+            (_, Some(layer)) => &replay.layers().get(layer).name,
             (_, None) => "system prompt",
         };
         let marker = markers.iter().find(|it| it.0 == end).map(|it| it.1);

@@ -99,7 +99,7 @@ impl<'a> Pricer<'a> {
                 let ledger = self
                     .replay
                     .strategy(&file(text)?)
-                    .run_assembled(&assembled)?;
+                    .run_assembled(assembled.as_ref())?;
                 let price = Arc::new(self.sum_up(&ledger));
                 known().insert(text.clone(), price);
                 Ok(())

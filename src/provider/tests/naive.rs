@@ -138,6 +138,17 @@ proptest! {
     }
 
     #[test]
+    fn the_automatic_cache_reads_only_from_calls_that_have_begun_to_answer(asks in traffic()) {
+        let slow = Rules { readable: Readable::FirstToken, ..rules("ideal", "") };
+        for (index, read) in reads(&slow, &asks).into_iter().enumerate() {
+            let now = &asks[index];
+            let answered = asks[..index].iter().filter(|old| old.first_token <= now.start);
+            let known = Vec::from_iter(answered.chain([now]).cloned());
+            prop_assert_eq!(Some(read), automatic(&known, u64::MAX / 2, 1, 0).pop());
+        }
+    }
+
+    #[test]
     fn the_bounded_cache_reads_as_a_queue_of_blocks(asks in traffic(), capacity in 1..30_000u64) {
         let bounded =
             Rules { step: Tokens(256), capacity: Some(Tokens(capacity)), ..rules("self-hosted", "") };

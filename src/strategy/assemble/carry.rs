@@ -4,8 +4,10 @@
 //! have happened to the shorter prompt too, so a strategy is neither spared them nor charged for them
 //! at their recorded size.
 
+use super::packs::Packs;
 use crate::trace::{
-    Block, Chains, Correction, Evidence, Kind, Node, Prefix, Request, RequestId, Surprise, Trace,
+    Block, Chains, Correction, Edit, Evidence, Kind, Layers, Node, Prefix, Request, RequestId,
+    Surprise, Trace,
 };
 use crate::units::Tokens;
 
@@ -19,6 +21,7 @@ pub(super) fn over_break(
     request: &Request,
     followed: Prefix,
     sent_before: Prefix,
+    packs: &Packs,
     chains: &mut Chains,
 ) -> Prefix {
     let Some(parent) = recorded.parent(request) else {
@@ -49,7 +52,7 @@ pub(super) fn over_break(
     let shared = logged.common_node(parent.prompt.history, request.prompt.history);
     let broken = logged.length(parent.prompt.history) - logged.length(shared);
     let intact = (chains.length(sent_before.history) - broken).min(length);
-    let kept = chains.longest(sent_before.history, |node| chains.length(node) <= intact);
+    let kept = packs.beginning(sent_before.history, intact, chains);
     Prefix {
         head,
         history: filled(kept, length, chains),
@@ -69,14 +72,19 @@ fn filled(history: Node, length: Tokens, chains: &mut Chains) -> Node {
 /// Outside calls are taken to change their layout too, so the blocks that they had warmed stay warm
 /// in any order. That ends once changing text which they did not have, such as this session's
 /// memory, stands before one of those blocks.
-pub(super) fn outside_warmth(recorded: &Trace, id: RequestId, new: &mut Trace) {
+pub(super) fn outside_warmth(
+    recorded: &Trace,
+    id: RequestId,
+    sent: &mut Edit,
+    chains: &Chains,
+    layers: &Layers,
+) {
     let logged = recorded.calibration.correction(id);
     let Some(logged) = logged.filter(|it| it.reason == Surprise::WarmedOutside) else {
         return;
     };
-    let chains = &new.chains;
-    let [old_head, new_head] = [recorded, &*new].map(|it| it.requests[id].prompt.head);
-    let unchanged = chains.common_node(old_head, new_head);
+    let [old_head, new_head] = [recorded.requests[id].prompt.head, sent.prompt.head];
+    let unchanged = chains.longest(old_head, |node| chains.begins_so_far(node, new_head));
     if logged.read <= chains.length(unchanged) || logged.read >= chains.length(old_head) {
         return;
     }
@@ -88,35 +96,42 @@ pub(super) fn outside_warmth(recorded: &Trace, id: RequestId, new: &mut Trace) {
     let is_warm = |&node: &Node| warm.contains(&chains.id_at(node));
     let is_shared = |node: Node| {
         let layer = chains.block_at(node).layer;
-        is_warm(&node) || layer.is_none_or(|it| new.layers.get(it).changes.is_stable())
+        is_warm(&node) || layer.is_none_or(|it| layers.get(it).changes.is_stable())
     };
     let end = chains.ancestors(new_head).find(is_warm);
     let end = end.filter(|&end| chains.ancestors(end).all(is_shared));
-    let slot = &mut new.calibration.corrections[id];
-    *slot = slot.zip(end).map(|(correction, end)| Correction {
-        read: correction.read.min(chains.length(end)),
-        ..correction
-    });
+    sent.correction = sent
+        .correction
+        .zip(end)
+        .map(|(correction, end)| Correction {
+            read: correction.read.min(chains.length(end)),
+            ..correction
+        });
 }
 
 /// Gives a shortened request of a transcript the luck that its bill shows: a provider's miss of a live
 /// entry, or its hit of one that should have expired. `is_fresh` says that the history was rewritten
 /// just before this request, so that no cache can have it.
-pub(super) fn correction(recorded: &Trace, id: RequestId, is_fresh: bool, new: &mut Trace) {
+pub(super) fn correction(
+    recorded: &Trace,
+    id: RequestId,
+    is_fresh: bool,
+    sent: &mut Edit,
+    chains: &Chains,
+) {
     let request = &recorded.requests[id];
     let Some(logged) = recorded.calibration.correction(id) else {
         return;
     };
-    let sent = &new.requests[id];
     if sent.prompt == request.prompt {
-        new.calibration.corrections[id] = Some(logged);
+        sent.correction = Some(logged);
         return;
     }
     if !recorded.is_transcript(request) {
         return;
     }
     let old_head = recorded.chains.length(request.prompt.head);
-    let new_head = new.chains.length(sent.prompt.head);
+    let new_head = chains.length(sent.prompt.head);
     let removed = request.size - sent.size;
     // What was removed came first in the history, so a place after it moves forward by that much.
     let shift = |at: Tokens| at.min(new_head).max(at - removed);
@@ -137,5 +152,5 @@ pub(super) fn correction(recorded: &Trace, id: RequestId, is_fresh: bool, new: &
         },
         Surprise::Outlived { .. } => logged.reason,
     };
-    new.calibration.corrections[id] = Some(Correction { read, reason });
+    sent.correction = Some(Correction { read, reason });
 }

@@ -5,7 +5,9 @@ use foldhash::HashMap;
 use super::selection::Selector;
 use super::snapshots::{Appended, Snapshots};
 use crate::strategy::assembly::{At, Place, Refresh};
-use crate::trace::{Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Node, Prefix, Trace};
+use crate::trace::{
+    Agent, Block, BlockId, Boundary, Chains, Changes, Kind, Layers, Node, Prefix, Trace,
+};
 use crate::units::Tokens;
 use crate::warning::Warning;
 
@@ -106,12 +108,13 @@ impl<'a> Placer<'a> {
         &mut self,
         request: &Sending,
         snapshots: &mut Snapshots,
-        trace: &mut Trace,
+        chains: &mut Chains,
+        layers: &mut Layers,
     ) -> Placed {
-        let recorded = trace.chains.between(Node::ROOT, request.prompt.head);
-        let prompt = trace.layers.prompt(request.prompt.head);
+        let recorded = chains.between(Node::ROOT, request.prompt.head);
+        let prompt = layers.prompt(request.prompt.head);
         let prompt = prompt.map(|prompt| prompt.name.clone());
-        let (mut parts, groups) = self.taken_apart(&recorded, trace);
+        let (mut parts, groups) = self.taken_apart(&recorded, chains, layers);
         let mut placed = Placed::default();
         for (number, (rule, current)) in self.rules.iter().zip(groups).enumerate() {
             let key = (number, prompt.clone());
@@ -120,16 +123,16 @@ impl<'a> Placer<'a> {
                 Some(frozen) if rule.refresh.holds(request.is_turn) => {
                     if *frozen != current && !is_added {
                         placed.frozen = true;
-                        self.selector.note_held_back(frozen, &current, trace);
+                        self.selector
+                            .note_held_back(frozen, &current, chains, layers);
                     }
                     frozen.clone()
                 }
-                _ => self.refreshed(number, current, trace),
+                _ => self.refreshed(number, current, chains, layers),
             };
             if matches!(rule.refresh, Refresh::Turn | Refresh::Session) {
                 snapshots.frozen.insert(key.clone(), blocks.clone());
             }
-            let chains = &mut trace.chains;
             let is_made_anew =
                 rule.refresh == Refresh::Request || (is_added && rule.refresh != Refresh::Live);
             placed.is_unshared |=
@@ -160,12 +163,13 @@ impl<'a> Placer<'a> {
                 At::Turn => {
                     let history = request.prompt.history;
                     let last = snapshots.appended.get(&key);
-                    match last.filter(|last| chains.begins(last.after, history)) {
+                    match last.filter(|last| chains.begins_so_far(last.after, history)) {
                         Some(last) if last.blocks == blocks => {}
                         // A change in the middle of a turn has to wait for the next one.
                         Some(last) if !request.is_turn => {
                             placed.frozen = true;
-                            self.selector.note_held_back(&last.blocks, &blocks, trace);
+                            self.selector
+                                .note_held_back(&last.blocks, &blocks, chains, layers);
                         }
                         _ => {
                             let moved = self.moved(&blocks, Kind::Human, chains);
@@ -179,20 +183,25 @@ impl<'a> Placer<'a> {
         }
 
         let blocks = parts.into_blocks();
-        self.selector.note_moves(&recorded, &blocks, trace);
+        self.selector.note_moves(&recorded, &blocks, chains, layers);
         placed.rearranged =
             blocks != recorded || !placed.tail.is_empty() || !placed.with_turn.is_empty();
-        placed.head = trace.chains.extend(Node::ROOT, blocks);
+        placed.head = chains.extend(Node::ROOT, blocks);
         placed
     }
 
     /// The blocks of a head that stay put, and those that each rule takes.
-    fn taken_apart(&mut self, head: &[BlockId], trace: &Trace) -> (Parts, Vec<Vec<BlockId>>) {
+    fn taken_apart(
+        &mut self,
+        head: &[BlockId],
+        chains: &Chains,
+        layers: &Layers,
+    ) -> (Parts, Vec<Vec<BlockId>>) {
         let mut parts = Parts::default();
         let mut groups = vec![Vec::new(); self.rules.len()];
         for &id in head {
-            let block = trace.chains.block(id);
-            let rule = self.selector.rule_of(block, &trace.layers);
+            let block = chains.block(id);
+            let rule = self.selector.rule_of(block, layers);
             if let Some(rule) = rule {
                 groups[rule].push(id);
             }
@@ -216,10 +225,10 @@ impl<'a> Placer<'a> {
         &mut self,
         number: usize,
         mut blocks: Vec<BlockId>,
-        trace: &mut Trace,
+        chains: &mut Chains,
+        layers: &mut Layers,
     ) -> Vec<BlockId> {
         let rule = &self.rules[number];
-        let chains = &mut trace.chains;
         if blocks.is_empty()
             && let Some((tokens, name)) = rule.add.zip(rule.layers.first())
         {
@@ -231,7 +240,7 @@ impl<'a> Placer<'a> {
             };
             let block = Block {
                 opens: Boundary::Block,
-                layer: Some(trace.layers.id(name, changes)),
+                layer: Some(layers.id(name, changes)),
                 ..Block::opaque(Kind::System, tokens)
             };
             blocks.push(match rule.refresh {
@@ -241,9 +250,9 @@ impl<'a> Placer<'a> {
         } else if rule.refresh == Refresh::Request {
             for id in &mut blocks {
                 let block = chains.block(*id).clone();
-                let name = block.layer.map(|it| trace.layers.get(it).name.clone());
+                let name = block.layer.map(|it| layers.get(it).name.clone());
                 *id = chains.add_block(Block {
-                    layer: name.map(|name| trace.layers.id(&name, Changes::Request)),
+                    layer: name.map(|name| layers.id(&name, Changes::Request)),
                     ..block
                 });
             }

@@ -2,14 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::rewrite::Marks;
 use crate::trace::{Chains, Node};
 
 #[derive(Default)]
 pub(crate) struct History {
     /// What each recorded chain has become. Where none is known, nothing has changed yet.
     became: HashMap<Node, Node>,
-    pub(super) marks: Marks,
 }
 
 impl History {
@@ -19,14 +17,16 @@ impl History {
 
     /// What the longest known beginning of `recorded` became, and then the rest of it.
     pub fn follow(&mut self, recorded: Node, chains: &mut Chains) -> Node {
-        let unknown: Vec<Node> = chains
-            .ancestors(recorded)
-            .take_while(|node| !self.became.contains_key(node))
-            .collect();
-        let known = unknown
-            .last()
-            .map_or(recorded, |&first| chains.parent(first));
-        let mut new = self.became.get(&known).copied().unwrap_or(Node::ROOT);
+        let mut unknown = Vec::new();
+        let mut known = recorded;
+        let mut new = loop {
+            match self.became.get(&known) {
+                Some(&new) => break new,
+                None if known == Node::ROOT => break Node::ROOT,
+                None => unknown.push(known),
+            }
+            known = chains.parent(known);
+        };
         for node in unknown.into_iter().rev() {
             new = if new == chains.parent(node) {
                 node

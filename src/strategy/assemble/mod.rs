@@ -1,8 +1,11 @@
 //! A trace as a strategy would have sent it: the same requests, with other prompts.
 
 mod carry;
+mod fold;
 mod head;
 mod history;
+mod packs;
+mod prune;
 mod rewrite;
 mod selection;
 mod snapshots;
@@ -19,7 +22,7 @@ pub(crate) use tail::{lasting_history, lasting_history_of};
 use super::assembly::Subagents;
 use super::{Assembly, Effect};
 use crate::trace::{
-    Agent, BlockId, Chains, Kind, Name, Node, Prefix, Request, RequestId, Surprise, ThreadId, Trace,
+    Agent, BlockId, Chains, Edited, Kind, Name, Node, Prefix, Request, RequestId, Surprise, Trace,
 };
 use crate::units::Tokens;
 use crate::warning::{Warning, WarningKind};
@@ -39,23 +42,21 @@ pub(crate) struct Effects {
     pub rewrites: Vec<RequestId>,
 }
 
+/// A trace as a strategy would have sent it.
+pub(crate) struct Assembled<'a> {
+    pub edited: Edited<'a>,
+    pub effects: Effects,
+}
+
 /// `None` where every prompt stays as it is. `windows` gives the context window of each route.
-pub(crate) fn assemble(
-    trace: &Trace,
+pub(crate) fn assemble<'a>(
+    trace: &'a Trace,
     assembly: &Assembly,
     windows: &[Tokens],
     warnings: &mut Vec<Warning>,
-) -> Option<(Trace, Effects)> {
+) -> Option<Assembled<'a>> {
     let wants_layers = !assembly.place.is_empty() || assembly.subagents != Subagents::Recorded;
-    let layered = if wants_layers {
-        trace
-            .requests
-            .iter()
-            .filter(|request| has_layers(request, &trace.chains))
-            .count()
-    } else {
-        0
-    };
+    let layered = wants_layers && trace.requests.iter().any(|it| has_layers(it, trace));
     if wants_layers
         && trace
             .requests
@@ -75,24 +76,25 @@ pub(crate) fn assemble(
     };
     let placer = Placer::new(&assembly.place);
     // Where the logs hide their layers, it has just been said that no rule applied.
-    let shows_layers = layered > 0 || !trace.requests.iter().all(|it| trace.hides_layers(it));
-    if layered == 0 && !trace.requests.iter().any(may_rewrite) {
+    let shows_layers = layered || !trace.requests.iter().all(|it| trace.hides_layers(it));
+    if !layered && !trace.requests.iter().any(may_rewrite) {
         if shows_layers {
             warnings.extend(placer.warnings(trace));
         }
         return None;
     }
 
-    let mut new = trace.clone();
+    let mut new = Edited::new(trace);
     // Rewriting alone only makes chains that the logs do not have, so it need look up none of theirs.
-    if layered > 0 {
+    if layered {
         new.chains.index_all();
     }
     let mut assembler = Assembler {
         recorded: trace,
         assembly,
         placer,
-        threads: HashMap::default(),
+        rewriter: rewrite::Rewriter::default(),
+        threads: trace.threads.iter().map(|_| None).collect(),
         mains: HashMap::default(),
         effects: Effects::default(),
     };
@@ -101,21 +103,24 @@ pub(crate) fn assemble(
             let removed = &assembler.effects.removed;
             request.parent.is_some_and(|it| removed.contains_key(&it))
         };
-        if layered > 0
-            || assembler.threads.contains_key(&request.thread)
+        if layered
+            || assembler.threads[request.thread].is_some()
             || may_rewrite(request)
             || parent_has_lost()
         {
             assembler.request(id, next, windows[request.route], &mut new);
         }
         if next.is_none() {
-            assembler.threads.remove(&request.thread);
+            assembler.threads[request.thread] = None;
         }
     }
     if shows_layers {
         warnings.extend(assembler.placer.warnings(trace));
     }
-    Some((new, assembler.effects))
+    Some(Assembled {
+        edited: new,
+        effects: assembler.effects,
+    })
 }
 
 /// A warning for each rewriting rule whose client is not in the logs.
@@ -129,15 +134,16 @@ fn unmatched_clients(assembly: &Assembly, trace: &Trace) -> impl Iterator<Item =
     })
 }
 
-fn has_layers(request: &Request, chains: &Chains) -> bool {
-    chains
-        .ancestors(request.prompt.head)
-        .any(|node| chains.block_at(node).layer.is_some())
+fn has_layers(request: &Request, trace: &Trace) -> bool {
+    let chains = &trace.chains;
+    let mut head = chains.ancestors(request.prompt.head);
+    trace.layers.iter().next().is_some() && head.any(|node| chains.block_at(node).layer.is_some())
 }
 
 #[derive(Default)]
 struct ThreadState {
     history: History,
+    past: rewrite::Past,
     snapshots: Snapshots,
     /// The head that a fork keeps.
     inherited: Option<Node>,
@@ -149,7 +155,9 @@ struct Assembler<'a> {
     recorded: &'a Trace,
     assembly: &'a Assembly,
     placer: Placer<'a>,
-    threads: HashMap<ThreadId, ThreadState>,
+    rewriter: rewrite::Rewriter,
+    /// By thread, its state from when a rule first applies to it until its last request.
+    threads: Vec<Option<Box<ThreadState>>>,
     /// The latest request of each session's main thread.
     mains: HashMap<&'a Name, RequestId>,
     effects: Effects,
@@ -161,16 +169,16 @@ impl<'a> Assembler<'a> {
         index: RequestId,
         next: Option<RequestId>,
         window: Tokens,
-        new: &mut Trace,
+        new: &mut Edited<'_>,
     ) {
         let recorded = self.recorded;
         let request = &self.recorded.requests[index];
         let thread = recorded.thread(request);
-        let is_layered = has_layers(request, &recorded.chains);
+        let is_layered = has_layers(request, recorded);
         let next = next.map(|next| &recorded.requests[next]);
         let lasting = lasting_history_of(request, next, recorded);
         let recorded_tail = recorded.chains.between(lasting, request.prompt.history);
-        let state = self.threads.entry(request.thread).or_default();
+        let state = self.threads[request.thread].get_or_insert_default();
         if request.compacted || std::mem::take(&mut state.compacted) {
             state.snapshots = Snapshots::default();
         }
@@ -182,7 +190,12 @@ impl<'a> Assembler<'a> {
                 agent: thread.agent,
                 window,
             };
-            self.placer.place(&sending, &mut state.snapshots, new)
+            self.placer.place(
+                &sending,
+                &mut state.snapshots,
+                &mut new.chains,
+                &mut new.layers,
+            )
         } else {
             Placed {
                 head: request.prompt.head,
@@ -193,17 +206,23 @@ impl<'a> Assembler<'a> {
             !self.assembly.rewrite.is_empty() && self.effects.removed.contains_key(parent)
         };
         let shortened_parent = request.parent.filter(has_lost);
-        let chains = &mut new.chains;
-        match (thread.agent, self.mains.get(&thread.session)) {
-            (Agent::Main, _) => drop(self.mains.insert(&thread.session, index)),
-            (Agent::Subagent, Some(&main)) if request.gap.is_none() && is_layered => {
+        let sent_before = shortened_parent.map(|parent| new.requests.sent(parent).prompt);
+        match thread.agent {
+            _ if self.assembly.subagents == Subagents::Recorded => {}
+            Agent::Main => drop(self.mains.insert(&thread.session, index)),
+            Agent::Subagent
+                if request.gap.is_none()
+                    && is_layered
+                    && let Some(&main) = self.mains.get(&thread.session) =>
+            {
                 let shared = recorded.chains.common_node(
                     request.prompt.history,
                     recorded.requests[main].prompt.history,
                 );
                 match self.assembly.subagents {
                     Subagents::Fork if shared == Node::ROOT => {
-                        let parent = new.requests[main].prompt;
+                        let parent = new.requests.sent(main).prompt;
+                        let chains = &mut new.chains;
                         state.inherited = Some(parent.head);
                         let instructions = own_blocks(placed.head, parent.head, chains);
                         state
@@ -221,16 +240,17 @@ impl<'a> Assembler<'a> {
                     _ => {}
                 }
             }
-            _ => {}
+            Agent::Subagent => {}
         }
 
+        let chains = &mut new.chains;
         let mut prompt = Prefix {
             head: state.inherited.unwrap_or(placed.head),
             history: state.history.follow(request.prompt.history, chains),
         };
-        if let Some(parent) = shortened_parent {
-            let sent_before = new.requests[parent].prompt;
-            prompt = carry::over_break(recorded, request, prompt, sent_before, chains);
+        if let Some(sent_before) = sent_before {
+            let packs = &self.rewriter.packs;
+            prompt = carry::over_break(recorded, request, prompt, sent_before, packs, chains);
         }
         if !placed.with_turn.is_empty() {
             let before = without_end(prompt.history, &recorded_tail, chains);
@@ -245,8 +265,9 @@ impl<'a> Assembler<'a> {
         };
         let rules = self.assembly.rewrite.iter();
         for rule in rules.filter(|rule| rule.applies_to(thread)) {
-            let Some(done) =
-                rewrite::apply(rule, prompt, &moment, chains, &mut state.history.marks)
+            let Some(done) = self
+                .rewriter
+                .apply(rule, prompt, &moment, &mut state.past, chains)
             else {
                 continue;
             };
@@ -282,23 +303,23 @@ impl<'a> Assembler<'a> {
         for (_, effect) in done.into_iter().filter(|&(is_done, _)| is_done) {
             self.effects.effect.raise_to(effect);
         }
-        new.set_prompt(index, prompt, |at, chains| {
-            state
-                .history
-                .marker_place(at, request.prompt.history, history, chains)
+        let sent = new.requests.edit(index);
+        sent.set_prompt(prompt, chains, |at| {
+            let recorded = request.prompt.history;
+            state.history.marker_place(at, recorded, history, chains)
         });
-        new.requests[index].size += head::size(&placed.tail, &new.chains);
+        sent.size += head::size(&placed.tail, chains);
         // Nothing outside the logs can have cached what the strategy has just made up.
-        let is_rewritten = !state.history.marks.is_empty() || !removed.is_zero();
-        new.drop_correction(index, |reason| {
-            placed.is_unshared || (is_rewritten && reason != Surprise::WarmedOutside)
+        let is_rewritten = !state.past.marks.is_empty() || !removed.is_zero();
+        sent.correction.take_if(|it| {
+            placed.is_unshared || (is_rewritten && it.reason != Surprise::WarmedOutside)
         });
         if is_layered {
-            carry::outside_warmth(recorded, index, new);
+            carry::outside_warmth(recorded, index, sent, chains, &new.layers);
         }
         if is_rewritten && !placed.is_unshared && !self.assembly.rewrite.is_empty() {
             let is_fresh = self.effects.rewrites.last() == Some(&index);
-            carry::correction(recorded, index, is_fresh, new);
+            carry::correction(recorded, index, is_fresh, sent, chains);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::strategy::assembly::Place;
-use crate::trace::{Block, BlockId, Kind, Layer, LayerId, Layers, Name, Trace};
+use crate::trace::{Block, BlockId, Chains, Kind, Layer, LayerId, Layers, Name};
 use crate::warning::{Warning, WarningKind};
 
 pub(super) struct Selector<'a> {
@@ -44,11 +44,17 @@ impl<'a> Selector<'a> {
     }
 
     /// Notes that the model got the blocks `sent` where the logs have `current`.
-    pub fn note_held_back(&mut self, sent: &[BlockId], current: &[BlockId], trace: &Trace) {
-        let layer_of = |id: &BlockId| trace.chains.block(*id).layer;
+    pub fn note_held_back(
+        &mut self,
+        sent: &[BlockId],
+        current: &[BlockId],
+        chains: &Chains,
+        layers: &Layers,
+    ) {
+        let layer_of = |id: &BlockId| chains.block(*id).layer;
         for layer in BTreeSet::from_iter(sent.iter().chain(current).filter_map(layer_of)) {
             let is_own = |id: &&BlockId| layer_of(id) == Some(layer);
-            let layer = trace.layers.get(layer);
+            let layer = layers.get(layer);
             if layer.fresh && sent.iter().filter(is_own).ne(current.iter().filter(is_own)) {
                 self.frozen.insert(layer.name.clone());
             }
@@ -56,9 +62,15 @@ impl<'a> Selector<'a> {
     }
 
     /// Notes each pinned layer that has left the head, or that has changed sides with another.
-    pub fn note_moves(&mut self, recorded: &[BlockId], placed: &[BlockId], trace: &Trace) {
-        let layer_of = |id: &BlockId| trace.chains.block(*id).layer;
-        let is_pinned = |layer: &LayerId| trace.layers.get(*layer).pinned;
+    pub fn note_moves(
+        &mut self,
+        recorded: &[BlockId],
+        placed: &[BlockId],
+        chains: &Chains,
+        layers: &Layers,
+    ) {
+        let layer_of = |id: &BlockId| chains.block(*id).layer;
+        let is_pinned = |layer: &LayerId| layers.get(*layer).pinned;
         let pinned = recorded.iter().filter_map(layer_of).filter(is_pinned);
         for layer in BTreeSet::from_iter(pinned) {
             let [old, new] = [recorded, placed].map(|blocks| {
@@ -74,7 +86,7 @@ impl<'a> Selector<'a> {
                 _ => true,
             };
             if has_moved {
-                self.moved.insert(trace.layers.get(layer).name.clone());
+                self.moved.insert(layers.get(layer).name.clone());
             }
         }
     }
