@@ -2,11 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Call, Calls, endpoint};
 use crate::read::body::Reply;
 use crate::read::json::{ParseError, Text};
+use crate::read::table::Rows;
 use crate::read::{Detector, Format};
 use crate::units::{Duration, Time};
 
@@ -16,7 +16,9 @@ pub(super) const FORMAT: Format = Format {
     detector: Detector::Keys(|keys| {
         keys.has("log") && keys.text("log").is_none() && !keys.has("request")
     }),
-    read: |input, context| super::read_document(input, context, entries, add),
+    read: |input, context| {
+        super::read_rows(Rows::of_json(input, Some("log.entries")), context, add)
+    },
     default_locations: &[],
 };
 
@@ -73,23 +75,6 @@ impl Content<'_> {
             _ => Ok(text.into_owned().into_bytes()),
         }
     }
-}
-
-fn entries<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), ParseError> {
-    #[derive(Deserialize)]
-    #[serde(expecting = "an HTTP archive")]
-    struct Archive<'a> {
-        #[serde(borrow)]
-        log: Entries<'a>,
-    }
-    #[derive(Deserialize)]
-    #[serde(expecting = "an HTTP archive's log")]
-    struct Entries<'a> {
-        #[serde(borrow)]
-        entries: Vec<&'a RawValue>,
-    }
-    *found = serde_json::from_slice::<Archive<'_>>(document)?.log.entries;
-    Ok(())
 }
 
 fn add(entry: &[u8], calls: &mut Calls<'_>) -> Result<(), ParseError> {

@@ -17,11 +17,10 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::body::{self, RawBody, Reply};
 use super::json::{self, ParseError};
-use super::record::{Names, Refusal};
+use super::record::Names;
 use super::table::Rows;
 use super::{
     Body, ContentStore, Context, Format, Input, KeptHead, List, Log, Origin, Parent, Prompt,
@@ -65,7 +64,7 @@ struct Call<'a> {
     reply: Reply,
 }
 
-/// Where the parser of a line or document puts its calls.
+/// Where the parser of a row puts its calls.
 struct Calls<'a> {
     store: &'a ContentStore,
     strict: bool,
@@ -287,10 +286,12 @@ fn read(
     parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), ParseError> + Sync,
 ) -> Log {
     let head = input.head.trim_ascii_start();
-    if head.starts_with(b"[") || documents::is_spread(head) {
-        return read_document(input, context, values, parse);
-    }
-    read_rows(Rows::of_lines(input), context, parse)
+    let rows = if head.starts_with(b"[") || documents::is_spread(head) {
+        Rows::of_json(input, None)
+    } else {
+        Rows::of_lines(input)
+    };
+    read_rows(rows, context, parse)
 }
 
 fn read_rows(
@@ -310,52 +311,4 @@ fn read_rows(
         bad_lines,
         ..builder.log
     }
-}
-
-/// Each value of a document, or each item of one that is a list.
-fn values<'a>(document: &'a [u8], found: &mut Vec<&'a RawValue>) -> Result<(), ParseError> {
-    json::each(document, |value: &RawValue| {
-        if value.get().starts_with('[') {
-            found.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?);
-        } else {
-            found.push(value);
-        }
-        Ok(())
-    })
-}
-
-/// Reads a file that is one document. `split` finds the values in it that `parse` takes, in order.
-fn read_document(
-    input: Input<'_>,
-    context: &Context<'_>,
-    split: impl for<'a> Fn(&'a [u8], &mut Vec<&'a RawValue>) -> Result<(), ParseError>,
-    parse: impl Fn(&[u8], &mut Calls<'_>) -> Result<(), ParseError>,
-) -> Log {
-    let document = match input.whole() {
-        Ok(document) => document,
-        Err(cause) => return Log::refused(Refusal::Unreadable(cause.to_string())),
-    };
-    let mut builder = LogBuilder::new(context.store);
-    let names = &mut Names::default();
-    let mut entries = Vec::new();
-    let outcome = split(&document, &mut entries);
-    let mut line = 1;
-    let mut counted = 0;
-    for entry in entries.into_iter().map(|entry| entry.get().as_bytes()) {
-        let start = entry.as_ptr().addr() - document.as_ptr().addr();
-        line += memchr::memchr_iter(b'\n', &document[counted..start]).count() as u64;
-        counted = start;
-        let mut calls = Calls::new(context, names);
-        if let Err(bad) = parse(entry, &mut calls) {
-            builder.log.bad_lines.add(line, bad.unplaced().reason);
-        }
-        calls
-            .events
-            .into_iter()
-            .for_each(|event| builder.add(event, line));
-    }
-    if let Err(bad) = outcome {
-        builder.log.bad_lines.stopped = Some((line, bad.reason));
-    }
-    builder.log
 }

@@ -7,6 +7,7 @@ mod clients;
 mod containers;
 mod continued;
 mod dialects;
+mod documents;
 
 use serde_json::{Value, json};
 

@@ -126,8 +126,11 @@ enum Inside {
 
 pub(super) struct Values<R> {
     scanner: Scanner<R>,
-    /// The key under which each object holds its rows, unless it is a row itself.
+    /// The key under which each object holds its rows, unless it is a row itself. Dots join the
+    /// keys of nested objects, as in `log.entries`.
     page: Option<&'static str>,
+    /// How many of those nested objects are open.
+    depth: usize,
     inside: Inside,
     around_page: Inside,
 }
@@ -137,6 +140,7 @@ impl<R: Read> Values<R> {
         Values {
             scanner: Scanner::new(bytes),
             page,
+            depth: 0,
             inside: Inside::File,
             around_page: Inside::File,
         }
@@ -146,6 +150,21 @@ impl<R: Read> Values<R> {
     fn step(&mut self, inside: Inside) {
         self.scanner.bytes.consume(1);
         self.inside = inside;
+    }
+
+    /// Goes into the next member of a page if that leads to its rows, and else past it.
+    fn enter_member(&mut self, page: &str) -> io::Result<()> {
+        let mut keys = page.split('.').skip(self.depth);
+        let leads_to_rows = keys.next() == Some(&self.scanner.key()?);
+        match (self.scanner.peek()?, keys.next()) {
+            (Some(b'['), None) if leads_to_rows => self.step(Inside::RowsOfPage),
+            (Some(b'{'), Some(_)) if leads_to_rows => {
+                self.depth += 1;
+                self.step(self.inside);
+            }
+            _ => self.scanner.copy_value(&mut Vec::new())?,
+        }
+        Ok(())
     }
 }
 
@@ -163,6 +182,10 @@ impl<R: Read> RowSource for Values<R> {
                     self.step(Inside::Page { had_rows: false });
                 }
                 (Inside::RowsOfPage, Some(b']'), _) => self.step(Inside::Page { had_rows: true }),
+                (Inside::Page { .. }, Some(b'}'), _) if self.depth > 0 => {
+                    self.depth -= 1;
+                    self.step(self.inside);
+                }
                 (Inside::Page { had_rows }, Some(b'}'), Some(page)) => {
                     self.step(self.around_page);
                     if !had_rows {
@@ -170,13 +193,7 @@ impl<R: Read> RowSource for Values<R> {
                         return Ok(Some(line));
                     }
                 }
-                (Inside::Page { .. }, _, Some(page)) => {
-                    if self.scanner.key()? == page && self.scanner.peek()? == Some(b'[') {
-                        self.step(Inside::RowsOfPage);
-                    } else {
-                        self.scanner.copy_value(&mut Vec::new())?;
-                    }
-                }
+                (Inside::Page { .. }, _, Some(page)) => self.enter_member(page)?,
                 _ => return self.scanner.copy_value(text).map(|()| Some(line)),
             }
         }
