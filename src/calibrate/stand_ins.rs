@@ -5,6 +5,8 @@
 //! minutes predicts none of those reads, and one of an hour or a day predicts them all, so the hour
 //! is taken. If its bills showed no read even after 20 seconds, it would get no cache.
 
+use foldhash::HashSet;
+
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::replay::Replay;
@@ -16,42 +18,98 @@ use crate::warning::{Warning, WarningKind};
 const AUTOMATIC: [&str; 3] = ["other", "other-1h", "other-24h"];
 const NO_CACHE: &str = "no-cache";
 
+/// The search for one route's stand-in.
+struct Trial {
+    route: RouteId,
+    /// The sum of its bills.
+    total: Option<Usage>,
+    /// Those that are yet to be tried, the next one last.
+    candidates: Vec<Name>,
+    best: Name,
+    least_error: Option<Tokens>,
+}
+
 pub(super) fn fit(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
-    for route in trace.calibration.unlisted.clone() {
-        let requests = trace.requests.iter().filter(|it| it.route == route);
-        let bills = requests.filter_map(|request| request.prompt_bill());
-        let total = bills.reduce(|sum, bill| sum + bill);
-        let mut best = trace.routes[route].provider.clone();
-        let mut least = None;
-        for provider in candidates(&best, total) {
-            trace.routes[route].provider = provider.clone();
-            let error = read_error(route, trace, catalog)?;
-            if least.is_none_or(|least| error < least) {
-                least = Some(error);
-                best = provider;
+    let mut trials = trials(trace);
+    // A fleet may have thousands of such models, so each replay tries a candidate for all of them.
+    loop {
+        let mut wanted = vec![false; trace.routes.len()];
+        let mut models = HashSet::default();
+        for trial in trials.iter_mut().filter(|it| !it.candidates.is_empty()) {
+            // Two routes of one model take turns, since on one stand-in they would share a cache.
+            let route = &mut trace.routes[trial.route];
+            if models.insert(route.model.clone())
+                && let Some(provider) = trial.candidates.pop()
+            {
+                route.provider = provider;
+                wanted[trial.route] = true;
             }
         }
-        let evidence = match total {
-            None => "No bill says what it cached",
-            Some(total) if !total.written().is_zero() => "Its bills show paid writes",
-            Some(total) if !total.read.is_zero() => "Its bills show reads and no paid write",
-            Some(_) if *best == *NO_CACHE => "Its bills show no read even where a prompt repeats",
-            Some(_) => "Its bills show no read, but no prompt repeats in time for one",
-        };
-        let message = format!(
-            "no provider lists {}. {evidence}, so it is simulated by the rules of `{best}`. The commands \
-             replay, ttl, compare, optimize and validate can take your host's own, with --provider FILE",
-            trace.routes[route].model
-        );
-        trace.routes[route].provider = best;
-        trace
-            .warnings
-            .push(Warning::new(WarningKind::UnlistedModel, message));
+        if models.is_empty() {
+            break;
+        }
+        let errors = read_errors(&wanted, trace, catalog)?;
+        for trial in trials.iter_mut().filter(|it| wanted[it.route]) {
+            let error = errors[trial.route];
+            if trial.least_error.is_none_or(|least| error < least) {
+                trial.least_error = Some(error);
+                trial.best = trace.routes[trial.route].provider.clone();
+            }
+        }
+    }
+    for trial in trials {
+        let route = &mut trace.routes[trial.route];
+        trace.warnings.push(trial.warning(&route.model));
+        route.provider = trial.best;
     }
     Ok(())
 }
 
-/// The stand-ins to try for bills that add up to `total`. The `first` guess, from the markers, wins a tie.
+fn trials(trace: &Trace) -> Vec<Trial> {
+    let unlisted = &trace.calibration.unlisted;
+    if unlisted.is_empty() {
+        return Vec::new();
+    }
+    let mut totals: Vec<Option<Usage>> = vec![None; trace.routes.len()];
+    for request in &trace.requests {
+        if let Some(bill) = request.prompt_bill() {
+            let total = totals[request.route].get_or_insert_default();
+            *total += bill;
+        }
+    }
+    let trial = |&route: &RouteId| {
+        let first = &trace.routes[route].provider;
+        Trial {
+            route,
+            total: totals[route],
+            candidates: candidates(first, totals[route]),
+            best: first.clone(),
+            least_error: None,
+        }
+    };
+    unlisted.iter().map(trial).collect()
+}
+
+impl Trial {
+    fn warning(&self, model: &str) -> Warning {
+        let best = &self.best;
+        let evidence = match self.total {
+            None => "No bill says what it cached",
+            Some(total) if !total.written().is_zero() => "Its bills show paid writes",
+            Some(total) if !total.read.is_zero() => "Its bills show reads and no paid write",
+            Some(_) if **best == *NO_CACHE => "Its bills show no read even where a prompt repeats",
+            Some(_) => "Its bills show no read, but no prompt repeats in time for one",
+        };
+        let message = format!(
+            "no provider lists {model}. {evidence}, so it is simulated by the rules of `{best}`. The commands \
+             replay, ttl, compare, optimize and validate can take your host's own, with --provider FILE"
+        );
+        Warning::new(WarningKind::UnlistedModel, message)
+    }
+}
+
+/// The stand-ins to try for bills that add up to `total`, from the last to the `first`. That one is
+/// a guess from the markers, and wins a tie.
 fn candidates(first: &str, total: Option<Usage>) -> Vec<Name> {
     let mut names = match total {
         Some(total) if total.cached().is_zero() => vec![first, NO_CACHE],
@@ -59,23 +117,20 @@ fn candidates(first: &str, total: Option<Usage>) -> Vec<Name> {
         _ => Vec::new(),
     };
     names.dedup();
-    names.into_iter().map(Name::from).collect()
+    names.into_iter().rev().map(Name::from).collect()
 }
 
-/// By how many tokens the predicted reads of a route differ from the billed ones.
-fn read_error(route: RouteId, trace: &Trace, catalog: &Catalog) -> Result<Tokens> {
-    let mut wanted = vec![false; trace.routes.len()];
-    wanted[route] = true;
+/// By how many tokens the predicted reads of each `wanted` route differ from the billed ones.
+fn read_errors(wanted: &[bool], trace: &Trace, catalog: &Catalog) -> Result<Vec<Tokens>> {
     let predictions = super::predict(Replay {
-        routes: Some(&wanted),
+        routes: Some(wanted),
         ..Replay::new(trace, catalog)
     })?;
-    let errors = trace
-        .requests
-        .iter()
-        .zip(predictions)
-        .filter_map(|(request, predicted)| {
-            Some(predicted?.read.distance(request.prompt_bill()?.read))
-        });
-    Ok(errors.sum())
+    let mut errors = vec![Tokens::ZERO; wanted.len()];
+    for (request, predicted) in trace.requests.iter().zip(predictions) {
+        if let Some((predicted, bill)) = predicted.zip(request.prompt_bill()) {
+            errors[request.route] += predicted.read.distance(bill.read);
+        }
+    }
+    Ok(errors)
 }
