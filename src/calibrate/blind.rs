@@ -19,7 +19,8 @@ use crate::error::Result;
 use crate::provider::Call;
 use crate::replay::{Replay, Target};
 use crate::trace::{
-    Agent, Block, Chains, Kind, Marker, Name, Node, Prefix, Request, RequestId, Trace,
+    Agent, Block, Chains, Evidence, Kind, Marker, Name, Node, Prefix, Request, RequestId, Thread,
+    Trace,
 };
 use crate::units::{Time, Tokens, Usage};
 
@@ -54,25 +55,32 @@ pub(super) fn predict(
 ) -> Result<(Vec<Option<Usage>>, Vec<bool>)> {
     let trace = replay.trace;
     let targets = replay.targets()?;
-    let in_scope = |mut members: Vec<RequestId>| {
-        members.retain(|&id| trace.is_transcript(&trace.requests[id]));
-        let mut guesser = Guesser::new(trace, bills);
-        members.iter().for_each(|&id| guesser.add(id));
-        let target = members
-            .first()
-            .map(|&id| &targets[trace.requests[id].route]);
-        target.map(|target| guesser.ask(target)).unwrap_or_default()
-    };
-    let answers: Vec<_> = replay
-        .scopes(&targets)
-        .into_par_iter()
-        .map(in_scope)
-        .collect();
     let mut predictions = vec![None; trace.len()];
     let mut was_alive = vec![false; trace.len()];
-    for (id, predicted, is_alive) in answers.into_iter().flatten() {
-        predictions[id] = trace.requests[id].cache_counts.then_some(predicted);
-        was_alive[id] = is_alive;
+    let mut scopes = replay.scopes(&targets);
+    let is_transcript = |thread: &Thread| thread.evidence == Evidence::Usage;
+    if !trace.threads.iter().all(is_transcript) {
+        for members in &mut scopes {
+            members.retain(|&id| trace.is_transcript(&trace.requests[id]));
+        }
+        scopes.retain(|members| !members.is_empty());
+    }
+    let mut places = vec![0; trace.len()];
+    for members in &scopes {
+        for (place, &id) in members.iter().enumerate() {
+            places[id] = place as u32;
+        }
+    }
+    let in_scope = |members: &Vec<RequestId>| {
+        let mut guesser = Guesser::new(trace, bills, &places, members.len());
+        members.iter().for_each(|&id| guesser.add(id));
+        guesser.ask(&targets[trace.requests[members[0]].route])
+    };
+    let answers: Vec<_> = scopes.par_iter().map(in_scope).collect();
+    for (members, answers) in scopes.iter().zip(answers) {
+        for (&id, answer) in members.iter().zip(answers) {
+            (predictions[id], was_alive[id]) = answer;
+        }
     }
     Ok((predictions, was_alive))
 }
@@ -82,6 +90,8 @@ pub(super) fn predict(
 struct Guesser<'a> {
     trace: &'a Trace,
     bills: &'a [Observed],
+    /// By request, its place among the steps of its own cache.
+    places: &'a [u32],
     chains: Chains,
     steps: Vec<Step>,
     /// Reads of equal size are taken to be one system prefix.
@@ -90,12 +100,16 @@ struct Guesser<'a> {
 }
 
 impl<'a> Guesser<'a> {
-    fn new(trace: &'a Trace, bills: &'a [Observed]) -> Guesser<'a> {
+    fn new(trace: &'a Trace, bills: &'a [Observed], places: &'a [u32], steps: usize) -> Self {
+        let mut chains = Chains::default();
+        // A step adds one block, and another where its guess was wrong.
+        chains.reserve(steps + steps / 4);
         Guesser {
             trace,
             bills,
-            chains: Chains::default(),
-            steps: Vec::new(),
+            places,
+            chains,
+            steps: Vec::with_capacity(steps),
             heads_by_size: HashMap::default(),
             latest_heads: HashMap::default(),
         }
@@ -103,18 +117,10 @@ impl<'a> Guesser<'a> {
 
     fn add(&mut self, id: RequestId) {
         let request = &self.trace.requests[id];
-        let thread = self.trace.thread(request);
-        let kind = (thread.agent, &thread.project, &request.version);
-        let ancestors = std::iter::successors(request.parent, |&it| self.trace.requests[it].parent);
-        let place = |ancestor| {
-            self.steps
-                .binary_search_by_key(&ancestor, |step| step.id)
-                .ok()
-        };
-        let source = ancestors.take(SWITCH_LOOKBACK).find_map(place);
+        let source = self.source_of(request);
         let before = source.map(|source| self.steps[source]);
 
-        let (mut kept, end) = self.guess(request, before, kind);
+        let (mut kept, end) = self.guess(request, before);
         let mut unlogged = None;
         if let Some(before) = before
             && request.renewed.is_some()
@@ -138,7 +144,7 @@ impl<'a> Guesser<'a> {
             let block = Block::opaque(Kind::System, bill.read);
             let new = || self.chains.push_new(Node::ROOT, block);
             let head = *self.heads_by_size.entry(bill.read).or_insert_with(new);
-            self.latest_heads.insert(kind, head);
+            self.latest_heads.insert(self.kind_of(request), head);
             Prefix::in_head(head)
         } else {
             Prefix::in_head(kept.head)
@@ -159,15 +165,31 @@ impl<'a> Guesser<'a> {
         });
     }
 
+    /// The place of the step that a request continues.
+    fn source_of(&self, request: &Request) -> Option<usize> {
+        let mut ancestor = request.parent?;
+        for _ in 0..SWITCH_LOOKBACK {
+            let place = self.places[ancestor] as usize;
+            if self.steps.get(place).is_some_and(|it| it.id == ancestor) {
+                return Some(place);
+            }
+            ancestor = self.trace.requests[ancestor].parent?;
+        }
+        None
+    }
+
+    fn kind_of(&self, request: &'a Request) -> ThreadKind<'a> {
+        let thread = self.trace.thread(request);
+        (thread.agent, &thread.project, &request.version)
+    }
+
     /// The earlier prefix that a request likely begins with, and where its last marker likely is.
     /// It must not look at the request's own bill.
-    fn guess(
-        &self,
-        request: &Request,
-        before: Option<Step>,
-        kind: ThreadKind<'a>,
-    ) -> (Prefix, Tokens) {
-        let usual_head = || self.latest_heads.get(&kind).copied().unwrap_or_default();
+    fn guess(&self, request: &'a Request, before: Option<Step>) -> (Prefix, Tokens) {
+        let usual_head = || {
+            let latest = self.latest_heads.get(&self.kind_of(request));
+            latest.copied().unwrap_or_default()
+        };
         let Some(before) = before else {
             return (Prefix::in_head(usual_head()), request.size);
         };
@@ -206,12 +228,14 @@ impl<'a> Guesser<'a> {
         Prefix { history, ..start }
     }
 
-    /// Sends the steps through a cache.
-    fn ask(&self, target: &Target<'_>) -> Vec<(RequestId, Usage, bool)> {
+    /// Sends the steps through a cache, and gives for each what [`predict`] does.
+    fn ask(&self, target: &Target<'_>) -> Vec<(Option<Usage>, bool)> {
         let requests = &self.trace.requests;
         let mut cache = target.provider.open(&target.rules);
-        let unlogged =
-            |step: &Step| Some((requests[step.id].renewed?, step.source?, step.unlogged?));
+        let unlogged = |step: &Step| {
+            let prompt = step.unlogged?;
+            Some((requests[step.id].renewed?, step.source?, prompt))
+        };
         let mut unlogged: Vec<(Time, u32, Prefix)> =
             self.steps.iter().filter_map(unlogged).collect();
         unlogged.sort_by_key(|&(at, ..)| Reverse(at));
@@ -241,7 +265,8 @@ impl<'a> Guesser<'a> {
             if !target.bills_short_writes(request, self.trace) {
                 outcome.written_until = outcome.long_until;
             }
-            answers.push((step.id, outcome.usage(request.size), is_alive));
+            let predicted = request.cache_counts.then(|| outcome.usage(request.size));
+            answers.push((predicted, is_alive));
         }
         answers
     }

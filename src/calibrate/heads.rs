@@ -8,16 +8,15 @@
 //! that size, and only A can have written it, so both get it. C starts cold at 9:03, when the prefix
 //! was warm, so C has another. D starts cold at 11:00; nothing speaks against it, so it gets theirs.
 
+use foldhash::HashMap;
+use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
-
-use foldhash::HashMap;
 
 use super::lineage::Segment;
-use super::observed::Observed;
+use super::timeline::Timeline;
 use super::undecided::Doubt;
-use crate::trace::{Agent, Block, Boundary, Kind, Name, Node, Request, RouteId, Trace};
+use crate::trace::{Agent, Block, Boundary, Kind, Node, Numbering, Request, RouteId, Trace};
 use crate::units::{Time, Tokens};
 
 /// How many reads before and after a thread's start are candidates for its prefix.
@@ -32,75 +31,22 @@ type PrefixKey = (RouteId, Tokens);
 /// When a prefix of some size was read, and by which segment.
 type Sighting = (Time, Tokens, usize);
 
-/// When some requests would have kept a prefix warm, and when their bills show that they found none.
-///
-/// This is no second cache: it predicts no read. It asks whether the bills rule out that some threads
-/// share a prefix. A cache can be asked only once the prefixes are settled, which this helps to do.
-#[derive(Default)]
-struct Timeline {
-    /// Disjoint spans, by their start.
-    warm: BTreeMap<Time, Time>,
-    cold: BTreeSet<Time>,
-}
-
-impl Timeline {
-    fn of(segment: &Segment, trace: &Trace, bills: &[Observed]) -> Timeline {
-        let mut timeline = Timeline::default();
-        for &id in &segment.requests {
-            let request = &trace.requests[id];
-            let own = &bills[id];
-            if !own.cached.is_zero() {
-                timeline.add_warm(request.first_token, request.start + own.lifetime);
-                timeline
-                    .cold
-                    .extend((own.marked && own.bill.read.is_zero()).then_some(request.start));
-            }
-        }
-        timeline
-    }
-
-    fn add_warm(&mut self, mut from: Time, mut until: Time) {
-        while let Some((&start, &end)) = self
-            .warm
-            .range(..=until)
-            .next_back()
-            .filter(|&(_, &end)| end >= from)
-        {
-            self.warm.remove(&start);
-            (from, until) = (from.min(start), until.max(end));
-        }
-        self.warm.insert(from, until.max(from));
-    }
-
-    fn is_warm(&self, at: Time) -> bool {
-        self.warm
-            .range(..at)
-            .next_back()
-            .is_some_and(|(_, &until)| at <= until)
-    }
-
-    fn contradicts(&self, other: &Timeline) -> bool {
-        other.cold.iter().any(|&at| self.is_warm(at))
-            || other
-                .warm
-                .iter()
-                .any(|(&from, &until)| self.cold.range(from..=until).any(|&at| at > from))
-    }
-
-    fn absorb(&mut self, other: &Timeline) {
-        other
-            .warm
-            .iter()
-            .for_each(|(&from, &until)| self.add_warm(from, until));
-        self.cold.extend(&other.cold);
-    }
+/// What a segment is compared by. It is small, since each is compared with dozens of others.
+struct Opening {
+    route: RouteId,
+    agent: Agent,
+    /// Equal numbers stand for equal names.
+    project: u32,
+    version: u32,
+    start: Time,
+    size: Tokens,
 }
 
 #[derive(Default)]
 struct Shared {
     /// A shorter prefix that some thread read too, such as the tools alone.
     inner: Option<PrefixKey>,
-    project: Option<Option<Name>>,
+    project: Option<u32>,
     spans_projects: bool,
     timeline: Timeline,
     node: Option<Node>,
@@ -109,35 +55,25 @@ struct Shared {
 struct Heads<'a> {
     trace: &'a Trace,
     segments: &'a [Segment],
-    bills: &'a [Observed],
+    openings: Vec<Opening>,
     shared: HashMap<PrefixKey, Shared>,
     /// By route and kind of agent.
     sightings: HashMap<(RouteId, Agent), Vec<Sighting>>,
 }
 
 /// The head of each segment, and the calls that might share one.
-pub(super) fn assign(
-    trace: &mut Trace,
-    segments: &[Segment],
-    bills: &[Observed],
-) -> (Vec<Node>, Vec<Doubt>) {
-    let mut heads = Heads {
-        trace,
-        segments,
-        bills,
-        shared: HashMap::default(),
-        sightings: HashMap::default(),
-    };
+pub(super) fn assign(trace: &mut Trace, segments: &[Segment]) -> (Vec<Node>, Vec<Doubt>) {
+    let mut heads = Heads::new(trace, segments);
     let mut keys: Vec<Option<PrefixKey>> = (0..segments.len())
         .map(|segment| heads.note_system_reads(segment))
         .collect();
-    heads
-        .sightings
-        .values_mut()
-        .for_each(|sightings| sightings.sort_unstable());
-    for segment in 0..segments.len() {
-        if let Some(key) = keys[segment] {
-            heads.join(key, &Timeline::of(&segments[segment], trace, bills));
+    for sightings in heads.sightings.values_mut() {
+        // They are nearly in order, which a stable sort makes use of.
+        sightings.sort();
+    }
+    for (segment, key) in keys.iter().enumerate() {
+        if let Some(key) = *key {
+            heads.join(key, segment);
         }
     }
     for segment in 0..segments.len() {
@@ -150,19 +86,20 @@ pub(super) fn assign(
         }
     }
     let doubts = heads.share_unrevealed(&mut keys);
-    let typical: Vec<Option<Tokens>> = (0..segments.len())
-        .map(|segment| heads.nearby(segment).first().map(|seen| seen.1))
-        .collect();
+    let choice = |(segment, key): (usize, Option<PrefixKey>)| match key {
+        Some(key) => Head::Shared(key),
+        None => Head::Own(heads.nearest_read(segment)),
+    };
+    let choices: Vec<Head> = keys.into_iter().enumerate().map(choice).collect();
 
     let mut shared = heads.shared;
     let mut nodes: Vec<Node> = Vec::with_capacity(segments.len());
-    for ((segment, key), typical) in segments.iter().zip(keys).zip(typical) {
-        let before = segment.after.map(|(before, same)| (nodes[before], same));
-        let room = opening(segment, bills);
-        nodes.push(match (key, before) {
-            (Some(key), _) => node(key, &mut shared, trace),
-            (None, Some((head, true))) if trace.chains.length(head) <= room => head,
-            (None, _) => {
+    for (&Segment { after, room, .. }, choice) in segments.iter().zip(choices) {
+        let before = after.map(|(before, same)| (nodes[before], same));
+        nodes.push(match (choice, before) {
+            (Head::Shared(key), _) => node(key, &mut shared, trace),
+            (_, Some((head, true))) if trace.chains.length(head) <= room => head,
+            (Head::Own(typical), _) => {
                 let likely = before
                     .map(|(head, _)| trace.chains.length(head))
                     .or(typical);
@@ -177,18 +114,17 @@ pub(super) fn assign(
     (nodes, doubts)
 }
 
-/// The most that a segment's head can hold.
-fn opening(segment: &Segment, bills: &[Observed]) -> Tokens {
-    let first = &bills[segment.requests[0]];
-    let long_until = first.bill.read + first.bill.write_long;
-    match first.cached {
-        Tokens::ZERO => first.length,
-        _ if first.bill.write_long.is_zero() => first.cached,
-        _ => long_until,
-    }
+#[derive(Clone, Copy)]
+enum Head {
+    Shared(PrefixKey),
+    /// With the size that is typical of its time, if any read shows one.
+    Own(Option<Tokens>),
 }
 
 fn node(key: PrefixKey, shared: &mut HashMap<PrefixKey, Shared>, trace: &mut Trace) -> Node {
+    if let Some(built) = shared[&key].node {
+        return built;
+    }
     let unbuilt = |key: &PrefixKey| shared[key].node.is_none();
     let missing: Vec<PrefixKey> = std::iter::successors(Some(key), |key| shared[key].inner)
         .take_while(unbuilt)
@@ -219,95 +155,125 @@ fn append(inner: Node, size: Tokens, trace: &mut Trace) -> Node {
 }
 
 impl<'a> Heads<'a> {
+    fn new(trace: &'a Trace, segments: &'a [Segment]) -> Heads<'a> {
+        let mut projects = Numbering::default();
+        let mut versions = Numbering::default();
+        let opening = |segment: &Segment| {
+            let first = &trace.requests[segment.first];
+            let thread = trace.thread(first);
+            Opening {
+                route: first.route,
+                agent: thread.agent,
+                project: projects.of(&thread.project),
+                version: versions.of(&first.version),
+                start: first.start,
+                size: first.size,
+            }
+        };
+        Heads {
+            trace,
+            segments,
+            openings: segments.iter().map(opening).collect(),
+            shared: HashMap::default(),
+            sightings: HashMap::default(),
+        }
+    }
+
     fn first(&self, segment: usize) -> &'a Request {
-        &self.trace.requests[self.segments[segment].requests[0]]
+        &self.trace.requests[self.segments[segment].first]
     }
 
     /// Returns the longest prefix that the segment revealed.
     fn note_system_reads(&mut self, segment: usize) -> Option<PrefixKey> {
-        let first = self.first(segment);
+        let own = &self.openings[segment];
         let system_reads = &self.segments[segment].system_reads;
-        let thread = self.trace.thread(first);
-        let sizes: BTreeSet<Tokens> = system_reads.iter().map(|&(_, size)| size).collect();
+        let mut sizes: Vec<Tokens> = system_reads.iter().map(|&(_, size)| size).collect();
+        sizes.sort_unstable();
+        sizes.dedup();
         let mut inner = None;
-        for key in sizes.into_iter().map(|size| (first.route, size)) {
+        for key in sizes.into_iter().map(|size| (own.route, size)) {
             let shared = self.shared.entry(key).or_default();
             shared.inner = shared.inner.max(inner.replace(key));
-            shared.spans_projects |=
-                *shared.project.get_or_insert(thread.project.clone()) != thread.project;
+            shared.spans_projects |= *shared.project.get_or_insert(own.project) != own.project;
         }
-        let sightings = self
-            .sightings
-            .entry((first.route, thread.agent))
-            .or_default();
+        let sightings = self.sightings.entry((own.route, own.agent)).or_default();
         sightings.extend(system_reads.iter().map(|&(at, size)| (at, size, segment)));
         inner
     }
 
-    fn chain(&self, key: PrefixKey) -> impl Iterator<Item = PrefixKey> {
-        std::iter::successors(Some(key), |key| self.shared[key].inner).take(NEARBY)
-    }
-
-    fn join(&mut self, key: PrefixKey, timeline: &Timeline) {
-        for key in self.chain(key).collect::<Vec<_>>() {
-            self.shared
-                .entry(key)
-                .or_default()
-                .timeline
-                .absorb(timeline);
+    /// Adds a segment's uses to a prefix and to the shorter ones in it.
+    fn join(&mut self, key: PrefixKey, segment: usize) {
+        let mut next = Some(key);
+        for _ in 0..NEARBY {
+            let Some(key) = next else { break };
+            let shared = self.shared.entry(key).or_default();
+            shared.timeline.add(&self.segments[segment].uses);
+            next = shared.inner;
         }
     }
 
-    /// Reads by the same kind of agent around a segment's start, nearest first.
-    fn nearby(&self, segment: usize) -> Vec<Sighting> {
-        let first = self.first(segment);
-        let all = self
-            .sightings
-            .get(&(first.route, self.trace.thread(first).agent))
-            .map_or(&[][..], Vec::as_slice);
-        let middle = all.partition_point(|seen| seen.0 < first.start);
-        let mut near = all[middle.saturating_sub(NEARBY)..all.len().min(middle + NEARBY)].to_vec();
-        near.sort_by_key(|seen| seen.0.unix_millis().abs_diff(first.start.unix_millis()));
-        near
+    /// Whether no bill speaks against a segment's having a prefix, and the shorter ones in it.
+    fn fits(&self, key: PrefixKey, segment: usize) -> bool {
+        let Segment { room, uses, .. } = &self.segments[segment];
+        let inner = |outer: &&Shared| Some(&self.shared[&outer.inner?]);
+        key.1 <= *room
+            && std::iter::successors(Some(&self.shared[&key]), inner)
+                .take(NEARBY)
+                .all(|shared| !shared.timeline.contradicts(uses))
+    }
+
+    /// Reads by the same kind of agent around a segment's start, in time order.
+    fn nearby(&self, segment: usize) -> &[Sighting] {
+        let own = &self.openings[segment];
+        let all = self.sightings.get(&(own.route, own.agent));
+        let all = all.map_or(&[][..], Vec::as_slice);
+        let middle = all.partition_point(|seen| seen.0 < own.start);
+        &all[middle.saturating_sub(NEARBY)..all.len().min(middle + NEARBY)]
+    }
+
+    fn nearest_read(&self, segment: usize) -> Option<Tokens> {
+        let start = self.openings[segment].start.unix_millis();
+        let nearby = self.nearby(segment).iter();
+        let nearest = nearby.min_by_key(|seen| seen.0.unix_millis().abs_diff(start));
+        nearest.map(|seen| seen.1)
     }
 
     fn guess(&mut self, segment: usize, inherited: Option<PrefixKey>) -> Option<PrefixKey> {
-        let first = self.first(segment);
-        let timeline = Timeline::of(&self.segments[segment], self.trace, self.bills);
-        let room = opening(&self.segments[segment], self.bills);
-        let fits = |&key: &PrefixKey| {
-            key.1 <= room
-                && self
-                    .chain(key)
-                    .all(|key| !self.shared[&key].timeline.contradicts(&timeline))
-        };
-        let mut candidates: Vec<_> = self
-            .nearby(segment)
-            .into_iter()
-            .filter_map(|(at, size, other)| {
-                let key = (first.route, size);
-                let other = self.first(other);
-                let shared = &self.shared[&key];
-                let explains = timeline.is_warm(at) && !shared.timeline.is_warm(at);
-                let same_project =
-                    self.trace.thread(other).project == self.trace.thread(first).project;
-                let is_alike =
-                    other.version == first.version && (same_project || shared.spans_projects);
-                let merit = (
-                    explains,
-                    same_project,
-                    Reverse(other.size.distance(first.size)),
-                );
-                (explains || is_alike).then_some((Reverse(merit), key))
-            })
-            .collect();
-        candidates.sort_unstable();
         let key = inherited
-            .into_iter()
-            .chain(candidates.into_iter().map(|(_, key)| key))
-            .find(fits)?;
-        self.join(key, &timeline);
+            .filter(|&key| self.fits(key, segment))
+            .or_else(|| self.likeliest(segment))?;
+        self.join(key, segment);
         Some(key)
+    }
+
+    /// The best of the prefixes that were read near a segment, among those that fit it.
+    fn likeliest(&self, segment: usize) -> Option<PrefixKey> {
+        let own = &self.openings[segment];
+        let Segment { room, uses, .. } = &self.segments[segment];
+        let candidate = |&(at, size, other): &Sighting| {
+            let key = (own.route, size);
+            let other = &self.openings[other];
+            let shared = || &self.shared[&key];
+            let explains = uses.is_warm(at) && !shared().timeline.is_warm(at);
+            let same_project = other.project == own.project;
+            let is_alike =
+                other.version == own.version && (same_project || shared().spans_projects);
+            let merit = (
+                explains,
+                same_project,
+                Reverse(other.size.distance(own.size)),
+            );
+            (explains || is_alike).then_some((Reverse(merit), key))
+        };
+        let nearby = self.nearby(segment).iter().filter(|seen| seen.1 <= *room);
+        let mut candidates: Vec<_> = nearby.filter_map(candidate).collect();
+        loop {
+            let &(_, best) = candidates.iter().min()?;
+            if self.fits(best, segment) {
+                return Some(best);
+            }
+            candidates.retain(|&(_, key)| key != best);
+        }
     }
 
     /// Under a short TTL, threads that never overlap reveal nothing of the prefix that a long one
@@ -322,7 +288,7 @@ impl<'a> Heads<'a> {
         let across_projects = self.shared.values().any(|shared| shared.spans_projects);
         let describe = |segment: usize| {
             let first = self.first(segment);
-            let thread = self.trace.thread(self.first(segment));
+            let thread = self.trace.thread(first);
             let kind = (
                 first.route,
                 thread.agent,
@@ -334,7 +300,7 @@ impl<'a> Heads<'a> {
                 },
                 calls_in_thread[first.thread] == 1,
             );
-            (kind, opening(&self.segments[segment], self.bills), segment)
+            (kind, self.segments[segment].room, segment)
         };
         // A bill that does not say what was cached could never speak against it.
         let is_open = |&segment: &usize| {
@@ -343,7 +309,7 @@ impl<'a> Heads<'a> {
                 && self.first(segment).cache_counts
         };
         let mut open: Vec<_> = (0..keys.len()).filter(is_open).map(describe).collect();
-        open.sort_unstable();
+        open.par_sort_unstable();
         let mut rest = &open[..];
         while let Some(&(kind, smallest, _)) = rest.first() {
             let alike;
@@ -353,19 +319,15 @@ impl<'a> Heads<'a> {
             );
             let key = (kind.0, smallest - FIRST_MESSAGE);
             let mut timeline = Timeline::default();
-            alike.iter().for_each(|&(.., segment)| {
-                timeline.absorb(&Timeline::of(
-                    &self.segments[segment],
-                    self.trace,
-                    self.bills,
-                ))
-            });
-            if alike.len() == 1 || timeline.contradicts(&timeline) {
+            for &(.., segment) in alike {
+                timeline.add(&self.segments[segment].uses);
+            }
+            if alike.len() == 1 || timeline.contradicts_itself() {
                 continue;
             }
             let (.., are_single_calls) = kind;
             if are_single_calls {
-                let first = |&(.., segment): &(_, _, usize)| self.segments[segment].requests[0];
+                let first = |&(.., segment): &(_, _, usize)| self.segments[segment].first;
                 let mut requests: Vec<_> = alike.iter().map(first).collect();
                 requests.sort_unstable();
                 doubts.push(Doubt {

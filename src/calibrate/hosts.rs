@@ -37,6 +37,9 @@ pub(super) fn keep_if_apart(trace: &mut Trace, catalog: &Catalog) {
             misses_over_hits[route] += if has_missed { 1 } else { -1 };
         }
     }
+    if host_used.is_empty() {
+        return;
+    }
     for request in &mut trace.requests {
         if misses_over_hits[request.route] <= 0 {
             request.host = None;

@@ -11,50 +11,86 @@
 use foldhash::{HashMap, HashSet};
 
 use super::observed::Observed;
+use super::timeline::Uses;
 use crate::trace::{Request, RequestId, RouteId, Trace};
 use crate::units::{Time, Tokens};
 
-/// A prompt's place in its segment, with the earlier request that it shares some tokens with.
+/// A prompt's place in its segment.
+#[derive(Clone, Copy)]
 pub(super) struct Link {
-    pub segment: usize,
-    pub base: Option<(RequestId, Tokens)>,
+    segment: u32,
+    /// The earlier request with which it has its first `shared` tokens in common.
+    pub base: Option<RequestId>,
+    pub shared: Tokens,
+}
+
+impl Link {
+    pub fn segment(self) -> usize {
+        self.segment as usize
+    }
 }
 
 /// Requests that grow from one first prompt, and so have one system prefix.
 pub(super) struct Segment {
-    /// In time order, and never empty.
-    pub requests: Vec<RequestId>,
+    pub first: RequestId,
+    /// What its first prompt cached, or else all of that prompt.
+    opening: Tokens,
+    /// The most that its head can hold.
+    pub room: Tokens,
+    pub uses: Uses,
     /// Reads that ended inside the first prompt. Each shows the size of a system prefix.
     pub system_reads: Vec<(Time, Tokens)>,
     /// The segment that it broke off from, and whether the bill leaves open that both have one head.
     pub after: Option<(usize, bool)>,
 }
 
+impl Segment {
+    fn new(first: RequestId, own: &Observed, after: Option<(usize, bool)>) -> Segment {
+        let opening = if own.cached.is_zero() {
+            own.length
+        } else {
+            own.cached
+        };
+        let room = if own.cached.is_zero() || own.bill.write_long.is_zero() {
+            opening
+        } else {
+            own.bill.read + own.bill.write_long
+        };
+        Segment {
+            first,
+            opening,
+            room,
+            uses: Uses::default(),
+            system_reads: Vec::new(),
+            after,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Tracer {
     segments: Vec<Segment>,
-    segment_of: Vec<Option<usize>>,
+    /// By request, so far.
+    links: Vec<Option<Link>>,
     /// The latest request of a route to leave an entry of a given length.
     by_end: HashMap<(RouteId, Tokens), RequestId>,
     known_system_sizes: HashSet<(RouteId, Tokens)>,
 }
 
-/// A link for each of `ids`, and the segments in order of their start.
+/// By request, a link if it is of a transcript; and the segments in order of their start.
 pub(super) fn trace_links(
     trace: &Trace,
-    ids: &[RequestId],
     bills: &[Observed],
     was_alive: &[bool],
-) -> (Vec<Link>, Vec<Segment>) {
-    let mut tracer = Tracer {
-        segment_of: vec![None; trace.len()],
-        ..Tracer::default()
-    };
-    let links = ids
-        .iter()
-        .map(|&id| tracer.link(id, was_alive[id], trace, bills))
-        .collect();
-    (links, tracer.segments)
+) -> (Vec<Option<Link>>, Vec<Segment>) {
+    let mut tracer = Tracer::default();
+    tracer.links.reserve_exact(trace.len());
+    for (id, request) in trace.iter() {
+        let is_transcript = trace.is_transcript(request);
+        let link = is_transcript.then(|| tracer.link(id, was_alive[id], trace, bills));
+        tracer.links.push(link);
+    }
+    (tracer.links, tracer.segments)
 }
 
 impl Tracer {
@@ -64,7 +100,7 @@ impl Tracer {
         let read = own.bill.read;
         let parent = request
             .parent
-            .and_then(|parent| Some((parent, self.segment_of[parent]?)));
+            .and_then(|parent| Some((parent, self.links[parent]?.segment())));
         let same_route =
             parent.filter(|&(parent, _)| trace.requests[parent].route == request.route);
         let parent_explains_read =
@@ -92,12 +128,7 @@ impl Tracer {
                 (false, true) if !was_live => before.length,
                 (false, _) => read,
             };
-            let first = &bills[self.segments[segment].requests[0]];
-            let opening = if first.cached.is_zero() {
-                first.length
-            } else {
-                first.cached
-            };
+            let opening = self.segments[segment].opening;
             if !read.is_zero() && read < opening {
                 self.note_system_read(segment, request, read);
             }
@@ -107,23 +138,19 @@ impl Tracer {
         let segment = base.map_or(self.segments.len(), |(_, segment, _)| segment);
         if base.is_none() {
             let after = parent.map(|(_, segment)| (segment, same_route.is_some() && !was_live));
-            self.segments.push(Segment {
-                requests: Vec::new(),
-                system_reads: Vec::new(),
-                after,
-            });
+            self.segments.push(Segment::new(id, own, after));
             if !read.is_zero() {
                 self.note_system_read(segment, request, read);
             }
         }
-        self.segments[segment].requests.push(id);
-        self.segment_of[id] = Some(segment);
+        self.segments[segment].uses.add(request, own);
         if own.marked && !own.bill.written().is_zero() {
             self.by_end.insert((request.route, own.cached), id);
         }
         Link {
-            segment,
-            base: base.map(|(base, _, shared)| (base, shared)),
+            segment: segment as u32,
+            base: base.map(|(base, ..)| base),
+            shared: base.map_or(Tokens::ZERO, |(.., shared)| shared),
         }
     }
 
@@ -154,6 +181,6 @@ impl Tracer {
         let is_near = request.start - other.start <= bills[id].lifetime
             && (request.parent.is_none()
                 || trace.thread(other).session == trace.thread(request).session);
-        is_near.then_some((id, self.segment_of[id]?))
+        is_near.then_some((id, self.links[id]?.segment()))
     }
 }

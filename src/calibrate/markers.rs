@@ -15,6 +15,9 @@ pub(super) fn adopt_billed_ttls(trace: &mut Trace, catalog: &Catalog) {
     let mut is_denied = vec![false; trace.threads.len()];
     let mut denied = Vec::new();
     for (index, request) in trace.requests.iter_mut().enumerate() {
+        if request.markers.placed.is_empty() {
+            continue;
+        }
         let Some(bill) = request.prompt_bill() else {
             continue;
         };

@@ -22,6 +22,7 @@ mod markers;
 mod observed;
 mod sizes;
 mod stand_ins;
+mod timeline;
 mod transcripts;
 mod undecided;
 
