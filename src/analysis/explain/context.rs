@@ -1,6 +1,6 @@
 //! What each request paid and left in the cache: by its bill, or else by a replay.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::head::Pair;
 use super::{Cause, Finding};
@@ -9,7 +9,7 @@ use crate::analysis::what_if::AsRecorded;
 use crate::error::Result;
 use crate::provider::{Call, Rules};
 use crate::replay::Target;
-use crate::trace::{Marker, Prefix, Request, RequestId, Trace};
+use crate::trace::{Boundary, Marker, Prefix, Request, RequestId, Trace};
 use crate::units::{Money, Tokens, Usage};
 
 /// A repeat is worth a marker from this many tokens on, and from this share of its prompt.
@@ -20,37 +20,70 @@ pub(super) struct ExplainContext<'a> {
     pub targets: Vec<Target<'a>>,
     pub baseline: Arc<AsRecorded>,
     pub show_text: bool,
-    /// For each request, the last one that continues it.
-    last_child: Vec<Option<RequestId>>,
+    /// These are made when first asked for, since most logs need neither.
+    last_children: OnceLock<Vec<Option<RequestId>>>,
+    logged_lengths: OnceLock<Vec<Tokens>>,
 }
 
 impl<'a> ExplainContext<'a> {
     pub fn of(selection: &Selection<'a>, show_text: bool) -> Result<ExplainContext<'a>> {
         let trace = selection.trace;
         let replay = selection.replay();
-        let mut last_child = vec![None; trace.len()];
-        for (index, request) in trace.iter() {
-            if let Some(parent) = request.parent {
-                last_child[parent] = Some(index);
-            }
-        }
+
         Ok(ExplainContext {
             trace,
             targets: replay.targets()?,
             baseline: selection.as_recorded(replay)?,
             show_text,
-            last_child,
+            last_children: OnceLock::new(),
+            logged_lengths: OnceLock::new(),
         })
+    }
+
+    /// The last request that continues this one.
+    fn last_child(&self, index: RequestId) -> Option<RequestId> {
+        let all = self.last_children.get_or_init(|| {
+            let mut children = vec![None; self.trace.len()];
+            for (child, request) in self.trace.iter() {
+                if let Some(parent) = request.parent {
+                    children[parent] = Some(child);
+                }
+            }
+            children
+        });
+        all[index]
+    }
+
+    /// The tokens of a prefix, counting no more for a block than it has bytes in the log.
+    pub fn logged_tokens(&self, prefix: Prefix) -> Tokens {
+        let chains = &self.trace.chains;
+        let lengths = self.logged_lengths.get_or_init(|| {
+            let mut lengths = vec![Tokens::ZERO; chains.nodes()];
+            for node in chains.all_nodes() {
+                let block = chains.block_at(node);
+                let own = match &block.content {
+                    // A layered log declares its sizes, whatever the length of a hash.
+                    Some(content) if block.opens != Boundary::Cut || content.label.is_none() => {
+                        block.tokens.min(Tokens(content.bytes as u64))
+                    }
+                    _ => block.tokens,
+                };
+                lengths[node.index()] = lengths[chains.parent(node).index()] + own;
+            }
+            lengths
+        });
+        lengths[prefix.head.index()] + lengths[prefix.history.index()]
     }
 
     /// Whether it is a conversation of one request.
     pub fn is_lone(&self, index: RequestId) -> bool {
-        self.request(index).parent.is_none() && self.last_child[index].is_none()
+        self.request(index).parent.is_none() && self.last_child(index).is_none()
     }
 
     /// Whether the old request's conversation goes on later, without the new one.
     pub fn is_aside(&self, pair: Pair) -> bool {
-        self.last_child[pair.old].is_some_and(|child| child > pair.new)
+        self.last_child(pair.old)
+            .is_some_and(|child| child > pair.new)
     }
 
     pub fn request(&self, index: RequestId) -> &'a Request {

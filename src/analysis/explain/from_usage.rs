@@ -14,26 +14,30 @@ pub(super) fn diagnose(index: RequestId, context: &ExplainContext<'_>) -> Option
     let request = context.request(index);
     let bill = context.bill(index)?;
     let Some(parent) = request.parent else {
-        let found = labelled(index, context).unwrap_or_else(Finding::cold);
-        return bill
-            .read
-            .is_zero()
-            .then(|| found.losing(context.cached(index)));
+        return bill.read.is_zero().then(|| {
+            let found = labelled(index, context).unwrap_or_else(Finding::cold);
+            found.losing(context.cached(index))
+        });
     };
-    let repeated = context.readable(index, context.request(parent).size);
+    let before = context.request(parent).size;
+
+    let repeated = context.readable(index, before);
     let cached = context
         .readable(index, context.cached(parent))
         .min(context.cached(index));
     if cached - bill.read <= context.slack(index, cached) {
-        let is_unmarked = context.needs_markers(index)
+        let is_unmarked = context.is_notable(index, repeated)
+            && context.needs_markers(index)
             && context.bill(parent).is_some()
-            && request.size >= context.request(parent).size
-            && context.is_notable(index, repeated);
+            && request.size >= before;
+        if !is_unmarked {
+            return None;
+        }
         let mut found = Finding::new(Cause::Unmarked, "no marker covered what it repeats");
         if !context.cached(parent).is_zero() {
             found = found.special(Special::MarkerElsewhere);
         }
-        return is_unmarked.then(|| found.within(HISTORY).losing(repeated - bill.read));
+        return Some(found.within(HISTORY).losing(repeated - bill.read));
     }
 
     let miss = context.baseline.ledger.rows[index].miss;
@@ -70,8 +74,8 @@ pub(super) fn destination(
     let workspaces = [old, new].map(|request| trace.thread(request).workspace.as_deref());
     let moved = |what: &str, names: [Option<&str>; 2]| {
         let [from, to] = names.map(|name| name.unwrap_or("an unnamed one"));
-        let detail = format!("the {what} went from {from} to {to}");
-        (names[0] != names[1]).then(|| Finding::new(Cause::HostChanged, detail))
+        let detail = || format!("the {what} went from {from} to {to}");
+        (names[0] != names[1]).then(|| Finding::new(Cause::HostChanged, detail()))
     };
     if from.model != to.model {
         let detail = format!("{} gave way to {}", from.model, to.model);

@@ -31,7 +31,8 @@ const CACHE_KEY: &str = "prompt_cache_key";
 const TOOLS_NAMED: usize = 3;
 
 pub(super) struct HeadChange {
-    /// The first difference. `None` where all of them follow from a change to the history.
+    /// The first difference. `None` where all of them follow from a change to the history, and
+    /// between the unlike prompts of two conversations.
     pub finding: Option<Finding>,
     pub layers: Vec<LayerChange>,
     /// How much of the new head the old one has too, in any place.
@@ -78,6 +79,23 @@ pub(super) fn compare(
     let kind = |id: &BlockId| chains.block(*id).kind;
     let [tools, system, settings] = [Kind::Tool, Kind::System, Kind::Settings]
         .map(|wanted| only(&whole, |id| kind(id) == wanted));
+
+    let (apart, inside) = kept(&system, trace);
+    let in_system = apart + inside;
+    let in_tools = kept(&tools, trace);
+    let shared = in_tools.0 + in_tools.1 + in_system;
+    let likeness = HeadChange {
+        layers: Vec::new(),
+        finding: None,
+        is_alike: shared.times(2.0) >= chains.length(heads[1])
+            && in_system.times(2.0) >= blocks::size(&system[1], trace),
+        is_entangled: inside > apart,
+        shared,
+    };
+    if !likeness.is_alike && !pair.continues && system[0] != system[1] {
+        // Nobody asks how another program's prompt differs, and finding out is slow.
+        return Some(likeness);
+    }
 
     let mut found: Vec<Finding> = Vec::new();
     if tools[0] != tools[1] {
@@ -137,27 +155,21 @@ pub(super) fn compare(
         is_cached && !(is_of_messages && in_history.is_some())
     });
 
-    // The tokens in equal blocks, and those that the other blocks have kept.
-    let shared = |[old, new]: &[Vec<BlockId>; 2]| {
-        let [removed, added] = unmatched(old, new);
-        let changed = blocks::size(&added, trace);
-        let kept = changed - blocks::novel(&removed, &added, trace).unwrap_or(changed);
-        // The words around a value do not count, so that a log without text gives the same loss.
-        let inside = if kept > VALUE { kept } else { Tokens::ZERO };
-        (blocks::size(new, trace) - changed, inside)
-    };
-    let (apart, inside) = shared(&system);
-    let in_system = apart + inside;
-    let in_tools = shared(&tools);
-    let shared = in_tools.0 + in_tools.1 + in_system;
     Some(HeadChange {
         layers,
         finding: Finding::first_of(found),
-        is_alike: shared.times(2.0) >= chains.length(heads[1])
-            && in_system.times(2.0) >= blocks::size(&system[1], trace),
-        is_entangled: inside > apart,
-        shared,
+        ..likeness
     })
+}
+
+/// The tokens of a new list that are in blocks of an old one, and those that its other blocks have kept.
+fn kept([old, new]: &[Vec<BlockId>; 2], trace: &Trace) -> (Tokens, Tokens) {
+    let [removed, added] = unmatched(old, new);
+    let changed = blocks::size(&added, trace);
+    let kept = changed - blocks::novel(&removed, &added, trace).unwrap_or(changed);
+    // The words around a value do not count, so that a log without text gives the same loss.
+    let inside = if kept > VALUE { kept } else { Tokens::ZERO };
+    (blocks::size(new, trace) - changed, inside)
 }
 
 /// The `wanted` blocks of an old and a new list.

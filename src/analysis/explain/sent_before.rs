@@ -17,7 +17,7 @@ pub(super) struct SentBefore<'a> {
     heads: HashMap<(RouteId, Node), RequestId>,
     /// For each beginning of a head, the node that last followed it.
     followers: HashMap<(RouteId, Node), Node>,
-    /// By node of a history, the head that it first followed.
+    /// By node of a history, the head that it first followed. It is empty until a request has a prompt.
     histories: Vec<Option<Node>>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> SentBefore<'a> {
             next: 0,
             heads: HashMap::default(),
             followers: HashMap::default(),
-            histories: vec![None; context.trace.chains.nodes()],
+            histories: Vec::new(),
         }
     }
 
@@ -74,6 +74,11 @@ impl<'a> SentBefore<'a> {
                         .insert((request.route, trace.chains.parent(node)), node);
                 }
             }
+            // A cold request of a transcript is taken to share no history, so none is looked for.
+            if self.context.is_transcript(id) {
+                continue;
+            }
+            self.histories.resize(trace.chains.nodes(), None);
             for node in trace.chains.ancestors(request.prompt.history) {
                 if self.histories[node.index()].is_some() {
                     break;
@@ -96,7 +101,7 @@ impl<'a> SentBefore<'a> {
             let opening = other.and_then(|&other| shared_opening(other, own, chains));
             return chains.length(sent) + opening.unwrap_or_default();
         }
-        let followed_head = |node: Node| self.histories[node.index()] == Some(head);
+        let followed_head = |node: Node| self.histories.get(node.index()) == Some(&Some(head));
         let history = chains
             .ancestors(request.prompt.history)
             .find(|&it| followed_head(it));

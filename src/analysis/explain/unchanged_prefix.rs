@@ -217,17 +217,7 @@ fn unexplained(
 /// Whether a prefix was billed for far more tokens than it has bytes. The server then added the rest,
 /// such as search results, and nothing shows that those were sent twice.
 fn is_mostly_from_server(prefix: Prefix, context: &ExplainContext<'_>) -> bool {
-    let chains = &context.trace.chains;
-    let logged = chains
-        .prefixes(prefix)
-        .map(|(_, block)| match &block.content {
-            // A layered log declares its sizes, whatever the length of a hash.
-            Some(content) if block.opens != Boundary::Cut || content.label.is_none() => {
-                block.tokens.min(Tokens(content.bytes as u64))
-            }
-            _ => block.tokens,
-        });
-    logged.sum::<Tokens>().times(2.0) < chains.tokens(prefix)
+    context.logged_tokens(prefix).times(2.0) < context.trace.chains.tokens(prefix)
 }
 
 /// How many content blocks lie between an entry and the first breakpoint that could find it.
