@@ -63,22 +63,22 @@ struct Tally {
 pub fn layers(selection: &Selection<'_>, show_text: bool) -> Layout {
     let trace = selection.trace;
     let mut names = Numbering::default();
-    let mut prompts: Vec<(PromptUse, Vec<Tally>)> = Vec::new();
+    let mut prompts: Vec<(PromptUse, Tallies)> = Vec::new();
     for (head, requests) in heads(selection) {
         let prompt = trace.layers.prompt(head);
         let name = prompt.map_or_else(|| "unknown".into(), |prompt| prompt.name.clone());
         let number = names.of(name.clone()) as usize;
         if number == prompts.len() {
-            prompts.push((PromptUse { name, requests: 0 }, Vec::new()));
+            prompts.push((PromptUse { name, requests: 0 }, Tallies::default()));
         }
         let (prompt, tallies) = &mut prompts[number];
         prompt.requests += requests;
-        count(head, requests, tallies, trace);
+        tallies.add(head, requests, trace);
     }
-    prompts.retain(|(_, tallies)| !tallies.is_empty());
+    prompts.retain(|(_, tallies)| !tallies.by_layer.is_empty());
     let layers = prompts.iter().flat_map(|(prompt, tallies)| {
         let describe = move |tally| describe(tally, &prompt.name, show_text, trace);
-        tallies.iter().map(describe)
+        tallies.in_order().map(describe)
     });
     Layout {
         layers: layers.collect(),
@@ -97,30 +97,42 @@ fn heads(selection: &Selection<'_>) -> Vec<(Node, usize)> {
     all.filter_map(|head| uses.remove_entry(&head)).collect()
 }
 
-/// Adds a head that so many `requests` have. A layer that is new goes after the one before it.
-fn count(head: Node, requests: usize, tallies: &mut Vec<Tally>, trace: &Trace) {
-    let mut next = 0;
-    for (layer, blocks) in layers_of(head, trace) {
-        // Layers mostly come in the same order, so the search begins where the last one ended.
-        let mut places = (next..tallies.len()).chain(0..next);
-        let known = places.find(|&place| tallies[place].layer == layer);
-        let place = known.unwrap_or_else(|| {
-            let tally = Tally {
-                layer,
-                tokens: Tokens::ZERO,
-                requests: 0,
-                first: blocks.clone(),
-                versions: HashSet::default(),
-            };
-            tallies.insert(next, tally);
-            next
-        });
-        next = place + 1;
-        let sizes = blocks.iter().map(|&id| trace.chains.block(id).tokens);
-        let tally = &mut tallies[place];
-        tally.tokens += sizes.sum::<Tokens>().times(requests as f64);
-        tally.requests += requests;
-        tally.versions.insert(blocks);
+/// The layers of one prompt, as a linked list in prompt order.
+#[derive(Default)]
+struct Tallies {
+    by_layer: HashMap<LayerId, Tally>,
+    /// The layer that follows each, and under `None` the first.
+    next: HashMap<Option<LayerId>, LayerId>,
+}
+
+impl Tallies {
+    /// Adds a head that so many `requests` have. A layer that is new goes after the one before it.
+    fn add(&mut self, head: Node, requests: usize, trace: &Trace) {
+        let mut before = None;
+        for (layer, blocks) in layers_of(head, trace) {
+            let tally = self.by_layer.entry(layer).or_insert_with(|| {
+                if let Some(after) = self.next.insert(before, layer) {
+                    self.next.insert(Some(layer), after);
+                }
+                Tally {
+                    layer,
+                    tokens: Tokens::ZERO,
+                    requests: 0,
+                    first: blocks.clone(),
+                    versions: HashSet::default(),
+                }
+            });
+            before = Some(layer);
+            let sizes = blocks.iter().map(|&id| trace.chains.block(id).tokens);
+            tally.tokens += sizes.sum::<Tokens>().times(requests as f64);
+            tally.requests += requests;
+            tally.versions.insert(blocks);
+        }
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = &Tally> {
+        let layers = std::iter::successors(self.next.get(&None), |&&it| self.next.get(&Some(it)));
+        layers.map(|layer| &self.by_layer[layer])
     }
 }
 

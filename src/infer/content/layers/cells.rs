@@ -120,7 +120,7 @@ impl Gauge<'_> {
 
     /// The rate of change of a place that has these `hashes`, by text.
     fn rate(&self, is_clock: bool, hashes: &[u64]) -> Changes {
-        let text_in = |version: usize| Some(hashes[self.section.text_in[version]? as usize]);
+        let text_in = |version: usize| Some(hashes[*self.section.text_in.get(&version)? as usize]);
         rate::measure(self.sendings, is_clock, text_in)
     }
 

@@ -6,7 +6,7 @@ use super::cells::{self, Cell, Gauge};
 use super::line::{Line, Title};
 use super::parts::{self, Part};
 use super::prompts::Prompt;
-use super::rate;
+use super::rate::Audience;
 use super::rules::LayerRules;
 use super::sections::{Key, Outline, Section};
 use super::survey::Survey;
@@ -49,6 +49,7 @@ type Extent = (u32, Vec<u32>);
 
 struct Finder<'a> {
     prompt: &'a Prompt,
+    audience: Audience<'a>,
     survey: &'a Survey,
     depth: u8,
     layers: Vec<Found>,
@@ -64,6 +65,7 @@ pub(super) fn find(
 ) -> FoundLayers {
     let mut finder = Finder {
         prompt,
+        audience: Audience::new(&prompt.sendings, prompt.versions.len()),
         survey,
         depth: outline.depth,
         layers: Vec::new(),
@@ -181,10 +183,13 @@ impl Finder<'_> {
         let hashes = Vec::from_iter(places.map(|((text, &start), &length)| {
             cells::hash(&text[start as usize..][..length as usize], self.survey)
         }));
-        let missing = cells::hash(&[], self.survey);
-        rate::measure(&self.prompt.sendings, is_clock, |version| {
-            Some(section.text_in[version].map_or(missing, |text| hashes[text as usize]))
-        })
+        let versions = section
+            .text_in
+            .iter()
+            .map(|(&version, &text)| (version, text as usize));
+        let filled = versions.filter(|&(_, text)| lengths[text] > 0);
+        let texts = filled.map(|(version, text)| (version, hashes[text]));
+        self.audience.measure(is_clock, &texts.collect())
     }
 
     /// What a layer file's `heading` would be. One above the deepest level would take in more.
@@ -259,7 +264,7 @@ fn runs(version: usize, outline: &Outline, extents: &[Vec<Extent>]) -> Vec<(u32,
     let mut cursors: HashMap<u32, (usize, u32)> = HashMap::default();
     let mut runs = Vec::new();
     for &(section, mut left) in &outline.stretches[version] {
-        let text = outline.sections[section as usize].text_in[version].unwrap_or_default();
+        let text = outline.sections[section as usize].text_in[&version];
         let (part, used) = cursors.entry(section).or_default();
         while left > 0 {
             let (layer, lengths) = &extents[section as usize][*part];

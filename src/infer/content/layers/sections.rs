@@ -26,8 +26,8 @@ pub(super) enum Key {
 pub(super) struct Section {
     pub key: Key,
     pub texts: Vec<Vec<LineId>>,
-    /// By version, an index into `texts`.
-    pub text_in: Vec<Option<u32>>,
+    /// For each version that has it, an index into `texts`.
+    pub text_in: HashMap<usize, u32>,
 }
 
 pub(super) struct Outline {
@@ -69,7 +69,7 @@ pub(super) fn find(
                 sections.push(Section {
                     key,
                     texts: Vec::new(),
-                    text_in: vec![None; prompt.versions.len()],
+                    text_in: HashMap::default(),
                 });
             }
             let own;
@@ -80,7 +80,8 @@ pub(super) fn find(
         for (section, text) in texts {
             let numbers = &mut numbers[section as usize];
             let next = numbers.len() as u32;
-            sections[section as usize].text_in[index] = Some(*numbers.entry(text).or_insert(next));
+            let number = *numbers.entry(text).or_insert(next);
+            sections[section as usize].text_in.insert(index, number);
         }
         all_stretches.push(stretches);
     }
