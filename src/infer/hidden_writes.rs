@@ -21,9 +21,10 @@ pub(super) fn recover(logs: &mut [Log], catalog: &Catalog) {
             .iter()
             .any(|record| record.hidden_writes.is_some())
     };
+    let mut logs: Vec<&mut Log> = logs.par_iter_mut().filter(has_signs).collect();
     // A logger's files may be cut by day or by call, so one file's proof holds for its folder.
     let mut beside_until: HashMap<PathBuf, Time> = HashMap::default();
-    for log in logs.iter() {
+    for log in &logs {
         let proofs = log.records.iter().filter(|record| is_proof(record));
         let last = proofs
             .map(|it| it.time.unwrap_or_default() + SAME_LOGGER)
@@ -34,7 +35,6 @@ pub(super) fn recover(logs: &mut [Log], catalog: &Catalog) {
         }
     }
     logs.par_iter_mut()
-        .filter(has_signs)
         .for_each(|log| recover_in(log, beside_until.get(folder(log)).copied(), catalog));
 }
 

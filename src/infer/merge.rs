@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::untimed::Clock;
-use super::{Context, content, copies, hosts, stated_cost, warnings};
+use super::{Context, content, copies, hosts, links, stated_cost, warnings};
 use crate::catalog::Catalog;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use crate::trace::{
@@ -27,21 +27,27 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
     let files = copies::Files::of(&logs);
     let mut records = flatten(&mut logs, &mut trace.warnings);
     take_answering_models(&mut records, catalog);
-    let ((original, possible_copies), routes) = rayon::join(
-        || copies::originals(&records, &files),
+    let (original, possible_copies) = copies::originals(&records, &files);
+    copies::absorb(&mut records, &original);
+    let (threads, routes) = rayon::join(
+        || numbers(&records, |record| &record.thread),
         || {
             numbers(&records, |record| {
                 (&record.model, &record.provider, &record.url)
             })
         },
     );
-    copies::absorb(&mut records, &original);
-    let threads = numbers(&records, |record| &record.thread);
-    let parents = parents(&records, &original, &threads);
-    order_times(&mut records, &parents);
-    content::correct_clocks(&mut records, &threads, context.store);
+    let starts = links::starts(&records);
+    let parents = links::parents(&records, &starts, &original, &threads);
+    links::order_times(&mut records, &starts, &parents);
+    let has_prompts = records
+        .par_iter()
+        .any(|it| !matches!(it.prompt, Prompt::Unlogged));
+    if has_prompts {
+        content::correct_clocks(&mut records, &threads, context.store);
+    }
 
-    let order: Vec<usize> = by_start(&records)
+    let order: Vec<usize> = links::by_start(&links::starts(&records))
         .filter(|&index| original[index] == index)
         .collect();
     let mut position = vec![0; records.len()];
@@ -50,24 +56,39 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
     }
 
     // Numbered again, in time order and without those that only copies had.
-    let mut thread_of = HashMap::default();
-    let mut route_of = HashMap::default();
+    let thread_of = renumber(&order, &threads, |index| {
+        trace.threads.push(Thread::clone(&records[index].thread));
+        ThreadId::new(trace.threads.len() - 1)
+    });
     let mut plain_routes = Numbering::default();
-    let mut prompts = Vec::new();
-    let mut stated = Vec::new();
-    trace.requests.reserve_exact(order.len());
-    for (index, place) in order.into_iter().zip(0..) {
-        let record = &mut *records[index];
-        let thread = *thread_of.entry(threads[index]).or_insert_with(|| {
-            trace.threads.push(Thread::clone(&record.thread));
-            ThreadId::new(trace.threads.len() - 1)
-        });
-        let (route, named) = *route_of.entry(routes[index]).or_insert_with(|| {
-            (
-                RouteId(plain_routes.of(hosts::route(record, catalog))),
-                catalog.prices.tariff(&record.model),
-            )
-        });
+    let route_of = renumber(&order, &routes, |index| {
+        let route = RouteId(plain_routes.of(hosts::route(records[index], catalog)));
+        (route, catalog.prices.tariff(&records[index].model))
+    });
+    trace.routes = plain_routes.into_values();
+
+    let mut unordered: Vec<Option<&mut Record>> = records.into_iter().map(Some).collect();
+    let mut records: Vec<&mut Record> = order
+        .iter()
+        .filter_map(|&at| unordered[at].take())
+        .collect();
+    let requests = records.par_iter_mut().enumerate().map(|(place, record)| {
+        let (route, named) = route_of[place];
+        let mut request = request(record, thread_of[place], route);
+        request.parent = parents[order[place]]
+            .map(|parent| position[parent])
+            .filter(|&at| at < place as u32)
+            .map(RequestId);
+        request.tariff = request.tariff | named;
+        request.tariff.regional |= record.regional;
+        request
+    });
+    trace.requests = requests.collect();
+    let stated = records.par_iter().enumerate();
+    let stated: Vec<_> = stated
+        .filter_map(|(place, it)| Some((place, it.stated_usd?)))
+        .collect();
+    let logged_prompt = |(place, record): (usize, &mut Record)| {
         let mut prompt = std::mem::replace(&mut record.prompt, Prompt::Unlogged);
         if let Prompt::Shares(Shares {
             with: Some(with), ..
@@ -75,20 +96,12 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
         {
             *with = position[original[*with]] as usize;
         }
-        if !matches!(prompt, Prompt::Unlogged) {
-            prompts.push((place as usize, prompt));
-        }
-        stated.extend(record.stated_usd.map(|usd| (place as usize, usd)));
-        let mut request = request(record, thread, route);
-        request.parent = parents[index]
-            .map(|parent| position[parent])
-            .filter(|&at| at < place)
-            .map(RequestId);
-        request.tariff = request.tariff | named;
-        request.tariff.regional |= record.regional;
-        trace.requests.push(request);
+        (!matches!(prompt, Prompt::Unlogged)).then_some((place, prompt))
+    };
+    let mut prompts = Vec::new();
+    if has_prompts {
+        prompts.extend(records.into_iter().enumerate().filter_map(logged_prompt));
     }
-    trace.routes = plain_routes.into_values();
     trace.warnings.extend(possible_copies.warning());
     trace
         .warnings
@@ -106,7 +119,8 @@ pub(super) fn merge(mut logs: Vec<Log>, context: &Context<'_>) -> (Trace, Vec<(u
 fn take_answering_models(records: &mut [&mut Record], catalog: &Catalog) {
     let prices = &catalog.prices;
     let mut known = HashMap::default();
-    for record in records {
+    let answered = records.par_iter_mut().filter(|it| it.answered.is_some());
+    for record in answered.collect::<Vec<_>>() {
         let Some(answered) = record.answered.take() else {
             continue;
         };
@@ -123,13 +137,14 @@ fn take_answering_models(records: &mut [&mut Record], catalog: &Catalog) {
 }
 
 fn odd_dates(logs: &[Log]) -> Option<Warning> {
-    warnings::odd_dates(logs.iter().flat_map(|log| {
+    let odd = logs.par_iter().flat_map_iter(|log| {
         let odd = log
             .records
             .iter()
             .filter(|it| warnings::is_odd_date(it.time));
         odd.map(|record| (&*log.path, record.line))
-    }))
+    });
+    warnings::odd_dates(odd.collect::<Vec<_>>().into_iter())
 }
 
 /// For each record, a number that it shares with those of the same `key`. Neighbours mostly do.
@@ -148,111 +163,72 @@ fn numbers<'a, K: Copy + Eq + Hash>(
         .collect()
 }
 
-/// Records of one instant keep the order of their log.
-fn by_start(records: &[&mut Record]) -> impl Iterator<Item = usize> + use<> {
-    let starts = records
-        .iter()
-        .map(|record| record.start.unwrap_or_default());
-    let mut order: Vec<(Time, u32)> = starts.zip(0..).collect();
-    order.par_sort();
-    order.into_iter().map(|(_, index)| index as usize)
+/// For each record in `order`, what `new` makes of the first one that has its number.
+fn renumber<T: Copy>(order: &[usize], numbers: &[u32], mut new: impl FnMut(usize) -> T) -> Vec<T> {
+    let mut known = vec![None; numbers.iter().max().map_or(0, |&last| last as usize + 1)];
+    let of = |&index: &usize| *known[numbers[index] as usize].get_or_insert_with(|| new(index));
+    order.iter().map(of).collect()
 }
 
 /// All records, each with an id and a start, and with indices that count across logs.
 pub(super) fn flatten<'a>(logs: &'a mut [Log], warnings: &mut Vec<Warning>) -> Vec<&'a mut Record> {
-    let mut records = Vec::with_capacity(logs.iter().map(|log| log.records.len()).sum());
+    let mut count = 0;
+    let offset = |log: &Log| {
+        count += log.records.len();
+        count - log.records.len()
+    };
+    let offsets: Vec<usize> = logs.iter().map(offset).collect();
+    let with_untimed = logs
+        .par_iter_mut()
+        .zip(offsets)
+        .filter_map(|(log, offset)| {
+            complete(log, offset);
+            log.records
+                .iter()
+                .any(|it| it.start.is_none())
+                .then_some(log)
+        });
     let mut clock = Clock::default();
-    for log in logs {
-        let offset = records.len();
-        clock.open_log(log.records.iter().find_map(|it| it.start.or(it.time)));
+    for log in with_untimed.collect::<Vec<_>>() {
+        clock.open_log(log.records.iter().find_map(|record| record.start));
         for record in &mut log.records {
-            let logged = record.start.or(record.time);
-            record.start = Some(clock.start(logged));
-            if logged.is_none() {
-                record.first_token = record.start;
+            let start = clock.start(record.start);
+            if record.start.replace(start).is_none() {
+                record.first_token = Some(start);
             }
-            if let Parent::Index(index) = &mut record.parent {
-                *index += offset;
-            }
-            if let Prompt::Shares(Shares {
-                with: Some(index), ..
-            }) = &mut record.prompt
-            {
-                *index += offset;
-            }
-            if record.id.is_none() {
-                record.id = Some(place(&log.path, record.line));
-                record.identity = Identity::Unknown;
-            }
-            records.push(record);
         }
     }
     warnings.extend(clock.warning());
+    let mut records = Vec::with_capacity(count);
+    logs.iter_mut()
+        .for_each(|log| records.extend(&mut log.records));
     records
+}
+
+/// Gives each record of a log an id, the start that it logged, and indices from `offset` on.
+fn complete(log: &mut Log, offset: usize) {
+    for record in &mut log.records {
+        record.start = record.start.or(record.time);
+        if let Parent::Index(index) = &mut record.parent {
+            *index += offset;
+        }
+        if let Prompt::Shares(Shares {
+            with: Some(index), ..
+        }) = &mut record.prompt
+        {
+            *index += offset;
+        }
+        if record.id.is_none() {
+            record.id = Some(place(&log.path, record.line));
+            record.identity = Identity::Unknown;
+        }
+    }
 }
 
 /// What stands for the id of a call that has none.
 pub(super) fn place(path: &str, line: u64) -> Box<str> {
     let file = path.rsplit(['/', '\\']).next().unwrap_or_default();
     format!("{file}:{line}").into()
-}
-
-/// For each record, the original of the one that it continues.
-fn parents(records: &[&mut Record], original: &[usize], threads: &[u32]) -> Vec<Option<usize>> {
-    let wanted = records.iter().filter_map(|record| match &record.parent {
-        Parent::Id(id) => Some((&**id, None)),
-        _ => None,
-    });
-    let mut by_id: HashMap<&str, Option<usize>> = wanted.collect();
-    for (index, record) in records.iter().enumerate() {
-        if let Some(found) = record.id.as_deref().and_then(|id| by_id.get_mut(id)) {
-            *found = Some(index);
-        }
-    }
-    let mut latest = vec![None; threads.iter().max().map_or(0, |&last| last as usize + 1)];
-    let mut previous = vec![None; records.len()];
-    for index in by_start(records) {
-        previous[index] = latest[threads[index] as usize].replace(index);
-    }
-    let parents = records
-        .iter()
-        .zip(previous)
-        .zip(original)
-        .map(|((record, previous), &own)| {
-            let parent = match (&record.parent, &record.prompt) {
-                (Parent::Index(parent), _) => Some(*parent),
-                (Parent::Id(id), _) => by_id[&**id],
-                // Messages show better than order does which request a body continues.
-                (Parent::None, _) | (Parent::Previous, Prompt::Body(_)) => None,
-                (Parent::Previous, _) => previous,
-            };
-            parent
-                .map(|parent| original[parent])
-                .filter(|&parent| parent != own)
-        });
-    parents.collect()
-}
-
-/// Makes each request start no earlier than its parent. Clients stamp old records anew when they
-/// resume a session, so a parent that seems later than its child is moved back; a child that seems
-/// older than the whole conversation is moved forward.
-fn order_times(records: &mut [&mut Record], parents: &[Option<usize>]) {
-    let links = || {
-        parents
-            .iter()
-            .enumerate()
-            .filter_map(|(child, parent)| Some((child, parent.filter(|&parent| parent < child)?)))
-    };
-    let mut opened: Vec<Option<Time>> = records.iter().map(|record| record.start).collect();
-    for (child, parent) in links() {
-        opened[child] = opened[parent];
-        if records[child].start < opened[child] {
-            records[child].start = records[parent].start;
-        }
-    }
-    for (child, parent) in links().rev() {
-        records[parent].start = records[parent].start.min(records[child].start);
-    }
 }
 
 fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {

@@ -7,6 +7,7 @@ mod copies;
 mod hashed;
 mod hidden_writes;
 mod hosts;
+mod links;
 mod merge;
 mod rows;
 mod stated_cost;

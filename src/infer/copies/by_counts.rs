@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use super::{Pair, by_id, is_sum, origin};
 use crate::model_name;
@@ -38,8 +39,10 @@ pub(super) fn link(records: &[&mut Record], original: &mut [usize]) -> Vec<Pair>
     let Some(first) = records.first() else {
         return Vec::new();
     };
-    if records.iter().all(|record| is_agents(origin(record)))
-        || records.iter().all(|record| source(record) == source(first))
+    if records.par_iter().all(|record| is_agents(origin(record)))
+        || records
+            .par_iter()
+            .all(|record| source(record) == source(first))
     {
         return Vec::new();
     }

@@ -2,8 +2,10 @@
 //! replies, under other session ids too.
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::origin;
+use super::{hashes, origin};
 use crate::read::{Identity, Log, Origin, Prompt, RANDOM_ID_BYTES, Record};
 use crate::units::{Duration, Tokens};
 
@@ -74,7 +76,7 @@ fn is_another_call(a: &Record, b: &Record) -> bool {
 /// For each record, the best of those with its id and prompt size.
 pub(super) fn originals(records: &[&mut Record]) -> Vec<usize> {
     let mut original: Vec<usize> = (0..records.len()).collect();
-    let mut best_first = original.clone();
+    let mut best_first = with_shared_ids(records);
     best_first.sort_by_cached_key(|&index| {
         let record = &*records[index];
         let is_stored = matches!(record.prompt, Prompt::Stored(_));
@@ -85,7 +87,7 @@ pub(super) fn originals(records: &[&mut Record]) -> Vec<usize> {
             record.thread.agent,
         )
     });
-    let mut firsts = HashMap::with_capacity_and_hasher(records.len(), Default::default());
+    let mut firsts = HashMap::with_capacity_and_hasher(best_first.len(), Default::default());
     for index in best_first {
         let record = &*records[index];
         let Some(id) = record.id.as_deref() else {
@@ -111,6 +113,17 @@ pub(super) fn originals(records: &[&mut Record]) -> Vec<usize> {
         };
     }
     original
+}
+
+/// The records whose id another may have too.
+fn with_shared_ids(records: &[&mut Record]) -> Vec<usize> {
+    let hash = |record: &&mut Record| xxh3_64(record.id.as_deref().unwrap_or_default().as_bytes());
+    let all = [records.par_iter().map(hash).collect::<Vec<u64>>()];
+    let shared = hashes::repeated(&all);
+    let [all] = all;
+    (0..all.len())
+        .filter(|&index| shared.contains(&all[index]))
+        .collect()
 }
 
 fn prompt_size(record: &Record) -> Option<Tokens> {

@@ -1,6 +1,7 @@
 //! The warning about calls that may be copies, where nothing proves it.
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::repeated_rows::Row;
 use super::{Pair, Position};
@@ -36,10 +37,13 @@ pub(super) fn alike_across_files(
 ) -> Vec<Pair> {
     let mut firsts = HashMap::default();
     let mut pairs = Vec::new();
-    for (copy, record) in records.iter().enumerate() {
-        if record.identity == Identity::Logged || original[copy] != copy {
-            continue;
-        }
+    let lacks_id = |&at: &usize| records[at].identity != Identity::Logged && original[at] == at;
+    let without_ids: Vec<usize> = (0..records.len())
+        .into_par_iter()
+        .filter(lacks_id)
+        .collect();
+    for copy in without_ids {
+        let record = &*records[copy];
         let Some((time, bill)) = record.time.zip(record.bill.as_ref()) else {
             continue;
         };

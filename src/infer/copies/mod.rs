@@ -4,6 +4,7 @@
 mod by_counts;
 mod by_id;
 mod doubts;
+mod hashes;
 mod in_tables;
 mod repeated_rows;
 

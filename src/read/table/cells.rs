@@ -135,11 +135,10 @@ pub(super) fn has_date(cell: &str) -> bool {
 }
 
 /// The order that a date proves. Nobody writes the month first with dots.
+#[inline]
 pub(super) fn day_order(cell: &str) -> Option<DayOrder> {
-    if cell
-        .get(..4)
-        .is_some_and(|year| year.parse::<u16>().is_ok())
-    {
+    let year = cell.as_bytes().first_chunk::<4>();
+    if year.is_some_and(|year| year.iter().all(u8::is_ascii_digit)) {
         return None;
     }
     let ([first, second, _], _) = split_date(cell)?;

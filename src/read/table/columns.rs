@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use super::cells::DayOrder;
 
@@ -290,6 +291,9 @@ pub(super) struct Header {
 
 impl Header {
     pub fn new(names: Vec<String>, columns: &Columns) -> Header {
+        static USUAL: LazyLock<[Vec<String>; FIELD_COUNT]> = LazyLock::new(|| {
+            FIELDS.map(|(_, _, usual)| usual.split_whitespace().map(plain).collect())
+        });
         let whole: Vec<String> = names.iter().map(|name| plain(name)).collect();
         let cores: Vec<String> = names.iter().map(|name| core(name)).collect();
         let (mut places, mut given, mut missing) = ([None; FIELD_COUNT], Vec::new(), Vec::new());
@@ -305,21 +309,18 @@ impl Header {
         let input_is_given = INPUTS.iter().any(|field| given.contains(field));
         let mut rivals = Vec::new();
         for spellings in [&whole, &cores] {
-            for (field, _, usual) in FIELDS {
+            for ((field, ..), usual) in FIELDS.into_iter().zip(&*USUAL) {
                 if places[field as usize].is_some() || (input_is_given && INPUTS.contains(&field)) {
                     continue;
                 }
                 let is_free = |place: &usize| !places.contains(&Some(*place));
-                let mut candidates = usual.split_whitespace().map(plain).map(|usual| {
-                    let free = (0..names.len()).filter(is_free);
-                    free.filter(|&place| spellings[place] == usual)
-                        .collect::<Vec<_>>()
-                });
-                let found = candidates
-                    .find(|found| !found.is_empty())
-                    .unwrap_or_default();
-                places[field as usize] = found.first().copied();
-                rivals.extend(found.get(1).map(|&rival| (field, rival)));
+                let named = |usual: &String| {
+                    let mut found = (0..names.len()).filter(|&place| spellings[place] == *usual);
+                    Some((found.find(is_free)?, found.find(is_free)))
+                };
+                let (found, rival) = usual.iter().find_map(named).unzip();
+                places[field as usize] = found;
+                rivals.extend(rival.flatten().map(|rival| (field, rival)));
             }
         }
         Header {

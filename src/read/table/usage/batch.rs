@@ -67,9 +67,17 @@ impl Column {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, row: usize) -> Option<Cow<'_, str>> {
-        self.cell(row).map(Cell::text)
+        Some(match self.cell(row)? {
+            Cell::Text(text) => text.into(),
+            typed => typed.text(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_filled(&self, row: usize) -> bool {
+        self.cell(row).is_some()
     }
 
     /// The cell's text without the space around it, even if that is a word for nothing.

@@ -2,6 +2,7 @@
 //! interpreted once.
 
 use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::batch::{Cell, Column};
 use super::rows::Fields;
@@ -27,14 +28,11 @@ const FIELDS: [Field; 13] = [
     Field::Ttl,
 ];
 
-/// No UTF-8 text has this byte.
-const END_OF_CELL: u8 = 0xff;
-
 pub(super) struct Labeller<'a> {
     fields: &'a Fields<'a>,
     columns: Vec<&'a Column>,
-    key: Vec<u8>,
-    numbers: HashMap<Box<[u8]>, u32>,
+    /// By a hash of the cells. Among a batch's few combinations, 64 bits tell all apart.
+    numbers: HashMap<u64, u32>,
     names: Names,
 }
 
@@ -44,7 +42,6 @@ impl<'a> Labeller<'a> {
         Labeller {
             fields,
             columns: columns.filter(|it| !matches!(it, Column::Unread)).collect(),
-            key: Vec::new(),
             numbers: HashMap::default(),
             names: Names::default(),
         }
@@ -53,18 +50,21 @@ impl<'a> Labeller<'a> {
     /// The place of a row's labels in `known`, to which they are added if they are new.
     #[inline]
     pub fn number(&mut self, row: usize, known: &mut Vec<Labels>) -> u32 {
-        self.key.clear();
+        let mut key = 0;
         for column in &self.columns {
-            let text = column.raw(row).map(Cell::text).unwrap_or_default();
-            self.key.extend_from_slice(text.as_bytes());
-            self.key.push(END_OF_CELL);
+            key = match column.raw(row) {
+                Some(Cell::Text(text)) => xxh3_64_with_seed(text.as_bytes(), key),
+                typed => {
+                    xxh3_64_with_seed(typed.map(Cell::text).unwrap_or_default().as_bytes(), key)
+                }
+            };
         }
-        if let Some(&number) = self.numbers.get(&*self.key) {
+        if let Some(&number) = self.numbers.get(&key) {
             return number;
         }
         let number = known.len() as u32;
         known.push(self.labels(row));
-        self.numbers.insert(self.key[..].into(), number);
+        self.numbers.insert(key, number);
         number
     }
 

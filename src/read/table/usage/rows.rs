@@ -142,7 +142,7 @@ impl Reader<'_> {
         part.lines = batch.lines.clone();
         part.rows.reserve_exact(batch.len);
         let mut labeller = Labeller::new(fields);
-        let mut sessions = HashMap::default();
+        let mut sessions = HashMap::with_capacity_and_hasher(batch.len / 4, Default::default());
         let bucket = HOUR_MILLIS
             * if table.header.has(Field::Session) {
                 24
@@ -329,16 +329,16 @@ impl Reader<'_> {
 
     #[inline]
     fn counts(&self, row: usize, has_long_ttl: bool) -> Result<(Option<Usage>, Signs), Field> {
-        let is_filled = |field| self.fields[field].cell(row).is_some();
         let mut signs = Signs::default();
         let mut billed = None;
         if let Some(input) = self.table.input
-            && (is_filled(input) || columns::counts().any(is_filled))
+            && (self.fields[input].is_filled(row)
+                || columns::counts().any(|it| self.fields[it].is_filled(row)))
         {
             let total = self.count(row, Field::Total).unwrap_or_default();
             let usage = self.usage(row, input, has_long_ttl, total)?;
             for &(field, sign) in &self.emptiable {
-                let is_filled = is_filled(field);
+                let is_filled = self.fields[field].is_filled(row);
                 signs.set(sign, !is_filled);
                 signs.set(Sign::CountsCache, is_filled && CACHED.contains(&field));
             }
