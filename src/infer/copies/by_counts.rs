@@ -280,7 +280,12 @@ fn run_with_sum<'c, 'a>(calls: &'c [Call<'a>], total: Usage) -> Option<&'c [Call
 /// `others`, on the same model, may hold that call.
 fn overlaps(calls: &[Call<'_>], others: &[Call<'_>]) -> Vec<Pair> {
     const QUARTER_HOUR_MILLIS: i64 = 900_000;
+    let mut by_model: HashMap<u32, Vec<Call<'_>>> = HashMap::default();
+    for &other in others {
+        by_model.entry(other.model).or_default().push(other);
+    }
     let overlap = |call: &Call<'_>| {
+        let others = by_model.get(&call.model)?;
         // A report's rows start on the hour, in some time zone.
         let is_report = origin(call.record) == Origin::Sum
             && call.time.unix_millis() % QUARTER_HOUR_MILLIS == 0;
@@ -290,10 +295,9 @@ fn overlaps(calls: &[Call<'_>], others: &[Call<'_>]) -> Vec<Pair> {
         } else {
             between(others, call.time, call.time, LAG)
         };
-        let other = covered.iter().find(|other| other.model == call.model)?;
         Some(Pair {
             copy: call.index,
-            kept: other.index,
+            kept: covered.first()?.index,
         })
     };
     let lacks_counts = |call: &&Call<'_>| call.usage.is_none() || is_sum(call.record);
