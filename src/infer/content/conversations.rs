@@ -6,12 +6,6 @@ use super::blocks::key_of;
 use crate::read::{ContentStore, List};
 use crate::trace::{Boundary, Content, Kind, ThreadId};
 
-#[derive(Clone, Copy)]
-pub(super) struct EarlierRequest {
-    pub index: usize,
-    pub messages: usize,
-}
-
 /// A conversation up to the end of some message.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -24,8 +18,6 @@ pub(super) struct Place {
     /// A hash of the last message that a person wrote.
     human: Option<u128>,
     compaction: Option<Compaction>,
-    /// The latest request whose messages began in this way.
-    latest: Option<EarlierRequest>,
 }
 
 /// An item that stands for a compacted history.
@@ -84,7 +76,6 @@ impl Conversations {
                         turn,
                         human,
                         compaction,
-                        latest: None,
                     });
                     self.places.len() - 1
                 }));
@@ -92,23 +83,6 @@ impl Conversations {
             self.ends.insert((thread, list), end);
         }
         end
-    }
-
-    /// Notes a request. Returns the most messages that an earlier one shares, and the latest such.
-    pub fn visit(
-        &mut self,
-        mut at: Option<usize>,
-        request: EarlierRequest,
-    ) -> Option<(usize, EarlierRequest)> {
-        let mut found = None;
-        while let Some(place) = at.map(|at| &mut self.places[at]) {
-            found = found.or(place
-                .latest
-                .replace(request)
-                .map(|earlier| (place.messages, earlier)));
-            at = place.before;
-        }
-        found
     }
 
     /// Notes a request. If it is the first to hold some compaction item, returns the request whose

@@ -7,6 +7,7 @@ mod history;
 pub(super) mod layers;
 mod threads;
 mod turns;
+mod visits;
 
 use blocks::Blocks;
 use foldhash::HashMap;

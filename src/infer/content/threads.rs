@@ -3,7 +3,8 @@
 
 use foldhash::HashMap;
 
-use super::conversations::{Conversations, EarlierRequest};
+use super::conversations::Conversations;
+use super::visits::{EarlierRequest, Visits};
 use crate::read::{Body, ContentStore, Prompt, Record};
 use crate::trace::{Agent, Name, Numbering, RequestId, Thread, ThreadId, Trace};
 use crate::units::{Duration, Time};
@@ -111,6 +112,7 @@ pub(super) fn find(
     };
     let ends: Vec<Option<usize>> = bodies.iter().map(end_of).collect();
     let branch_counts = conversations.branch_counts();
+    let mut visits = Visits::new(&conversations, &branch_counts);
     let mut waiting = Waiting::default();
     for (&(index, ref body), end) in bodies.iter().zip(ends) {
         let start = trace.requests[index].start;
@@ -121,7 +123,11 @@ pub(super) fn find(
             .map_or((0, true), |end| (end.messages, end.turn));
         // What follows a stored conversation, such as "yes", says nothing of which one that is.
         let whole_end = if body.extends_parent { None } else { end };
-        let found = conversations.visit(whole_end, EarlierRequest { index, messages });
+        let found = visits.add(
+            whole_end,
+            EarlierRequest { index, messages },
+            &conversations,
+        );
         let is_latest = |&other: &usize| latest.get(&trace.requests[other].thread) == Some(&other);
         let same_conversation = found.filter(|&(shared, earlier)| {
             // Longer, but with something changed on the way: an edit, not another conversation.
