@@ -301,6 +301,10 @@ impl Cache for Breakpoints {
         self.read(hit.at, last_long.ttl, call);
         for index in 0..self.points.len() {
             let mut place = self.points[index].place;
+            // Reading an entry has already renewed it.
+            if place.at == hit.at {
+                continue;
+            }
             // What was only read cannot come to last longer than the entry that it was read from.
             if place.order <= hit.order {
                 place.ttl = place.ttl.min(hit.ttl);

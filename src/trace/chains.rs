@@ -7,8 +7,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
-
+use super::children::Children;
 use super::shared_list::SharedList;
 use super::{Block, Shape};
 use crate::units::Tokens;
@@ -97,33 +96,7 @@ pub(crate) struct Chains {
     blocks: SharedList<Block>,
     links: SharedList<Link>,
     children: Children,
-    walk: OnceLock<Arc<[Interval]>>,
-}
-
-/// The node that a chain and a further block lead to. Copies share it as they do a [`SharedList`].
-#[derive(Clone, Debug, Default)]
-struct Children {
-    shared: Arc<HashMap<(Node, BlockId), Node>>,
-    own: HashMap<(Node, BlockId), Node>,
-}
-
-impl Children {
-    fn get(&self, key: (Node, BlockId)) -> Option<Node> {
-        self.own
-            .get(&key)
-            .or_else(|| self.shared.get(&key))
-            .copied()
-    }
-
-    fn insert(&mut self, key: (Node, BlockId), node: Node) {
-        if self.own.is_empty()
-            && let Some(only) = Arc::get_mut(&mut self.shared)
-        {
-            only.insert(key, node);
-        } else {
-            self.own.insert(key, node);
-        }
-    }
+    walk: OnceLock<Arc<Vec<Interval>>>,
 }
 
 impl Default for Chains {
@@ -162,12 +135,16 @@ impl Chains {
 
     /// `parent` followed by `block`.
     pub fn push(&mut self, parent: Node, block: BlockId) -> Node {
-        if let Some(known) = self.children.get((parent, block)) {
+        if let Some(known) = self.child(parent, block) {
             return known;
         }
         let node = self.link(parent, block);
-        self.children.insert((parent, block), node);
+        self.children.insert(parent, block, node);
         node
+    }
+
+    fn child(&self, parent: Node, block: BlockId) -> Option<Node> {
+        self.children.get(parent, block, |node| self.id_at(node))
     }
 
     pub fn extend(&mut self, parent: Node, blocks: impl IntoIterator<Item = BlockId>) -> Node {
@@ -184,13 +161,13 @@ impl Chains {
 
     /// Makes the nodes from [`Chains::push_new`] known to [`Chains::push`], before blocks are reused.
     pub fn index_all(&mut self) {
-        if self.children.shared.len() + self.children.own.len() + 1 == self.nodes() {
+        if self.children.len() + 1 == self.nodes() {
             return;
         }
         for node in self.all_nodes() {
-            let key = (self.parent(node), self.id_at(node));
-            if self.children.get(key) != Some(node) {
-                self.children.insert(key, node);
+            let Link { parent, block, .. } = self.links[node.index()];
+            if self.child(parent, block) != Some(node) {
+                self.children.insert(parent, block, node);
             }
         }
     }
@@ -435,7 +412,7 @@ impl Chains {
                 let goes_on = parent != Node::ROOT && own.len > (above.len - 1) / 2;
                 own.branch = if goes_on { above.branch } else { node };
             }
-            walk.into()
+            Arc::new(walk)
         })
     }
 }

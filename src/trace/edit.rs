@@ -69,7 +69,7 @@ impl<'a> Edited<'a> {
             requests: Edits {
                 recorded,
                 places: vec![u32::MAX; recorded.len()],
-                edits: Vec::new(),
+                edits: Vec::with_capacity(recorded.len()),
             },
             chains: recorded.chains.clone(),
             layers: recorded.layers.clone(),

@@ -3,6 +3,7 @@
 mod block;
 mod calibration;
 mod chains;
+mod children;
 pub(crate) mod cuts;
 mod depth;
 mod edit;
