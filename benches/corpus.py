@@ -25,14 +25,19 @@ def made(path: Path, make: Callable[[Path], object]) -> Path:
     return path
 
 
-def replicated(shared: Path, work: Path, logs: str, copies: int) -> Path:
-    """A folder such as `claude-code/projects`, with `copies` of its real logs."""
+def real(shared: Path, work: Path) -> Path:
+    """The folder of all real logs."""
 
     def unpack(to: Path) -> None:
         to.mkdir(exist_ok=True)
         subprocess.run(["tar", "-xJf", shared / "data/logs.tar.xz", "-C", to], check=True)
 
-    source = made(work / "real", unpack) / "logs" / logs
+    return made(work / "real", unpack) / "logs"
+
+
+def replicated(shared: Path, work: Path, logs: str, copies: int) -> Path:
+    """A folder such as `claude-code/projects`, with `copies` of its real logs."""
+    source = real(shared, work) / logs
     command = [sys.executable, str(shared / "bin/replicate"), str(source)]
     return made(
         work / f"x{copies}" / logs,

@@ -24,6 +24,8 @@ const POSTS_IN_A_SHARD: u64 = 512;
 const STRETCHES: u64 = 8;
 /// A few long sessions say little of the others, so a sample grows until it has so many.
 const SAMPLED_SESSIONS: f64 = 2_000.0;
+/// It stops at so many calls, unless shards are larger, since it has to fit in memory too.
+const SAMPLED_CALLS: u64 = 200_000;
 
 /// A session, as far as cutting traffic needs to know it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +125,7 @@ impl Cut {
             .map(|(&from, until)| row.stretch(from..until, size / 32..size / 2));
 
         let for_enough_sessions = (calls as f64 * SAMPLED_SESSIONS / row.sessions.max(1.0)) as u64;
-        let sampled = for_enough_sessions.clamp(size / 4, size.saturating_mul(2));
+        let sampled = for_enough_sessions.clamp(size / 4, size.max(SAMPLED_CALLS));
         Cut {
             shards: shards.collect(),
             sample: row.sample(sampled as f64 / calls as f64, sampled / STRETCHES),
@@ -339,6 +341,6 @@ mod tests {
         let many = sessions(200_000, 20);
         assert!(sampled(&many, 400_000).abs_diff(10_000) < 3_000);
         assert!(sampled(&many, 20_000).abs_diff(2_000) < 400);
-        assert_eq!(sampled(&many[..1_500], 10_000), 1_500);
+        assert_eq!(sampled(&many[..1_500], 1_000), 1_500);
     }
 }

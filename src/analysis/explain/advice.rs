@@ -37,10 +37,10 @@ tally! {
 
 tally! {
     #[derive(Copy)]
-    struct Loss {
-        count: usize,
-        usd: Money,
-        tokens: Tokens,
+    pub(super) struct Loss {
+        pub count: usize,
+        pub usd: Money,
+        pub tokens: Tokens,
     }
 }
 
@@ -95,6 +95,11 @@ impl CauseTally {
             tally.amended = rewritten.amended.into_iter().map(String::from).collect();
         }
         Ok(tally)
+    }
+
+    /// Adds a loss that blames no layer.
+    pub fn add(&mut self, loss: Loss) {
+        self.by_layer.entry(None).or_default().merge(loss);
     }
 
     /// `ttl` is the TTL advice for the same requests.

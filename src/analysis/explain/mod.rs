@@ -11,6 +11,7 @@ mod client_changes;
 mod context;
 mod finding;
 mod fingerprints;
+mod first_uses;
 mod fixes;
 mod from_content;
 mod from_usage;
@@ -32,6 +33,7 @@ use client_changes::{TtlRuns, Versions};
 use context::ExplainContext;
 pub use finding::Finding;
 pub use fingerprints::{Step, layer_fingerprints};
+use first_uses::FirstUses;
 use fixes::Fixes;
 use from_content::Diagnosis;
 use rayon::prelude::*;
@@ -138,6 +140,7 @@ tally! {
         without_prompts: usize,
         has_unpriced_miss: bool,
         causes: BTreeMap<Cause, CauseTally>,
+        first_uses: FirstUses,
         /// Whether one change to a prompt hides another.
         hides_changes: bool,
         joint_saving: Money,
@@ -209,6 +212,7 @@ impl ExplainTally {
                 .count(),
             has_unpriced_miss: misses.iter().any(is_unpriced),
             causes: causes.collect::<Result<_>>()?,
+            first_uses: FirstUses::of(selection, &context, &misses),
             hides_changes: fixes.hides_changes(),
             joint_saving: fixes.together()?,
             warnings: Warnings::of(&context.baseline.ledger.warnings),
@@ -236,7 +240,10 @@ impl ExplainTally {
     }
 
     /// `ttl` is the TTL advice for the same requests.
-    pub fn conclude(self, ttl: &[ClientAdvice]) -> Explanation {
+    pub fn conclude(mut self, ttl: &[ClientAdvice]) -> Explanation {
+        if let Some(cold) = self.causes.get_mut(&Cause::Cold) {
+            cold.add(self.first_uses.lost);
+        }
         let causes = self.causes.iter();
         let mut causes =
             Vec::from_iter(causes.map(|(&cause, own)| own.conclude(cause, &self.recorded, ttl)));

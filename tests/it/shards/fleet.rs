@@ -38,7 +38,7 @@ pub fn calls(sessions: u64) -> Vec<Call> {
     let mut calls = Vec::new();
     for session in 0..sessions {
         let tenant = random.u64(..TENANTS);
-        let mut second = FIRST_SECOND + random.i64(..sessions as i64 * 60);
+        let mut second = FIRST_SECOND + random.i64(0..sessions as i64 * 60);
         for turn in 0..random.u64(2..10) {
             calls.push(Call {
                 second,

@@ -87,11 +87,7 @@ fn assert_reports_agree(calls: usize, logs: &Path) {
             .into_iter()
             .for_each(|it| assert_close(it, "/usd"));
     }
-    let [lost, lost_in_shards] = both.map(|it| number(&it["waste"]["lost_usd"]));
-    assert!(
-        (lost - lost_in_shards).abs() <= CLOSE * number(&whole["spent"]["usd"]),
-        "{lost} {lost_in_shards}"
-    );
+    assert_close(both, "/waste/lost_usd");
 }
 
 #[test]
@@ -228,11 +224,14 @@ fn a_model_without_a_price_in_some_shards_keeps_its_shares() {
 
 #[test]
 fn optimize_says_that_it_ran_on_a_sample_and_scales_it_up() {
+    // A sample has 2,000 sessions, so there must be more.
+    let mut openings = fleet::calls(3_000);
+    openings.retain(|call| call.turn == 0);
     let scratch = Scratch::new();
     let [whole, sharded] = whole_and_sharded(
         "optimize",
-        400,
-        &fleet::request_log(&fleet::calls(400), true, &scratch),
+        1_000,
+        &fleet::request_log(&openings, true, &scratch),
     );
     assert!(warning(&sharded, "sampled").contains("whole sessions"));
     assert_same([&whole, &sharded], &["/effect", "/best/requests"]);
@@ -249,8 +248,8 @@ fn the_sources_of_a_sample_add_up_to_the_whole_bill() {
     let scratch = Scratch::new();
     let [whole, sharded] = whole_and_sharded(
         "context",
-        500,
-        &fleet::transcript(&fleet::calls(1_500), &scratch),
+        2_000,
+        &fleet::transcript(&fleet::calls(3_000), &scratch),
     );
     warning(&sharded, "sampled");
     assert_same(
@@ -267,7 +266,7 @@ fn the_sources_of_a_sample_add_up_to_the_whole_bill() {
 #[test]
 fn a_narrow_filter_is_not_sampled_and_an_empty_one_is_refused() {
     let scratch = Scratch::new();
-    let logs = fleet::transcript(&fleet::calls(600), &scratch);
+    let logs = fleet::transcript(&fleet::calls(3_000), &scratch);
     let [whole, sharded] = whole_and_sharded("context --project tenant-3", 1_000, &logs);
     assert!(!sharded["warnings"].to_string().contains("sampled"));
     assert_same([&whole, &sharded], &["/sources"]);
