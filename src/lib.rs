@@ -68,7 +68,7 @@ mod zone;
 
 pub use analysis::By;
 pub use analysis::explain::Cause;
-pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, figures};
+pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, cluster, figures};
 #[cfg(feature = "record")]
 pub use api::{Notice, Recorded, Recorder, Recording};
 pub use catalog::Catalog;
@@ -93,10 +93,3 @@ pub use trace::{Agent, Changes, Depth, Marker, Prefix, Trace};
 pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;
 pub use zone::TimeZone;
-
-/// What a cluster needs to analyse traffic: each task tallies a shard, and the tallies merge into
-/// the answer. On one machine, [`Traffic`] does all this by itself.
-pub mod cluster {
-    pub use crate::api::{Question, Tally};
-    pub use crate::shard::{Cut, Role, Session};
-}

@@ -127,6 +127,15 @@ impl<'a> Selection<'a> {
             .collect())
     }
 
+    /// Its requests, and those that only warm the cache of a shard.
+    pub fn with_guests(&self) -> Selection<'a> {
+        let guests = self.trace.iter().filter(|(_, request)| request.is_guest);
+        let mut indices = self.indices.clone();
+        indices.extend(guests.map(|(id, _)| id));
+        indices.sort();
+        self.of(indices)
+    }
+
     pub fn requests(&self) -> impl Iterator<Item = (RequestId, &'a Request)> + Clone {
         self.indices
             .iter()

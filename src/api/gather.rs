@@ -1,7 +1,8 @@
 //! Getting the sums for a question: from one replay of everything, from shards, or from a tally
 //! that other processes have made.
 
-use super::{Analysis, Tally};
+use super::Analysis;
+use super::tally::Tally;
 use crate::analysis::Selection;
 use crate::analysis::question::{Sums, Wanted};
 use crate::error::{Error, Result};

@@ -6,6 +6,7 @@
 mod analysis;
 mod answer;
 mod checks;
+pub mod cluster;
 mod commands;
 mod compare;
 mod export;
@@ -28,4 +29,3 @@ pub use export::LedgerRow;
 pub use planner::{Plan, Planner};
 #[cfg(feature = "record")]
 pub use recorder::{Notice, Recorded, Recorder, Recording};
-pub use tally::{Question, Tally};

@@ -52,6 +52,19 @@ pub(crate) fn calibrate(trace: &mut Trace, bodies: &[RequestId], catalog: &Catal
     corrections::find(trace, catalog)
 }
 
+/// Takes the warmth that a part of a calibrated trace had from the other requests as coming from
+/// outside the logs, so that its replay gives the bills again.
+pub(crate) fn correct_part(part: &mut Trace, catalog: &Catalog) -> Result<()> {
+    if part.calibration.profiled {
+        return Ok(());
+    }
+    part.calibration.corrections = Default::default();
+    corrections::find(part, catalog)?;
+    // The whole trace has said how much warmth the logs lack.
+    part.warnings.clear();
+    Ok(())
+}
+
 /// For each request, the bill of its prompt as the cache predicts it from earlier bills alone.
 pub(crate) fn predictions(replay: Replay<'_>) -> Result<Arc<[Option<Usage>]>> {
     let calibration = &replay.trace.calibration;

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::cut::{Role, Session};
+use crate::calibrate;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::infer::Rows;
@@ -13,7 +14,7 @@ use crate::warning::WarningKind;
 
 pub(super) enum Calls {
     /// Logs whose prompts and links take all calls at once to work out.
-    Trace(Trace),
+    Trace(Box<Trace>),
     /// Usage tables, whose rows take little room until they become a trace.
     Rows(Rows, Finisher),
 }
@@ -121,6 +122,7 @@ impl Calls {
             Calls::Trace(whole) => {
                 let mut trace = whole.part(&Vec::from_iter(calls.iter().copied().map(RequestId)));
                 seat(&mut trace, &calls);
+                calibrate::correct_part(&mut trace, catalog)?;
                 (trace, &whole.warnings[..])
             }
             Calls::Rows(rows, finisher) => {

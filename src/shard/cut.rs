@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::units::{Duration, Time};
 use crate::warning::{Warning, WarningKind};
 
-/// Guests go back so far, as the entries of the usual long TTL do.
+/// Guests reach so far, as the entries of the usual long TTL do.
 const OVERLAP: Duration = Duration::from_mins(60);
 const POSTS_IN_A_SHARD: u64 = 512;
 /// A sample is so many stretches, spread over the row.
@@ -213,15 +213,17 @@ impl Row {
     }
 
     /// The stretch of these posts. On each side its guests have the least of `guests` calls, and
-    /// before it as many more as the overlap takes.
+    /// as many more as the overlap takes. Those after it only warm the ends of its last sessions,
+    /// so they get a quarter of the room.
     fn stretch(&self, own: Range<usize>, guests: Range<u64>) -> Stretch {
         let calls = |from: usize, until: usize| self.before[until] - self.before[from];
         // A session that began more than the overlap earlier, or in another workspace, is far enough.
-        let overlap_from = |post: usize| {
-            let (guest, first) = (self.posts[post], self.posts[own.start]);
-            Some(first.start - guest.start)
-                .filter(|&it| it < OVERLAP && guest.workspace == first.workspace)
+        let within_overlap = |earlier: usize, later: usize| {
+            let (earlier, later) = (self.posts[earlier], self.posts[later]);
+            Some(later.start - earlier.start)
+                .filter(|&it| it < OVERLAP && earlier.workspace == later.workspace)
         };
+        let overlap_from = |post: usize| within_overlap(post, own.start);
         let mut from = own.start;
         while from > 0
             && calls(from - 1, own.start) <= guests.end
@@ -231,8 +233,8 @@ impl Row {
         }
         let mut until = own.end;
         while until < self.posts.len()
-            && calls(own.end, until) < guests.start
-            && calls(own.end, until + 1) <= guests.end
+            && calls(own.end, until + 1) <= guests.end / 4
+            && (calls(own.end, until) < guests.start || within_overlap(own.end, until).is_some())
         {
             until += 1;
         }

@@ -66,7 +66,7 @@ impl From<Trace> for Traffic {
         Traffic {
             depth: trace.depth,
             files: trace.files.clone(),
-            ..Traffic::new(Calls::Trace(trace), warnings)
+            ..Traffic::new(Calls::Trace(Box::new(trace)), warnings)
         }
     }
 }
@@ -117,7 +117,8 @@ impl Traffic {
     /// All of it as one trace.
     pub(crate) fn whole(&self, catalog: &Catalog) -> Result<&Trace> {
         match (&self.calls, self.whole.get()) {
-            (Calls::Trace(whole), _) | (_, Some(whole)) => Ok(whole),
+            (Calls::Trace(whole), _) => Ok(whole),
+            (_, Some(whole)) => Ok(whole),
             (Calls::Rows(rows, finisher), None) => {
                 let (trace, _) = rows.trace(&Vec::from_iter(0..rows.len() as u32), self.depth);
                 let mut trace = finisher.finish(trace, &[], catalog)?;

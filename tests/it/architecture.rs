@@ -54,7 +54,10 @@ const LAYERS: [(&str, &[&str]); 20] = [
             "generate",
         ],
     ),
-    ("shard", &["trace", "read", "catalog", "infer", "load"]),
+    (
+        "shard",
+        &["trace", "read", "catalog", "infer", "calibrate", "load"],
+    ),
     (
         "analysis",
         &[

@@ -188,7 +188,8 @@ impl ExplainTally {
         inspect: impl FnOnce(&[Miss]),
     ) -> Result<ExplainTally> {
         let context = ExplainContext::of(selection, extras.text)?;
-        let diagnoses = from_content::diagnose(selection, &context)?;
+        // Guests get each fix too, or they would not warm the prompts that it makes.
+        let diagnoses = from_content::diagnose(&selection.with_guests(), &context)?;
         let mut misses = misses(selection, &context, &diagnoses);
         inspect(&misses);
         let fixes = Fixes {

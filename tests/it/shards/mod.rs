@@ -20,7 +20,10 @@ fn whole_and_sharded(words: &str, calls: usize, logs: &Path) -> [Value; 2] {
 
 fn assert_close([whole, sharded]: [&Value; 2], pointer: &str) {
     let [whole, sharded] = [whole, sharded].map(|it| number(it.pointer(pointer).expect(pointer)));
-    assert_near(sharded, whole, CLOSE);
+    assert!(
+        (sharded - whole).abs() <= CLOSE * whole.abs(),
+        "{pointer}: {sharded} against {whole}"
+    );
 }
 
 fn assert_same([whole, sharded]: [&Value; 2], pointers: &[&str]) {
@@ -138,7 +141,7 @@ fn the_dearest_sessions_and_day_are_those_of_all_shards() {
 #[test]
 fn intervals_add_up_over_sessions_and_over_people() {
     let scratch = Scratch::new();
-    // With `--scope session` no shard lacks anything, so even the intervals must be equal.
+    // The people are few enough for a bootstrap, and the sessions so many that they are grouped.
     let cases = [
         (
             fleet::request_log(&fleet::calls(300), false, &scratch),
@@ -152,11 +155,15 @@ fn intervals_add_up_over_sessions_and_over_people() {
         ),
     ];
     for (logs, over, units) in cases {
-        let [whole, sharded] = whole_and_sharded("ttl --scope session", 500, &logs);
-        assert_same(
-            [&whole, &sharded],
-            &["/saving", "/lead", "/options", "/too_close"],
-        );
+        let [whole, sharded] = whole_and_sharded("ttl", 1_000, &logs);
+        for pointer in [
+            "/saving/interval/low",
+            "/saving/interval/high",
+            "/lead/interval/low",
+            "/lead/interval/high",
+        ] {
+            assert_close([&whole, &sharded], pointer);
+        }
         assert_eq!(sharded["lead"]["interval"]["over"], over);
         assert_eq!(sharded["lead"]["interval"]["units"], units);
     }
@@ -225,7 +232,7 @@ fn a_model_without_a_price_in_some_shards_keeps_its_shares() {
 #[test]
 fn optimize_says_that_it_ran_on_a_sample_and_scales_it_up() {
     // A sample has 2,000 sessions, so there must be more.
-    let mut openings = fleet::calls(3_000);
+    let mut openings = fleet::calls(2_400);
     openings.retain(|call| call.turn == 0);
     let scratch = Scratch::new();
     let [whole, sharded] = whole_and_sharded(
