@@ -52,6 +52,9 @@ impl Loader<'_> {
         };
         let finisher = self.finisher(read.files);
         read.warnings.extend_from_slice(rows.warnings());
+        if self.depth > Depth::Bills {
+            read.warnings.extend(self.layers.unmatched(|_| false));
+        }
         Ok(Traffic {
             depth: self.depth,
             files: finisher.files.clone(),

@@ -51,7 +51,7 @@ pub fn calls(sessions: u64) -> Vec<Call> {
                 is_long: false,
             });
             second += if random.u8(..6) == 0 {
-                random.i64(400..3_000)
+                random.i64(400..1_200)
             } else {
                 random.i64(10..200)
             };
