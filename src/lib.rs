@@ -93,3 +93,10 @@ pub use trace::{Agent, Changes, Depth, Marker, Prefix, Trace};
 pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;
 pub use zone::TimeZone;
+
+#[doc(hidden)]
+pub mod batch {
+    pub use crate::config::user_folder;
+    pub use crate::read::Batch;
+    pub use crate::shard::batch::*;
+}

@@ -237,6 +237,7 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
     Request {
         id: record.id.take().unwrap_or_default(),
         no_id: record.identity != Identity::Logged,
+        is_guest: record.is_guest,
         version: record.version.take(),
         host: record.host.take(),
         effort: record.effort.take(),

@@ -1,6 +1,7 @@
 //! From files to records. A format is one file here and one line in [`FORMATS`]; none knows of
 //! strategies, providers or prices.
 
+mod batch;
 mod body;
 mod buffer;
 mod calls;
@@ -42,6 +43,7 @@ mod usage_report;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+pub use batch::Batch;
 pub(crate) use body::{PlacedBlock, RawBody};
 pub(crate) use calls::endpoint;
 pub(crate) use content_store::{

@@ -66,6 +66,8 @@ pub(crate) struct Record {
     pub miss_label: Option<Name>,
     /// A hash of the key or account that an export's row names. It only tells equal rows apart.
     pub payer: u64,
+    /// Whether it only warms the cache of a shard, and counts in another.
+    pub is_guest: bool,
 
     pub parent: Parent,
     /// Whether a person's message set it off. Found from the body where there is one.
@@ -108,6 +110,7 @@ impl Record {
             hidden_writes: None,
             miss_label: None,
             payer: 0,
+            is_guest: false,
             parent: Parent::Previous,
             turn: false,
             compacted: false,

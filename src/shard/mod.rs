@@ -1,5 +1,6 @@
 //! Traffic that is too much to replay at once, as shards whose results add up.
 
+pub mod batch;
 mod calls;
 mod cut;
 mod run;

@@ -13,7 +13,10 @@ use crate::units::{Money, Tokens};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Figure {
     Requests(usize),
+    LoggedRequests(usize),
     Calls(usize),
+    Rows(usize),
+    BadLines(usize),
     Tokens(Tokens),
     Money(Money),
 }
@@ -22,7 +25,10 @@ impl Figure {
     fn plus(self, other: Figure) -> Figure {
         match (self, other) {
             (Figure::Requests(a), Figure::Requests(b)) => Figure::Requests(a + b),
+            (Figure::LoggedRequests(a), Figure::LoggedRequests(b)) => Figure::LoggedRequests(a + b),
             (Figure::Calls(a), Figure::Calls(b)) => Figure::Calls(a + b),
+            (Figure::Rows(a), Figure::Rows(b)) => Figure::Rows(a + b),
+            (Figure::BadLines(a), Figure::BadLines(b)) => Figure::BadLines(a + b),
             (Figure::Tokens(a), Figure::Tokens(b)) => Figure::Tokens(a + b),
             (Figure::Money(a), Figure::Money(b)) => Figure::Money(a + b),
             _ => self,
@@ -34,7 +40,10 @@ impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Figure::Requests(count) => f.write_str(&plural(count, "request")),
+            Figure::LoggedRequests(count) => f.write_str(&plural(count, "logged request")),
             Figure::Calls(count) => f.write_str(&plural(count, "call")),
+            Figure::Rows(count) => f.write_str(&plural(count, "row")),
+            Figure::BadLines(count) => f.write_str(&plural(count, "bad line")),
             Figure::Tokens(tokens) => write!(f, "{tokens} tokens"),
             Figure::Money(usd) => usd.fmt(f),
         }
@@ -58,11 +67,12 @@ struct Said {
 }
 
 impl Said {
-    /// Its words, but for numbers and the plurals that they bring.
+    /// Its words, but for numbers, the plurals that they bring, and the examples listed below them.
     fn wording(&self) -> impl Iterator<Item = &str> {
         let is_number =
             |word: &&str| word.starts_with(|it: char| it.is_numeric() || "$<".contains(it));
-        let words = self.message.split(' ').filter(move |word| !is_number(word));
+        let heading = self.message.lines().next().unwrap_or_default();
+        let words = heading.split(' ').filter(move |word| !is_number(word));
         words.map(|word| word.trim_end_matches(['s', ',', '.', ':', ';']))
     }
 

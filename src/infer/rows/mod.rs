@@ -7,7 +7,7 @@ mod totals;
 use foldhash::HashMap;
 
 use super::copies::Absorbed;
-use crate::read::{Bill, Columns, Part, Row};
+use crate::read::{Bill, Part, Row};
 use crate::trace::{Route, RouteId, Tariff};
 use crate::units::{Money, Time};
 use crate::warning::Warning;
@@ -25,7 +25,6 @@ pub(crate) struct Rows {
     /// Each with whether its provider is a stand-in.
     routes: Vec<(Route, bool)>,
     warnings: Vec<Warning>,
-    settled: Option<Columns>,
 }
 
 /// A part of a table, and what its names stand for among all tables.
@@ -88,12 +87,6 @@ impl Rows {
     pub fn line(&self, row: u32) -> u64 {
         let (run, row) = self.get(row);
         run.part.line(row)
-    }
-
-    /// The user's columns and all that the rows decided, with which any part of a table reads as it
-    /// does in the whole. There are none if the tables decided differently.
-    pub fn settled(&self) -> Option<Columns> {
-        self.settled.clone()
     }
 
     /// What there is to say of all rows together.

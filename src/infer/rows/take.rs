@@ -37,10 +37,7 @@ impl Rows {
             return None;
         }
         let tables = || logs.iter().filter_map(|log| log.table.as_deref());
-        let first = &tables().next()?.settled;
-        let settled = tables()
-            .all(|it| it.settled == *first)
-            .then(|| first.clone());
+        tables().next()?;
         let parts: Vec<(usize, &Part)> = tables()
             .enumerate()
             .flat_map(|(file, table)| table.parts.iter().map(move |part| (file, part)))
@@ -98,7 +95,6 @@ impl Rows {
                 .map(with_stand_in)
                 .collect(),
             warnings,
-            settled,
         })
     }
 }

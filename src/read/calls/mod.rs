@@ -1,5 +1,6 @@
 //! Logs of API calls, which hold the request bodies. Headers hold keys, so no reader here names them.
 
+pub(super) mod batch;
 mod bedrock;
 mod claude_trace;
 pub(crate) mod endpoint;

@@ -8,6 +8,7 @@ mod columns;
 mod export;
 #[cfg_attr(not(feature = "polars"), allow(dead_code))]
 mod iso;
+mod needed;
 #[cfg(feature = "polars")]
 mod parquet;
 #[cfg_attr(not(feature = "polars"), allow(dead_code))]
