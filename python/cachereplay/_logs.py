@@ -1,19 +1,17 @@
-"""Reading logs, and a method for each analysis."""
+"""Reading logs on one machine, and the analyses that need all of them there."""
 
-import os
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Literal
 
 from . import _native
-from ._result import Report, Result, StrPath
+from ._analyses import Analyses, Question
+from ._options import Names, Paths, checked_shard_calls, input_options, text, texts
+from ._result import Result, StrPath
 from ._warning import warn
 
-Paths = StrPath | Iterable[StrPath]
-Names = str | Iterable[str]
 
-
-class Logs:
+class Logs(Analyses):
     """Logs that `read` has read. Each method is the command of its name, with the same options.
 
     A `strategy` is a preset or a TOML file, and a `ttl` is such as "5m" or "1h". A `provider` is a
@@ -28,31 +26,8 @@ class Logs:
     def __repr__(self) -> str:
         return f"<cachereplay.Logs with {self._logs.requests} requests>"
 
-    def report(self, *, anonymize: bool = False) -> Result:
-        """What was spent, how much of it can be saved, and how?"""
-        return Report(self._logs.analyse("report", {"anonymize": anonymize}))
-
-    def cost(self, *, by: Names = "model") -> Result:
-        """What was billed, and what did caching save?"""
-        return Result(self._logs.cost(_texts(by)))
-
-    def ttl(
-        self, *, by: Names = "agent", provider: str | None = None, model: str | None = None
-    ) -> Result:
-        """5m, 1h, a mix, or keep-alive pings?"""
-        options = {"by": _texts(by), "provider": provider, "model": model}
-        return Result(self._logs.analyse("ttl", options))
-
-    def context(self) -> Result:
-        """What fills the prompt, what does carrying it cost, and where should it be compacted?"""
-        return Result(self._logs.analyse("context", {}))
-
-    def explain(
-        self, *, session: str | None = None, show_text: bool = False, all: bool = False
-    ) -> Result:
-        """What broke the cache, and what is the fix worth?"""
-        options = {"session": session, "show_text": show_text, "all": all}
-        return Result(self._logs.analyse("explain", options))
+    def _logs_for(self, question: Question) -> _native.Logs:
+        return self._logs
 
     def check(
         self,
@@ -70,45 +45,14 @@ class Logs:
         limits = {
             "min_hit_rate": min_hit_rate,
             "max_usd": max_usd,
-            "forbid": _texts(forbid),
+            "forbid": texts(forbid),
             "baseline": baseline,
             "tolerance": tolerance,
             "cost_only": cost_only,
             "save_baseline": save_baseline,
-            "strategy": _text(strategy),
+            "strategy": text(strategy),
         }
         return Result(self._logs.check(limits))
-
-    def compare(
-        self,
-        *,
-        strategy: Paths = (),
-        provider: Names = (),
-        model: Names = (),
-        ttl: Names = (),
-        against: "Logs | None" = None,
-    ) -> Result:
-        """Which strategy, provider, model or TTL is cheapest? By default it tries every preset."""
-        lists = {"strategy": strategy, "provider": provider, "model": model, "ttl": ttl}
-        choices = {name: _texts(given) for name, given in lists.items()}
-        return Result(self._logs.compare(choices, None if against is None else against._logs))
-
-    def optimize(
-        self,
-        *,
-        allow_freeze: bool = False,
-        allow_rewrite: bool = False,
-        plannable: bool = False,
-        provider: str | None = None,
-        model: str | None = None,
-    ) -> Result:
-        """What is the best strategy for this traffic? `.save("best.toml")` writes it.
-
-        With `plannable`, it tries only what a `Planner` can apply.
-        """
-        allowed = {"allow_freeze": allow_freeze, "allow_rewrite": allow_rewrite}
-        options = {**allowed, "plannable": plannable, "provider": provider, "model": model}
-        return Result(self._logs.analyse("optimize", options))
 
     def layers(self, *, show_text: bool = False) -> Result:
         """Which parts does the system prompt have? `.save("layers.toml")` writes a layer file."""
@@ -171,47 +115,29 @@ def read(
     columns: Mapping[str, str] | None = None,
     scope: Literal["workspace", "session"] = "workspace",
     strict: bool = False,
+    shard_calls: int = _native.SHARD_CALLS,
 ) -> Logs:
     """Reads files and folders of logs, in any mix of formats, or else your agents' own logs.
 
     The options are the flags that all commands share: `demo` names a synthetic sample, such as
     "coding-agent", and `columns` maps fields to a usage table's headers. `providers` adds
-    providers' TOML files, and `billed_by` names the provider that served every request.
+    providers' TOML files, and `billed_by` names the provider that served every request. More
+    requests than `shard_calls` are replayed in shards of about that size.
     """
+    options = input_options(
+        since, until, timezone, project, prices, providers, billed_by, layers, profile, columns
+    )
     logs = _native.Logs(
-        {
-            "paths": None if paths is None else _texts(paths),
-            "demo": demo,
-            "since": since.isoformat() if isinstance(since, date) else since,
-            "until": until.isoformat() if isinstance(until, date) else until,
-            "timezone": timezone,
-            "project": project,
-            "prices": _texts(prices),
-            "providers": _texts(providers),
-            "billed_by": billed_by,
-            "layers": layers,
-            "profile": profile,
-            "columns": ",".join(map("=".join, columns.items())) if columns else None,
-            "scope": scope,
-            "strict": strict,
-        }
+        None if paths is None else texts(paths),
+        demo,
+        checked_shard_calls(shard_calls),
+        {**options, "scope": scope, "strict": strict},
     )
     warn(logs.notes)
     return Logs(logs)
 
 
-def _text(given: StrPath | None) -> str | None:
-    return None if given is None else os.fspath(given)
-
-
-def _texts(given: Paths) -> list[str]:
-    """One name or path, or several, as a list."""
-    if isinstance(given, (str, os.PathLike)):
-        return [os.fspath(given)]
-    return [os.fspath(each) for each in given]
-
-
 def _changes(
     strategy: StrPath | None, provider: str | None, model: str | None, ttl: str | None
 ) -> dict[str, str | None]:
-    return {"strategy": _text(strategy), "provider": provider, "model": model, "ttl": ttl}
+    return {"strategy": text(strategy), "provider": provider, "model": model, "ttl": ttl}

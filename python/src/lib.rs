@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod answer;
+mod cluster;
 mod failure;
 mod ledger;
 mod logs;
@@ -34,12 +35,16 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        answer::Answer, failure::Error, ledger::Ledger, logs::Logs, planner::Planner,
+        answer::Answer, cluster::Cut, cluster::Reader, cluster::posts, cluster::session_hash,
+        cluster::user_folder, failure::Error, ledger::Ledger, logs::Logs, planner::Planner,
         recorder::Exchange, recorder::RequestLog,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const SHARD_CALLS: u64 = cachereplay::Traffic::SHARD_CALLS;
 
     /// Runs the command line, and gives its exit code.
     #[pyfunction]

@@ -1,25 +1,30 @@
 //! Logs that have been read, and the analyses of them.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use cachereplay::{Analysis, AskedTtl, Candidate, Catalog, Depth, Scope, Time, TimeZone, Trace};
+use cachereplay::cluster::{Cut, Tally};
+use cachereplay::{Analysis, AskedTtl, Candidate, Depth, Trace, Traffic, Warning};
 use pyo3::prelude::*;
 
 use crate::answer::{Answer, AnyAnswer};
 use crate::failure::{Failure, Notes, Result, failure, notes};
 use crate::in_parallel;
 use crate::ledger::Ledger;
-use crate::options::{Choices, Input, Limits, Options, parse, parse_all, provider_name};
+use crate::options::{Choices, Input, Limits, Options, Settings, parse, parse_all, provider_name};
+
+pub enum Source {
+    Traffic(Box<Traffic>),
+    /// What a cluster has tallied for one question, and the sample if that needs one.
+    Tally(Box<Tally>, Arc<Cut>, Option<Box<Trace>>),
+}
 
 #[pyclass(frozen, module = "cachereplay._native")]
 pub struct Logs {
-    trace: Trace,
-    catalog: Catalog,
-    zone: TimeZone,
-    since: Option<Time>,
-    until: Option<Time>,
-    project: Option<String>,
-    scope: Scope,
+    source: Source,
+    settings: Arc<Settings>,
+    /// The warnings that were given when the logs were read.
+    given: Vec<Warning>,
     /// Why only `cost` can answer, if the logs hold nothing but sums of many calls.
     only_sums: Option<Failure>,
 }
@@ -27,38 +32,39 @@ pub struct Logs {
 #[pymethods]
 impl Logs {
     #[new]
-    fn new(py: Python<'_>, input: Input) -> Result<Logs> {
+    fn new(
+        py: Python<'_>,
+        paths: Option<Vec<PathBuf>>,
+        demo: Option<String>,
+        shard_calls: u64,
+        input: Input,
+    ) -> Result<Logs> {
         in_parallel(py, || {
-            let catalog = input.catalog()?;
-            let zone = parse(&input.timezone)?.unwrap_or_else(TimeZone::system);
-            let since = input.since.as_deref().map(|text| zone.start_of(text));
-            let until = input.until.as_deref().map(|text| zone.end_of(text));
-            let read = |depth| input.read(&catalog, zone.clone(), depth);
-            let (trace, only_sums) = match read(Depth::Text) {
+            let settings = Settings::new(input)?;
+            let read = |depth| settings.read(&paths, &demo, depth);
+            let (traffic, only_sums) = match read(Depth::Text) {
                 Err(why) if why.0.contains("aggregated row") => (read(Depth::Bills)?, Some(why)),
                 other => (other?, None),
             };
             Ok(Logs {
-                since: since.transpose()?,
-                until: until.transpose()?,
-                scope: input.scope()?,
-                project: input.project,
-                trace,
                 only_sums,
-                catalog,
-                zone,
+                ..Logs::of_traffic(traffic.shard_calls(shard_calls), Arc::new(settings))
             })
         })
     }
 
+    /// Unless they are in a cluster.
     #[getter]
-    fn requests(&self) -> usize {
-        self.trace.len()
+    fn requests(&self) -> Option<usize> {
+        match &self.source {
+            Source::Traffic(traffic) => Some(traffic.len()),
+            Source::Tally(..) => None,
+        }
     }
 
     #[getter]
     fn notes(&self) -> Notes {
-        notes(self.trace.warnings())
+        notes(&self.given)
     }
 
     fn analyse(&self, py: Python<'_>, command: &str, options: Options) -> Result<Answer> {
@@ -114,17 +120,34 @@ impl Logs {
 }
 
 impl Logs {
+    pub fn of(source: Source, settings: Arc<Settings>) -> Logs {
+        Logs {
+            source,
+            settings,
+            given: Vec::new(),
+            only_sums: None,
+        }
+    }
+
+    pub fn of_traffic(traffic: Traffic, settings: Arc<Settings>) -> Logs {
+        Logs {
+            given: traffic.warnings().to_vec(),
+            ..Logs::of(Source::Traffic(Box::new(traffic)), settings)
+        }
+    }
+
     fn analysis(&self) -> Result<Analysis<'_>> {
         self.only_sums.clone().map_or_else(|| Ok(self.bills()), Err)
     }
 
     fn bills(&self) -> Analysis<'_> {
-        Analysis::new(&self.trace, &self.catalog)
-            .scope(self.scope)
-            .project(self.project.as_deref())
-            .time_zone(self.zone.clone())
-            .since(self.since)
-            .until(self.until)
+        let catalog = &self.settings.catalog;
+        self.settings.apply(match &self.source {
+            Source::Traffic(traffic) => Analysis::of_traffic(traffic, catalog),
+            Source::Tally(tally, cut, sample) => {
+                Analysis::of_tally(tally, cut, sample.as_deref(), catalog)
+            }
+        })
     }
 
     fn with_options<T: Send>(
@@ -158,7 +181,7 @@ impl Logs {
     /// An answer repeats the warnings of its logs, which were given when they were read.
     fn new_notes(&self, answer: &impl AnyAnswer) -> Notes {
         let mut warnings = answer.warnings().to_vec();
-        warnings.retain(|warning| !self.trace.warnings().contains(warning));
+        warnings.retain(|warning| !self.given.contains(warning));
         notes(&warnings)
     }
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use cachereplay::{
-    AskedTtl, Candidate, Catalog, Cause, Checks, Depth, Grid, Loader, Money, Sample, Scope,
-    TimeZone, Trace,
+    Analysis, AskedTtl, Candidate, Catalog, Cause, Checks, Depth, Grid, Loader, Money, Sample,
+    Scope, Time, TimeZone, Traffic,
 };
 use pyo3::prelude::*;
 use serde::Deserialize;
@@ -32,16 +32,16 @@ pub fn provider_name(given: &str) -> Result<&str> {
     Ok(given)
 }
 
-/// Which logs to read, and which of their requests count.
+/// How to read logs, and which of their requests count.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Input {
-    paths: Option<Vec<PathBuf>>,
-    demo: Option<String>,
-    pub since: Option<String>,
-    pub until: Option<String>,
-    pub timezone: Option<String>,
-    pub project: Option<String>,
+    since: Option<String>,
+    until: Option<String>,
+    timezone: Option<String>,
+    project: Option<String>,
+    /// Whether to add the prices in the user's folder on this machine.
+    user_prices: bool,
     prices: Vec<PathBuf>,
     providers: Vec<PathBuf>,
     billed_by: Option<String>,
@@ -52,51 +52,98 @@ pub struct Input {
     strict: bool,
 }
 
-impl Input {
-    pub fn catalog(&self) -> Result<Catalog> {
+/// An [`Input`] that has been checked, with its prices and providers.
+pub struct Settings {
+    input: Input,
+    pub catalog: Catalog,
+    zone: TimeZone,
+    since: Option<Time>,
+    until: Option<Time>,
+    scope: Scope,
+}
+
+impl Settings {
+    pub fn new(input: Input) -> Result<Settings> {
         let mut catalog = Catalog::default();
-        catalog.add_user_prices()?;
-        for path in &self.prices {
+        if input.user_prices {
+            catalog.add_user_prices()?;
+        }
+        for path in &input.prices {
             catalog.add_prices(path)?;
         }
-        for path in &self.providers {
+        for path in &input.providers {
             catalog.add_provider_file(path)?;
         }
-        if let Some(name) = &self.billed_by {
+        if let Some(name) = &input.billed_by {
             catalog.set_recorded_provider(name)?;
         }
-        Ok(catalog)
+        let zone = parse(&input.timezone)?.unwrap_or_else(TimeZone::system);
+        let since = input.since.as_deref().map(|text| zone.start_of(text));
+        let until = input.until.as_deref().map(|text| zone.end_of(text));
+        Ok(Settings {
+            since: since.transpose()?,
+            until: until.transpose()?,
+            scope: match &*input.scope {
+                "workspace" => Scope::Workspace,
+                "session" => Scope::Session,
+                other => return Err(failure(format!("`{other}` is none of workspace, session"))),
+            },
+            input,
+            catalog,
+            zone,
+        })
     }
 
-    pub fn scope(&self) -> Result<Scope> {
-        match &*self.scope {
-            "workspace" => Ok(Scope::Workspace),
-            "session" => Ok(Scope::Session),
-            other => Err(failure(format!("`{other}` is none of workspace, session"))),
-        }
-    }
-
-    pub fn read(&self, catalog: &Catalog, zone: TimeZone, depth: Depth) -> Result<Trace> {
-        let mut loader = Loader::new(catalog)
+    pub fn loader(&self, depth: Depth) -> Result<Loader<'_>> {
+        let mut loader = Loader::new(&self.catalog)
             .depth(depth)
-            .time_zone(zone)
-            .strict(self.strict)
-            .columns(parse(&self.columns)?.unwrap_or_default());
-        if let Some(path) = &self.layers {
+            .time_zone(self.zone.clone())
+            .strict(self.input.strict)
+            .columns(parse(&self.input.columns)?.unwrap_or_default());
+        if let Some(path) = &self.input.layers {
             loader = loader.layers(path)?;
         }
-        if let Some(path) = &self.profile {
+        if let Some(path) = &self.input.profile {
             loader = loader.profile(path)?;
         }
-        Ok(match (&self.paths, parse::<Sample>(&self.demo)?) {
+        Ok(loader)
+    }
+
+    pub fn read(
+        &self,
+        paths: &Option<Vec<PathBuf>>,
+        demo: &Option<String>,
+        depth: Depth,
+    ) -> Result<Traffic> {
+        let loader = self.loader(depth)?;
+        Ok(match (paths, parse::<Sample>(demo)?) {
             (Some(_), Some(_)) => return Err(failure("give paths or a demo, not both")),
             (Some(paths), None) if paths.is_empty() => {
                 return Err(failure("the list of paths is empty"));
             }
-            (Some(paths), None) => loader.read(paths)?,
-            (None, Some(sample)) => loader.read_sample(sample)?,
-            (None, None) => loader.read(&Loader::agent_logs()?)?,
+            (Some(paths), None) => loader.read_traffic(paths)?,
+            (None, Some(sample)) => loader.read_sample(sample)?.into(),
+            (None, None) => loader.read_traffic(&Loader::agent_logs()?)?,
         })
+    }
+
+    pub fn apply<'a>(&'a self, analysis: Analysis<'a>) -> Analysis<'a> {
+        analysis
+            .scope(self.scope)
+            .project(self.input.project.as_deref())
+            .time_zone(self.zone.clone())
+            .since(self.since)
+            .until(self.until)
+    }
+
+    /// Whether a call counts in an analysis to which these settings have been applied.
+    pub fn keeps(&self, billed_at: Option<Time>, project: Option<&str>) -> bool {
+        let part = self.input.project.as_deref();
+        self.since.is_none_or(|since| billed_at >= Some(since))
+            && self
+                .until
+                .is_none_or(|until| billed_at.is_some_and(|at| at < until))
+            && part.is_none_or(|part| project.unwrap_or_default().contains(part))
     }
 }
 
