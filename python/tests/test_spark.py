@@ -98,14 +98,13 @@ def test_usage_rows_give_the_figures_of_one_process(
     on_spark, in_one = (getattr(logs, command)(**options) for logs in both["rows"])
     assert figures(on_spark) == figures(in_one)
     assert messages(on_spark, "sharded") == messages(in_one, "sharded")
-    assert messages(on_spark, "sampled") == messages(in_one, "sampled")
     assert codes(on_spark) == codes(in_one)
     assert ("sharded" in codes(on_spark)) == (command != "cost")
 
 
 @pytest.mark.parametrize(
     ("command", "options"),
-    [("ttl", {}), ("compare", {"strategy": ["hermes", "none"]}), ("explain", {}), ("report", {})],
+    [("ttl", {}), ("compare", {"strategy": ["hermes", "none"]}), ("explain", {}), ("context", {})],
 )
 def test_lines_give_the_dollars_of_one_process_but_for_fitted_sizes(
     both: dict[str, Both], command: str, options: Json
@@ -124,6 +123,25 @@ def test_lines_give_the_dollars_of_one_process_but_for_fitted_sizes(
     for key in in_one:
         if key.endswith((".requests", ".sessions", ".recommended", ".cause", ".strategy")):
             assert on_spark[key] == in_one[key], key
+
+
+def test_the_sample_is_that_of_one_process(spark: SparkSession) -> None:
+    # Of these 3,000 sessions the filter keeps 2,520, and a sample wants 2,000.
+    rows = [
+        {
+            "time": START + 60 * call + 1,
+            "session": f"s{call // 2}",
+            "model": MODEL,
+            "uncached": 2_000 + call % 700 + 900 * (call % 2),
+            "output_tokens": 10,
+        }
+        for call in range(6_000)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), "rows.parquet")
+    both = read_both(spark, Path("rows.parquet").resolve(), since="2026-06-01T16:00")
+    on_spark, in_one = (logs.context() for logs in both)
+    assert figures(on_spark) == figures(in_one)
+    assert messages(on_spark, "sampled") == messages(in_one, "sampled") != []
 
 
 def test_explain_has_the_causes_and_no_single_miss(both: dict[str, Both]) -> None:
@@ -265,7 +283,7 @@ def test_the_drivers_files_and_filters_apply(spark: SparkSession, files: dict[st
 
     grid: Json = {"strategy": "mine.toml", "provider": "host"}
     assert figures(on_spark.compare(**grid)) == figures(in_one.compare(**grid))
-    assert figures(on_spark.context()) == figures(in_one.context())
+    
     against = [figures(logs.compare(against=logs)) for logs in (on_spark, in_one)]
     assert against[0] == against[1]
     Path("mine.toml").write_text("version = 1\nmarks = 2\n")
