@@ -204,6 +204,9 @@ fn facts(
             request.is_guest = is_guest_at(rows.line(row));
         }
         warnings.extend_from_slice(rows.warnings());
+        if loader.depth > Depth::Bills {
+            warnings.extend(loader.layers.unmatched(|_| false));
+        }
         trace.warnings = warnings;
         return Ok((trace, Vec::new()));
     }
