@@ -4,6 +4,7 @@ mod advice;
 mod asked;
 mod client;
 mod hidden;
+mod pings;
 mod policy;
 mod pricing;
 mod settings;
