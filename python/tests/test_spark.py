@@ -104,7 +104,7 @@ def test_usage_rows_give_the_figures_of_one_process(
 
 @pytest.mark.parametrize(
     ("command", "options"),
-    [("ttl", {}), ("compare", {"strategy": ["hermes", "none"]}), ("explain", {}), ("context", {})],
+    [("ttl", {}), ("compare", {"strategy": ["hermes", "none"]}), ("explain", {}), ("report", {})],
 )
 def test_lines_give_the_dollars_of_one_process_but_for_fitted_sizes(
     both: dict[str, Both], command: str, options: Json
@@ -283,7 +283,7 @@ def test_the_drivers_files_and_filters_apply(spark: SparkSession, files: dict[st
 
     grid: Json = {"strategy": "mine.toml", "provider": "host"}
     assert figures(on_spark.compare(**grid)) == figures(in_one.compare(**grid))
-    
+
     against = [figures(logs.compare(against=logs)) for logs in (on_spark, in_one)]
     assert against[0] == against[1]
     Path("mine.toml").write_text("version = 1\nmarks = 2\n")
