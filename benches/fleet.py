@@ -16,7 +16,8 @@ TENANTS = 200
 MEAN_TURNS = 8
 # 2026-06-01T00:00:00Z.
 START_MILLIS = 1_780_272_000_000
-MONTH_MILLIS = 30 * 86_400_000
+DAY_MILLIS = 86_400_000
+MONTH_MILLIS = 30 * DAY_MILLIS
 TTL_MILLIS = 300_000
 # An entry can be read once the reply that wrote it begins.
 LATENCY_MILLIS = 1_000
@@ -52,8 +53,11 @@ def names(prefix: str, numbers: Whole) -> pa.Array:
     return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
 
 
-def table(rows: int, seed: int = 1) -> pa.Table:
-    """In time order. Each call marks its tenant's system prompt and the end of its history."""
+def table(rows: int, seed: int = 1, returns: float = 0) -> pa.Table:
+    """In time order. Each call marks its tenant's system prompt and the end of its history.
+
+    The share `returns` of the pauses lasts two days on average.
+    """
     random = np.random.default_rng(seed)
     turns = session_lengths(rows, random)
     session = np.repeat(np.arange(len(turns)), turns)
@@ -64,6 +68,9 @@ def table(rows: int, seed: int = 1) -> pa.Table:
     # Half of the pauses are under 40 s, and one in fifteen outlasts the cache.
     pause = (1_000 * (2 + random.lognormal(3.6, 1.4, rows))).astype(np.int64) * continues
     opened = np.repeat(random.integers(0, MONTH_MILLIS, len(turns)), turns)
+    if returns:
+        is_away = continues & (random.random(rows) < returns)
+        pause += random.exponential(2 * DAY_MILLIS, rows).astype(np.int64) * is_away
     millis = START_MILLIS + opened + running_sums(pause, first)
 
     output = random.integers(20, 400, rows)
@@ -89,9 +96,10 @@ def table(rows: int, seed: int = 1) -> pa.Table:
     return pa.table(columns).take(np.argsort(millis, kind="stable"))
 
 
-def write_csv(rows: int, path: Path) -> None:
-    pyarrow.csv.write_csv(table(rows), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+def write_csv(rows: int, path: Path, returns: float = 0) -> None:
+    options = pyarrow.csv.WriteOptions(quoting_style="none")
+    pyarrow.csv.write_csv(table(rows, returns=returns), path, options)
 
 
-def write_parquet(rows: int, path: Path) -> None:
-    pyarrow.parquet.write_table(table(rows), path)
+def write_parquet(rows: int, path: Path, returns: float = 0) -> None:
+    pyarrow.parquet.write_table(table(rows, returns=returns), path)

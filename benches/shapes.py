@@ -8,7 +8,6 @@ times as long on the larger one.
 import argparse
 import csv
 import random
-import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import corpus
-from speed import ROOT, WORK, Job, race
+from speed import WORK, Job, program_to_time, race
 
 Row = dict[str, object]
 
@@ -194,9 +193,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--runs", type=int, default=1)
     args = parser.parse_args()
-    if not args.program:
-        subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
-    program: Path = args.program or ROOT / "target/release/cachereplay"
+    program = program_to_time(args.program)
 
     print("| Shape | Calls |", " | ".join(args.commands), "|")
     print("|---" * (len(args.commands) + 2) + "|")

@@ -57,11 +57,14 @@ def main() -> None:
     program = speed.program_to_time(parser.parse_args().program)
     real = corpus.real(speed.SHARED, speed.WORK)
     table = corpus.made(speed.WORK / f"fleet-{ROWS}.csv", partial(fleet.write_csv, ROWS))
+    write_returning = partial(fleet.write_csv, ROWS, returns=0.2)
+    returning = corpus.made(speed.WORK / f"fleet-returning-{ROWS}.csv", write_returning)
     print("| Traffic | Requests | Shard | Billed | Worst simulated cost | Lost to misses |")
     print("|---|--:|--:|---|---|--:|")
     print(row(program, "Real logs of Claude Code", real / "claude-code", 1_000))
     print(row(program, "Real logs of five agents", real, 1_000))
     print(row(program, "A synthetic fleet's table", table, 100_000))
+    print(row(program, "The same, with a fifth of the pauses lasting days", returning, 100_000))
 
 
 if __name__ == "__main__":

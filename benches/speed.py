@@ -51,6 +51,13 @@ class Job:
         return f"{self.seconds:.2f} s, {self.mib:.0f} MiB"
 
 
+def program_to_time(given: Path | None) -> Path:
+    """Without one, it builds the release."""
+    if given is None:
+        subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
+    return (given or RELEASE).resolve()
+
+
 def ours(words: str, logs: Path, program: Path = RELEASE, **env: str) -> Job:
     return Job([program, *words.split(), logs], env)
 
@@ -98,9 +105,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     runs: int = args.runs
-    if not args.program:
-        subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
-    program: Path = (args.program or RELEASE).resolve()
+    program = program_to_time(args.program)
     beside = partial(against_base, runs, program)
     claude = corpus.replicated(SHARED, WORK, "claude-code/projects", 12)
     codex = corpus.replicated(SHARED, WORK, "codex/sessions", 12)

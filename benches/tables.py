@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import corpus
 import fleet
-from speed import ROOT, WORK, Job, race
+from speed import ROOT, WORK, Job, ours, program_to_time, race
 
 WRITERS = {"CSV": fleet.write_csv, "Parquet": fleet.write_parquet}
 REPORT = f"report -o {WORK.relative_to(ROOT)}/report.html"
@@ -58,10 +57,6 @@ def usage_table(kind: str, rows: int) -> Path:
     return corpus.made(WORK / f"fleet-{rows}.{kind.lower()}", partial(WRITERS[kind], rows))
 
 
-def ours(program: Path, words: str, table: Path) -> Job:
-    return Job([program, *words.split(), table])
-
-
 def sums_by_model(cost: Job) -> list[list[str | int]]:
     kinds = ["uncached", "read", "write_short", "output"]
     return sorted(
@@ -74,8 +69,8 @@ def against_duckdb(runs: int, program: Path, kind: str, rows: int) -> None:
     table = usage_table(kind, rows)
     peer = DuckDb([sys.executable, "-c", QUERY, table])
     jobs = {
-        "cost": ours(program, "cost --json --by model", table),
-        "report": ours(program, REPORT, table),
+        "cost": ours("cost --json --by model", table, program),
+        "report": ours(REPORT, table, program),
     }
     race(runs, peer, *jobs.values())
     if sums_by_model(jobs["cost"]) != json.loads(peer.output)["sums"]:
@@ -86,7 +81,7 @@ def against_duckdb(runs: int, program: Path, kind: str, rows: int) -> None:
 
 
 def tenfold(runs: int, program: Path, kind: str, rows: int) -> None:
-    job, base = (ours(program, REPORT, usage_table(kind, count)) for count in (10 * rows, rows))
+    job, base = (ours(REPORT, usage_table(kind, count), program) for count in (10 * rows, rows))
     race(runs, job, base)
     work = f"report, {10 * rows:,} rows of {kind} against {rows:,}"
     print(f"| {work} | {job} | {base} | {job.seconds / base.seconds:.1f}x the time |", flush=True)
@@ -99,9 +94,7 @@ def main() -> None:
     parser.add_argument("--large", action="store_true", help="also ten times the rows")
     parser.add_argument("--program", type=Path, help="time this one, and build none")
     args = parser.parse_args()
-    if args.program is None:
-        subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
-    program: Path = (args.program or ROOT / "target/release/cachereplay").resolve()
+    program = program_to_time(args.program)
     os.chdir(ROOT)
 
     print("| Work | cachereplay | Beside | Result |\n|---|---|---|---|")

@@ -68,7 +68,9 @@ mod zone;
 
 pub use analysis::By;
 pub use analysis::explain::Cause;
-pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, cluster, figures};
+#[doc(hidden)]
+pub use api::cluster;
+pub use api::{Analysis, Answer, Checks, Format, Grid, LedgerRow, Plan, Planner, figures};
 #[cfg(feature = "record")]
 pub use api::{Notice, Recorded, Recorder, Recording};
 pub use catalog::Catalog;
@@ -93,10 +95,3 @@ pub use trace::{Agent, Changes, Depth, Marker, Prefix, Trace};
 pub use units::{AskedTtl, Duration, Money, Time, Tokens, Ttl, Usage};
 pub use warning::Warning;
 pub use zone::TimeZone;
-
-#[doc(hidden)]
-pub mod batch {
-    pub use crate::config::user_folder;
-    pub use crate::read::Batch;
-    pub use crate::shard::batch::*;
-}

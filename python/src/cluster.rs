@@ -5,9 +5,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cachereplay::batch::{self, Batch, Shard};
-use cachereplay::cluster::{self, Question, Role, Session, Tally};
-use cachereplay::{Analysis, By, Depth, Time, Trace};
+use cachereplay::cluster::{
+    self, Batch, Place, Question, Run, Seat, Session, Shard, Tally, Volume,
+};
+use cachereplay::{Analysis, By, Depth, Time, Tokens, Trace};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -32,10 +33,39 @@ fn matrix<const N: usize>(rows: impl IntoIterator<Item = [i64; N]>) -> Vec<u8> {
     Vec::from_iter(bytes).into_flattened()
 }
 
-/// A session's row is its workspace, id, start, calls, and whether any of its calls counts.
-fn session([workspace, id, start, calls, _]: [i64; 5]) -> Session {
-    let start = Time::from_unix_millis(if start == NO_START { 0 } else { start });
-    Session::new(workspace as u64, id as u64, start, calls as u64)
+/// A session's row is its workspace, id, start, end, calls, tokens, and whether any of its calls counts.
+type SessionRow = [i64; 7];
+
+fn session([workspace, id, start, end, calls, tokens, _]: SessionRow) -> Session {
+    let time = |millis| Time::from_unix_millis(if millis == NO_START { 0 } else { millis });
+    Session {
+        place: Place {
+            workspace: workspace as u64,
+            start: time(start),
+            id: id as u64,
+        },
+        end: time(end),
+        volume: Volume {
+            calls: calls as u64,
+            tokens: Tokens(tokens as u64),
+        },
+    }
+}
+
+fn seat_number(seat: Seat) -> i64 {
+    match seat {
+        Seat::Guest => -1,
+        Seat::Own => 0,
+        Seat::Drawn(power) => i64::from(power) + 1,
+    }
+}
+
+fn seat_of([number]: [i64; 1]) -> Seat {
+    match number {
+        ..0 => Seat::Guest,
+        0 => Seat::Own,
+        _ => Seat::Drawn(number as u8 - 1),
+    }
 }
 
 /// A cluster runs a task on each core already.
@@ -46,12 +76,12 @@ fn on_one_core<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send)
 
 #[pyfunction]
 pub fn session_hash(name: &str) -> i64 {
-    batch::session_hash(name) as i64
+    Session::hash(name.as_bytes()) as i64
 }
 
 #[pyfunction]
 pub fn user_folder() -> Option<PathBuf> {
-    batch::user_folder()
+    cluster::user_folder()
 }
 
 /// Those of the sessions that a cut needs.
@@ -67,17 +97,22 @@ pub struct Cut(Arc<cluster::Cut>);
 impl Cut {
     #[new]
     fn new(bytes: &[u8]) -> Result<Cut> {
-        Ok(Cut(Arc::new(batch::cut_from_bytes(bytes)?)))
+        Ok(Cut(Arc::new(cluster::cut_from_bytes(bytes)?)))
     }
 
     #[staticmethod]
-    fn at(calls: u64, shard_calls: u64, posts: &[u8]) -> Cut {
+    fn at(calls: u64, tokens: u64, shard_calls: u64, posts: &[u8]) -> Cut {
+        let tokens = Tokens(tokens);
         let posts = rows_of(posts).map(session);
-        Cut(Arc::new(cluster::Cut::new(calls, shard_calls, posts)))
+        Cut(Arc::new(cluster::Cut::new(
+            Volume { calls, tokens },
+            shard_calls,
+            posts,
+        )))
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        batch::cut_to_bytes(&self.0)
+        cluster::cut_to_bytes(&self.0)
     }
 
     #[getter]
@@ -85,36 +120,43 @@ impl Cut {
         self.0.shards()
     }
 
-    /// For each seat of these sessions: the session's row, the shard, and whether it is a guest.
+    /// By how many milliseconds a run must begin before one that it warms. `None` where guests will do.
+    #[getter]
+    fn warmth_latency(&self) -> Option<u64> {
+        self.0.needs_warmth().then(|| Run::LATENCY.millis())
+    }
+
+    /// For each seat of these sessions: the session's row, the shard, and the seat's number.
     /// `counted` is the cut of the sessions that count, which has the sample.
     fn seats(&self, counted: &Cut, sessions: &[u8]) -> Vec<u8> {
         let mut seats = Vec::new();
-        for (row, place) in rows_of::<5>(sessions).zip(0..) {
-            let [_, id, _, calls, counts] = row;
-            let seat = |shard, role| [place, shard, i64::from(role == Role::Guest)];
+        for (row, place) in rows_of(sessions).zip(0..) {
+            let [_, id, _, _, calls, _, counts] = row;
+            let seated = |shard, seat| [place, shard, seat_number(seat)];
             if calls == 0 {
                 // A row without a call goes to some shard, so that it is reported once.
-                seats.push(seat(id.rem_euclid(self.shards() as i64), Role::Own));
+                seats.push(seated(id.rem_euclid(self.shards() as i64), Seat::Own));
                 continue;
             }
-            let in_shards = self.0.seats(session(row));
-            seats.extend(in_shards.map(|(shard, role)| seat(shard as i64, role)));
+            let in_shards = self.0.seats(&session(row));
+            seats.extend(in_shards.map(|(shard, seat)| seated(shard as i64, seat)));
             if counts != 0 {
-                let in_sample = counted.0.in_sample(session(row));
-                seats.extend(in_sample.map(|role| seat(SAMPLE, role)));
+                let in_sample = counted.0.in_sample(&session(row));
+                seats.extend(in_sample.map(|seat| seated(SAMPLE, seat)));
             }
         }
         matrix(seats)
     }
 }
 
-/// The rows of a shard, as `batch::Shard` describes them.
+/// The rows of a shard, as [`Shard`] describes them.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Rows {
     number: usize,
     rows: PyBackedBytes,
-    is_guest: PyBackedBytes,
+    seats: PyBackedBytes,
+    head_uses: PyBackedBytes,
     own: Option<PyBackedBytes>,
     input_note: Option<String>,
 }
@@ -140,13 +182,13 @@ impl Reader {
 
     fn needed_columns(&self, headers: Vec<String>) -> Result<(Vec<usize>, bool)> {
         let loader = self.settings.loader(Depth::Bills)?;
-        Ok(batch::needed_columns(&loader, &headers))
+        Ok(cluster::needed_columns(&loader, &headers))
     }
 
     fn other_format(&self, py: Python<'_>, head: &[u8]) -> Result<Option<&'static str>> {
         on_one_core(py, || {
             let loader = self.settings.loader(Depth::Bills)?;
-            Ok(batch::other_format(&loader, self.batch(head)))
+            Ok(cluster::other_format(&loader, self.batch(head)))
         })
     }
 
@@ -157,7 +199,7 @@ impl Reader {
         rows: &[u8],
     ) -> Result<(Option<String>, Option<String>, bool)> {
         on_one_core(py, || {
-            let found = batch::survey(&self.settings.loader(Depth::Bills)?, self.batch(rows))?;
+            let found = cluster::survey(&self.settings.loader(Depth::Bills)?, self.batch(rows))?;
             let settled = found.settled.map(|columns| columns.to_string());
             Ok((settled, found.input_note, found.are_sums))
         })
@@ -168,7 +210,7 @@ impl Reader {
     fn keys(&self, py: Python<'_>, rows: &[u8], count: usize) -> Result<Vec<u8>> {
         on_one_core(py, || {
             let mut all = vec![[0, 0, NO_START, 0, 0, 0, 0]; count];
-            let keys = batch::keys(&self.settings.loader(Depth::Bills)?, self.batch(rows))?;
+            let keys = cluster::keys(&self.settings.loader(Depth::Bills)?, self.batch(rows))?;
             // A line's first call is its own, and any others were made on its behalf.
             for key in keys.iter().rev() {
                 let [_, _, _, calls, ..] = all[key.row];
@@ -185,6 +227,21 @@ impl Reader {
                 ];
             }
             Ok(matrix(all))
+        })
+    }
+
+    /// For each run of a shard: its head, and the starts of its first and last calls.
+    fn runs(&self, py: Python<'_>, shard: Rows) -> Result<Vec<u8>> {
+        on_one_core(py, || {
+            let row = |it: Run| {
+                [
+                    it.head as i64,
+                    it.from.unix_millis(),
+                    it.until.unix_millis(),
+                ]
+            };
+            let runs = Run::all(&self.trace(&shard, Depth::Text)?);
+            Ok(matrix(runs.into_iter().map(row)))
         })
     }
 
@@ -224,6 +281,7 @@ impl Reader {
         py: Python<'_>,
         tallies: &Bound<'_, PyAny>,
         cut: &Cut,
+        counted: &Cut,
         sample: Option<Rows>,
     ) -> PyResult<Logs> {
         let mut all: Option<Tally> = None;
@@ -239,7 +297,11 @@ impl Reader {
             add(&bytes?.extract::<PyBackedBytes>()?)?;
         }
         let all = all.ok_or_else(|| failure("no request found"))?;
-        let read = |rows| self.trace(&rows, Depth::Text).map(Box::new);
+        let read = |rows| {
+            let mut trace = self.trace(&rows, Depth::Text)?;
+            counted.0.weigh_sample(&mut trace);
+            Ok(Box::new(trace))
+        };
         let sample = in_parallel(py, || sample.map(read).transpose())?;
         let source = Source::Tally(Box::new(all), cut.0.clone(), sample);
         Ok(Logs::of(source, self.settings.clone()))
@@ -265,13 +327,15 @@ impl Reader {
     }
 
     fn trace(&self, shard: &Rows, depth: Depth) -> Result<Trace> {
+        let head_use = |[head, at]: [i64; 2]| (head as u64, Time::from_unix_millis(at));
         let shard = Shard {
             number: shard.number,
             rows: self.batch(&shard.rows),
-            is_guest: &Vec::from_iter(shard.is_guest.iter().map(|&it| it != 0)),
+            seats: &Vec::from_iter(rows_of(&shard.seats).map(seat_of)),
+            head_uses: &Vec::from_iter(rows_of(&shard.head_uses).map(head_use)),
             own: shard.own.as_deref().map(|own| self.batch(own)),
             input_note: shard.input_note.as_deref(),
         };
-        Ok(batch::read_shard(&self.settings.loader(depth)?, &shard)?)
+        Ok(cluster::read_shard(&self.settings.loader(depth)?, &shard)?)
     }
 }

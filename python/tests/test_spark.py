@@ -37,7 +37,9 @@ def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
 @pytest.fixture(scope="module")
 def files(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
     folder = tmp_path_factory.mktemp("traffic")
-    runpy.run_path(str(ROOT / "benches/fleet.py"))["write_parquet"](3_000, folder / "rows.parquet")
+    write = runpy.run_path(str(ROOT / "benches/fleet.py"))["write_parquet"]
+    # People return to these sessions, so that the shards have to warm one another.
+    write(3_000, folder / "rows.parquet", returns=0.1)
     lines = write_lines(folder / "lines.jsonl", support_chats(500))
     return {"rows": folder / "rows.parquet", "lines": lines}
 
@@ -126,13 +128,13 @@ def test_lines_give_the_dollars_of_one_process_but_for_fitted_sizes(
 
 
 def test_the_sample_is_that_of_one_process(spark: SparkSession) -> None:
-    # Of these 3,000 sessions the filter keeps 2,520, and a sample wants 2,000.
+    # Of these 3,000 sessions the filter keeps 2,520, and a sample wants 2,000. Five of those are large.
     rows = [
         {
             "time": START + 60 * call + 1,
             "session": f"s{call // 2}",
             "model": MODEL,
-            "uncached": 2_000 + call % 700 + 900 * (call % 2),
+            "uncached": 2_000 + call % 700 + (150_000 if call % 1_000 == 1 else 900) * (call % 2),
             "output_tokens": 10,
         }
         for call in range(6_000)
@@ -141,7 +143,8 @@ def test_the_sample_is_that_of_one_process(spark: SparkSession) -> None:
     both = read_both(spark, Path("rows.parquet").resolve(), since="2026-06-01T16:00")
     on_spark, in_one = (logs.context() for logs in both)
     assert figures(on_spark) == figures(in_one)
-    assert messages(on_spark, "sampled") == messages(in_one, "sampled") != []
+    assert messages(on_spark, "sampled") == messages(in_one, "sampled")
+    assert "drawn for their size" in messages(on_spark, "sampled")[0]
 
 
 def test_explain_has_the_causes_and_no_single_miss(both: dict[str, Both]) -> None:

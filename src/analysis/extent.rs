@@ -1,4 +1,5 @@
-//! How much traffic there is, so that what was found on a sample can be scaled up to all of it.
+//! How much traffic there is, so that what was found on a sample can be scaled to all of it. The
+//! sample's weights come near, and this makes its totals the true ones.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use super::interval::Estimate;
 use super::optimize::Optimum;
 use super::what_if::{AsRecorded, Recorded};
 use crate::error::Result;
-use crate::merge::{Merge, tally};
+use crate::merge::{Greatest, Merge, tally};
 use crate::replay::Replay;
 use crate::trace::Name;
 use crate::units::{Money, Tokens, Usage};
@@ -16,6 +17,7 @@ use crate::units::{Money, Tokens, Usage};
 tally! {
     pub struct Extent {
         clients: BTreeMap<Name, Recorded>,
+        largest_prompts: BTreeMap<Name, Greatest<Tokens>>,
         /// The bills, or the replay of a request that has none with cache counts.
         prompt_tokens: Tokens,
         prompt_usd: Money,
@@ -28,17 +30,22 @@ impl Extent {
     /// `replay` says which provider and model the requests go to.
     pub fn of(selection: &Selection<'_>, replay: Replay<'_>) -> Result<Extent> {
         let baseline: &AsRecorded = &*selection.as_recorded(replay)?;
-        let clients = selection.by_client().into_iter();
-        let mut extent = Extent {
-            clients: clients
-                .map(|(name, own)| (name.clone(), baseline.tally(&own)))
-                .collect(),
-            ..Extent::default()
-        };
+        let mut extent = Extent::default();
+        for (name, own) in selection.by_client() {
+            extent.clients.insert(name.clone(), baseline.tally(&own));
+            let largest = own.requests().map(|(_, request)| request.size).max();
+            extent
+                .largest_prompts
+                .insert(name.clone(), Greatest(largest.unwrap_or_default()));
+        }
         for (id, request) in selection.requests() {
             let bill = selection.bill_with_cache_counts(request);
             extent.simulated_requests += usize::from(bill.is_none());
             let usage = bill.unwrap_or(baseline.ledger.rows[id].usage);
+            let usage = selection
+                .trace
+                .weight(id)
+                .map_or(usage, |it| usage.times(it));
             let rates = selection.rates(request).unwrap_or_default();
             extent.prompt_tokens += usage.prompt();
             extent.prompt_usd += rates.cost(&Usage {
@@ -161,6 +168,9 @@ impl ScaleUp for ContextReport {
             else {
                 continue;
             };
+            if let Some(&Greatest(largest)) = whole.largest_prompts.get(&client.client) {
+                client.compaction.largest_prompt = largest;
+            }
             client.requests = all.totals.requests;
             client.recorded_usd = all.totals.usd;
             client.agreement = all.agreement();
@@ -185,7 +195,7 @@ impl ScaleUp for ContextReport {
     }
 }
 
-/// The check on held-out sessions stays that of the sample, whose sessions it counts.
+/// The check on held-out sessions counts those of the sample, and the dollars that they stand for.
 impl ScaleUp for Optimum {
     fn scale_up(&mut self, sample: &Extent, whole: &Extent) {
         let recorded = whole.recorded();

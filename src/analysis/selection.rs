@@ -1,6 +1,9 @@
 //! A trace, and the requests of it that a question is about.
 //!
-//! Filters pick rows after a replay, so that leaving out a day or a project chills no cache.
+//! Filters pick rows after a replay, so that leaving out a day or a project chills no cache. In a
+//! sample, sums count each request for as many as it stands for.
+
+use std::borrow::Cow;
 
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +16,7 @@ use super::what_if::AsRecorded;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::price::{Model, Rates};
-use crate::replay::{Ledger, Replay, Scope, Totals};
+use crate::replay::{Ledger, Replay, Row, Scope, Totals};
 use crate::trace::{Agent, Request, RequestId, RouteId, Trace};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::WarningKind;
@@ -73,7 +76,7 @@ impl<'a> Selection<'a> {
     pub fn new(trace: &'a Trace, catalog: &'a Catalog, filter: &Filter) -> Selection<'a> {
         let kept = trace
             .iter()
-            .filter(|(_, request)| !request.is_guest && filter.keeps(request, trace));
+            .filter(|(_, request)| !request.is_guest() && filter.keeps(request, trace));
         Selection {
             trace,
             catalog,
@@ -129,7 +132,7 @@ impl<'a> Selection<'a> {
 
     /// Its requests, and those that only warm the cache of a shard.
     pub fn with_guests(&self) -> Selection<'a> {
-        let guests = self.trace.iter().filter(|(_, request)| request.is_guest);
+        let guests = self.trace.iter().filter(|(_, request)| request.is_guest());
         let mut indices = self.indices.clone();
         indices.extend(guests.map(|(id, _)| id));
         indices.sort();
@@ -203,20 +206,49 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// An amount of one request, for all that it stands for.
+    #[inline]
+    pub fn weighed(&self, id: RequestId, amount: Money) -> Money {
+        let weight = self.trace.weight(id);
+        weight.map_or(amount, |weight| amount.times(weight))
+    }
+
+    #[inline]
+    pub fn weighed_row<'l>(&self, id: RequestId, ledger: &'l Ledger) -> Cow<'l, Row> {
+        let row = &ledger.rows[id];
+        let weight = self.trace.weight(id);
+        weight.map_or(Cow::Borrowed(row), |weight| Cow::Owned(row.times(weight)))
+    }
+
+    /// How many requests those of `ids` that count stand for.
+    pub fn count(&self, ids: impl IntoIterator<Item = RequestId>) -> usize {
+        let own = ids
+            .into_iter()
+            .filter(|id| self.indices.binary_search(id).is_ok());
+        let weights = own.map(|id| self.trace.weight(id).unwrap_or(1.0));
+        weights.sum::<f64>().round() as usize
+    }
+
+    pub fn tokens(&self, of: impl Fn(RequestId) -> Tokens) -> Tokens {
+        let weighed = |&id: &RequestId| match self.trace.weight(id) {
+            Some(weight) => of(id).times(weight),
+            None => of(id),
+        };
+        self.indices.iter().map(weighed).sum()
+    }
+
     pub fn totals(&self, ledger: &Ledger) -> Totals {
-        self.indices
-            .iter()
-            .map(|&index| &ledger.rows[index])
-            .collect()
+        let mut totals = Totals::default();
+        for &id in &self.indices {
+            totals.add(&self.weighed_row(id, ledger));
+        }
+        totals
     }
 
     /// The context that a strategy took out of the prompts.
     pub fn removed(&self, ledger: &Ledger) -> Tokens {
-        self.indices
-            .iter()
-            .filter_map(|index| ledger.effects.removed.get(index))
-            .copied()
-            .sum()
+        let removed = &ledger.effects.removed;
+        self.tokens(|id| removed.get(&id).copied().unwrap_or_default())
     }
 
     /// The list prices of a request as it was recorded.
@@ -261,7 +293,8 @@ impl<'a> Selection<'a> {
 
     /// An amount of each request, summed by session and by person.
     pub fn spread(&self, amount: impl Fn(RequestId) -> Money) -> Spread {
-        self.units().spread(&self.indices, amount)
+        let weighed = |id| self.weighed(id, amount(id));
+        self.units().spread(&self.indices, weighed)
     }
 
     fn units(&self) -> &Units {

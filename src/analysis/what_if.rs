@@ -139,7 +139,7 @@ impl AsRecorded {
     pub fn tally(&self, selection: &Selection<'_>) -> Recorded {
         let mut sums = Recorded::default();
         for (id, request) in selection.requests() {
-            let row = &self.ledger.rows[id];
+            let row = &*selection.weighed_row(id, &self.ledger);
             sums.totals.add(row);
             if row.priced {
                 sums.priced_prompts += row.usage.prompt();
@@ -148,6 +148,7 @@ impl AsRecorded {
             }
             let usage = request.billed.filter(|_| self.is_billed);
             let bill = usage.and_then(|usage| Some(selection.rates(request)?.cost(&usage)));
+            let bill = bill.map(|bill| selection.weighed(id, bill));
             sums.paid += bill.unwrap_or(row.cost);
             if self.is_billed && request.adds_to_cache_totals() {
                 sums.comparable += 1;
@@ -199,7 +200,8 @@ impl WhatIf {
     }
 
     pub fn total(&self, selection: &Selection<'_>) -> Money {
-        selection.indices.iter().map(|&id| self.costs[id]).sum()
+        let cost = |&id: &RequestId| selection.weighed(id, self.costs[id]);
+        selection.indices.iter().map(cost).sum()
     }
 
     pub fn saving_usd(&self, selection: &Selection<'_>, baseline: &AsRecorded) -> Money {

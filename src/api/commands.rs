@@ -77,7 +77,7 @@ impl<'a> Analysis<'a> {
                 assumed_context(selection)?,
             ))
         };
-        let what = "the dearest results are those of a sample. Sources, limits and habits are";
+        let what = "the sources, dearest results, limits and habits are";
         let (Gathered { sums, mut warnings }, (report, assumed)) =
             self.gather_with_sample(Depth::Prefixes, Wanted::Extent, what, analyse)?;
         let report = report.scaled_to(&sums.parts.extent);
@@ -165,7 +165,7 @@ impl<'a> Analysis<'a> {
             landmarks::add_to(&mut optimum, selection)?;
             Ok((Sampled::new(optimum, selection, replay)?, assumed))
         };
-        let what = "the strategy was searched for and checked on a sample, and its cost is";
+        let what = "the strategy, its check, its cost and the floor are";
         let (Gathered { sums, mut warnings }, (optimum, assumed)) =
             self.gather_with_sample(Depth::Prefixes, Wanted::Extent, what, search)?;
         let optimum = optimum.scaled_to(&sums.parts.extent);

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::replay::Replay;
 use crate::shard::{Cut, Traffic};
 use crate::text::plural;
-use crate::trace::{Depth, Trace};
+use crate::trace::{Depth, Seat, Trace};
 use crate::warning::{Warning, WarningKind};
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// Also runs `analyse`, whose findings do not add up across shards. Where there are shards, it
-    /// gets a sample, and a warning says that `what` it found is scaled up from that.
+    /// gets a sample, and a warning says that `what` it found is from that.
     pub(super) fn gather_with_sample<T: Send>(
         &self,
         needed: Depth,
@@ -177,15 +177,18 @@ fn sample_warning(sample: &Selection<'_>, all: usize, what: &str) -> Option<Warn
     let is_whole = sample
         .requests()
         .all(|(_, it)| !trace.is_split(&trace.thread(it).session));
-    let sessions = plural(sample.census().sessions.count(), "whole session");
-    let of = if is_whole {
-        format!(", in {sessions}")
-    } else {
-        String::new()
-    };
+    let mut of = String::new();
+    if is_whole {
+        let sessions = |of: &Selection<'_>| of.census().sessions.count();
+        of += &format!(", in {}", plural(sessions(sample), "whole session"));
+        let large = sessions(&sample.only(|it| matches!(it.seat, Seat::Drawn(_))));
+        if large > 0 {
+            of += &format!(", {large} of them drawn for their size");
+        }
+    }
     let message = format!(
-        "{what} scaled up from a sample: {requests} of the {all} requests{of}. They were replayed among {} \
-         around them, which share their cache",
+        "{what} from a sample: {requests} of the {all} requests{of}. They were replayed among {} around them, \
+         which share their cache, and the figures are scaled up to all requests",
         plural(trace.len() - requests, "other request"),
     );
     (requests < all).then(|| Warning::new(WarningKind::Sampled, message))

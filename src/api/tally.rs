@@ -89,6 +89,7 @@ impl Tally {
 }
 
 /// Answering from shards in other processes.
+#[doc(hidden)]
 impl<'a> Analysis<'a> {
     /// Tallies the trace as one shard of more traffic.
     pub fn tally(&self, question: Question<'_>) -> Result<Tally> {

@@ -38,7 +38,7 @@ pub(super) fn find(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
             let target = &targets[request.route];
             let expected = (row.usage - target.fixed(request)).read;
             let reason = surprise(request, read, expected, row, &target.rules, trace)?;
-            if read > expected && !request.explicit_cache && !request.is_guest {
+            if read > expected && !request.explicit_cache && !request.is_guest() {
                 warm_requests += 1;
                 warm_tokens += read - expected;
             }

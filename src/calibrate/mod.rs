@@ -33,6 +33,7 @@ use crate::error::Result;
 use crate::replay::{Replay, Scope};
 use crate::trace::{RequestId, Trace};
 use crate::units::Usage;
+use crate::warning::WarningKind;
 
 /// Completes a trace that holds only what its logs say. The sizes of the prompts of the `bodies`
 /// are still estimates from their text.
@@ -52,17 +53,17 @@ pub(crate) fn calibrate(trace: &mut Trace, bodies: &[RequestId], catalog: &Catal
     corrections::find(trace, catalog)
 }
 
-/// Takes the warmth that a part of a calibrated trace had from the other requests as coming from
-/// outside the logs, so that its replay gives the bills again.
-pub(crate) fn correct_part(part: &mut Trace, catalog: &Catalog) -> Result<()> {
-    if part.calibration.profiled {
+/// Finds the corrections of a calibrated trace anew, once it has lost requests or gained warmth, so
+/// that its replay gives the bills again.
+pub(crate) fn correct_again(trace: &mut Trace, catalog: &Catalog) -> Result<()> {
+    if trace.calibration.profiled {
         return Ok(());
     }
-    part.calibration.corrections = Default::default();
-    corrections::find(part, catalog)?;
-    // The whole trace has said how much warmth the logs lack.
-    part.warnings.clear();
-    Ok(())
+    trace.calibration.corrections = Default::default();
+    trace
+        .warnings
+        .retain(|it| it.kind != WarningKind::OutsideWarmth);
+    corrections::find(trace, catalog)
 }
 
 /// For each request, the bill of its prompt as the cache predicts it from earlier bills alone.

@@ -30,7 +30,7 @@ pub(super) fn warn(trace: &mut Trace, doubts: &[Doubt], catalog: &Catalog) -> Re
             let target = &targets[request.route];
             let pause = request.start - trace.requests[pair[0]].start;
             if let Some((bill, rates)) = request.prompt_bill().zip(target.rates(request))
-                && !request.is_guest
+                && !request.is_guest()
                 && pause <= target.rules.lifetime(Ttl::Long)
                 && target.rules.caches(*prefix)
             {
@@ -46,7 +46,7 @@ pub(super) fn warn(trace: &mut Trace, doubts: &[Doubt], catalog: &Catalog) -> Re
     }
     if most > Money::ZERO {
         let all = doubts.iter().flat_map(|doubt| &doubt.requests);
-        let calls = Figure::Calls(all.filter(|&&id| !trace.requests[id].is_guest).count());
+        let calls = Figure::Calls(all.filter(|&&id| !trace.requests[id].is_guest()).count());
         let message = format!(
             "nothing shows whether {calls} of like size share a prefix, so they are taken to share none. Better caching would \
              save between $0 and {most} on them. To find out, log a session id or the request bodies"

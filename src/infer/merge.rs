@@ -11,7 +11,7 @@ use super::{Context, content, copies, hosts, links, stated_cost, warnings};
 use crate::catalog::Catalog;
 use crate::read::{Bill, Identity, Log, Parent, Prompt, Record, Shares};
 use crate::trace::{
-    Markers, Numbering, Prefix, Request, RequestId, RouteId, Thread, ThreadId, Trace,
+    Markers, Numbering, Prefix, Request, RequestId, RouteId, Seat, Thread, ThreadId, Trace,
 };
 use crate::units::{Duration, Time};
 use crate::warning::Warning;
@@ -237,7 +237,7 @@ fn request(record: &mut Record, thread: ThreadId, route: RouteId) -> Request {
     Request {
         id: record.id.take().unwrap_or_default(),
         no_id: record.identity != Identity::Logged,
-        is_guest: record.is_guest,
+        seat: record.seat,
         version: record.version.take(),
         host: record.host.take(),
         effort: record.effort.take(),
@@ -269,7 +269,7 @@ pub(super) fn bare_request(
     Request {
         id: Box::default(),
         no_id: true,
-        is_guest: false,
+        seat: Seat::Own,
         thread,
         route,
         parent: None,

@@ -11,7 +11,7 @@ use foldhash::quality::FixedState;
 use super::drift::Drift;
 use super::telemetry::Spans;
 use super::{Body, StoredPrompt, UnloggedCalls, UsageTable};
-use crate::trace::{Evidence, Name, Tariff, Thread, ToolResult};
+use crate::trace::{Evidence, Name, Seat, Tariff, Thread, ToolResult};
 use crate::units::{Money, Time, Tokens, Usage};
 use crate::warning::Warning;
 
@@ -66,8 +66,7 @@ pub(crate) struct Record {
     pub miss_label: Option<Name>,
     /// A hash of the key or account that an export's row names. It only tells equal rows apart.
     pub payer: u64,
-    /// Whether it only warms the cache of a shard, and counts in another.
-    pub is_guest: bool,
+    pub seat: Seat,
 
     pub parent: Parent,
     /// Whether a person's message set it off. Found from the body where there is one.
@@ -110,7 +109,7 @@ impl Record {
             hidden_writes: None,
             miss_label: None,
             payer: 0,
-            is_guest: false,
+            seat: Seat::Own,
             parent: Parent::Previous,
             turn: false,
             compacted: false,

@@ -93,6 +93,7 @@ pub(super) fn floor(
     trace: &Trace,
     targets: &[Target<'_>],
     members: &[RequestId],
+    head_uses: &[(Time, RequestId)],
     rows: Vec<&mut Row>,
 ) {
     let requests: Vec<&Request> = members
@@ -148,6 +149,12 @@ pub(super) fn floor(
         if let Some((at, parent)) = request.renewed.zip(trace.parent(request)) {
             add(parent.prompt, at, UseKind::Renewal);
         }
+    }
+    for &(at, id) in head_uses {
+        let head = Prefix::in_head(trace.requests[id].prompt.head);
+        let row = members.partition_point(|&member| member < id) as u32;
+        let kind = UseKind::WarmedOutside;
+        uses.push((trace.chains.rank(head), head, Use { at, row, kind }));
     }
     uses.sort_unstable_by_key(|&(rank, _, used)| (rank, used));
     let scale = |used: Use| target(requests[used.row as usize]).scale;

@@ -39,6 +39,15 @@ impl Row {
         self.priced = rates.is_some();
     }
 
+    pub fn times(&self, factor: f64) -> Row {
+        Row {
+            usage: self.usage.times(factor),
+            cost: self.cost.times(factor),
+            overhead: self.overhead.as_ref().map(|it| Box::new(it.times(factor))),
+            ..*self
+        }
+    }
+
     pub fn with_overhead(&self) -> Usage {
         self.overhead
             .as_deref()

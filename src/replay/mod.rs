@@ -23,7 +23,7 @@ use crate::error::Result;
 use crate::strategy::assemble::{self, Assembled, Effects};
 use crate::strategy::{Candidate, Recorded, Strategy, StrategyFile};
 use crate::trace::{Chains, Correction, Edited, Layers, Prefix, RequestId, Sent, Trace};
-use crate::units::{AskedTtl, Duration, Ttl};
+use crate::units::{AskedTtl, Duration, Time, Ttl};
 use crate::warning::{Figure, Warning, WarningKind};
 
 /// Which requests share a cache.
@@ -165,6 +165,14 @@ impl<'a> Replay<'a> {
         }
     }
 
+    /// When calls of other shards, which are of other sessions, sent the heads of which requests.
+    fn head_uses(&self) -> &'a [(Time, RequestId)] {
+        match self.scope {
+            Scope::Workspace => self.trace.head_uses(),
+            Scope::Session => &[],
+        }
+    }
+
     pub(crate) fn chains(&self) -> &'a Chains {
         self.edited.map_or(&self.trace.chains, |it| &it.chains)
     }
@@ -251,7 +259,7 @@ impl<'a> Replay<'a> {
             .rows
             .iter()
             .zip(&self.trace.requests)
-            .filter(|(row, request)| row.upgraded && !request.is_guest)
+            .filter(|(row, request)| row.upgraded && !request.is_guest())
             .count();
         if upgrades > 0 {
             ledger.warnings.push(Warning::new(
@@ -259,7 +267,9 @@ impl<'a> Replay<'a> {
                 format!(
                     "{} ask for the long TTL over a warm short entry. Reports conflict on what that costs; \
                      the provider's `upgrade` rule decides here",
-                    Figure::Requests(upgrades) ), ).counting([Figure::Requests(upgrades)]));
+                    Figure::Requests(upgrades)
+                ),
+            ).counting([Figure::Requests(upgrades)]));
         }
         let caches_nothing = || ledger.usage().all(|usage| usage.cached().is_zero());
         if self.ttl.is_some() && self.strategy.caches() && caches_nothing() {
@@ -301,14 +311,16 @@ impl<'a> Replay<'a> {
         target::check_floor(&targets)?;
         let mut rows = vec![Row::default(); self.trace.len()];
         let mut free: Vec<Option<&mut Row>> = rows.iter_mut().map(Some).collect();
+        let schedule = Schedule::of(self, &targets);
         let with_rows = |members: Vec<RequestId>| {
             let own = Vec::from_iter(members.iter().filter_map(|&id| free[id].take()));
             (members, own)
         };
-        let scopes = Vec::from_iter(self.scopes(&targets).into_iter().map(with_rows));
-        scopes
-            .into_par_iter()
-            .for_each(|(members, own)| hindsight::floor(self.trace, &targets, &members, own));
+        let scopes = Vec::from_iter(schedule.members().into_iter().map(with_rows));
+        let scopes = scopes.into_par_iter().zip(&schedule.scopes);
+        scopes.for_each(|((members, own), shared)| {
+            hindsight::floor(self.trace, &targets, &members, &shared.head_uses, own);
+        });
         Ok(self.ledger(rows, &targets))
     }
 

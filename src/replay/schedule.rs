@@ -31,6 +31,8 @@ pub(super) struct Shared {
     pub last: RequestId,
     /// When unlogged calls reused the prompts of which requests.
     pub renewals: Vec<(Time, RequestId)>,
+    /// When calls of other shards sent the heads of which requests.
+    pub head_uses: Vec<(Time, RequestId)>,
 }
 
 impl Schedule {
@@ -68,6 +70,7 @@ impl Schedule {
                 scopes.push(Shared {
                     last: RequestId::new(index),
                     renewals: Vec::new(),
+                    head_uses: Vec::new(),
                 });
             }
             if let Some(at) = request.renewed
@@ -75,6 +78,11 @@ impl Schedule {
                 && trace.requests[parent].route == request.route
             {
                 scopes[scope].renewals.push((at, parent));
+            }
+        }
+        for &(at, id) in replay.head_uses() {
+            if let Some(scope) = slots[id].scope() {
+                scopes[scope].head_uses.push((at, id));
             }
         }
         Schedule { slots, scopes }

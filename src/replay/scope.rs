@@ -97,6 +97,8 @@ fn fetch(replay: &Replay<'_>, requests: Range<usize>) {
 enum Event {
     /// An unlogged call reused the prompt of this request.
     Renew(RequestId),
+    /// A call of another shard sent the head of this request.
+    SendHead(RequestId),
     Ping(RequestId),
 }
 
@@ -126,17 +128,28 @@ impl<'a> ScopeRun<'a> {
     fn new(marking: &'a Marking<'a>, first: RequestId) -> ScopeRun<'a> {
         let replay = &marking.replay;
         let scope = marking.schedule.slots[first].scope();
-        let renewals = scope
-            .iter()
-            .flat_map(|&it| &marking.schedule.scopes[it].renewals);
-        let renewals = renewals.map(|&(at, id)| Reverse((at, Event::Renew(id))));
+        let shared = scope.map(|scope| &marking.schedule.scopes[scope]);
+        let renewals = shared.iter().flat_map(|it| &it.renewals);
+        let renewals = renewals.map(|&(at, id)| (at, Event::Renew(id)));
+        let head_uses = shared.iter().flat_map(|it| &it.head_uses);
+        let head_uses = head_uses.map(|&(at, id)| {
+            // The other call is taken to be pinged for as long as this one is.
+            let pinged = marking
+                .pings(id)
+                .map(|plan| plan.until.min(LONGEST_KEEP_ALIVE));
+            let start = replay.trace.requests[id].start;
+            (
+                (at + pinged.unwrap_or_default()).min(start),
+                Event::SendHead(id),
+            )
+        });
         let target = &marking.targets[replay.trace.requests[first].route];
         ScopeRun {
             marking,
             replay,
             scope,
             cache: target.provider.open(&target.rules),
-            events: renewals.collect(),
+            events: renewals.chain(head_uses).map(Reverse).collect(),
             pings: HashMap::default(),
         }
     }
@@ -310,6 +323,10 @@ impl<'a> ScopeRun<'a> {
                     self.cache.renew(&call.at(at));
                     None
                 }
+                Event::SendHead(id) => {
+                    self.send_head(id, at);
+                    None
+                }
                 Event::Ping(id) => self.ping(id, at, &mut pinged),
             };
             // Moving an event takes half the work of taking it off and putting it back.
@@ -320,6 +337,26 @@ impl<'a> ScopeRun<'a> {
             } else {
                 self.events.pop();
             }
+        }
+    }
+
+    /// Leaves what the markers of a request would have left of its head at an earlier time.
+    fn send_head(&mut self, id: RequestId, at: Time) {
+        let sent = self.replay.sent(id);
+        if !self.marking.strategy(sent.recorded).caches() {
+            return;
+        }
+        let markers = self.marking.markers(id);
+        let whole = self.call(sent, &markers).at(at);
+        let keeps_all = self.target(sent).rules.keeps_every_prefix(whole.markers);
+        let in_head = whole.markers.partition_point(|it| it.at.is_in_head());
+        if keeps_all || in_head > 0 {
+            self.cache.serve(&Call {
+                prompt: Prefix::in_head(sent.prompt.head),
+                markers: &whole.markers[..in_head],
+                implicit: whole.implicit.filter(|_| keeps_all),
+                ..whole
+            });
         }
     }
 

@@ -1,18 +1,17 @@
 //! The steps that a cluster takes on batches of input, where one machine has all calls at hand.
-//!
-//! They serve the Python package, which is built with this library, and may change in any release.
 
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use super::warmth::{self, HeadUse};
 use super::{Cut, Session};
 use crate::error::{Error, Result};
 use crate::infer::{self, Rows};
 use crate::load::Loader;
 use crate::read::{self, Batch, Columns, ContentStore, Log, Part, Prompt, Record};
 use crate::text::pattern;
-use crate::trace::{Depth, Kind, Name, RequestId, Trace};
+use crate::trace::{Depth, Kind, Name, RequestId, Seat, Surroundings, Trace};
 use crate::units::{Time, Tokens};
 use crate::warning::{Figure, Warning, WarningKind};
 
@@ -56,7 +55,9 @@ pub struct Shard<'a> {
     /// All of them, in an order that does not depend on who is a guest.
     pub rows: Batch<'a>,
     /// For each of `rows`.
-    pub is_guest: &'a [bool],
+    pub seats: &'a [Seat],
+    /// When other shards sent the heads of its calls.
+    pub head_uses: &'a [HeadUse],
     /// The rows that are no guests, unless all are. The warnings count only these.
     pub own: Option<Batch<'a>>,
     /// That of the whole table's [`Survey`].
@@ -64,7 +65,7 @@ pub struct Shard<'a> {
 }
 
 /// The hash by which a [`Key`] knows a session.
-pub fn session_hash(name: &str) -> u64 {
+fn session_hash(name: &str) -> u64 {
     Session::hash(name.as_bytes())
 }
 
@@ -167,41 +168,47 @@ pub fn read_shard(loader: &Loader<'_>, shard: &Shard<'_>) -> Result<Trace> {
         Batch::Table(_) => NAME.to_owned(),
         Batch::Lines(_) => format!("{NAME}-{}", shard.number),
     };
-    let read = |rows, is_guest| {
-        facts(loader, &name, rows, is_guest)
+    let read = |rows, seats| {
+        facts(loader, &name, rows, seats)
             .map_err(|error| Error::Invalid(unplaced(&error.to_string())))
     };
     let own = shard.own.map(|rows| read(rows, None));
     let own = own.transpose()?.map(|(trace, _)| trace.warnings);
-    let (mut trace, bodies) = read(shard.rows, Some(shard.is_guest))?;
+    let (mut trace, bodies) = read(shard.rows, Some(shard.seats))?;
 
     let note = shard.input_note;
     let note = note.map(|note| Warning::new(WarningKind::InputMeaning, note));
     let of_rows = own.unwrap_or(trace.warnings).into_iter().map(addable);
     trace.warnings = note.into_iter().chain(of_rows).collect();
-    trace.split_sessions = Some(Arc::new([Name::from(NAME)].into_iter().collect()));
-    loader
-        .finisher(Vec::new())
-        .finish(trace, &bodies, loader.catalog)
+    trace.surroundings = Some(Surroundings {
+        split_sessions: [Name::from(NAME)].into_iter().collect(),
+        ..Surroundings::default()
+    });
+    let finisher = loader.finisher(Vec::new());
+    let mut trace = finisher.finish(trace, &bodies, loader.catalog)?;
+    if loader.depth > Depth::Bills {
+        warmth::add(&mut trace, shard.head_uses, loader.catalog)?;
+    }
+    Ok(trace)
 }
 
-/// An uncalibrated trace, and its requests that have a body. Without `is_guest`, only its warnings
+/// An uncalibrated trace, and its requests that have a body. Without `seats`, only its warnings
 /// are wanted.
 fn facts(
     loader: &Loader<'_>,
     name: &str,
     rows: Batch<'_>,
-    is_guest: Option<&[bool]>,
+    seats: Option<&[Seat]>,
 ) -> Result<(Trace, Vec<RequestId>)> {
     let store = ContentStore::new(loader.depth);
     let (log, mut warnings) = rows.read(name, &context(loader, &store, loader.strict))?;
-    let is_guest_at = |line: u64| is_guest.is_some_and(|all| all[line as usize - 1]);
+    let seat_at = |line: u64| seats.map_or(Seat::Own, |all| all[line as usize - 1]);
     let mut logs: Vec<Log> = vec![log];
     if let Some(rows) = Rows::take(&mut logs, loader.catalog) {
-        let wanted = is_guest.map_or(0, |_| rows.len() as u32);
+        let wanted = seats.map_or(0, |_| rows.len() as u32);
         let (mut trace, order) = rows.trace(&Vec::from_iter(0..wanted), loader.depth);
         for (request, row) in trace.requests.iter_mut().zip(order) {
-            request.is_guest = is_guest_at(rows.line(row));
+            request.seat = seat_at(rows.line(row));
         }
         warnings.extend_from_slice(rows.warnings());
         if loader.depth > Depth::Bills {
@@ -212,7 +219,7 @@ fn facts(
     }
     logs[0].expand_table();
     for record in &mut logs[0].records {
-        record.is_guest = is_guest_at(record.line);
+        record.seat = seat_at(record.line);
     }
     let context = infer::Context {
         catalog: loader.catalog,

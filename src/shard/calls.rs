@@ -1,15 +1,16 @@
 //! The calls of some traffic, in a form from which a trace of any of them can be made.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::cut::{Role, Session};
+use super::row::{Place, Session, Volume};
+use super::warmth::{self, HeadUse};
 use crate::calibrate;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::infer::Rows;
 use crate::load::Finisher;
-use crate::trace::{Name, RequestId, Trace};
-use crate::units::Time;
+use crate::trace::{RequestId, Seat, Surroundings, Trace};
+use crate::units::{Time, Tokens};
 use crate::warning::WarningKind;
 
 pub(super) enum Calls {
@@ -28,22 +29,6 @@ pub(super) struct Sessions {
     pub by_call: Vec<u32>,
 }
 
-/// The calls of a shard, by their numbers in ascending order.
-#[derive(Clone, Default)]
-pub(super) struct Members {
-    pub own: Vec<u32>,
-    pub guests: Vec<u32>,
-}
-
-impl Members {
-    pub fn add(&mut self, call: u32, role: Role) {
-        match role {
-            Role::Own => self.own.push(call),
-            Role::Guest => self.guests.push(call),
-        }
-    }
-}
-
 impl Sessions {
     fn with_room(calls: usize) -> Sessions {
         Sessions {
@@ -53,22 +38,38 @@ impl Sessions {
         }
     }
 
-    /// Adds the next call. `known` is the place of its session, once `session` has made that.
+    /// The place in `all` of a call's session.
+    pub fn of(&self, call: u32) -> usize {
+        self.by_call[call as usize] as usize
+    }
+
+    /// Adds the next call. `known` is the place of its session, once `names` has given the hashes of
+    /// its workspace and its id.
     fn add(
         &mut self,
         known: &mut Option<u32>,
         is_part: bool,
-        start: Time,
-        session: impl FnOnce() -> Session,
+        (start, tokens): (Time, Tokens),
+        names: impl FnOnce() -> (u64, u64),
     ) {
         let place = *known.get_or_insert_with(|| {
-            self.all.push(session());
+            let (workspace, id) = names();
+            self.all.push(Session {
+                place: Place {
+                    workspace,
+                    start,
+                    id,
+                },
+                end: start,
+                volume: Volume::default(),
+            });
             self.is_part.push(is_part);
             self.all.len() as u32 - 1
         });
         let session = &mut self.all[place as usize];
-        session.calls += 1;
+        session.volume = session.volume.and(Volume { calls: 1, tokens });
         session.place.start = session.place.start.min(start);
+        session.end = session.end.max(start);
         self.by_call.push(place);
     }
 }
@@ -96,39 +97,54 @@ impl Calls {
         }
     }
 
-    /// The trace of a shard. Its warnings are those that only making it has brought to light.
-    pub fn shard(
+    /// The trace of some `calls`, which ascend. `seat` says what a session, by its place among
+    /// `sessions`, is to them. It is not yet [`warmed`](Calls::warmed).
+    pub fn trace(
         &self,
-        members: &Members,
+        calls: &[u32],
         sessions: &Sessions,
+        seat: impl Fn(usize) -> Seat,
         catalog: &Catalog,
     ) -> Result<Trace> {
-        let mut calls = [&members.own[..], &members.guests].concat();
-        calls.sort();
-        let seat = |trace: &mut Trace, order: &[u32]| {
-            let mut split: HashSet<Name> = HashSet::default();
-            for (request, call) in trace.requests.iter_mut().zip(order) {
-                request.is_guest = members.guests.binary_search(call).is_ok();
-                if sessions.is_part[sessions.by_call[*call as usize] as usize] {
-                    let name = &trace.threads[request.thread].session;
-                    if !split.contains(name) {
-                        split.insert(name.clone());
-                    }
+        let seat_all = |trace: &mut Trace, order: &[u32]| {
+            let mut around = Surroundings::default();
+            for (request, &call) in trace.requests.iter_mut().zip(order) {
+                request.seat = seat(sessions.of(call));
+                let name = &trace.threads[request.thread].session;
+                if sessions.is_part[sessions.of(call)] && !around.split_sessions.contains(name) {
+                    around.split_sessions.insert(name.clone());
                 }
             }
-            trace.split_sessions = Some(split.into());
+            trace.surroundings = Some(around);
         };
-        let (mut trace, all_warnings) = match self {
+        match self {
             Calls::Trace(whole) => {
                 let mut trace = whole.part(&Vec::from_iter(calls.iter().copied().map(RequestId)));
-                seat(&mut trace, &calls);
-                calibrate::correct_part(&mut trace, catalog)?;
-                (trace, &whole.warnings[..])
+                seat_all(&mut trace, calls);
+                Ok(trace)
             }
             Calls::Rows(rows, finisher) => {
-                let (mut trace, order) = rows.trace(&calls, finisher.depth);
-                seat(&mut trace, &order);
-                (finisher.finish(trace, &[], catalog)?, rows.warnings())
+                let (mut trace, order) = rows.trace(calls, finisher.depth);
+                seat_all(&mut trace, &order);
+                finisher.finish(trace, &[], catalog)
+            }
+        }
+    }
+
+    /// Makes a shard's trace ready to replay. Its warnings are those that only making it has brought
+    /// to light.
+    pub fn warmed(&self, mut trace: Trace, uses: &[HeadUse], catalog: &Catalog) -> Result<Trace> {
+        let all_warnings = match self {
+            Calls::Trace(whole) => {
+                warmth::note_uses(&mut trace, uses);
+                calibrate::correct_again(&mut trace, catalog)?;
+                // The whole trace has said how much warmth the logs lack.
+                trace.warnings.clear();
+                &whole.warnings[..]
+            }
+            Calls::Rows(rows, _) => {
+                warmth::add(&mut trace, uses, catalog)?;
+                rows.warnings()
             }
         };
         // The advice on TTLs goes by this one.
@@ -144,15 +160,15 @@ fn sessions_of_rows(rows: &Rows) -> Sessions {
     let mut sessions = Sessions::with_room(rows.len());
     let mut known = vec![None; rows.session_count()];
     for row in 0..rows.len() as u32 {
-        let start = rows.start(row);
-        let named = |name: &[u8]| Session::new(0, Session::hash(name), start, 0);
+        let call = (rows.start(row), rows.size(row));
         match rows.session(row) {
             Some(number) => {
-                sessions.add(&mut known[number as usize], false, start, || {
-                    named(rows.session_name(number).as_bytes())
-                });
+                let names = || (0, Session::hash(rows.session_name(number).as_bytes()));
+                sessions.add(&mut known[number as usize], false, call, names);
             }
-            None => sessions.add(&mut None, true, start, || named(&row.to_le_bytes())),
+            None => sessions.add(&mut None, true, call, || {
+                (0, Session::hash(&row.to_le_bytes()))
+            }),
         }
     }
     sessions
@@ -170,7 +186,7 @@ fn sessions_of_trace(trace: &Trace, most: u64) -> Sessions {
     for request in &trace.requests {
         let number = numbers[request.thread];
         let own_thread = (calls[number as usize] > most).then_some(request.thread);
-        let session = || {
+        let names = || {
             let thread = trace.thread(request);
             let workspace = thread
                 .workspace
@@ -180,13 +196,13 @@ fn sessions_of_trace(trace: &Trace, most: u64) -> Sessions {
                 Some(thread) => Session::hash(&thread.0.to_le_bytes()),
                 None => Session::hash(thread.session.as_bytes()),
             };
-            Session::new(workspace, id, request.start, 0)
+            (workspace, id)
         };
         sessions.add(
             known.entry((number, own_thread)).or_default(),
             own_thread.is_some(),
-            request.start,
-            session,
+            (request.start, request.size),
+            names,
         );
     }
     sessions

@@ -3,20 +3,27 @@
 pub mod batch;
 mod calls;
 mod cut;
+mod row;
 mod run;
+mod sample;
+mod warmth;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use calls::{Calls, Members, Sessions};
-pub use cut::{Cut, Role, Session};
+use calls::{Calls, Sessions};
+pub use cut::Cut;
+pub use row::{Place, Session, Volume};
+pub use warmth::Run;
+use warmth::Warmth;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::infer::Rows;
 use crate::load::Loader;
 use crate::merge::Merge;
-use crate::trace::{Depth, Evidence, Request, Trace};
+use crate::trace::{Depth, Evidence, Request, Seat, Trace};
 use crate::warning::Warning;
 
 /// The bills of so many rows stay in the processor's cache while they are summed.
@@ -40,7 +47,18 @@ pub struct Traffic {
 struct Shards {
     cut: Cut,
     sessions: Sessions,
-    members: Vec<Members>,
+    /// By shard, the numbers of its calls and of its guests', in ascending order.
+    members: Vec<Vec<u32>>,
+    warmth: OnceLock<Warmth>,
+}
+
+impl Shards {
+    /// What a session, by its place among `sessions`, is to a shard that has it.
+    fn seat(&self, session: usize, shard: usize) -> Seat {
+        let mut seats = self.cut.seats(&self.sessions.all[session]);
+        let here = seats.find(|&(number, _)| number == shard);
+        here.map_or(Seat::Guest, |(_, seat)| seat)
+    }
 }
 
 impl Loader<'_> {
@@ -162,27 +180,52 @@ impl Traffic {
         self.shards.get_or_init(|| {
             let sessions = self.calls.sessions(self.shard_calls);
             let cut = self.cut_of(sessions.all.iter());
-            let mut members = vec![Members::default(); cut.shards()];
-            for (call, &session) in (0..).zip(&sessions.by_call) {
-                for (shard, role) in cut.seats(sessions.all[session as usize]) {
-                    members[shard].add(call, role);
+            let mut members = vec![Vec::new(); cut.shards()];
+            for call in 0..self.len() as u32 {
+                for (shard, _) in cut.seats(&sessions.all[sessions.of(call)]) {
+                    members[shard].push(call);
                 }
             }
             Shards {
                 cut,
                 sessions,
                 members,
+                warmth: OnceLock::new(),
             }
         })
     }
 
     fn cut_of<'s>(&self, sessions: impl Iterator<Item = &'s Session> + Clone) -> Cut {
-        let posts = sessions.clone().filter(|it| it.is_post(self.shard_calls));
-        Cut::new(
-            sessions.map(|it| it.calls).sum(),
-            self.shard_calls,
-            posts.copied(),
-        )
+        let volumes = sessions.clone().map(|it| it.volume);
+        let posts = sessions.filter(|it| it.is_post(self.shard_calls));
+        let all = volumes.fold(Volume::default(), Volume::and);
+        Cut::new(all, self.shard_calls, posts.copied())
+    }
+
+    fn cold_shard(&self, shard: usize, catalog: &Catalog) -> Result<Trace> {
+        let shards = self.shards();
+        let seat = |session| shards.seat(session, shard);
+        self.calls
+            .trace(&shards.members[shard], &shards.sessions, seat, catalog)
+    }
+
+    /// Where the cut needs it, this takes a pass over all shards.
+    fn warmth(&self, catalog: &Catalog) -> Result<Option<&Warmth>> {
+        let Shards { cut, warmth, .. } = self.shards();
+        if warmth.get().is_some() || !cut.needs_warmth() {
+            return Ok(warmth.get());
+        }
+        let runs: Vec<(Run, usize)> = run::merged(cut.shards(), |shard| {
+            let runs = Run::all(&self.cold_shard(shard, catalog)?);
+            Ok(runs.into_iter().map(|run| (run, shard)).collect())
+        })?;
+        Ok(Some(warmth.get_or_init(|| Warmth::of(runs))))
+    }
+
+    /// `shard` is the one that the trace is of, if any.
+    fn warmed(&self, trace: Trace, shard: Option<usize>, catalog: &Catalog) -> Result<Trace> {
+        let uses = self.warmth(catalog)?.map(|it| it.uses_for(&trace, shard));
+        self.calls.warmed(trace, &uses.unwrap_or_default(), catalog)
     }
 
     /// Merges what `tally` gives for the trace of each shard.
@@ -191,11 +234,10 @@ impl Traffic {
         catalog: &Catalog,
         tally: impl Fn(&Trace) -> Result<T> + Sync,
     ) -> Result<T> {
-        let Shards {
-            sessions, members, ..
-        } = self.shards();
-        run::merged(members.len(), |shard| {
-            tally(&self.calls.shard(&members[shard], sessions, catalog)?)
+        // Otherwise each worker would begin that pass by itself.
+        self.warmth(catalog)?;
+        run::merged(self.shards().cut.shards(), |shard| {
+            tally(&self.warmed(self.cold_shard(shard, catalog)?, Some(shard), catalog)?)
         })
     }
 
@@ -226,70 +268,56 @@ impl Traffic {
         let sessions = &self.shards().sessions;
         let mut is_wanted = vec![keeps.is_none(); sessions.all.len()];
         if let Some(keeps) = keeps {
-            let kept: Vec<u32> = self.by_bills(|trace, calls| {
-                let kept = trace
-                    .requests
-                    .iter()
-                    .zip(calls)
-                    .filter(|(it, _)| keeps(it, trace));
-                Ok(kept
-                    .map(|(_, &call)| sessions.by_call[call as usize])
-                    .collect())
+            let kept: Vec<usize> = self.by_bills(|trace, calls| {
+                let with_calls = trace.requests.iter().zip(calls);
+                let kept = with_calls.filter(|(request, _)| keeps(request, trace));
+                Ok(kept.map(|(_, &call)| sessions.of(call)).collect())
             })?;
             kept.into_iter()
-                .for_each(|session| is_wanted[session as usize] = true);
+                .for_each(|session| is_wanted[session] = true);
         }
         let wanted = sessions.all.iter().zip(&is_wanted).filter(|&(_, &is)| is);
         let cut = self.cut_of(wanted.map(|(session, _)| session));
-        let role = |(&session, is_wanted): (&Session, &bool)| {
-            // Sessions that the filter leaves out may be far more than the sample has room for.
-            cut.in_sample(session).filter(|_| *is_wanted)
-        };
-        let roles: Vec<Option<Role>> = sessions.all.iter().zip(&is_wanted).map(role).collect();
-        let mut members = Members::default();
-        for (call, &session) in (0..).zip(&sessions.by_call) {
-            if let Some(role) = roles[session as usize] {
-                members.add(call, role);
-            }
-        }
-        self.calls.shard(&members, sessions, catalog)
+        // Sessions that the filter leaves out may be far more than the sample has room for.
+        let seat = |(session, &is_wanted)| cut.in_sample(session).filter(|_| is_wanted);
+        let seats: Vec<Option<Seat>> = sessions.all.iter().zip(&is_wanted).map(seat).collect();
+        let calls = (0..self.len() as u32).filter(|&call| seats[sessions.of(call)].is_some());
+        let seat = |session: usize| seats[session].unwrap_or_default();
+        let trace = self
+            .calls
+            .trace(&Vec::from_iter(calls), sessions, seat, catalog)?;
+        let mut trace = self.warmed(trace, None, catalog)?;
+        cut.weigh_sample(&mut trace);
+        Ok(trace)
     }
 
-    /// The shard of the session with this id, with a few of those whose ids begin so. Where none does, it is the first shard.
+    /// The shard of the session with this id, and a few of the sessions whose ids begin so. Where
+    /// none does, it is the first shard.
     pub(crate) fn around(&self, id: &str, catalog: &Catalog) -> Result<Trace> {
-        let Shards {
-            cut,
-            sessions,
-            members,
-        } = self.shards();
+        let shards = self.shards();
+        let sessions = &shards.sessions;
         let name = |call: u32| {
             self.calls
                 .session_name(call)
-                .filter(|name| name.starts_with(id))
+                .filter(|it| it.starts_with(id))
         };
         let calls = 0..self.len() as u32;
-        let fitting: std::collections::BTreeSet<&str> = calls.clone().filter_map(name).collect();
+        let fitting: BTreeSet<&str> = calls.clone().filter_map(name).collect();
         let fitting = Vec::from_iter(fitting.into_iter().take(NAMESAKES));
-        let mut own = Vec::from_iter(
-            calls.filter(|&call| name(call).is_some_and(|it| fitting.contains(&it))),
-        );
-        let first = own
+        let is_fitting = |&call: &u32| name(call).is_some_and(|it| fitting.contains(&it));
+        let mut calls = Vec::from_iter(calls.filter(is_fitting));
+        let first = calls
             .iter()
             .find(|&&call| name(call) == fitting.first().copied());
-        let seats = first
-            .into_iter()
-            .flat_map(|&call| cut.seats(sessions.all[sessions.by_call[call as usize] as usize]));
-        let shard = seats
-            .filter(|&(_, role)| role == Role::Own)
-            .last()
-            .map_or(0, |(shard, _)| shard);
-        own.extend(members[shard].own.iter().chain(&members[shard].guests));
-        own.sort_unstable();
-        own.dedup();
-        let members = Members {
-            own,
-            guests: Vec::new(),
+        let own_shard = |&call: &u32| {
+            let mut seats = shards.cut.seats(&sessions.all[sessions.of(call)]);
+            Some(seats.find(|&(_, seat)| seat == Seat::Own)?.0)
         };
-        self.calls.shard(&members, sessions, catalog)
+        let shard = first.and_then(own_shard).unwrap_or(0);
+        calls.extend(&shards.members[shard]);
+        calls.sort_unstable();
+        calls.dedup();
+        let trace = self.calls.trace(&calls, sessions, |_| Seat::Own, catalog)?;
+        self.warmed(trace, Some(shard), catalog)
     }
 }

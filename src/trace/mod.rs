@@ -16,6 +16,7 @@ mod request;
 pub(crate) mod role;
 mod shared_list;
 pub(crate) mod stored;
+mod surroundings;
 mod tariff;
 
 use std::sync::Arc;
@@ -33,6 +34,8 @@ pub(crate) use layer::{Layer, LayerId, Layers, PromptName};
 pub(crate) use length_chains::ChainBuilder;
 pub use request::{Agent, Marker};
 pub(crate) use request::{Evidence, Markers, Request, Route, Thread, ToolResult};
+pub use surroundings::Seat;
+pub(crate) use surroundings::Surroundings;
 pub(crate) use tariff::Tariff;
 
 use crate::warning::Warning;
@@ -54,8 +57,8 @@ pub struct Trace {
     pub(crate) unlogged_calls: usize,
     /// Whether a call takes part of its head from its input items, or from an earlier call.
     pub(crate) has_pieced_heads: bool,
-    /// Only a shard has this: those of its sessions that go on in other shards.
-    pub(crate) split_sessions: Option<Arc<foldhash::HashSet<Name>>>,
+    /// Only a shard has these.
+    pub(crate) surroundings: Option<Surroundings>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) depth: Depth,
     /// The files that it was read from, which no output may replace.

@@ -5,18 +5,6 @@ use foldhash::{HashMap, HashSet};
 use super::{BlockId, Calibration, Chains, Node, Prefix, Request, RequestId, ThreadId, Trace};
 
 impl Trace {
-    /// Whether it is one shard of more traffic.
-    pub(crate) fn is_shard(&self) -> bool {
-        self.split_sessions.is_some()
-    }
-
-    /// Whether the session of this name goes on in another shard.
-    pub(crate) fn is_split(&self, session: &str) -> bool {
-        self.split_sessions
-            .as_ref()
-            .is_some_and(|names| names.contains(session))
-    }
-
     /// The trace of these requests, which are in order. It keeps what the bills of all have shown.
     pub(crate) fn part(&self, ids: &[RequestId]) -> Trace {
         let requests = || ids.iter().map(|&id| &self.requests[id]);
@@ -77,7 +65,7 @@ impl Trace {
             chains: copy.chains,
             calibration,
             warnings: Vec::new(),
-            split_sessions: None,
+            surroundings: None,
             files: self.files.clone(),
             layer_files: self.layer_files.clone(),
             ..*self

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Node, Prefix, RequestId, RouteId, Tariff, ThreadId};
+use super::{Name, Node, Prefix, RequestId, RouteId, Seat, Tariff, ThreadId};
 use crate::units::{Duration, Time, Tokens, Ttl, Usage};
 
 /// Who holds a conversation.
@@ -141,8 +141,7 @@ pub(crate) struct Request {
     /// The provider's message or response id; with `no_id`, the file and line that logged it.
     pub id: Box<str>,
     pub no_id: bool,
-    /// Whether it counts in another shard, and is here only to warm the cache.
-    pub is_guest: bool,
+    pub seat: Seat,
     pub thread: ThreadId,
     pub route: RouteId,
     /// The earlier request that this one continues.

@@ -8,12 +8,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .. import _native
 from .._native import Error
+
+# What a row's `seat` says. A session that was drawn into the sample has a number above OWN.
+OWN = 0
+GUEST = -1
+# Such a row is no call, but the `time` at which another shard sent the head `id`.
+HEAD_USE = -2
+
+
+def to_matrix(rows: pa.Table | pa.RecordBatch, names: list[str]) -> bytes:
+    return np.column_stack([rows[name].to_numpy() for name in names]).tobytes()
 
 
 def data_names(count: int) -> list[str]:
@@ -91,13 +102,16 @@ class Job:
 
     def shard(self, rows: pa.Table, number: int = 0) -> dict[str, object]:
         """Sorts by content alone, so that it does not matter in which order the rows arrived."""
+        is_use = pc.equal(rows["seat"], HEAD_USE)
+        head_uses, rows = rows.filter(is_use), rows.filter(pc.invert(is_use))
         flat = [name for name in self.data if not pa.types.is_nested(rows.schema.field(name).type)]
         rows = rows.sort_by([(name, "ascending") for name in ["id", "time", "size", *flat]])
-        is_guest = rows["is_guest"].to_numpy()
+        is_guest = rows["seat"].to_numpy() == GUEST
         return {
             "number": number,
             "rows": self.encode(rows),
-            "is_guest": is_guest.tobytes(),
+            "seats": to_matrix(rows, ["seat"]),
+            "head_uses": to_matrix(head_uses, ["id", "time"]),
             "own": self.encode(rows.filter(~is_guest)) if is_guest.any() else None,
             "input_note": self.input_note,
         }

@@ -17,7 +17,7 @@ from .._native import Error
 from .._options import Paths, checked_shard_calls, input_options
 from .._result import StrPath
 from .._warning import warn
-from ._job import Job
+from ._job import GUEST, HEAD_USE, OWN, Job
 from ._shuffle import SAMPLE, Shards, shuffled
 from ._table import ROWS_TO_RECOGNISE, prepared
 
@@ -56,7 +56,8 @@ class Logs(Analyses):
             sample = self._job.shard(self._shard(SAMPLE).toArrow())
         tallies = self._tallies(question).persist(StorageLevel.DISK_ONLY)
         try:
-            return self._reader.merged(self._in_order(tallies), self._shards.cut, sample)
+            cuts = self._shards.cut, self._shards.counted
+            return self._reader.merged(self._in_order(tallies), *cuts, sample)
         finally:
             tallies.unpersist()
 
@@ -67,7 +68,7 @@ class Logs(Analyses):
         rows = self._shards.rows.where(F.col("shard") != SAMPLE)
         # Only a prompt's name needs the calls around it.
         if question.command == "cost" and "prompt" not in question.options["by"]:
-            rows = rows.where(~F.col("is_guest"))
+            rows = rows.where(F.col("seat") == OWN)
         strategies = question.choices["strategy"]
         job = self._job.with_files(it for it in strategies if any(sign in it for sign in "./\\"))
 
@@ -87,12 +88,13 @@ class Logs(Analyses):
 
     def _around(self, session: str) -> _native.Logs:
         """One session, among the others of its shard as guests."""
-        is_other = F.col("id") != _native.session_hash(session)
-        own = self._shards.rows.where(~is_other & ~F.col("is_guest") & (F.col("shard") != SAMPLE))
+        is_it, seat = F.col("id") == _native.session_hash(session), F.col("seat")
+        own = self._shards.rows.where(is_it & (seat == OWN) & (F.col("shard") != SAMPLE))
         [(number,)] = own.agg(F.min("shard")).collect()
         if number is None:
             raise Error(f"no session is called `{session}`. On a cluster, give its whole id")
-        rows = self._shard(number).withColumn("is_guest", is_other).toArrow()
+        alone = F.when(is_it | (seat == HEAD_USE), seat).otherwise(GUEST)
+        rows = self._shard(number).withColumn("seat", alone).toArrow()
         logs = self._reader.logs(self._job.shard(rows, number))
         warn(logs.notes, depth=4)
         return logs

@@ -191,7 +191,8 @@ fn recommend(
         _ => setting.caveat.clone(),
     };
     let outcome = &chosen.outcome;
-    let per_request = outcome.usd.usd() / traffic.selection.indices.len() as f64;
+    let own = &traffic.selection;
+    let per_request = outcome.usd.usd() / own.count(own.indices.iter().copied()) as f64;
     let per_compaction = outcome.saving.usd.usd() / outcome.compactions.max(1) as f64;
     Some(Recommendation {
         over: chosen.over,

@@ -235,7 +235,13 @@ fn usual_opening(own: &Selection<'_>, conversations: &Conversations<'_>) -> Toke
         let requests = own
             .requests()
             .filter(|(_, request)| own.trace.thread(request).agent == agent);
-        median(requests.map(|(id, _)| conversations.openings[id]))
+        let weighed = |id| {
+            (
+                conversations.openings[id],
+                own.trace.weight(id).unwrap_or(1.0),
+            )
+        };
+        weighted_median(requests.map(|(id, _)| weighed(id)).collect())
     };
     of_agent(Agent::Main)
         .or_else(|| of_agent(Agent::Subagent))
@@ -254,9 +260,16 @@ fn usual_lifetime(own: &Selection<'_>) -> Option<Duration> {
     (usual != Duration::FOREVER).then_some(usual)
 }
 
-/// Of two middle values it is the larger, which promises the smaller saving.
 pub(super) fn median(sizes: impl Iterator<Item = Tokens>) -> Option<Tokens> {
-    let mut sizes: Vec<Tokens> = sizes.collect();
-    let middle = sizes.len() / 2;
-    (!sizes.is_empty()).then(|| *sizes.select_nth_unstable(middle).1)
+    weighted_median(sizes.map(|size| (size, 1.0)).collect())
+}
+
+/// Of two middle values it is the larger, which promises the smaller saving.
+fn weighted_median(mut sizes: Vec<(Tokens, f64)>) -> Option<Tokens> {
+    sizes.sort_unstable_by_key(|&(size, _)| size);
+    let mut left = sizes.iter().map(|&(_, weight)| weight).sum::<f64>() / 2.0;
+    sizes.into_iter().find_map(|(size, weight)| {
+        left -= weight;
+        (left < 0.0).then_some(size)
+    })
 }

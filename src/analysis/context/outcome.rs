@@ -89,17 +89,14 @@ impl<'a> Pricer<'a> {
     pub fn outcome(&self, ledger: &Ledger, requests: &Selection<'_>, rules: &str) -> Outcome {
         let what_if = WhatIf::of(ledger);
         let removed_tokens = requests.removed(ledger);
-        let rewrites = ledger.effects.rewrites.iter();
-        let recorded: Tokens = requests.requests().map(|(_, request)| request.size).sum();
+        let recorded = requests.tokens(|id| requests.trace.requests[id].size);
         Outcome {
             usd: what_if.total(requests),
             saving: what_if.saving(requests, self.baseline),
             effect: what_if.effect,
             removed_tokens,
             removed_share: removed_tokens.share_of(recorded),
-            compactions: rewrites
-                .filter(|id| requests.indices.binary_search(id).is_ok())
-                .count(),
+            compactions: requests.count(ledger.effects.rewrites.iter().copied()),
             strategy: file_with(rules),
         }
     }

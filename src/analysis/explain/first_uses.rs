@@ -4,18 +4,16 @@
 //! it notes what each first use of a head would have lost, and merging adds that where it applies.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{Hash, Hasher};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 use super::advice::Loss;
 use super::context::ExplainContext;
 use super::{Cause, Miss};
 use crate::analysis::Selection;
 use crate::merge::Merge;
-use crate::trace::{Node, Request, RouteId, Trace};
+use crate::trace::Request;
 
 /// A model and a head, by what names them in every shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,11 +38,19 @@ impl FirstUses {
         if !trace.is_shard() {
             return uses;
         }
-        let heads = shared_heads(trace);
-        let head_of = |request: &Request| heads.get(&(request.route, request.prompt.head)).copied();
-        let own = trace.requests.iter().filter(|request| !request.is_guest);
+        let shared = trace.shared_heads();
+        let mut names = HashMap::default();
+        let mut head_of = |request: &Request| {
+            let key = shared.get(&(request.route, request.prompt.head))?;
+            Some(
+                *names
+                    .entry(key)
+                    .or_insert_with(|| Head(trace.head_name(request))),
+            )
+        };
+        let own = trace.requests.iter().filter(|request| !request.is_guest());
         uses.sent = own
-            .filter_map(head_of)
+            .filter_map(&mut head_of)
             .collect::<HashSet<_>>()
             .into_iter()
             .collect();
@@ -84,39 +90,4 @@ impl Merge for FirstUses {
         }
         self.sent.merge(later.sent);
     }
-}
-
-/// The heads that several threads send, or that a bill shows to have been read. The others may be as
-/// many as the requests, and a transcript's are only guessed.
-fn shared_heads(trace: &Trace) -> HashMap<(RouteId, Node), Head> {
-    let mut first_senders = HashMap::default();
-    let mut shared = HashMap::default();
-    for request in &trace.requests {
-        let key = (request.route, request.prompt.head);
-        let is_read = || {
-            request
-                .prompt_bill()
-                .is_some_and(|bill| bill.read == trace.chains.length(key.1))
-        };
-        if *first_senders.entry(key).or_insert(request.thread) != request.thread || is_read() {
-            shared.entry(key).or_insert_with(|| name(request, trace));
-        }
-    }
-    shared
-}
-
-/// A transcript's head is known by its size, and any other by its content.
-fn name(request: &Request, trace: &Trace) -> Head {
-    let chains = &trace.chains;
-    let mut hasher = Xxh3::new();
-    trace.route(request).hash(&mut hasher);
-    if trace.is_transcript(request) {
-        chains.length(request.prompt.head).hash(&mut hasher);
-    }
-    for node in chains.ancestors(request.prompt.head) {
-        if let Some(content) = &chains.block_at(node).content {
-            content.digest.hash(&mut hasher);
-        }
-    }
-    Head(hasher.finish())
 }

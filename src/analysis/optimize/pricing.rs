@@ -121,7 +121,7 @@ impl<'a> Pricer<'a> {
             let agent = self.agents.iter().position(|&it| it == kind).unwrap_or(0);
             let is_held_out = held_out.next_if_eq(&&id).is_some();
             let row = &ledger.rows[id];
-            price.costs[agent][usize::from(is_held_out)] += row.cost;
+            price.costs[agent][usize::from(is_held_out)] += self.selection.weighed(id, row.cost);
             price.is_doubtful |= self.upgrades_cheaply && row.upgraded;
         }
         price

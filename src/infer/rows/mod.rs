@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::copies::Absorbed;
 use crate::read::{Bill, Part, Row};
 use crate::trace::{Route, RouteId, Tariff};
-use crate::units::{Money, Time};
+use crate::units::{Money, Time, Tokens};
 use crate::warning::Warning;
 
 /// How far apart the rows are whose runs [`Rows::directory`] names.
@@ -66,6 +66,12 @@ impl Rows {
     pub fn start(&self, row: u32) -> Time {
         let (run, row) = self.get(row);
         run.start(row)
+    }
+
+    /// The size of its prompt.
+    pub fn size(&self, row: u32) -> Tokens {
+        let (run, row) = self.get(row);
+        run.part.usage(row).unwrap_or_default().prompt()
     }
 
     /// A number below [`Rows::session_count`]. A row without a session stands alone.

@@ -12,7 +12,7 @@ const FIRST_SECOND: i64 = 1_780_272_000;
 const TTL_SECONDS: i64 = 300;
 const TENANTS: u64 = 6;
 pub const MODEL: &str = "claude-sonnet-4-6";
-/// The tokens that each turn adds, and those of each reply.
+/// The tokens that a turn usually adds, and those of each reply.
 const TURN: u64 = 60;
 const REPLY: u64 = 20;
 
@@ -21,6 +21,8 @@ pub struct Call {
     pub session: u64,
     pub turn: u64,
     pub tenant: u64,
+    /// The tokens that each turn of its session adds.
+    pub growth: u64,
     pub model: &'static str,
     pub read: u64,
     pub written: u64,
@@ -32,26 +34,49 @@ fn system_tokens(tenant: u64) -> u64 {
     1_200 + 150 * tenant
 }
 
-/// Sessions that begin a minute apart on average. One pause in six outlasts the cache.
+/// What is unusual about a fleet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Twist {
+    None,
+    /// People come back to a session hours later, and sessions are five times as rare.
+    Returns,
+    /// One session in 500 has 50 turns of 3,000 tokens.
+    LargeSessions,
+}
+
 pub fn calls(sessions: u64) -> Vec<Call> {
+    calls_with(sessions, Twist::None)
+}
+
+/// Sessions that begin a minute apart on average. One pause in six outlasts the cache.
+pub fn calls_with(sessions: u64, twist: Twist) -> Vec<Call> {
     let mut random = fastrand::Rng::with_seed(7);
+    let (seconds_apart, long_pause) = match twist {
+        Twist::Returns => (300, 3_600..300_000),
+        _ => (60, 400..1_200),
+    };
     let mut calls = Vec::new();
     for session in 0..sessions {
         let tenant = random.u64(..TENANTS);
-        let mut second = FIRST_SECOND + random.i64(0..sessions as i64 * 60);
-        for turn in 0..random.u64(2..10) {
+        let mut second = FIRST_SECOND + random.i64(0..sessions as i64 * seconds_apart);
+        let (turns, growth) = match twist {
+            Twist::LargeSessions if session % 500 == 0 => (50, 3_000),
+            _ => (random.u64(2..10), TURN),
+        };
+        for turn in 0..turns {
             calls.push(Call {
                 second,
                 session,
                 turn,
                 tenant,
+                growth,
                 model: MODEL,
                 read: 0,
                 written: 0,
                 is_long: false,
             });
             second += if random.u8(..6) == 0 {
-                random.i64(400..1_200)
+                random.i64(long_pause.clone())
             } else {
                 random.i64(10..200)
             };
@@ -69,11 +94,11 @@ pub fn calls(sessions: u64) -> Vec<Call> {
             is_warm(session_used.insert(call.session, call.second)),
             has_system,
         ) {
-            (true, _) => system + TURN * call.turn,
+            (true, _) => system + call.growth * call.turn,
             (false, true) => system,
             (false, false) => 0,
         };
-        call.written = system + TURN * (call.turn + 1) - call.read;
+        call.written = system + call.growth * (call.turn + 1) - call.read;
     }
     calls
 }

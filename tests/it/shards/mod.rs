@@ -4,6 +4,7 @@ mod fleet;
 
 use std::path::Path;
 
+use fleet::Twist;
 use serde_json::Value;
 
 use crate::support::{Scratch, assert_near, item, json, list, number, real, refusal, warning};
@@ -14,7 +15,7 @@ const CLOSE: f64 = 0.005;
 /// The answer of one replay, and that of shards of so many calls.
 fn whole_and_sharded(words: &str, calls: usize, logs: &Path) -> [Value; 2] {
     let sharded = json(&format!("{words} --shard-calls {calls}"), logs);
-    assert!(warning(&sharded, "sharded").contains("shards of whole sessions"));
+    assert!(warning(&sharded, "sharded").contains("Billed figures are exact"));
     [json(words, logs), sharded]
 }
 
@@ -113,6 +114,46 @@ fn a_request_log_gives_the_same_report() {
 fn a_table_gives_the_same_report() {
     let scratch = Scratch::new();
     assert_reports_agree(2_000, &fleet::table(&fleet::calls(1_500), true, &scratch));
+}
+
+#[test]
+fn sessions_that_people_return_to_are_warmed_by_other_shards() {
+    let scratch = Scratch::new();
+    let calls = fleet::calls_with(1_500, Twist::Returns);
+    assert_reports_agree(2_000, &fleet::transcript(&calls, &scratch));
+    #[cfg(feature = "polars")]
+    assert_reports_agree(2_000, &fleet::table(&calls, true, &scratch));
+    let calls = fleet::calls_with(400, Twist::Returns);
+    assert_reports_agree(1_000, &fleet::request_log(&calls, false, &scratch));
+}
+
+#[test]
+fn other_shards_warm_no_cache_that_is_a_sessions_own() {
+    let scratch = Scratch::new();
+    let logs = fleet::transcript(&fleet::calls_with(600, Twist::Returns), &scratch);
+    let words = "compare --scope session --provider openai --strategy recorded";
+    let [whole, sharded] = whole_and_sharded(words, 1_000, &logs);
+    assert_same([&whole, &sharded], &["/rows/0/usd"]);
+}
+
+#[test]
+fn a_few_large_sessions_are_all_in_the_sample() {
+    // 12 sessions send 12 × 3,000 × (1 + … + 50) = 46 million tokens, and the 5,988 others about 60 million.
+    let scratch = Scratch::new();
+    let logs = fleet::transcript(&fleet::calls_with(6_000, Twist::LargeSessions), &scratch);
+    let [whole, sharded] = whole_and_sharded("context", 5_000, &logs);
+    assert!(warning(&sharded, "sampled").contains("12 of them drawn for their size"));
+    let clients = [&whole, &sharded].map(|it| &it["clients"][0]);
+    assert_same(
+        clients,
+        &["/compaction/largest_prompt", "/recommendation/over"],
+    );
+    // Only they are ever compacted, so what is left is the error of scaling to the true total.
+    for pointer in ["/thresholds/0/saving/usd", "/thresholds/0/compactions"] {
+        let [whole, sharded] = clients.map(|it| number(it.pointer(pointer).unwrap()));
+        assert!(whole > 0.0);
+        assert_near(sharded, whole, 0.02);
+    }
 }
 
 #[test]

@@ -35,6 +35,15 @@ impl Charge {
         }
     }
 
+    pub fn times(self, factor: f64) -> Charge {
+        Charge {
+            tokens: self.tokens.times(factor),
+            usd: self.usd.times(factor),
+            read_usd: self.read_usd.times(factor),
+            first: self.first,
+        }
+    }
+
     /// This charge for one token, for each of `tokens`.
     fn for_each(self, tokens: Tokens) -> Charge {
         Charge {

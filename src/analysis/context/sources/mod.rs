@@ -16,7 +16,7 @@ use serde::{Serialize, Serializer};
 
 use crate::analysis::Selection;
 use crate::analysis::what_if::AsRecorded;
-use crate::trace::{BlockId, Chains, Evidence, Name, Node, Request};
+use crate::trace::{BlockId, Chains, Evidence, Name, Node, Request, RequestId};
 use crate::units::{Money, Time, Tokens};
 
 const DEAREST_RESULTS: usize = 10;
@@ -118,37 +118,41 @@ pub(super) fn share_bill(selection: &Selection<'_>, baseline: &AsRecorded) -> Sh
     let trace = selection.trace;
     let has_body = |request: &Request| trace.thread(request).evidence == Evidence::Content;
     let grown = growth::Prompts::of(trace);
-    let mut of_bodies = Charges::new(&trace.chains);
-    let mut of_growth = Charges::new(&grown.chains);
-    let mut unknown = Charge::default();
     let mut output_usd = Money::ZERO;
     let mut simulated_requests = 0;
-    for (id, request) in selection.requests() {
-        let bill = match request.billed {
-            Some(bill) if request.adds_to_cache_totals() && !trace.calibration.profiled => bill,
-            _ => {
-                simulated_requests += 1;
-                baseline.ledger.rows[id].usage
-            }
-        };
-        let rates = selection.rates(request).unwrap_or_default();
-        output_usd += rates.output * bill.output;
-        // A server's inner calls, or a row that sums many calls, have prompts that no log shows.
-        let own = bill - request.extra_usage.as_deref().copied().unwrap_or_default();
-        unknown += Charge::of(bill - own, rates);
-        unknown += if has_body(request) {
-            of_bodies.add(id, request.prompt, own, rates)
-        } else {
-            of_growth.add(id, grown.prompt(id), own, rates)
-        };
+    let mut tally = Tally::default();
+    // A charge for one token cannot take a fraction, so requests of one weight are charged together.
+    let weight = |&id: &RequestId| trace.weight(id);
+    let mut ids = selection.indices.clone();
+    ids.sort_by_key(|id| weight(id).map(f64::to_bits));
+    for alike in ids.chunk_by(|a, b| weight(a) == weight(b)) {
+        let mut of_bodies = Charges::new(&trace.chains);
+        let mut of_growth = Charges::new(&grown.chains);
+        let mut unknown = Charge::default();
+        for &id in alike {
+            let request = &trace.requests[id];
+            let bill = selection.bill_with_cache_counts(request);
+            simulated_requests += usize::from(bill.is_none());
+            let bill = bill.unwrap_or(baseline.ledger.rows[id].usage);
+            let rates = selection.rates(request).unwrap_or_default();
+            output_usd += selection.weighed(id, rates.output * bill.output);
+            // A server's inner calls, or a row that sums many calls, have prompts that no log shows.
+            let own = bill - request.extra_usage.as_deref().copied().unwrap_or_default();
+            unknown += Charge::of(bill - own, rates);
+            unknown += if has_body(request) {
+                of_bodies.add(id, request.prompt, own, rates)
+            } else {
+                of_growth.add(id, grown.prompt(id), own, rates)
+            };
+        }
+        tally.weight = weight(&alike[0]);
+        tally.charge(Source::Unknown, unknown);
+        tally.add(of_bodies, selection, |node| {
+            bodies::part(node, &trace.chains)
+        });
+        tally.add(of_growth, selection, |node| grown.part(node));
     }
 
-    let mut tally = Tally::default();
-    tally.sources.insert(Source::Unknown, unknown);
-    tally.add(of_bodies, selection, |node| {
-        bodies::part(node, &trace.chains)
-    });
-    tally.add(of_growth, selection, |node| grown.part(node));
     let charged = tally.sources.into_iter();
     let mut sources: Vec<SourceCost> = charged
         .filter(|(_, charge)| !charge.tokens.is_zero())
@@ -175,9 +179,16 @@ pub(super) fn share_bill(selection: &Selection<'_>, baseline: &AsRecorded) -> Sh
 struct Tally {
     sources: HashMap<Source, Charge>,
     results: Vec<DearResult>,
+    /// That of the requests whose charges come next.
+    weight: Option<f64>,
 }
 
 impl Tally {
+    fn charge(&mut self, source: Source, charge: Charge) {
+        *self.sources.entry(source).or_default() +=
+            self.weight.map_or(charge, |it| charge.times(it));
+    }
+
     fn add(
         &mut self,
         charges: Charges<'_>,
@@ -195,7 +206,7 @@ impl Tally {
                     source
                 }
             };
-            *self.sources.entry(source).or_default() += charge;
+            self.charge(source, charge);
         }
         let mut results = Vec::from_iter(results);
         results.retain(|(_, (_, charge))| charge.usd > Money::ZERO);

@@ -1,0 +1,133 @@
+//! The warmth that reaches a call from a shard far from its own.
+//!
+//! Guests warm a shard's edges. But a person may come back to a session days later, among calls that
+//! other shards have. So where many calls are that far out, each shard first lists when it sends
+//! which head. Then it learns when the others last did, and its replays warm the head at that time.
+
+use std::hash::{Hash, Hasher};
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::calibrate;
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::trace::{Request, RequestId, Trace};
+use crate::units::{Duration, Time};
+
+/// Calls that follow one another so closely keep a head warm under every TTL.
+const LONGEST_PAUSE: Duration = Duration::from_mins(4);
+
+/// Calls of one shard that send one head, without a long pause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Run {
+    /// What the head and its cache are called in every shard.
+    pub head: u64,
+    /// When the first starts.
+    pub from: Time,
+    /// When the last starts.
+    pub until: Time,
+}
+
+/// A time at which another shard sent a head.
+pub type HeadUse = (u64, Time);
+
+impl Run {
+    /// What a call writes cannot be read at once, so only runs that began so much earlier warm one.
+    pub const LATENCY: Duration = Duration::from_secs(5);
+
+    /// Those of the requests that count in a shard.
+    pub fn all(trace: &Trace) -> Vec<Run> {
+        let mut runs: Vec<Run> = Vec::new();
+        let mut latest: HashMap<u64, usize> = HashMap::default();
+        for (head, _, request) in with_heads(trace) {
+            let at = request.start;
+            match latest.get(&head).map(|&run| &mut runs[run]) {
+                Some(run) if at - run.until <= LONGEST_PAUSE => run.until = at,
+                _ => {
+                    latest.insert(head, runs.len());
+                    runs.push(Run {
+                        head,
+                        from: at,
+                        until: at,
+                    });
+                }
+            }
+        }
+        runs
+    }
+}
+
+/// The requests that count and whose head another shard could know, each with that head.
+fn with_heads(trace: &Trace) -> impl Iterator<Item = (u64, RequestId, &Request)> {
+    let shared = trace.shared_heads();
+    let mut names = HashMap::default();
+    let own = trace.iter().filter(|(_, request)| !request.is_guest());
+    own.filter_map(move |(id, request)| {
+        let key = (request.route, request.prompt.head);
+        if trace.is_transcript(request) && !shared.contains(&key) {
+            return None;
+        }
+        let cache = (&trace.thread(request).workspace, &request.host);
+        let name = names.entry((key, cache)).or_insert_with(|| {
+            let mut hasher = Xxh3::new();
+            (trace.head_name(request), cache).hash(&mut hasher);
+            hasher.finish()
+        });
+        Some((*name, id, request))
+    })
+}
+
+/// The runs of all shards in order, each lengthened to the latest use so far, with whose that is.
+pub(super) struct Warmth(Vec<(Run, usize)>);
+
+impl Warmth {
+    pub fn of(mut runs: Vec<(Run, usize)>) -> Warmth {
+        runs.sort_unstable();
+        for of_head in runs.chunk_by_mut(|a, b| a.0.head == b.0.head) {
+            let mut latest = (of_head[0].0.until, of_head[0].1);
+            for (run, shard) in of_head {
+                latest = latest.max((run.until, *shard));
+                (run.until, *shard) = latest;
+            }
+        }
+        Warmth(runs)
+    }
+
+    /// The last use before each run of a trace, unless that is of the trace's own `shard`.
+    pub fn uses_for(&self, trace: &Trace, shard: Option<usize>) -> Vec<HeadUse> {
+        let last_use = |run: Run| {
+            let by = Time::from_unix_millis(run.from.unix_millis() - Run::LATENCY.millis() as i64);
+            let earlier = self
+                .0
+                .partition_point(|(it, _)| (it.head, it.from) <= (run.head, by));
+            let &(last, whose) = self.0[..earlier].last()?;
+            (last.head == run.head && Some(whose) != shard).then(|| (run.head, last.until.min(by)))
+        };
+        Run::all(trace).into_iter().filter_map(last_use).collect()
+    }
+}
+
+/// Warms a trace whose corrections were found without these uses.
+pub(super) fn add(trace: &mut Trace, uses: &[HeadUse], catalog: &Catalog) -> Result<()> {
+    if uses.is_empty() {
+        return Ok(());
+    }
+    note_uses(trace, uses);
+    calibrate::correct_again(trace, catalog)
+}
+
+/// Gives each use to the first request after it that sends the head.
+pub(super) fn note_uses(trace: &mut Trace, uses: &[HeadUse]) {
+    let senders = with_heads(trace).map(|(head, id, request)| (head, request.start, id));
+    let mut senders = Vec::from_iter(senders);
+    senders.sort_unstable();
+    let first_after = |&(head, at): &HeadUse| {
+        let place = senders.partition_point(|it| (it.0, it.1) <= (head, at));
+        let &(sent, _, id) = senders.get(place)?;
+        (sent == head).then_some((at, id))
+    };
+    let mut noted = Vec::from_iter(uses.iter().filter_map(first_after));
+    noted.sort_unstable();
+    trace.surroundings.get_or_insert_default().head_uses = noted;
+}
