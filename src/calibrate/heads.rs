@@ -21,6 +21,8 @@ use crate::units::{Time, Tokens};
 
 /// How many reads before and after a thread's start are candidates for its prefix.
 const NEARBY: usize = 24;
+/// How many reads of its own project are, where other projects crowd those out.
+const NEARBY_IN_PROJECT: usize = 4;
 /// What is left for the first message of a thread whose system prefix nothing reveals.
 const FIRST_MESSAGE: Tokens = Tokens(50);
 /// First prompts within this factor of one another are taken to differ only in their message.
@@ -59,6 +61,8 @@ struct Heads<'a> {
     shared: HashMap<PrefixKey, Shared>,
     /// By route and kind of agent.
     sightings: HashMap<(RouteId, Agent), Vec<Sighting>>,
+    /// The same, by project too.
+    project_sightings: HashMap<(RouteId, Agent, u32), Vec<Sighting>>,
 }
 
 /// The head of each segment, and the calls that might share one.
@@ -67,7 +71,8 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment]) -> (Vec<Node>, Vec
     let mut keys: Vec<Option<PrefixKey>> = (0..segments.len())
         .map(|segment| heads.note_system_reads(segment))
         .collect();
-    for sightings in heads.sightings.values_mut() {
+    let in_projects = heads.project_sightings.values_mut();
+    for sightings in heads.sightings.values_mut().chain(in_projects) {
         // They are nearly in order, which a stable sort makes use of.
         sightings.sort();
     }
@@ -112,6 +117,13 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment]) -> (Vec<Node>, Vec
         });
     }
     (nodes, doubts)
+}
+
+/// So many sightings on each side of a time.
+fn around(all: Option<&Vec<Sighting>>, at: Time, each_side: usize) -> &[Sighting] {
+    let all = all.map_or(&[][..], Vec::as_slice);
+    let middle = all.partition_point(|seen| seen.0 < at);
+    &all[middle.saturating_sub(each_side)..all.len().min(middle + each_side)]
 }
 
 #[derive(Clone, Copy)]
@@ -176,6 +188,7 @@ impl<'a> Heads<'a> {
             openings: segments.iter().map(opening).collect(),
             shared: HashMap::default(),
             sightings: HashMap::default(),
+            project_sightings: HashMap::default(),
         }
     }
 
@@ -196,8 +209,11 @@ impl<'a> Heads<'a> {
             shared.inner = shared.inner.max(inner.replace(key));
             shared.spans_projects |= *shared.project.get_or_insert(own.project) != own.project;
         }
-        let sightings = self.sightings.entry((own.route, own.agent)).or_default();
-        sightings.extend(system_reads.iter().map(|&(at, size)| (at, size, segment)));
+        let seen = system_reads.iter().map(|&(at, size)| (at, size, segment));
+        let of_all = self.sightings.entry((own.route, own.agent));
+        of_all.or_default().extend(seen.clone());
+        let of_project = self.project_sightings.entry((own.route, own.agent, own.project));
+        of_project.or_default().extend(seen);
         inner
     }
 
@@ -226,9 +242,13 @@ impl<'a> Heads<'a> {
     fn nearby(&self, segment: usize) -> &[Sighting] {
         let own = &self.openings[segment];
         let all = self.sightings.get(&(own.route, own.agent));
-        let all = all.map_or(&[][..], Vec::as_slice);
-        let middle = all.partition_point(|seen| seen.0 < own.start);
-        &all[middle.saturating_sub(NEARBY)..all.len().min(middle + NEARBY)]
+        around(all, own.start, NEARBY)
+    }
+
+    fn nearby_in_project(&self, segment: usize) -> &[Sighting] {
+        let own = &self.openings[segment];
+        let all = self.project_sightings.get(&(own.route, own.agent, own.project));
+        around(all, own.start, NEARBY_IN_PROJECT)
     }
 
     fn nearest_read(&self, segment: usize) -> Option<Tokens> {
@@ -241,13 +261,14 @@ impl<'a> Heads<'a> {
     fn guess(&mut self, segment: usize, inherited: Option<PrefixKey>) -> Option<PrefixKey> {
         let key = inherited
             .filter(|&key| self.fits(key, segment))
-            .or_else(|| self.likeliest(segment))?;
+            .or_else(|| self.likeliest(segment, self.nearby(segment)))
+            .or_else(|| self.likeliest(segment, self.nearby_in_project(segment)))?;
         self.join(key, segment);
         Some(key)
     }
 
-    /// The best of the prefixes that were read near a segment, among those that fit it.
-    fn likeliest(&self, segment: usize) -> Option<PrefixKey> {
+    /// The best of the prefixes that were read `near` a segment, among those that fit it.
+    fn likeliest(&self, segment: usize, near: &[Sighting]) -> Option<PrefixKey> {
         let own = &self.openings[segment];
         let Segment { room, uses, .. } = &self.segments[segment];
         let candidate = |&(at, size, other): &Sighting| {
@@ -265,7 +286,7 @@ impl<'a> Heads<'a> {
             );
             (explains || is_alike).then_some((Reverse(merit), key))
         };
-        let nearby = self.nearby(segment).iter().filter(|seen| seen.1 <= *room);
+        let nearby = near.iter().filter(|seen| seen.1 <= *room);
         let mut candidates: Vec<_> = nearby.filter_map(candidate).collect();
         loop {
             let &(_, best) = candidates.iter().min()?;

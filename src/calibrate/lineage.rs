@@ -129,7 +129,8 @@ impl Tracer {
                 (false, _) => read,
             };
             let opening = self.segments[segment].opening;
-            if !read.is_zero() && read < opening {
+            // A hit on the first prompt, rounded down, says nothing of what other threads share.
+            if !read.is_zero() && read < opening && read != before.full_read {
                 self.note_system_read(segment, request, read);
             }
             base = (shared >= opening && !shared.is_zero()).then_some((parent, segment, shared));

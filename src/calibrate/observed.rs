@@ -13,6 +13,8 @@ pub(super) struct Observed {
     pub marked: bool,
     /// The prefix that a next request can read.
     pub cached: Tokens,
+    /// The read that shows all of it, in a cache that reads only in whole steps.
+    pub full_read: Tokens,
     /// The prompt without its framing.
     pub length: Tokens,
 }
@@ -45,6 +47,7 @@ pub(super) fn bills(trace: &Trace, catalog: &Catalog) -> Vec<Observed> {
             lifetime: rules.lifetime(ttl),
             marked,
             cached,
+            full_read: if marked { cached } else { rules.read_of(cached, cached) },
             length,
         };
     }

@@ -4,7 +4,6 @@ mod advice;
 mod asked;
 mod client;
 mod hidden;
-mod pings;
 mod policy;
 mod pricing;
 mod settings;

@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::pings;
 use super::policy::{Policy, PolicyStrategy};
 use super::settings::Settings;
 use crate::analysis::groups::GroupKey;
@@ -15,9 +14,10 @@ use crate::analysis::what_if::{AsRecorded, Baseline, WhatIf};
 use crate::analysis::{By, Selection};
 use crate::error::Result;
 use crate::merge::tally;
+use crate::price::Rates;
 use crate::replay::{Ledger, Replay, Target};
 use crate::trace::Agent;
-use crate::units::{AskedTtl, Money, Ttl};
+use crate::units::{AskedTtl, Money, Tokens, Ttl};
 
 /// One replay of a client's traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,17 +25,6 @@ pub(super) struct Trial {
     adds_markers: bool,
     /// A place in [`Settings::policies`].
     policy: usize,
-}
-
-impl Trial {
-    /// The same with another of the policies.
-    fn with(self, policy: Policy, settings: &Settings) -> Trial {
-        let place = settings.policies.iter().position(|&it| it == policy);
-        Trial {
-            policy: place.unwrap_or(self.policy),
-            ..self
-        }
-    }
 }
 
 tally! {
@@ -69,7 +58,8 @@ tally! {
 }
 
 impl Priced {
-    /// The policies that every shard has priced. The longest pings may be of no use in one of them.
+    /// The policies that every shard has priced. One shard may have no model for which the longest
+    /// pings could pay.
     pub fn on_all_requests(&self, settings: &Settings) -> Vec<(Trial, Policy)> {
         let totals = self.all.baseline.recorded.totals;
         let tried = self.tried_on.iter().filter(|&(trial, &requests)| {
@@ -112,8 +102,6 @@ struct Replayed {
     costs: Vec<PolicyCost>,
     /// Kept only for a policy that may be set.
     what_if: Option<Arc<WhatIf>>,
-    /// For a TTL without pings, the most of them that are worth a replay.
-    most_pings: Option<f64>,
 }
 
 impl Pricer<'_> {
@@ -160,18 +148,22 @@ impl Pricer<'_> {
     ) -> Result<BTreeMap<Trial, Replayed>> {
         let agents = own.agents();
         // With one kind of agent, a TTL for each kind is the same as one TTL for all.
-        let stand_in = |trial: Trial| match (settings.policies[trial.policy], &agents[..]) {
-            (mixed @ Policy::LongFor(_), &[only]) => {
-                trial.with(Policy::All(mixed.ttl(only, false)), settings)
+        let stand_in = |trial: Trial| {
+            let policy = match (settings.policies[trial.policy], &agents[..]) {
+                (mixed @ Policy::LongFor(_), &[only]) => Policy::All(mixed.ttl(only, false)),
+                (policy, _) => policy,
+            };
+            let place = settings.policies.iter().position(|&it| it == policy);
+            Trial {
+                policy: place.unwrap_or(trial.policy),
+                ..trial
             }
-            _ => trial,
         };
-        // Where a client cannot ping, the ladder only informs, and is most of a shard's work.
-        let trims_pings = own.trace.is_shard() && !settings.client.writes_requests;
+        let trials = self.trials(settings, own);
+        let distinct: BTreeSet<Trial> = trials.iter().copied().map(stand_in).collect();
         let replay = |trial: Trial| {
             let policy = settings.policies[trial.policy];
             let ledger = self.replay(client, policy, trial.adds_markers)?;
-            let is_plain = matches!(policy, Policy::All(_));
             let replayed = Replayed {
                 costs: parts
                     .iter()
@@ -180,48 +172,32 @@ impl Pricer<'_> {
                 what_if: settings
                     .may_set(policy)
                     .then(|| Arc::new(WhatIf::of(&ledger))),
-                most_pings: (trims_pings && is_plain)
-                    .then(|| pings::worth_the_misses(own, self.targets, &ledger)),
             };
             Ok((trial, replayed))
         };
-        let is_ping = |trial: &Trial| matches!(settings.policies[trial.policy], Policy::Warm(..));
-        let (mut pinging, others): (Vec<_>, Vec<_>) =
-            self.trials(settings, own).into_iter().partition(is_ping);
-        let distinct: BTreeSet<Trial> = others.iter().copied().map(stand_in).collect();
-        let distinct: BTreeMap<Trial, Replayed> = distinct
+        let replayed: BTreeMap<Trial, Replayed> = distinct
             .into_par_iter()
             .map(replay)
             .collect::<Result<_>>()?;
-        pinging.retain(|&trial| {
-            let Policy::Warm(ttl, pings) = settings.policies[trial.policy] else {
-                return true;
-            };
-            let plain = distinct.get(&trial.with(Policy::All(ttl), settings));
-            plain
-                .and_then(|it| it.most_pings)
-                .is_none_or(|most| pings.until <= pings.every.times(most))
-        });
-        let mut replayed: BTreeMap<Trial, Replayed> =
-            pinging.into_par_iter().map(replay).collect::<Result<_>>()?;
-        replayed.extend(
-            others
-                .into_iter()
-                .map(|trial| (trial, distinct[&stand_in(trial)].clone())),
-        );
-        Ok(replayed)
+        Ok(trials
+            .into_iter()
+            .map(|trial| (trial, replayed[&stand_in(trial)].clone()))
+            .collect())
     }
 
     fn trials(&self, settings: &Settings, own: &Selection<'_>) -> Vec<Trial> {
-        let most_pings =
-            [Ttl::Short, Ttl::Long].map(|ttl| pings::worth_a_write(own, self.targets, ttl));
+        let mut last_requests = vec![None; self.targets.len()];
+        own.requests()
+            .for_each(|(_, request)| last_requests[request.route] = Some(request));
+        let rates = last_requests
+            .into_iter()
+            .flatten()
+            .filter_map(|it| self.targets[it.route].rates(it));
+        let rates: Vec<Rates> = rates.collect();
         let is_worth_trying = |&place: &usize| match settings.policies[..=place] {
             [.., policy] if self.by.is_none() && !settings.may_set(policy) => false,
             [.., Policy::Warm(before, shorter), Policy::Warm(ttl, _)] if before == ttl => {
-                shorter.until
-                    < shorter
-                        .every
-                        .times(most_pings[usize::from(ttl == Ttl::Long)])
+                shorter.until < shorter.every.times(pings_worth_a_write(&rates, ttl))
             }
             _ => true,
         };
@@ -311,4 +287,17 @@ impl Pricer<'_> {
             alike,
         }
     }
+}
+
+/// So many pings cost as much as the write that they spare, so no more of them can pay.
+fn pings_worth_a_write(rates: &[Rates], ttl: Ttl) -> f64 {
+    let worth = |rates: &Rates| {
+        let write = match ttl {
+            Ttl::Long => rates.write_long,
+            _ => rates.write_short,
+        };
+        let [write, read] = [write, rates.read].map(|rate| rate * Tokens(1));
+        (write - read).share_of(read).unwrap_or(f64::from(u16::MAX))
+    };
+    rates.iter().map(worth).fold(0.0, f64::max)
 }

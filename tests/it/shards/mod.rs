@@ -263,8 +263,10 @@ fn a_model_without_a_price_in_some_shards_keeps_its_shares() {
             "/recommended",
         ],
     );
-    // The shards in which nothing has a price must not cut the others' pings short.
-    assert!(list(&sharded["keep_alive"]).len() > 1);
+    assert_eq!(
+        list(&whole["keep_alive"]).len(),
+        list(&sharded["keep_alive"]).len()
+    );
     assert_close(both, "/unpriced_shares/hit_rate");
 }
 
