@@ -120,6 +120,7 @@ pub(crate) enum WarningKind {
     OverruledLayer,
     OwnPrices,
     PartlyApplied,
+    PingsSkipped,
     PlacementSkipped,
     PossibleCopies,
     Profile,

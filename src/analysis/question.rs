@@ -181,14 +181,14 @@ impl Parts {
             }
             Wanted::Report => {
                 let (ttl, rest) = rayon::join(
-                    || TtlTally::of(selection, replay, &[By::Agent]),
+                    || TtlTally::for_report(selection, replay, &[By::Agent]),
                     || overview::tally(selection),
                 );
                 parts.ttl = ttl?;
                 (parts.overview, parts.explain) = rest?;
             }
             Wanted::Advice => {
-                parts.ttl = TtlTally::of(selection, replay, &[])?;
+                parts.ttl = TtlTally::for_report(selection, replay, &[])?;
                 parts.explain = ExplainTally::of(selection, Extras::default(), |_| {})?;
             }
             Wanted::Extent => {}

@@ -1,7 +1,7 @@
 //! The system prefixes that a transcript's threads share.
 //!
 //! Reads of equal size on one model are taken to be one prefix. A thread that never read one gets
-//! the likeliest of those seen near it, or else shares one with the threads that open much as it
+//! the likeliest of those seen near it or in its project, or else shares one with the threads that open much as it
 //! does, provided that no bill speaks against that.
 //!
 //! For example, thread A starts cold at 9:00, and B reads 14,000 tokens at 9:02. B shows a prefix of
@@ -212,7 +212,9 @@ impl<'a> Heads<'a> {
         let seen = system_reads.iter().map(|&(at, size)| (at, size, segment));
         let of_all = self.sightings.entry((own.route, own.agent));
         of_all.or_default().extend(seen.clone());
-        let of_project = self.project_sightings.entry((own.route, own.agent, own.project));
+        let of_project = self
+            .project_sightings
+            .entry((own.route, own.agent, own.project));
         of_project.or_default().extend(seen);
         inner
     }
@@ -247,7 +249,9 @@ impl<'a> Heads<'a> {
 
     fn nearby_in_project(&self, segment: usize) -> &[Sighting] {
         let own = &self.openings[segment];
-        let all = self.project_sightings.get(&(own.route, own.agent, own.project));
+        let all = self
+            .project_sightings
+            .get(&(own.route, own.agent, own.project));
         around(all, own.start, NEARBY_IN_PROJECT)
     }
 
@@ -271,14 +275,18 @@ impl<'a> Heads<'a> {
     fn likeliest(&self, segment: usize, near: &[Sighting]) -> Option<PrefixKey> {
         let own = &self.openings[segment];
         let Segment { room, uses, .. } = &self.segments[segment];
+        // An agent, which names its version, begins alike in all projects. An application may have a
+        // prompt for each, and among many of those some read always lacks its writer.
+        let is_agent = self.first(segment).version.is_some();
         let candidate = |&(at, size, other): &Sighting| {
             let key = (own.route, size);
             let other = &self.openings[other];
             let shared = || &self.shared[&key];
-            let explains = uses.is_warm(at) && !shared().timeline.is_warm(at);
             let same_project = other.project == own.project;
-            let is_alike =
-                other.version == own.version && (same_project || shared().spans_projects);
+            let is_at_home = || same_project || shared().spans_projects;
+            let is_alike = other.version == own.version && is_at_home();
+            let explains =
+                uses.is_warm(at) && !shared().timeline.is_warm(at) && (is_agent || is_at_home());
             let merit = (
                 explains,
                 same_project,

@@ -47,7 +47,11 @@ pub(super) fn bills(trace: &Trace, catalog: &Catalog) -> Vec<Observed> {
             lifetime: rules.lifetime(ttl),
             marked,
             cached,
-            full_read: if marked { cached } else { rules.read_of(cached, cached) },
+            full_read: if marked {
+                cached
+            } else {
+                rules.read_of(cached, cached)
+            },
             length,
         };
     }

@@ -10,6 +10,8 @@
 //!
 //! Each branch of the tree of histories has a log of its own, so an entry does not search the hits of
 //! other sessions that merely begin alike.
+//!
+//! A row of pings is one hit that lasts: what is alive at the first stays so until after the last.
 
 use std::collections::hash_map;
 
@@ -38,21 +40,38 @@ struct Entry {
 }
 
 impl Entry {
-    fn renew(&mut self, at: Time, asked: Ttl, rules: &Rules) {
+    fn renew(&mut self, Use { at, until, asked }: Use, rules: &Rules) {
         let ttl = match rules.renewal {
             Renewal::Entry => self.ttl,
             Renewal::Request => self.ttl.min(asked),
         };
         self.used = self.used.max(at);
-        self.expires = self.expires.max(at + rules.lifetime(ttl));
+        self.expires = self.expires.max(until + rules.lifetime(ttl));
+    }
+}
+
+/// A read, or a row of them that lets nothing expire.
+#[derive(Clone, Copy)]
+struct Use {
+    at: Time,
+    until: Time,
+    asked: Ttl,
+}
+
+impl Use {
+    fn once(call: &Call<'_>, asked: Ttl) -> Use {
+        Use {
+            at: call.start,
+            until: call.start,
+            asked,
+        }
     }
 }
 
 struct Hit {
-    at: Time,
+    used: Use,
     /// How far along its branch it read.
     depth: u32,
-    asked: Ttl,
 }
 
 /// The hits on each branch under each head, in time order.
@@ -60,7 +79,7 @@ struct Hit {
 struct Hits(HashMap<(Node, Node), Vec<Hit>>);
 
 impl Hits {
-    fn add(&mut self, hit: Prefix, asked: Ttl, call: &Call<'_>) {
+    fn add(&mut self, hit: Prefix, used: Use, call: &Call<'_>) {
         let mut node = hit.history;
         while node != Node::ROOT {
             let branch = call.chains.branch(node);
@@ -68,9 +87,8 @@ impl Hits {
                 .entry((hit.head, branch))
                 .or_insert_with(|| Vec::with_capacity(USUAL_HITS))
                 .push(Hit {
-                    at: call.start,
+                    used,
                     depth: call.chains.depth(node),
-                    asked,
                 });
             node = call.chains.parent(branch);
         }
@@ -88,12 +106,12 @@ impl Hits {
             && let Some(hits) = self.0.get(&(prefix.head, entry.branch))
         {
             let depth = call.chains.depth(prefix.history);
-            for hit in &hits[hits.partition_point(|hit| hit.at < entry.used)..] {
-                if hit.at > entry.expires {
+            for hit in &hits[hits.partition_point(|hit| hit.used.at < entry.used)..] {
+                if hit.used.at > entry.expires {
                     break;
                 }
                 if hit.depth >= depth {
-                    entry.renew(hit.at, hit.asked, rules);
+                    entry.renew(hit.used, rules);
                 }
             }
             // No later hit can bring it back, so the log need not be searched for it again.
@@ -136,6 +154,8 @@ pub(super) struct Breakpoints {
     head_depths: u64,
     /// The longest lifetime that an entry in a history has had, and so the age of the oldest hit that counts.
     longest: Duration,
+    /// Whether any entry has had the short TTL.
+    has_short: bool,
     /// Those of the call in hand, in prompt order. The list is kept only to save an allocation.
     points: Vec<Point>,
     /// The number of entries at which the dead ones are next swept out.
@@ -150,6 +170,7 @@ impl Breakpoints {
             hits: Hits::default(),
             head_depths: 0,
             longest: Duration::ZERO,
+            has_short: false,
             points: Vec::new(),
             sweep_at: FEW_ENTRIES,
         }
@@ -159,7 +180,7 @@ impl Breakpoints {
     fn sweep(&mut self, now: Time) {
         let longest = self.longest;
         let hits = &mut self.hits.0;
-        hits.retain(|_, log| log.last().is_some_and(|hit| hit.at + longest >= now));
+        hits.retain(|_, log| log.iter().rev().any(|hit| hit.used.until + longest >= now));
         self.entries.retain(|prefix, entry| {
             entry.expires >= now || hits.contains_key(&(prefix.head, entry.branch))
         });
@@ -221,12 +242,12 @@ impl Breakpoints {
         found
     }
 
-    fn read(&mut self, hit: Prefix, asked: Ttl, call: &Call<'_>) {
+    fn read(&mut self, hit: Prefix, used: Use, call: &Call<'_>) {
         let mut renew = |prefix: Prefix| {
             if let Some(entry) = self.entries.get_mut(&prefix)
                 && entry.expires >= call.start
             {
-                entry.renew(call.start, asked, &self.rules);
+                entry.renew(used, &self.rules);
             }
         };
         for node in call.chains.ancestors(hit.head) {
@@ -236,12 +257,13 @@ impl Breakpoints {
         }
         if !hit.is_in_head() {
             renew(hit);
-            self.hits.add(hit, asked, call);
+            self.hits.add(hit, used, call);
         }
     }
 
     fn write(&mut self, Place { at, order, ttl }: Place, call: &Call<'_>) {
         let lifetime = self.rules.lifetime(ttl);
+        self.has_short |= ttl == Ttl::Short;
         if !at.is_in_head() {
             self.longest = self.longest.max(lifetime);
         }
@@ -298,7 +320,7 @@ impl Cache for Breakpoints {
             Upgrade::Rewrite if upgraded => found.longest_long,
             _ => found.longest,
         };
-        self.read(hit.at, last_long.ttl, call);
+        self.read(hit.at, Use::once(call, last_long.ttl), call);
         for index in 0..self.points.len() {
             let mut place = self.points[index].place;
             // Reading an entry has already renewed it.
@@ -323,7 +345,36 @@ impl Cache for Breakpoints {
     fn renew(&mut self, call: &Call<'_>) {
         self.gather_points(call);
         let hit = self.search(call, false).longest;
-        self.read(hit.at, hit.ttl, call);
+        self.read(hit.at, Use::once(call, hit.ttl), call);
+    }
+
+    fn hold(&mut self, call: &Call<'_>, every: Duration, last: Time) -> bool {
+        let mut places = self.points.iter().map(|point| point.place);
+        let Some(longest) = places.clone().next_back() else {
+            return false;
+        };
+        let asked = places
+            .rfind(|it| it.ttl == Ttl::Long)
+            .unwrap_or_default()
+            .ttl;
+        let weakest = if self.has_short { Ttl::Short } else { asked };
+        // An entry that another call may yet write into the head would need the later pings.
+        let is_settled = |node: Node| {
+            let entry = self.entries.get(&Prefix::in_head(node));
+            self.head_depths & depth_bit(call.chains.depth(node)) == 0
+                || entry.is_some_and(|it| it.expires >= call.start)
+        };
+        let holds = every <= self.rules.lifetime(weakest)
+            && call.chains.ancestors(longest.at.head).all(is_settled);
+        if holds {
+            let used = Use {
+                at: call.start,
+                until: last,
+                asked,
+            };
+            self.read(longest.at, used, call);
+        }
+        holds
     }
 
     fn why_missed(&mut self, entry: Prefix, call: &Call<'_>) -> Option<Miss> {

@@ -18,7 +18,7 @@ pub(crate) use rules::{Mechanism, Readable, Renewal, Upgrade};
 pub(crate) use spelling::Spelling;
 
 use crate::trace::{Chains, Marker, Prefix};
-use crate::units::{Time, Tokens, Ttl, Usage};
+use crate::units::{Duration, Time, Tokens, Ttl, Usage};
 
 /// A provider's prompt cache. The built-in ones are TOML files; implement this for a mechanism that
 /// they cannot express, and add it to a [`Catalog`](crate::Catalog).
@@ -46,6 +46,13 @@ pub trait Cache {
     /// Renews what a call would have read, and writes nothing. It stands for summary calls, and for
     /// calls that a log mentions without their usage.
     fn renew(&mut self, _call: &Call<'_>) {}
+
+    /// A short cut for pings. `call` has just been served without a write, and comes again `every` so
+    /// often through `last`. It says whether it has taken all those as served, with the same outcome.
+    #[doc(hidden)]
+    fn hold(&mut self, _call: &Call<'_>, _every: Duration, _last: Time) -> bool {
+        false
+    }
 
     /// Why `call`, which is about to be served, cannot read the `entry` that an earlier call left;
     /// `None` if it can. For an entry that is no prefix of the call, it says whether it could have.

@@ -370,12 +370,18 @@ impl<'a> ScopeRun<'a> {
         let pings = self.pings.get_mut(&id)?;
         let target = &self.marking.targets[pings.sent.recorded.route];
         let call = target.call(self.replay.chains(), pings.sent, &pings.markers);
-        pings.usage += self
-            .cache
-            .serve(&call.at(at))
-            .usage(target.size(pings.sent));
-        if at + pings.every <= pings.last {
-            return Some(at + pings.every);
+        let call = call.at(at);
+        let outcome = self.cache.serve(&call);
+        let usage = outcome.usage(target.size(pings.sent));
+        pings.usage += usage;
+        let more = (pings.last - at).millis() / pings.every.millis();
+        if more > 0 {
+            let last = at + pings.every.times(more as f64);
+            let is_steady = outcome.read == outcome.written_until && !outcome.upgraded;
+            if !(is_steady && self.cache.hold(&call, pings.every, last)) {
+                return Some(at + pings.every);
+            }
+            pings.usage += usage.times(more as f64);
         }
         pinged(id, pings.usage, pings.rates);
         self.pings.remove(&id);

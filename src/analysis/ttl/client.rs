@@ -89,6 +89,10 @@ impl ClientTally {
         })
     }
 
+    pub fn lacks_pings(&self) -> bool {
+        self.priced.as_ref().is_some_and(|it| it.lacks_pings)
+    }
+
     pub fn conclude(&self, kind: &Kind) -> ClientAdvice {
         let Some(First(sender)) = &self.sender else {
             return ClientAdvice::default();

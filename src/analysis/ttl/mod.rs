@@ -17,7 +17,7 @@ pub use asked::Asked;
 use client::ClientTally;
 pub use hidden::HIDDEN_TTL;
 pub use policy::Policy;
-use pricing::Pricer;
+use pricing::{Pricer, Pricing};
 use serde::Serialize;
 use traffic::Kind;
 
@@ -30,7 +30,7 @@ use crate::merge::tally;
 use crate::replay::Replay;
 use crate::trace::{Agent, Name};
 use crate::units::{Duration, Money};
-use crate::warning::{Warning, Warnings};
+use crate::warning::{Warning, WarningKind, Warnings};
 
 #[derive(Debug, Serialize)]
 pub struct TtlReport {
@@ -152,18 +152,30 @@ tally! {
 impl TtlTally {
     /// `replay` says which provider and model the requests go to.
     pub fn of(selection: &Selection<'_>, replay: Replay<'_>, by: &[By]) -> Result<TtlTally> {
-        TtlTally::with_groups(selection, replay, Some(by))
+        TtlTally::with(selection, replay, Pricing::All(by))
+    }
+
+    /// Pings take half of a report's time, so that of a shard tries only those that can be set.
+    pub fn for_report(
+        selection: &Selection<'_>,
+        replay: Replay<'_>,
+        by: &[By],
+    ) -> Result<TtlTally> {
+        if selection.trace.is_shard() {
+            return TtlTally::with(selection, replay, Pricing::FewerPings(by));
+        }
+        TtlTally::of(selection, replay, by)
     }
 
     /// Prices only what each client can set, which is all that a fix needs.
     pub fn of_settings(selection: &Selection<'_>) -> Result<TtlTally> {
-        TtlTally::with_groups(selection, selection.replay(), None)
+        TtlTally::with(selection, selection.replay(), Pricing::Settable)
     }
 
-    fn with_groups(
+    fn with(
         selection: &Selection<'_>,
         replay: Replay<'_>,
-        by: Option<&[By]>,
+        pricing: Pricing<'_>,
     ) -> Result<TtlTally> {
         let baseline = selection.as_recorded(replay)?;
         let targets = replay.targets()?;
@@ -173,13 +185,19 @@ impl TtlTally {
             replay,
             targets: &targets,
             baseline: &baseline,
-            by,
+            pricing,
             floor: None,
         };
         let mut clients = BTreeMap::new();
+        let mut warnings = baseline.ledger.warnings.clone();
         for (kind, own) in kinds {
             let client = ClientTally::of(&kind, &own, &previous, &mut pricer)?;
             clients.insert(kind, client);
+        }
+        if clients.values().any(ClientTally::lacks_pings) {
+            let message = "a report on so much traffic leaves out keep-alive pings where no setting is known \
+                           to send them. `cachereplay ttl` prices them";
+            warnings.push(Warning::new(WarningKind::PingsSkipped, message));
         }
         Ok(TtlTally {
             clients,
@@ -187,7 +205,7 @@ impl TtlTally {
             ceilings: CeilingTally::of(selection, &previous),
             has_other_cache: targets.iter().any(|target| target.other_cache),
             is_timed: selection.is_timed(),
-            warnings: Warnings::of(&baseline.ledger.warnings),
+            warnings: Warnings::of(&warnings),
         })
     }
 

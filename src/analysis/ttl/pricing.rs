@@ -31,6 +31,8 @@ tally! {
     pub(super) struct Priced {
         pub all: Costs,
         pub groups: BTreeMap<GroupKey, Costs>,
+        /// Whether [`Pricing::FewerPings`] has left any out.
+        pub lacks_pings: bool,
         /// How many requests with a price each trial was made on.
         tried_on: BTreeMap<Trial, usize>,
     }
@@ -85,13 +87,40 @@ impl Costs {
     }
 }
 
+/// Which policies are priced, and for which groups beside the whole.
+#[derive(Clone, Copy)]
+pub(super) enum Pricing<'a> {
+    All(&'a [By]),
+    /// All but the pings that cannot be set.
+    FewerPings(&'a [By]),
+    /// Only those that may be set, and no floor.
+    Settable,
+}
+
+impl<'a> Pricing<'a> {
+    fn by(self) -> Option<&'a [By]> {
+        match self {
+            Pricing::All(by) | Pricing::FewerPings(by) => Some(by),
+            Pricing::Settable => None,
+        }
+    }
+
+    fn skips(self, policy: Policy, settings: &Settings) -> bool {
+        !settings.may_set(policy)
+            && match self {
+                Pricing::All(_) => false,
+                Pricing::FewerPings(_) => matches!(policy, Policy::Warm(..)),
+                Pricing::Settable => true,
+            }
+    }
+}
+
 pub(super) struct Pricer<'a> {
     /// It says which provider and model the requests go to.
     pub replay: Replay<'a>,
     pub targets: &'a [Target<'a>],
     pub baseline: &'a AsRecorded,
-    /// Without it, only the policies that may be set are priced, and no floor.
-    pub by: Option<&'a [By]>,
+    pub pricing: Pricing<'a>,
     /// Hindsight, once a client has needed it.
     pub floor: Option<Arc<Ledger>>,
 }
@@ -112,11 +141,12 @@ impl Pricer<'_> {
         settings: &Settings,
         own: &Selection<'_>,
     ) -> Result<Priced> {
-        if self.by.is_some() && self.floor.is_none() {
+        let by = self.pricing.by();
+        if by.is_some() && self.floor.is_none() {
             self.floor = Some(own.floor(self.replay)?);
         }
         let (keys, mut parts): (Vec<_>, Vec<_>) =
-            self.by.into_iter().flat_map(|by| own.groups(by)).unzip();
+            by.into_iter().flat_map(|by| own.groups(by)).unzip();
         // An only group has the figures of the whole.
         if parts.len() != 1 {
             parts.push(own.clone());
@@ -129,7 +159,9 @@ impl Pricer<'_> {
         let costs: Vec<Costs> = costs.collect();
         let all = costs[costs.len() - 1].clone();
         let totals = all.baseline.recorded.totals;
+        let is_skipped = |&policy: &Policy| self.pricing.skips(policy, settings);
         Ok(Priced {
+            lacks_pings: by.is_some() && settings.policies.iter().any(is_skipped),
             tried_on: replayed
                 .keys()
                 .map(|&trial| (trial, totals.requests - totals.unpriced))
@@ -195,7 +227,7 @@ impl Pricer<'_> {
             .filter_map(|it| self.targets[it.route].rates(it));
         let rates: Vec<Rates> = rates.collect();
         let is_worth_trying = |&place: &usize| match settings.policies[..=place] {
-            [.., policy] if self.by.is_none() && !settings.may_set(policy) => false,
+            [.., policy] if self.pricing.skips(policy, settings) => false,
             [.., Policy::Warm(before, shorter), Policy::Warm(ttl, _)] if before == ttl => {
                 shorter.until < shorter.every.times(pings_worth_a_write(&rates, ttl))
             }

@@ -16,6 +16,7 @@ pub const MODEL: &str = "claude-sonnet-4-6";
 const TURN: u64 = 60;
 const REPLY: u64 = 20;
 
+#[derive(Clone)]
 pub struct Call {
     pub second: i64,
     pub session: u64,
@@ -42,6 +43,8 @@ pub enum Twist {
     Returns,
     /// One session in 500 has 50 turns of 3,000 tokens.
     LargeSessions,
+    /// There are 40 tenants.
+    ManyTenants,
 }
 
 pub fn calls(sessions: u64) -> Vec<Call> {
@@ -55,9 +58,14 @@ pub fn calls_with(sessions: u64, twist: Twist) -> Vec<Call> {
         Twist::Returns => (300, 3_600..300_000),
         _ => (60, 400..1_200),
     };
+    let tenants = if twist == Twist::ManyTenants {
+        40
+    } else {
+        TENANTS
+    };
     let mut calls = Vec::new();
     for session in 0..sessions {
-        let tenant = random.u64(..TENANTS);
+        let tenant = random.u64(..tenants);
         let mut second = FIRST_SECOND + random.i64(0..sessions as i64 * seconds_apart);
         let (turns, growth) = match twist {
             Twist::LargeSessions if session % 500 == 0 => (50, 3_000),
@@ -83,11 +91,25 @@ pub fn calls_with(sessions: u64, twist: Twist) -> Vec<Call> {
         }
     }
     calls.sort_by_key(|call| call.second);
+    bill(&mut calls, TTL_SECONDS);
+    calls
+}
+
+/// At Sonnet's $0.30 for a million tokens read, $6 for as many written for an hour, and $15 for output.
+#[cfg(feature = "polars")]
+pub fn usd_for_an_hour(calls: &[Call]) -> f64 {
+    let mut calls = calls.to_vec();
+    bill(&mut calls, 3_600);
+    let millionths = |it: &Call| 0.3 * it.read as f64 + (6 * it.written + 15 * REPLY) as f64;
+    calls.iter().map(millionths).sum::<f64>() / 1e6
+}
+
+fn bill(calls: &mut [Call], ttl_seconds: i64) {
     let mut tenant_used = HashMap::new();
     let mut session_used = HashMap::new();
-    for call in &mut calls {
+    for call in calls {
         let is_warm =
-            |used: Option<i64>| used.is_some_and(|used| call.second - used <= TTL_SECONDS);
+            |used: Option<i64>| used.is_some_and(|used| call.second - used <= ttl_seconds);
         let system = system_tokens(call.tenant);
         let has_system = is_warm(tenant_used.insert(call.tenant, call.second));
         call.read = match (
@@ -100,7 +122,6 @@ pub fn calls_with(sessions: u64, twist: Twist) -> Vec<Call> {
         };
         call.written = system + call.growth * (call.turn + 1) - call.read;
     }
-    calls
 }
 
 impl Call {

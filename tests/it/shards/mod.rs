@@ -79,9 +79,14 @@ fn assert_reports_agree(calls: usize, logs: &Path) {
             ],
         );
         assert_close([own, other], "/recorded_usd");
-        pairs([own, other], "/options", "name")
-            .into_iter()
-            .for_each(|it| assert_close(it, "/usd"));
+    }
+    let [ttl, sharded_ttl] = whole_and_sharded("ttl", calls, logs);
+    for (own, other) in list(&ttl["clients"])
+        .iter()
+        .zip(list(&sharded_ttl["clients"]))
+    {
+        let options = pairs([own, other], "/options", "name");
+        options.into_iter().for_each(|it| assert_close(it, "/usd"));
     }
     for (rows, key) in [
         ("/strategies/rows", "strategy"),
@@ -125,6 +130,37 @@ fn sessions_that_people_return_to_are_warmed_by_other_shards() {
     assert_reports_agree(2_000, &fleet::table(&calls, true, &scratch));
     let calls = fleet::calls_with(400, Twist::Returns);
     assert_reports_agree(1_000, &fleet::request_log(&calls, false, &scratch));
+}
+
+#[test]
+#[cfg(feature = "polars")]
+fn each_of_many_tenants_is_credited_with_its_own_system_prompt() {
+    let calls = fleet::calls_with(1_500, Twist::ManyTenants);
+    // Only a tenant's own calls can warm its prompt, so the generator knows the bill under an hour's TTL.
+    let expected = fleet::usd_for_an_hour(&calls);
+    let scratch = Scratch::new();
+    for ttl in whole_and_sharded("ttl", 4_000, &fleet::table(&calls, true, &scratch)) {
+        assert_near(
+            number(&item(&ttl["options"], "name", "1h")["usd"]),
+            expected,
+            CLOSE,
+        );
+    }
+}
+
+#[test]
+fn a_report_leaves_out_only_the_pings_that_cannot_be_set() {
+    let scratch = Scratch::new();
+    let calls = fleet::calls(100);
+    let agent = json(
+        "report --shard-calls 200",
+        &fleet::transcript(&calls, &scratch),
+    );
+    assert!(warning(&agent, "pings_skipped").contains("`cachereplay ttl` prices them"));
+    assert!(list(&agent["ttl"]["keep_alive"]).is_empty());
+    let logs = fleet::request_log(&calls, false, &scratch);
+    let application = json("report --shard-calls 200", &logs);
+    assert!(!list(&application["ttl"]["keep_alive"]).is_empty());
 }
 
 #[test]
