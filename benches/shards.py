@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sets reports from shards beside those of one replay, and prints the table of docs/scale.md.
+"""Sets answers from shards beside those of one replay, and prints the table of docs/scale.md.
 
 It needs numpy, pyarrow, and the real logs in ../shared.
 """
@@ -18,37 +18,39 @@ import speed
 ROWS = 1_000_000
 
 
-def report(program: Path, logs: Path, shard_calls: int) -> Any:
-    job = speed.ours(f"report --json --shard-calls {shard_calls}", logs, program)
-    job.run()
-    return json.loads(job.output)
+def answers(program: Path, logs: Path, shard_calls: int) -> tuple[Any, dict[str, float]]:
+    """The report, and the cost of each strategy, provider and TTL option."""
 
+    def answer(command: str) -> Any:
+        job = speed.ours(f"{command} --json --shard-calls {shard_calls}", logs, program)
+        job.run()
+        return json.loads(job.output)
 
-def simulated(report: Any) -> dict[str, float]:
-    """The cost of each TTL option, strategy and provider."""
+    report = answer("report")
     costs = {row["strategy"]: row["usd"] for row in report["strategies"]["rows"]}
     costs |= {row["provider"]: row["usd"] for row in report["providers"]["rows"]}
-    for client in report["ttl"]["clients"]:
+    for client in answer("ttl")["clients"]:
         for option in client["options"]:
-            costs[f"{option['name']} in {client['client']}, {client['ttls']}"] = option["usd"]
-    return costs
+            costs[f"{option['name']} in {client['client']} {client['ttls']}"] = option["usd"]
+    return report, costs
 
 
-def row(program: Path, name: str, logs: Path, shard_calls: int) -> str:
-    whole, sharded = (report(program, logs, calls) for calls in (sys.maxsize, shard_calls))
-    ours, theirs = simulated(sharded), simulated(whole)
-    errors = {key: ours[key] / usd - 1 for key, usd in theirs.items() if usd}
-    worst = max(errors, key=lambda key: abs(errors[key]))
-    lost = sharded["waste"]["lost_usd"] / whole["waste"]["lost_usd"] - 1
-    cells = [
-        name,
-        f"{whole['requests']:,}",
-        f"{shard_calls:,}",
-        "equal" if sharded["cost"] == whole["cost"] else "DIFFERENT",
-        f"{errors[worst]:+.2%} (`{worst}`), of {len(errors)}",
-        f"{lost:+.2%}",
-    ]
-    return f"| {' | '.join(cells)} |"
+def print_rows(program: Path, name: str, logs: Path, *sizes: int) -> None:
+    whole, true_costs = answers(program, logs, sys.maxsize)
+    for shard_calls in sizes:
+        sharded, costs = answers(program, logs, shard_calls)
+        errors = {key: costs[key] / usd - 1 for key, usd in true_costs.items() if usd}
+        worst = max(errors.items(), key=lambda it: abs(it[1]))
+        lost = sharded["waste"]["lost_usd"] - whole["waste"]["lost_usd"]
+        cells = [
+            name,
+            f"{whole['requests']:,}",
+            f"{shard_calls:,}",
+            "equal" if sharded["cost"] == whole["cost"] else "DIFFERENT",
+            f"{worst[1]:+.2%} (`{worst[0].split()[0]}`), of {len(errors)}",
+            f"{lost / whole['waste']['lost_usd']:+.2%}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -61,10 +63,10 @@ def main() -> None:
     returning = corpus.made(speed.WORK / f"fleet-returning-{ROWS}.csv", write_returning)
     print("| Traffic | Requests | Shard | Billed | Worst simulated cost | Lost to misses |")
     print("|---|--:|--:|---|---|--:|")
-    print(row(program, "Real logs of Claude Code", real / "claude-code", 1_000))
-    print(row(program, "Real logs of five agents", real, 1_000))
-    print(row(program, "A synthetic fleet's table", table, 100_000))
-    print(row(program, "The same, with a fifth of the pauses lasting days", returning, 100_000))
+    print_rows(program, "Real logs of Claude Code", real / "claude-code", 1_000)
+    print_rows(program, "Real logs of five agents", real, 1_000)
+    print_rows(program, "A synthetic table of 200 tenants", table, 100_000, 10_000)
+    print_rows(program, "The same, where a fifth of the pauses last days", returning, 100_000, 10_000)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ use super::what_if::{AsRecorded, Recorded};
 use crate::error::Result;
 use crate::merge::{Greatest, Merge, tally};
 use crate::replay::Replay;
-use crate::trace::Name;
-use crate::units::{Money, Tokens, Usage};
+use crate::trace::{Name, RequestId};
+use crate::units::{Money, Tokens};
 
 tally! {
     pub struct Extent {
@@ -38,21 +38,15 @@ impl Extent {
                 .largest_prompts
                 .insert(name.clone(), Greatest(largest.unwrap_or_default()));
         }
+        let bill = |id: RequestId| selection.bill_with_cache_counts(&selection.trace.requests[id]);
+        let usage = |id: RequestId| bill(id).unwrap_or(baseline.ledger.rows[id].usage);
+        extent.prompt_tokens = selection.tokens(|id| usage(id).prompt());
         for (id, request) in selection.requests() {
-            let bill = selection.bill_with_cache_counts(request);
-            extent.simulated_requests += usize::from(bill.is_none());
-            let usage = bill.unwrap_or(baseline.ledger.rows[id].usage);
-            let usage = selection
-                .trace
-                .weight(id)
-                .map_or(usage, |it| usage.times(it));
+            extent.simulated_requests += usize::from(bill(id).is_none());
             let rates = selection.rates(request).unwrap_or_default();
-            extent.prompt_tokens += usage.prompt();
-            extent.prompt_usd += rates.cost(&Usage {
-                output: Tokens::ZERO,
-                ..usage
-            });
-            extent.output_usd += rates.output * usage.output;
+            let output_usd = rates.output * usage(id).output;
+            extent.prompt_usd += selection.weighed(id, rates.cost(&usage(id)) - output_usd);
+            extent.output_usd += selection.weighed(id, output_usd);
         }
         Ok(extent)
     }

@@ -349,10 +349,20 @@ impl<'a> ScopeRun<'a> {
         let markers = self.marking.markers(id);
         let whole = self.call(sent, &markers).at(at);
         let keeps_all = self.target(sent).rules.keeps_every_prefix(whole.markers);
-        let in_head = whole.markers.partition_point(|it| it.at.is_in_head());
+        let mut head = Prefix::in_head(sent.prompt.head);
+        if self
+            .replay
+            .edited
+            .is_some_and(|it| it.requests.is_unshared(id))
+        {
+            head = whole.shared_with(Prefix::in_head(sent.recorded.prompt.head));
+        }
+        let in_head = whole
+            .markers
+            .partition_point(|it| whole.chains.contains(head, it.at));
         if keeps_all || in_head > 0 {
             self.cache.serve(&Call {
-                prompt: Prefix::in_head(sent.prompt.head),
+                prompt: head,
                 markers: &whole.markers[..in_head],
                 implicit: whole.implicit.filter(|_| keeps_all),
                 ..whole

@@ -36,7 +36,7 @@ impl Run {
     /// What a call writes cannot be read at once, so only runs that began so much earlier warm one.
     pub const LATENCY: Duration = Duration::from_secs(5);
 
-    /// Those of the requests that count in a shard.
+    /// Those of a shard. Its guests have runs too, or else hindsight would pay to keep them warm.
     pub fn all(trace: &Trace) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::new();
         let mut latest: HashMap<u64, usize> = HashMap::default();
@@ -58,12 +58,13 @@ impl Run {
     }
 }
 
-/// The requests that count and whose head another shard could know, each with that head.
+/// The requests whose head another shard could know, each with that head. A profile's heads are
+/// made up anew in each.
 fn with_heads(trace: &Trace) -> impl Iterator<Item = (u64, RequestId, &Request)> {
     let shared = trace.shared_heads();
     let mut names = HashMap::default();
-    let own = trace.iter().filter(|(_, request)| !request.is_guest());
-    own.filter_map(move |(id, request)| {
+    let known = trace.iter().filter(|_| !trace.calibration.profiled);
+    known.filter_map(move |(id, request)| {
         let key = (request.route, request.prompt.head);
         if trace.is_transcript(request) && !shared.contains(&key) {
             return None;
@@ -125,7 +126,8 @@ pub(super) fn note_uses(trace: &mut Trace, uses: &[HeadUse]) {
     let first_after = |&(head, at): &HeadUse| {
         let place = senders.partition_point(|it| (it.0, it.1) <= (head, at));
         let &(sent, _, id) = senders.get(place)?;
-        (sent == head).then_some((at, id))
+        // The call that it stands for may be here too, and must not read what it writes itself.
+        (sent == head).then_some((at + Duration::from_millis(1), id))
     };
     let mut noted = Vec::from_iter(uses.iter().filter_map(first_after));
     noted.sort_unstable();

@@ -32,6 +32,8 @@ pub(crate) struct Edit {
     pub correction: Option<Correction>,
     /// Whether others can read what it writes from its very start.
     pub answers_at_once: bool,
+    /// Whether its head has gained a layer that no other session shares.
+    pub is_unshared: bool,
 }
 
 /// A request with its edit, if it has one.
@@ -128,6 +130,10 @@ impl Edits<'_> {
         }
     }
 
+    pub fn is_unshared(&self, id: RequestId) -> bool {
+        self.get(id).is_some_and(|edit| edit.is_unshared)
+    }
+
     /// A request's edit, which at first changes nothing.
     pub fn edit(&mut self, id: RequestId) -> &mut Edit {
         if self.get(id).is_none() {
@@ -148,6 +154,7 @@ impl Edit {
             markers: request.markers.placed.clone(),
             correction,
             answers_at_once: false,
+            is_unshared: false,
         }
     }
 

@@ -311,6 +311,7 @@ impl<'a> Assembler<'a> {
         sent.size += head::size(&placed.tail, chains);
         // Nothing outside the logs can have cached what the strategy has just made up.
         let is_rewritten = !state.past.marks.is_empty() || !removed.is_zero();
+        sent.is_unshared = placed.is_unshared;
         sent.correction.take_if(|it| {
             placed.is_unshared || (is_rewritten && it.reason != Surprise::WarmedOutside)
         });

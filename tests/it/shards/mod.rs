@@ -20,10 +20,13 @@ fn whole_and_sharded(words: &str, calls: usize, logs: &Path) -> [Value; 2] {
 }
 
 fn assert_close([whole, sharded]: [&Value; 2], pointer: &str) {
+    let name = ["name", "strategy", "provider"]
+        .iter()
+        .find_map(|&key| whole[key].as_str());
     let [whole, sharded] = [whole, sharded].map(|it| number(it.pointer(pointer).expect(pointer)));
     assert!(
         (sharded - whole).abs() <= CLOSE * whole.abs(),
-        "{pointer}: {sharded} against {whole}"
+        "{pointer} of {name:?}: {sharded} against {whole}"
     );
 }
 
@@ -109,8 +112,8 @@ fn a_transcript_gives_the_same_report() {
 fn a_request_log_gives_the_same_report() {
     let scratch = Scratch::new();
     assert_reports_agree(
-        1_000,
-        &fleet::request_log(&fleet::calls(400), false, &scratch),
+        2_000,
+        &fleet::request_log(&fleet::calls(800), false, &scratch),
     );
 }
 
@@ -180,12 +183,9 @@ fn a_few_large_sessions_are_all_in_the_sample() {
     let [whole, sharded] = whole_and_sharded("context", 5_000, &logs);
     assert!(warning(&sharded, "sampled").contains("12 of them drawn for their size"));
     let clients = [&whole, &sharded].map(|it| &it["clients"][0]);
-    assert_same(
-        clients,
-        &["/compaction/largest_prompt", "/recommendation/over"],
-    );
+    assert_same(clients, &["/compaction/largest_prompt", "/by_hand/over"]);
     // Only they are ever compacted, so what is left is the error of scaling to the true total.
-    for pointer in ["/thresholds/0/saving/usd", "/thresholds/0/compactions"] {
+    for pointer in ["/by_hand/saving/usd", "/by_hand/compactions"] {
         let [whole, sharded] = clients.map(|it| number(it.pointer(pointer).unwrap()));
         assert!(whole > 0.0);
         assert_near(sharded, whole, 0.02);
