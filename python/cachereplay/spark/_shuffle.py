@@ -79,7 +79,7 @@ def _head_uses(seated: DataFrame, job: Job, latency: int) -> DataFrame:
         number = shard["shard"][0].as_py()
         try:
             with job.unpacked() as (reader, _):
-                matrix = reader.runs(job.shard(shard, number))
+                matrix = reader.runs(job.shard(shard, max(number, 0)))
         except Error:
             # Each question reads the shard again, and reports this.
             matrix = b""

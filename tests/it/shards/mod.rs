@@ -157,7 +157,7 @@ fn a_report_leaves_out_only_the_pings_that_cannot_be_set() {
     let calls = fleet::calls(100);
     let agent = json(
         "report --shard-calls 200",
-        &fleet::transcript(&calls, &scratch),
+        fleet::transcript(&calls, &scratch),
     );
     assert!(warning(&agent, "pings_skipped").contains("`cachereplay ttl` prices them"));
     assert!(list(&agent["ttl"]["keep_alive"]).is_empty());

@@ -1,23 +1,23 @@
 //! Replaying the requests that share one cache. Pings, summary calls and unlogged calls are events
 //! among them, so the cache alone decides whether an entry is alive.
 
+mod events;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hint::black_box;
 use std::ops::Range;
 
+use events::{Event, Pings};
 use foldhash::HashMap;
 
 use super::marking::Marking;
 use super::{Replay, Row, Target};
-use crate::price::Rates;
 use crate::provider::{Cache, Call, Miss, Outcome, scaled};
-use crate::strategy::KeepAlive;
 use crate::strategy::assemble::Summary;
 use crate::trace::{Correction, Markers, Prefix, RequestId, Sent, Surprise};
-use crate::units::{Duration, Time, Tokens, Ttl, Usage};
+use crate::units::{Time, Tokens, Ttl, Usage};
 
-const LONGEST_KEEP_ALIVE: Duration = Duration::from_mins(7 * 24 * 60);
 /// So many requests are fetched from memory at a time.
 const BATCH: usize = 64;
 
@@ -93,26 +93,6 @@ fn fetch(replay: &Replay<'_>, requests: Range<usize>) {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    /// An unlogged call reused the prompt of this request.
-    Renew(RequestId),
-    /// A call of another shard sent the head of this request.
-    SendHead(RequestId),
-    Ping(RequestId),
-}
-
-/// A request that is being sent again and again.
-struct Pings<'a> {
-    sent: Sent<'a>,
-    markers: Markers,
-    rates: Option<Rates>,
-    every: Duration,
-    last: Time,
-    /// That of the pings so far.
-    usage: Usage,
-}
-
 /// One cache, part of the way through its requests.
 pub(crate) struct ScopeRun<'a> {
     marking: &'a Marking<'a>,
@@ -128,28 +108,13 @@ impl<'a> ScopeRun<'a> {
     fn new(marking: &'a Marking<'a>, first: RequestId) -> ScopeRun<'a> {
         let replay = &marking.replay;
         let scope = marking.schedule.slots[first].scope();
-        let shared = scope.map(|scope| &marking.schedule.scopes[scope]);
-        let renewals = shared.iter().flat_map(|it| &it.renewals);
-        let renewals = renewals.map(|&(at, id)| (at, Event::Renew(id)));
-        let head_uses = shared.iter().flat_map(|it| &it.head_uses);
-        let head_uses = head_uses.map(|&(at, id)| {
-            // The other call is taken to be pinged for as long as this one is.
-            let pinged = marking
-                .pings(id)
-                .map(|plan| plan.until.min(LONGEST_KEEP_ALIVE));
-            let start = replay.trace.requests[id].start;
-            (
-                (at + pinged.unwrap_or_default()).min(start),
-                Event::SendHead(id),
-            )
-        });
         let target = &marking.targets[replay.trace.requests[first].route];
         ScopeRun {
             marking,
             replay,
             scope,
             cache: target.provider.open(&target.rules),
-            events: renewals.chain(head_uses).map(Reverse).collect(),
+            events: events::known(marking, scope).map(Reverse).collect(),
             pings: HashMap::default(),
         }
     }
@@ -273,129 +238,6 @@ impl<'a> ScopeRun<'a> {
             ..Usage::default()
         };
         row.add_overhead(usage, target.rates(sent));
-    }
-
-    fn plan_pings(
-        &mut self,
-        id: RequestId,
-        plan: KeepAlive,
-        markers: Markers,
-        rates: Option<Rates>,
-    ) {
-        let sent = self.replay.sent(id);
-        let start = sent.recorded.start;
-        let every = plan.every.max(KeepAlive::FASTEST);
-        let mut last = start + plan.until.min(LONGEST_KEEP_ALIVE);
-        if let Some(next) = self.marking.schedule.slots[id].next_start {
-            last = last.min(Time::from_unix_millis(next.unix_millis() - 1));
-        }
-        // No client would ping less often than its entries last, since that keeps nothing warm.
-        if start + every <= last && every <= self.target(sent).rules.lifetime(markers.ttl()) {
-            self.events.push(Reverse((start + every, Event::Ping(id))));
-            let usage = Usage::default();
-            self.pings.insert(
-                id,
-                Pings {
-                    sent,
-                    markers,
-                    rates,
-                    every,
-                    last,
-                    usage,
-                },
-            );
-        }
-    }
-
-    /// `pinged` gets the sum of a request's pings, after the last of them.
-    fn events_until(
-        &mut self,
-        now: Option<Time>,
-        mut pinged: impl FnMut(RequestId, Usage, Option<Rates>),
-    ) {
-        while let Some(&Reverse((at, event))) = self.events.peek()
-            && now.is_none_or(|now| at <= now)
-        {
-            let again = match event {
-                Event::Renew(id) => {
-                    let markers = self.marking.markers(id);
-                    let call = self.call(self.replay.sent(id), &markers);
-                    self.cache.renew(&call.at(at));
-                    None
-                }
-                Event::SendHead(id) => {
-                    self.send_head(id, at);
-                    None
-                }
-                Event::Ping(id) => self.ping(id, at, &mut pinged),
-            };
-            // Moving an event takes half the work of taking it off and putting it back.
-            if let Some(again) = again
-                && let Some(mut first) = self.events.peek_mut()
-            {
-                *first = Reverse((again, event));
-            } else {
-                self.events.pop();
-            }
-        }
-    }
-
-    /// Leaves what the markers of a request would have left of its head at an earlier time.
-    fn send_head(&mut self, id: RequestId, at: Time) {
-        let sent = self.replay.sent(id);
-        if !self.marking.strategy(sent.recorded).caches() {
-            return;
-        }
-        let markers = self.marking.markers(id);
-        let whole = self.call(sent, &markers).at(at);
-        let keeps_all = self.target(sent).rules.keeps_every_prefix(whole.markers);
-        let mut head = Prefix::in_head(sent.prompt.head);
-        if self
-            .replay
-            .edited
-            .is_some_and(|it| it.requests.is_unshared(id))
-        {
-            head = whole.shared_with(Prefix::in_head(sent.recorded.prompt.head));
-        }
-        let in_head = whole
-            .markers
-            .partition_point(|it| whole.chains.contains(head, it.at));
-        if keeps_all || in_head > 0 {
-            self.cache.serve(&Call {
-                prompt: head,
-                markers: &whole.markers[..in_head],
-                implicit: whole.implicit.filter(|_| keeps_all),
-                ..whole
-            });
-        }
-    }
-
-    /// Sends a ping, and returns the time of the next.
-    fn ping(
-        &mut self,
-        id: RequestId,
-        at: Time,
-        pinged: impl FnOnce(RequestId, Usage, Option<Rates>),
-    ) -> Option<Time> {
-        let pings = self.pings.get_mut(&id)?;
-        let target = &self.marking.targets[pings.sent.recorded.route];
-        let call = target.call(self.replay.chains(), pings.sent, &pings.markers);
-        let call = call.at(at);
-        let outcome = self.cache.serve(&call);
-        let usage = outcome.usage(target.size(pings.sent));
-        pings.usage += usage;
-        let more = (pings.last - at).millis() / pings.every.millis();
-        if more > 0 {
-            let last = at + pings.every.times(more as f64);
-            let is_steady = outcome.read == outcome.written_until && !outcome.upgraded;
-            if !(is_steady && self.cache.hold(&call, pings.every, last)) {
-                return Some(at + pings.every);
-            }
-            pings.usage += usage.times(more as f64);
-        }
-        pinged(id, pings.usage, pings.rates);
-        self.pings.remove(&id);
-        None
     }
 }
 
