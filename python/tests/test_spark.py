@@ -25,6 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::cachereplay.Warning")
 SHARD_CALLS = 600
 # What `explain` lists one by one, which a cluster does not gather.
 SINGLE_EVENTS = ("misses",)
+# The tasks that get a whole shard.
+ON_SHARDS = ("runs_of", "tally")
 Both = tuple[cachereplay.spark.Logs, cachereplay.Logs]
 
 
@@ -193,9 +195,9 @@ def failing_once(task: Callable[[Any], Any], marks: Path) -> Callable[[Any], Any
         fail()
         return result
 
-    is_tally = getattr(task, "__name__", None) == "tally"
-    task_name = "tally" if is_tally else "map"
-    return of_group if is_tally else of_batches
+    name = getattr(task, "__name__", "map")
+    task_name = name if name in ON_SHARDS else "map"
+    return of_group if name in ON_SHARDS else of_batches
 
 
 def test_tasks_that_run_twice_change_nothing(
@@ -216,7 +218,7 @@ def test_tasks_that_run_twice_change_nothing(
     assert retried == expected
     marks = [path.name.split("-") for path in tmp_path.iterdir()]
     assert {(task, attempt) for task, _, attempt in marks} == {
-        (task, attempt) for task in ("map", "tally") for attempt in "01"
+        (task, attempt) for task in ("map", *ON_SHARDS) for attempt in "01"
     }
     assert len({jvm for _, jvm, _ in marks}) == 2
 
