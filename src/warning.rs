@@ -97,6 +97,7 @@ pub(crate) enum WarningKind {
     FingerprintsOnly,
     Fork,
     FormatDrift,
+    GuessedPrompts,
     GuessedTurns,
     HashScope,
     InferredMarkers,

@@ -126,6 +126,11 @@ impl Cut {
         self.0.needs_warmth().then(|| Run::LATENCY.millis())
     }
 
+    #[getter]
+    fn suits_new_layouts(&self) -> bool {
+        self.0.suits_new_layouts()
+    }
+
     /// For each seat of these sessions: the session's row, the shard, and the seat's number.
     /// `counted` is the cut of the sessions that count, which has the sample.
     fn seats(&self, counted: &Cut, sessions: &[u8]) -> Vec<u8> {

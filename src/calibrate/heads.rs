@@ -15,7 +15,7 @@ use std::collections::hash_map::Entry;
 
 use super::lineage::Segment;
 use super::timeline::Timeline;
-use super::undecided::Doubt;
+use super::undecided::{self, Doubt};
 use crate::trace::{Agent, Block, Boundary, Kind, Node, Numbering, Request, RouteId, Trace};
 use crate::units::{Time, Tokens};
 
@@ -81,8 +81,10 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment]) -> (Vec<Node>, Vec
             heads.join(key, segment);
         }
     }
+    let mut unclear = 0;
     for segment in 0..segments.len() {
         if keys[segment].is_none() {
+            unclear += usize::from(heads.has_many_to_choose_from(segment));
             let inherited = segments[segment]
                 .after
                 .filter(|&(_, same)| same)
@@ -116,6 +118,9 @@ pub(super) fn assign(trace: &mut Trace, segments: &[Segment]) -> (Vec<Node>, Vec
             }
         });
     }
+    trace
+        .warnings
+        .extend(undecided::guessed_heads(unclear, segments.len()));
     (nodes, doubts)
 }
 
@@ -255,6 +260,16 @@ impl<'a> Heads<'a> {
         around(all, own.start, NEARBY_IN_PROJECT)
     }
 
+    /// Whether even its project does not say which prefix a segment has.
+    fn has_many_to_choose_from(&self, segment: usize) -> bool {
+        let first = self.first(segment);
+        let near = self.nearby_in_project(segment);
+        let is_new = |&place: &usize| near[..place].iter().all(|seen| seen.1 != near[place].1);
+        self.trace.may_have_tenants(first)
+            && !first.is_guest()
+            && (0..near.len()).filter(is_new).count() > NEARBY_IN_PROJECT
+    }
+
     fn nearest_read(&self, segment: usize) -> Option<Tokens> {
         let start = self.openings[segment].start.unix_millis();
         let nearby = self.nearby(segment).iter();
@@ -275,9 +290,8 @@ impl<'a> Heads<'a> {
     fn likeliest(&self, segment: usize, near: &[Sighting]) -> Option<PrefixKey> {
         let own = &self.openings[segment];
         let Segment { room, uses, .. } = &self.segments[segment];
-        // An agent, which names its version, begins alike in all projects. An application may have a
-        // prompt for each, and among many of those some read always lacks its writer.
-        let is_agent = self.first(segment).version.is_some();
+        // Among many tenants some read always lacks its writer, which is then seldom this segment.
+        let has_tenants = self.trace.may_have_tenants(self.first(segment));
         let candidate = |&(at, size, other): &Sighting| {
             let key = (own.route, size);
             let other = &self.openings[other];
@@ -285,8 +299,9 @@ impl<'a> Heads<'a> {
             let same_project = other.project == own.project;
             let is_at_home = || same_project || shared().spans_projects;
             let is_alike = other.version == own.version && is_at_home();
-            let explains =
-                uses.is_warm(at) && !shared().timeline.is_warm(at) && (is_agent || is_at_home());
+            let explains = uses.is_warm(at)
+                && !shared().timeline.is_warm(at)
+                && (!has_tenants || is_at_home());
             let merit = (
                 explains,
                 same_project,

@@ -1,4 +1,4 @@
-//! What it would be worth if rows that nothing connects did share a prefix.
+//! Warnings of what the bills leave open about which calls share a prefix.
 
 use crate::catalog::Catalog;
 use crate::error::Result;
@@ -14,6 +14,18 @@ pub(super) struct Doubt {
     pub requests: Vec<RequestId>,
     /// The most that all of them could have in common.
     pub prefix: Tokens,
+}
+
+/// Says so if over a twentieth of `all` segments had many prefixes to choose from.
+pub(super) fn guessed_heads(unclear: usize, all: usize) -> Option<Warning> {
+    let calls = Figure::Calls(unclear);
+    let message = format!(
+        "{calls} that read nothing could begin with any of many system prompts, and only sizes hint at which. So \
+         what a longer TTL or another cache would save is a guess, which can be wrong either way. To settle it, \
+         give each tenant or prompt a `project` of its own"
+    );
+    (unclear * 20 > all)
+        .then(|| Warning::new(WarningKind::GuessedPrompts, message).counting([calls]))
 }
 
 /// Gives the range of a saving. At best, each call that comes within the long TTL of the one before

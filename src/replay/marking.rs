@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::{Replay, Schedule, Target};
 use crate::strategy::{KeepAlive, Outline, Recorded, Strategy};
-use crate::trace::{Agent, Marker, Markers, Request, RequestId, Sent};
-use crate::units::Ttl;
+use crate::trace::{Agent, Marker, Markers, Prefix, Request, RequestId, Sent};
+use crate::units::{Duration, Ttl};
 
 pub(super) struct Marking<'a> {
     pub replay: Replay<'a>,
@@ -77,6 +77,17 @@ impl<'a> Marking<'a> {
         let sent = self.replay.sent(id);
         let idle = self.is_idle_after(id)?;
         self.strategy(sent.recorded).warm(&self.outline(sent), idle)
+    }
+
+    /// For how long pings follow a call of another shard that has the head of this request. Its size
+    /// and what it waits for are unknown, so it gets the least that any such call would.
+    pub fn pinged_elsewhere(&self, id: RequestId) -> Duration {
+        let mut sent = self.replay.sent(id);
+        sent.prompt = Prefix::in_head(sent.prompt.head);
+        let strategy = self.strategy(sent.recorded);
+        let plans = [true, false].map(|idle| strategy.warm(&self.outline(sent), idle));
+        let [idle, running] = plans.map(|plan| plan.map_or(Duration::ZERO, |it| it.until));
+        idle.min(running)
     }
 
     /// Whether the client waits for a person after a request. It is `None` after a subagent's last

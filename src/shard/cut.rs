@@ -12,14 +12,16 @@ use crate::trace::{Seat, Trace};
 use crate::warning::{Warning, WarningKind};
 
 /// Guests alone will do until this share of the calls is in sessions that they do not cover.
-const MOST_STRANDED: f64 = 0.01;
+const FEW_STRANDED: f64 = 0.01;
+/// Past this share, what a change saves by making prompts equal is clearly too low.
+const MANY_STRANDED: f64 = 0.05;
 
 /// How some traffic is cut into shards, and which of it is the sample.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cut {
     shards: Vec<Stretch>,
     sample: Sample,
-    needs_warmth: bool,
+    stranded_share: f64,
 }
 
 impl Cut {
@@ -40,7 +42,7 @@ impl Cut {
         Cut {
             shards,
             sample: Sample::of(&row, all, size),
-            needs_warmth: stranded as f64 > all.calls as f64 * MOST_STRANDED,
+            stranded_share: stranded as f64 / all.calls.max(1) as f64,
         }
     }
 
@@ -51,7 +53,12 @@ impl Cut {
 
     /// Whether the shards have to tell one another their [runs](super::warmth::Run).
     pub fn needs_warmth(&self) -> bool {
-        self.needs_warmth
+        self.stranded_share > FEW_STRANDED
+    }
+
+    /// Whether shards can tell what it saves to make prompts equal. Runs know only of those that are.
+    pub fn suits_new_layouts(&self) -> bool {
+        self.stranded_share <= MANY_STRANDED
     }
 
     /// The shards that need a session, by their numbers from 0. It is the own of exactly one.

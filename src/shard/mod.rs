@@ -142,19 +142,20 @@ impl Traffic {
     }
 
     /// How it is cut, unless it is replayed whole. A trace of block hashes is, since any request
-    /// of it may share its history with any other.
+    /// of it may share its history with any other. So is one whose prompts can be laid out anew,
+    /// where that would join calls of distant shards.
     pub(crate) fn cut(&self) -> Option<&Cut> {
-        let has_hashes = |trace: &Trace| {
-            trace
-                .threads
-                .iter()
-                .any(|it| it.evidence == Evidence::Structure)
+        let (threads, is_profiled) = match &self.calls {
+            Calls::Trace(trace) => (&trace.threads[..], trace.calibration.profiled),
+            Calls::Rows(..) => (&[][..], false),
         };
-        let stays_whole = self.len() as u64 <= self.shard_calls
-            || matches!(&self.calls, Calls::Trace(trace) if has_hashes(trace));
-        (!stays_whole)
-            .then(|| &self.shards().cut)
-            .filter(|cut| cut.shards() > 1)
+        let has = |evidence| threads.iter().any(|it| it.evidence == evidence);
+        if self.len() as u64 <= self.shard_calls || has(Evidence::Structure) {
+            return None;
+        }
+        let cut = &self.shards().cut;
+        let has_layouts = is_profiled || has(Evidence::Content);
+        (cut.shards() > 1 && (cut.suits_new_layouts() || !has_layouts)).then_some(cut)
     }
 
     /// Merges what `tally` gives for a question about bills alone, which needs no overlap. It also

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::calibrate;
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::trace::{Request, RequestId, Trace};
+use crate::trace::{Name, Node, Request, RequestId, RouteId, Trace};
 use crate::units::{Duration, Time};
 
 /// Calls that follow one another so closely keep a head warm under every TTL.
@@ -58,25 +58,60 @@ impl Run {
     }
 }
 
-/// The requests whose head another shard could know, each with that head. A profile's heads are
-/// made up anew in each.
+/// The requests whose head another shard could know, each with every name that the head has there.
+/// A profile's heads are made up anew in each shard, and have none.
 fn with_heads(trace: &Trace) -> impl Iterator<Item = (u64, RequestId, &Request)> {
     let shared = trace.shared_heads();
+    let sole = sole_heads(trace);
     let mut names = HashMap::default();
     let known = trace.iter().filter(|_| !trace.calibration.profiled);
-    known.filter_map(move |(id, request)| {
+    known.flat_map(move |(id, request)| {
         let key = (request.route, request.prompt.head);
-        if trace.is_transcript(request) && !shared.contains(&key) {
-            return None;
-        }
         let cache = (&trace.thread(request).workspace, &request.host);
-        let name = names.entry((key, cache)).or_insert_with(|| {
-            let mut hasher = Xxh3::new();
-            (trace.head_name(request), cache).hash(&mut hasher);
-            hasher.finish()
+        let names = names.entry((key, cache)).or_insert_with(|| {
+            let is_known = !trace.is_transcript(request) || shared.contains(&key);
+            [
+                is_known.then(|| hash((trace.head_name(request), cache))),
+                sole.get(&key)
+                    .map(|project| hash((trace.route(request), project, cache))),
+            ]
         });
-        Some((*name, id, request))
+        (*names)
+            .into_iter()
+            .flatten()
+            .map(move |name| (name, id, request))
     })
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = Xxh3::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The inferred heads that are the only one of a project, and no other's. The size of a rare tenant's
+/// head is a guess that differs from shard to shard, so such a head also goes by its project.
+fn sole_heads(trace: &Trace) -> HashMap<(RouteId, Node), &Name> {
+    let mut heads = HashMap::default();
+    let mut projects = HashMap::default();
+    for request in trace
+        .requests
+        .iter()
+        .filter(|it| trace.may_have_tenants(it))
+    {
+        let Some(project) = &trace.thread(request).project else {
+            continue;
+        };
+        let (route, head) = (request.route, request.prompt.head);
+        let only_head = heads.entry((route, project)).or_insert(Some(head));
+        only_head.take_if(|it| *it != head);
+        let only_project = projects.entry((route, head)).or_insert(Some(project));
+        only_project.take_if(|it| *it != project);
+    }
+    let is_sole = |(key, project): ((RouteId, Node), Option<_>)| {
+        heads[&(key.0, project?)].and(Some((key, project?)))
+    };
+    projects.into_iter().filter_map(is_sole).collect()
 }
 
 /// The runs of all shards in order, each lengthened to the latest use so far, with whose that is.
@@ -131,5 +166,6 @@ pub(super) fn note_uses(trace: &mut Trace, uses: &[HeadUse]) {
     };
     let mut noted = Vec::from_iter(uses.iter().filter_map(first_after));
     noted.sort_unstable();
+    noted.dedup();
     trace.surroundings.get_or_insert_default().head_uses = noted;
 }

@@ -105,6 +105,12 @@ impl Trace {
         self.thread(request).evidence == Evidence::Usage
     }
 
+    /// Whether a request's unseen system prompt may be its project's alone, as in an application with
+    /// one for each tenant. An agent, which names its version, begins alike in all projects.
+    pub(crate) fn may_have_tenants(&self, request: &Request) -> bool {
+        self.is_transcript(request) && request.version.is_none()
+    }
+
     /// Whether a request has a system prompt whose parts the logs do not show.
     pub(crate) fn hides_layers(&self, request: &Request) -> bool {
         !self.calibration.profiled && self.thread(request).evidence != Evidence::Content

@@ -25,6 +25,11 @@ NEED_THE_SAMPLE = ("report", "context", "optimize")
 TALLY = pa.schema({"shard": pa.int64(), "tally": pa.binary(), "failure": pa.string()})
 # The driver fetches about so many tallies at a time.
 TALLIES_AT_ONCE = 16
+LAYOUTS_TOO_DEAR = (
+    "many calls lie among those of other shards, because sessions are long or traffic is dense. So "
+    "a fix or strategy that makes sessions' prompts equal may save much more than is shown. A "
+    "larger shard_calls helps"
+)
 
 
 class Logs(Analyses):
@@ -157,6 +162,8 @@ def read(
         why = "".join(f"\nOf the first rows: {it}" for _, it in job.reader().logs(some_rows).notes)
         raise Error(f"no request found in the DataFrame{why}")
     warn([("own_prices", f"the prices in your file {path} apply") for path in user_files])
+    if (job.headers is None or profile) and not shards.cut.suits_new_layouts:
+        warn([("sharded", LAYOUTS_TOO_DEAR)])
     return Logs(shards, job)
 
 

@@ -42,15 +42,9 @@ pub(super) fn known(
     let renewals = renewals.map(|&(at, id)| (at, Event::Renew(id)));
     let head_uses = shared.into_iter().flat_map(|it| &it.head_uses);
     let head_uses = head_uses.map(|&(at, id)| {
-        // The other call is taken to be pinged for as long as this one is.
-        let pinged = marking
-            .pings(id)
-            .map(|plan| plan.until.min(LONGEST_KEEP_ALIVE));
+        let pinged = marking.pinged_elsewhere(id).min(LONGEST_KEEP_ALIVE);
         let start = marking.replay.trace.requests[id].start;
-        (
-            (at + pinged.unwrap_or_default()).min(start),
-            Event::SendHead(id),
-        )
+        ((at + pinged).min(start), Event::SendHead(id))
     });
     renewals.chain(head_uses)
 }

@@ -244,3 +244,13 @@ fn columns_read_back_what_they_display() {
         assert_eq!(columns.to_string(), text);
     }
 }
+
+#[test]
+fn two_stray_quotes_do_not_swallow_the_rows_between_them() {
+    for note in ["\"oops", "5\" disk"] {
+        let rows = ["x", note, "x", note, "x"].map(|note| format!("{},{note}\n", call(TIME, "1")));
+        let text = HEADER.to_owned() + &rows.concat();
+        let message = refusal("cost", Scratch::new().file("usage.csv", text));
+        assert!(message.contains("Look from line 3 on"), "{message}");
+    }
+}

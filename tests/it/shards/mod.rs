@@ -131,8 +131,52 @@ fn sessions_that_people_return_to_are_warmed_by_other_shards() {
     assert_reports_agree(2_000, &fleet::transcript(&calls, &scratch));
     #[cfg(feature = "polars")]
     assert_reports_agree(2_000, &fleet::table(&calls, true, &scratch));
-    let calls = fleet::calls_with(400, Twist::Returns);
-    assert_reports_agree(1_000, &fleet::request_log(&calls, false, &scratch));
+}
+
+#[test]
+fn prompts_that_a_fix_would_share_across_distant_shards_are_replayed_whole() {
+    let scratch = Scratch::new();
+    let logs = fleet::request_log(&fleet::calls_with(200, Twist::Returns), true, &scratch);
+    assert_eq!(
+        json("explain --shard-calls 300", &logs),
+        json("explain", &logs)
+    );
+}
+
+#[test]
+fn pings_in_another_shard_are_not_taken_for_granted() {
+    // Pings while a tool runs never follow a session's last call, so they warm no later session.
+    let scratch = Scratch::new();
+    let rules = "version = 1\n[[mark]]\nat = \"system\"\n[[mark]]\nat = \"message\"\n\
+                 [[warm]]\nevery = \"4m\"\nuntil = \"2h\"\nwhile = \"running\"\n";
+    let strategy = scratch.file("pings.toml", rules);
+    let mut calls = fleet::calls_with(1_500, Twist::Returns);
+    calls.retain(|call| call.turn < 2);
+    let words = format!("compare --strategy {}", strategy.display());
+    let [whole, sharded] = whole_and_sharded(&words, 500, &fleet::transcript(&calls, &scratch));
+    let [whole, sharded] =
+        [whole, sharded].map(|it| number(&item(&it["rows"], "strategy", "pings")["usd"]));
+    assert!(
+        sharded >= whole * (1.0 - CLOSE),
+        "{sharded} against {whole}"
+    );
+}
+
+#[test]
+#[cfg(feature = "polars")]
+fn many_tenants_without_a_project_are_said_to_be_guessed() {
+    let scratch = Scratch::new();
+    let table = fleet::table(&fleet::calls_with(500, Twist::ManyTenants), true, &scratch);
+    assert!(
+        !json("ttl", &table)["warnings"]
+            .to_string()
+            .contains("guessed_prompts")
+    );
+    let text = std::fs::read_to_string(table)
+        .unwrap()
+        .replacen("project", "note", 1);
+    let ttl = json("ttl", scratch.file("unnamed.csv", text));
+    assert!(warning(&ttl, "guessed_prompts").contains("can be wrong either way"));
 }
 
 #[test]

@@ -124,6 +124,19 @@ fn row_lines(text: &[u8]) -> (Vec<u32>, bool) {
     (starts, is_quoted)
 }
 
+/// The offset of the first stray quote that would make one cell of several rows, and so lose them.
+fn stray_quote(text: &[u8], separator: u8) -> Option<usize> {
+    let is_edge =
+        |byte: Option<&u8>| byte.is_none_or(|it| [separator, b'"', b'\r', b'\n'].contains(it));
+    let mut quotes = memchr_iter(b'"', text);
+    let mut pairs = std::iter::from_fn(|| quotes.next().zip(quotes.next()));
+    let stray = pairs.find(|&(open, close)| {
+        let is_cell = is_edge(text[..open].last()) && is_edge(text.get(close + 1));
+        !is_cell && text[open..close].contains(&b'\n')
+    });
+    stray.map(|(open, _)| open)
+}
+
 /// Which columns to parse, and as what.
 struct Plan {
     schema: Schema,
@@ -184,8 +197,14 @@ impl Parser {
             (lines, ends_quoted) = row_lines(text);
             len = lines.len();
         }
+        let invalid = |lines_above: usize| {
+            let line = piece.first_line + lines_above as u64;
+            format!("{INVALID}. Look from line {line} on")
+        };
         if len == line_count {
             lines = Vec::new();
+        } else if let Some(at) = stray_quote(text, self.options.separator) {
+            return Err(invalid(memchr_iter(b'\n', &text[..at]).count()));
         }
         // polars would take the last digit of an unclosed number for its quote.
         let plans: &[&Plan] = if complete || ends_quoted {
@@ -195,13 +214,8 @@ impl Parser {
         };
         let parsed = plans.iter().find_map(|plan| self.columns(text, len, plan));
         let Some(columns) = parsed else {
-            return Err(match odd_lines(text).position(|is_odd| is_odd) {
-                Some(above) => {
-                    let line = piece.first_line + above as u64;
-                    format!("{INVALID}. Look from line {line} on")
-                }
-                None => INVALID.to_owned(),
-            });
+            let above = odd_lines(text).position(|is_odd| is_odd);
+            return Err(above.map_or_else(|| INVALID.to_owned(), invalid));
         };
         Ok(Batch {
             len,
