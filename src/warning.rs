@@ -177,12 +177,14 @@ impl WarningKind {
             BestEffort
                 | Demo
                 | EstimatedSizes
+                | GuessedPrompts
                 | InferredMarkers
                 | LowerBound
                 | NoCacheCounts
                 | NoTimes
                 | NotRecorded
                 | OutsideWarmth
+                | PingsSkipped
                 | Profile
                 | Sampled
                 | Sharded

@@ -329,10 +329,13 @@ impl<'a> Heads<'a> {
             calls_in_thread[request.thread] += 1;
         }
         let mut doubts = Vec::new();
-        let across_projects = self.shared.values().any(|shared| shared.spans_projects);
+        let spanning = self.shared.values().filter(|it| it.spans_projects).count();
         let describe = |segment: usize| {
             let first = self.first(segment);
             let thread = self.trace.thread(first);
+            // Among many tenants, two have prompts of one size by chance.
+            let across_projects = spanning > 0
+                && (!self.trace.may_have_tenants(first) || spanning * 2 >= self.shared.len());
             let kind = (
                 first.route,
                 thread.agent,

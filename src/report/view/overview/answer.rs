@@ -160,6 +160,9 @@ fn roughness(overview: &Overview) -> Option<String> {
             plural(score.compared, "bill")
         ),
         Some(_) if !overview.ttl.timed => "the logs do not say when requests were sent".to_owned(),
+        Some(_) if warns(overview, WarningKind::GuessedPrompts) => {
+            "which calls share a system prompt is a guess, so there may be none".to_owned()
+        }
         Some(_) => return None,
     };
     Some(format!("Take the savings as rough: {reason}."))
