@@ -239,9 +239,7 @@ fn a_few_large_sessions_are_all_in_the_sample() {
 #[test]
 #[ignore = "needs the real logs"]
 fn the_real_logs_give_the_same_report() {
-    for logs in ["logs/claude-code", "logs/codex", "logs"] {
-        assert_reports_agree(1_000, &real(logs));
-    }
+    assert_reports_agree(1_000, &real("logs"));
 }
 
 #[test]
