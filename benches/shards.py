@@ -35,19 +35,25 @@ def answers(program: Path, logs: Path, shard_calls: int) -> tuple[Any, dict[str,
     return report, costs
 
 
+def worst(errors: dict[str, float], among: set[str]) -> str:
+    key = max(sorted(among), key=lambda it: abs(errors[it]))
+    return f"{errors[key]:+.2%} (`{key.split()[0]}`)"
+
+
 def print_rows(program: Path, name: str, logs: Path, *sizes: int) -> None:
     whole, true_costs = answers(program, logs, sys.maxsize)
     for shard_calls in sizes:
         sharded, costs = answers(program, logs, shard_calls)
         errors = {key: costs[key] / usd - 1 for key, usd in true_costs.items() if usd}
-        worst = max(errors.items(), key=lambda it: abs(it[1]))
+        elsewhere = {row["provider"] for row in whole["providers"]["rows"]}
         lost = sharded["waste"]["lost_usd"] - whole["waste"]["lost_usd"]
         cells = [
             name,
             f"{whole['requests']:,}",
             f"{shard_calls:,}",
             "equal" if sharded["cost"] == whole["cost"] else "DIFFERENT",
-            f"{worst[1]:+.2%} (`{worst[0].split()[0]}`), of {len(errors)}",
+            worst(errors, errors.keys() - elsewhere),
+            worst(errors, errors.keys() & elsewhere),
             f"{lost / whole['waste']['lost_usd']:+.2%}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -61,8 +67,8 @@ def main() -> None:
     table = corpus.made(speed.WORK / f"fleet-{ROWS}.csv", partial(fleet.write_csv, ROWS))
     write_returning = partial(fleet.write_csv, ROWS, returns=0.2)
     returning = corpus.made(speed.WORK / f"fleet-returning-{ROWS}.csv", write_returning)
-    print("| Traffic | Requests | Shard | Billed | Worst simulated cost | Lost to misses |")
-    print("|---|--:|--:|---|---|--:|")
+    print("| Traffic | Requests | Shard | Billed | Worst option | Worst provider | Lost to misses |")
+    print("|---|--:|--:|---|---|---|--:|")
     print_rows(program, "Real logs of Claude Code", real / "claude-code", 1_000)
     print_rows(program, "Real logs of five agents", real, 1_000)
     print_rows(program, "A synthetic table of 200 tenants", table, 100_000, 10_000)

@@ -82,7 +82,14 @@ impl Mark {
 
     fn in_messages(&self, prompt: &Outline<'_>, free: usize) -> impl Iterator<Item = Prefix> {
         let envelope = self.envelope || prompt.rules().envelope;
-        let mut places = Messages::of(prompt)
+        let mut messages = Messages::of(prompt);
+        let next = move || {
+            if self.at == Spot::Human {
+                messages.skip_to_human();
+            }
+            messages.next()
+        };
+        let mut places = std::iter::from_fn(next)
             .take_while(|message| self.at != Spot::Result || message.kind != Kind::Human)
             .filter(|message| self.takes(message))
             .filter(move |message| !envelope || (message.has_content && message.end.is_some()))

@@ -36,6 +36,15 @@ impl<'a> Messages<'a> {
         }
     }
 
+    /// Passes over the messages that hold nothing of a person's, which in one long task are nearly all.
+    pub fn skip_to_human(&mut self) {
+        let chains = self.outline.chains;
+        let human = chains.last_human(self.rest.history);
+        let later = chains.after(human, self.rest.history);
+        let own = later.take_while(|&node| chains.shape_at(node).opens != Boundary::Message);
+        self.rest.history = own.last().unwrap_or(human);
+    }
+
     /// The next message, without looking at its neighbours.
     fn pop(&mut self) -> Option<Message> {
         let chains = self.outline.chains;

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::children::Children;
 use super::shared_list::SharedList;
-use super::{Block, Shape};
+use super::{Block, Kind, Shape};
 use crate::units::Tokens;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +68,8 @@ struct Link {
     parent: Node,
     /// A skew-binary jump pointer: any ancestor is O(log n) steps away.
     jump: Node,
+    /// Whether a person's block is among those that `jump` leaves behind.
+    jumps_human: bool,
     /// The first node of the chain.
     first: Node,
     block: BlockId,
@@ -110,11 +112,12 @@ impl Default for Chains {
             links: SharedList::new(vec![Link {
                 parent,
                 jump,
+                jumps_human: false,
                 first,
                 block,
                 depth: 0,
                 tokens: Tokens::ZERO,
-                shape: Block::opaque(super::Kind::Other, Tokens::ZERO).shape(),
+                shape: Block::opaque(Kind::Other, Tokens::ZERO).shape(),
             }]),
             children: Children::default(),
             walk: OnceLock::new(),
@@ -185,6 +188,8 @@ impl Chains {
                 above.first
             },
             jump: if even { far.jump } else { parent },
+            jumps_human: self.block(block).kind == Kind::Human
+                || (even && (above.jumps_human || far.jumps_human)),
             block,
             depth: above.depth + 1,
             tokens: above.tokens + self.block(block).tokens,
@@ -230,6 +235,19 @@ impl Chains {
 
     pub fn parent(&self, node: Node) -> Node {
         self.links[node.index()].parent
+    }
+
+    /// The longest beginning of a chain that ends in a person's block, or else the root.
+    pub fn last_human(&self, mut node: Node) -> Node {
+        while node != Node::ROOT && self.shape_at(node).kind != Kind::Human {
+            let link = self.links[node.index()];
+            node = if link.jumps_human {
+                link.parent
+            } else {
+                link.jump
+            };
+        }
+        node
     }
 
     pub fn first(&self, node: Node) -> Node {
@@ -422,7 +440,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::trace::Kind;
 
     #[test]
     fn a_copy_finds_the_old_chains_and_keeps_its_new_ones_to_itself() {
@@ -443,6 +460,20 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn the_last_human_block_is_that_of_a_plain_search(
+            are_human in prop::collection::vec(prop::bool::weighted(0.05), 0..200),
+        ) {
+            let mut chains = Chains::default();
+            let (mut node, mut expected) = (Node::ROOT, Node::ROOT);
+            for is_human in are_human {
+                let kind = if is_human { Kind::Human } else { Kind::ToolResult };
+                node = chains.push_new(node, Block::opaque(kind, Tokens(1)));
+                expected = if is_human { node } else { expected };
+                prop_assert_eq!(chains.last_human(node), expected);
+            }
+        }
+
         #[test]
         fn the_common_prefix_is_that_of_the_plain_lists(
             lists in prop::collection::vec(prop::collection::vec(0..2usize, 0..40), 2..8),
